@@ -1,0 +1,15 @@
+//! The Redis wire protocol, RESP2 and RESP3. Nothing here does I/O or knows any command.
+
+mod frame;
+mod number;
+mod reply;
+mod request;
+mod slot;
+mod words;
+
+pub use frame::{Frame, FrameError};
+pub use number::{format_double, parse_double, parse_integer};
+pub use reply::{Deferred, Protocol, Reply};
+pub use request::{Limits, ProtocolError, RequestParser, encode_command};
+pub use slot::{SLOT_COUNT, SlotSet, SlotSetError, key_slot};
+pub use words::{UnbalancedQuotes, quote, split_words};

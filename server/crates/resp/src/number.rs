@@ -1,0 +1,93 @@
+//! Numbers as Redis spells them.
+
+/// Parses a decimal integer in its one canonical spelling: no `+`, spaces, leading zeros or `-0`.
+#[inline]
+pub fn parse_integer(text: &[u8]) -> Option<i64> {
+    let (negative, digits) = match text {
+        [b'0'] => return Some(0),
+        [b'-', digits @ ..] => (true, digits),
+        digits => (false, digits),
+    };
+    if !matches!(digits.first(), Some(b'1'..=b'9')) || digits.len() > 19 {
+        return None;
+    }
+    let mut magnitude: u64 = 0;
+    for &digit in digits {
+        if !digit.is_ascii_digit() {
+            return None;
+        }
+        magnitude = magnitude * 10 + u64::from(digit - b'0');
+    }
+    if negative { 0i64.checked_sub_unsigned(magnitude) } else { i64::try_from(magnitude).ok() }
+}
+
+/// Parses a double. NaN is refused, and so is a finite spelling that overflows or underflows.
+pub fn parse_double(text: &[u8]) -> Option<f64> {
+    let text = std::str::from_utf8(text).ok()?;
+    let value: f64 = text.parse().ok()?;
+    let mantissa = || text.bytes().take_while(|byte| !matches!(byte, b'e' | b'E'));
+    let lost = (value.is_infinite() || value == 0.0) && mantissa().any(|byte| matches!(byte, b'1'..=b'9'));
+    (!value.is_nan() && !lost).then_some(value)
+}
+
+/// The shortest spelling that parses back to `value`, switching to an exponent where Redis does.
+pub fn format_double(value: f64) -> String {
+    if value.is_nan() {
+        return "nan".into();
+    }
+    if value.is_infinite() || value == 0.0 {
+        return value.to_string();
+    }
+    if value.fract() == 0.0 && value.abs() <= (i64::MAX / 2) as f64 {
+        return itoa::Buffer::new().format(value as i64).into();
+    }
+    let scientific = format!("{value:e}");
+    let Some((mantissa, exponent)) = scientific.split_once('e') else { return scientific };
+    let exponent: i32 = exponent.parse().unwrap_or(0);
+    let digits = mantissa.bytes().filter(u8::is_ascii_digit).count() as i32;
+    let last_digit_power = exponent - (digits - 1);
+    let plain = match last_digit_power {
+        0.. => exponent < digits + 7,
+        _ => last_digit_power > -7 || exponent.abs() < 4,
+    };
+    if plain { value.to_string() } else { format!("{mantissa}e{exponent:+}") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    #[test]
+    fn integers_have_one_spelling() {
+        for text in ["", "-", "-0", "+1", "01", " 1", "1 ", "1.0", "9223372036854775808", "-9223372036854775809"] {
+            assert_eq!(parse_integer(text.as_bytes()), None, "{text}");
+        }
+        assert_eq!(parse_integer(b"-9223372036854775808"), Some(i64::MIN));
+    }
+
+    #[test]
+    fn doubles_out_of_range_are_refused() {
+        for text in ["", "nan", "1e999", "1e-999", " 1", "1x"] {
+            assert_eq!(parse_double(text.as_bytes()), None, "{text}");
+        }
+        assert_eq!(parse_double(b"-inf"), Some(f64::NEG_INFINITY));
+        assert_eq!(parse_double(b"0e5"), Some(0.0));
+    }
+
+    #[test]
+    fn doubles_are_spelt_as_redis_spells_them() {
+        let cases = [(3.0, "3"), (0.1, "0.1"), (1e18, "1000000000000000000"), (1e30, "1e+30"), (1e-7, "1e-7")];
+        for (value, text) in cases {
+            assert_eq!(format_double(value), text);
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn numbers_round_trip(integer: i64, double: f64) {
+            prop_assert_eq!(parse_integer(integer.to_string().as_bytes()), Some(integer));
+            prop_assert_eq!(parse_double(format_double(double).as_bytes()), Some(double));
+        }
+    }
+}
