@@ -1,0 +1,11 @@
+//! One connection to a Redis-compatible server. It knows no pool, retry or redirection: callers address each node.
+
+mod address;
+mod connection;
+mod info;
+mod nodes;
+
+pub use address::{Address, Endpoint, UrlError};
+pub use connection::{Connection, Error, Timeouts};
+pub use info::{Info, NodeState, Role};
+pub use nodes::ClusterNode;

@@ -1,0 +1,26 @@
+//! Results, for people or for programs.
+
+use std::io::{ErrorKind, Write};
+
+use serde::Serialize;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Output {
+    #[default]
+    Text,
+    Json,
+}
+
+impl Output {
+    /// Prints a result to stdout: `value` as JSON, or what `text` makes.
+    pub fn print(self, value: &impl Serialize, text: impl FnOnce() -> String) -> anyhow::Result<()> {
+        let result = match self {
+            Self::Text => text(),
+            Self::Json => serde_json::to_string_pretty(value)?,
+        };
+        match writeln!(std::io::stdout(), "{}", result.trim_end()) {
+            Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+}
