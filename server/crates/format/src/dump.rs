@@ -1,0 +1,46 @@
+//! The payload of DUMP and RESTORE: `<type byte> <value> <RDB version: u16> <CRC-64>`.
+
+use crate::{
+    Value,
+    rdb::{Checksum, Dialect, Problem, Reader, Stop, encode, read_value},
+};
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DumpError {
+    #[error("DUMP payload version or checksum are wrong")]
+    Footer,
+    #[error("Bad data format")]
+    Data(#[source] Problem),
+}
+
+pub fn encode(value: &Value<'_>) -> Vec<u8> {
+    let value_type = encode::type_of(value);
+    let mut payload = vec![value_type.byte];
+    encode::value(&mut payload, value);
+    seal(&mut payload, value_type.version);
+    payload
+}
+
+/// Completes a payload whose type byte and value were written piece by piece.
+pub fn seal(payload: &mut Vec<u8>, version: u16) {
+    payload.extend(version.to_le_bytes());
+    payload.extend(Checksum::of(payload).to_le_bytes());
+}
+
+pub fn decode(payload: &[u8]) -> Result<Value<'_>, DumpError> {
+    let (body, dialect) = unseal(payload).ok_or(DumpError::Footer)?;
+    let mut input = Reader { rest: body };
+    match input.byte().and_then(|type_byte| read_value(&mut input, type_byte, dialect)) {
+        Ok(value) if value.is_void() || !input.rest.is_empty() => Err(DumpError::Data(Problem::Damaged("value"))),
+        Ok(value) => Ok(value),
+        Err(Stop::NeedsInput) => Err(DumpError::Data(Problem::Truncated)),
+        Err(Stop::Failed(problem)) => Err(DumpError::Data(problem)),
+    }
+}
+
+fn unseal(payload: &[u8]) -> Option<(&[u8], Dialect)> {
+    let (covered, checksum) = payload.split_last_chunk()?;
+    let (body, version) = covered.split_last_chunk()?;
+    let dialect = Dialect::of_version(u16::from_le_bytes(*version))?;
+    (Checksum::of(covered) == u64::from_le_bytes(*checksum)).then_some((body, dialect))
+}

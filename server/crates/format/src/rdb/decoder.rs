@@ -1,0 +1,194 @@
+//! Decodes an RDB file as its bytes arrive.
+
+use super::{Checksum, Dialect, Problem, RdbError, Reader, Stop, codes::opcode, read_value, skim::Skimmer};
+use crate::{Bytes, Value};
+
+/// The name of the [`Item::Aux`] that stands for a module's own data, such as an index definition, which is
+/// skipped. Its value is the module type's name.
+pub const MODULE_AUX: &[u8] = b"module-aux";
+
+/// A buffer that a huge value has stretched past this size is given back.
+const KEPT_CAPACITY: usize = 4 << 20;
+const FIRST_VERSION_WITH_CHECKSUM: u16 = 5;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Item<'a> {
+    Aux {
+        name: Bytes<'a>,
+        value: Bytes<'a>,
+    },
+    /// A function library's source code.
+    Function(Bytes<'a>),
+    /// A key whose collection is empty is skipped, as Redis skips it.
+    Key {
+        db: u32,
+        key: Bytes<'a>,
+        /// Unix milliseconds.
+        expires_at: Option<u64>,
+        /// Seconds since its last use.
+        idle: Option<u64>,
+        frequency: Option<u8>,
+        value: Value<'a>,
+    },
+    /// The end, with the checksum verified.
+    End,
+}
+
+#[derive(Debug, Default)]
+pub struct Decoder {
+    buffer: Vec<u8>,
+    /// Where the next record begins in `buffer`.
+    position: usize,
+    /// The count and checksum of the bytes dropped from the front of `buffer`.
+    dropped: u64,
+    checksum: Checksum,
+    /// Present while the next record is known to be incomplete.
+    skimmer: Option<Skimmer>,
+    context: Context,
+    input_ended: bool,
+    finished: bool,
+}
+
+/// What earlier records say about later ones.
+#[derive(Debug, Default)]
+struct Context {
+    header: Option<(u16, Dialect)>,
+    db: u32,
+    expires_at: Option<u64>,
+    idle: Option<u64>,
+    frequency: Option<u8>,
+}
+
+impl Decoder {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    pub fn feed(&mut self, bytes: &[u8]) {
+        if self.position > 0 && self.position >= self.buffer.len() / 2 {
+            self.checksum.update(&self.buffer[..self.position]);
+            self.buffer.drain(..self.position);
+            self.buffer.shrink_to(KEPT_CAPACITY.max(2 * (self.buffer.len() + bytes.len())));
+            self.dropped += std::mem::take(&mut self.position) as u64;
+        }
+        self.buffer.extend_from_slice(bytes);
+    }
+
+    /// From now on, needing more input is an error.
+    pub fn end_of_input(&mut self) {
+        self.input_ended = true;
+    }
+
+    /// Whether [`Item::End`] has been returned.
+    pub fn is_finished(&self) -> bool {
+        self.finished
+    }
+
+    /// Once finished, the bytes that were fed after the end.
+    pub fn remainder(&self) -> &[u8] {
+        if self.finished { &self.buffer[self.position..] } else { &[] }
+    }
+
+    /// The count of bytes decoded.
+    pub fn offset(&self) -> u64 {
+        self.dropped + self.position as u64
+    }
+
+    /// `None` when the next item needs more input, and after the end.
+    pub fn next_item(&mut self) -> Result<Option<Item<'_>>, RdbError> {
+        while !self.finished {
+            let record = &self.buffer[self.position..];
+            let offset = self.offset();
+            let mut input = Reader { rest: record };
+            let ready = self.input_ended || self.skimmer.as_mut().is_none_or(|skimmer| skimmer.is_ready(record));
+            if !ready {
+                break;
+            }
+            self.skimmer = None;
+            let outcome = match self.context.header {
+                None => self.context.read_header(&mut input).map(|()| None),
+                Some((version, _)) if record.first() == Some(&opcode::END) => {
+                    read_end(&mut input, version, &self.checksum, &self.buffer[..=self.position]).map(Some)
+                }
+                Some((_, dialect)) => self.context.read_record(&mut input, dialect),
+            };
+            match outcome {
+                Ok(item) => {
+                    self.position += record.len() - input.rest.len();
+                    self.finished = matches!(item, Some(Item::End));
+                    if item.is_some() {
+                        return Ok(item);
+                    }
+                }
+                Err(Stop::Failed(problem)) => return Err(RdbError { offset, problem }),
+                Err(Stop::NeedsInput) if self.input_ended => {
+                    return Err(RdbError { offset, problem: Problem::Truncated });
+                }
+                Err(Stop::NeedsInput) => {
+                    self.skimmer = self.context.header.and(record.first().copied()).map(Skimmer::new);
+                    break;
+                }
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn read_end(input: &mut Reader<'_>, version: u16, earlier: &Checksum, last: &[u8]) -> Result<Item<'static>, Stop> {
+    input.byte()?;
+    if version >= FIRST_VERSION_WITH_CHECKSUM {
+        let stored = u64::from_le_bytes(input.array()?);
+        let mut checksum = earlier.clone();
+        checksum.update(last);
+        // `rdbchecksum no` stores zero.
+        if stored != 0 && stored != checksum.value() {
+            return Err(Problem::Checksum { stored, computed: checksum.value() }.into());
+        }
+    }
+    Ok(Item::End)
+}
+
+impl Context {
+    fn read_header(&mut self, input: &mut Reader<'_>) -> Result<(), Stop> {
+        let header: [u8; 9] = input.array()?;
+        let digits = header.strip_prefix(b"REDIS").or(header.strip_prefix(b"VALKEY"));
+        let version = digits.and_then(|digits| str::from_utf8(digits).ok()?.parse().ok()).ok_or(Problem::NotRdb)?;
+        self.header = Some((version, Dialect::of_version(version).ok_or(Problem::Version(version))?));
+        Ok(())
+    }
+
+    /// Changes `self` only once the record is whole.
+    fn read_record<'a>(&mut self, input: &mut Reader<'a>, dialect: Dialect) -> Result<Option<Item<'a>>, Stop> {
+        match input.byte()? {
+            opcode::AUX => return Ok(Some(Item::Aux { name: input.string()?, value: input.string()? })),
+            opcode::FUNCTION => return Ok(Some(Item::Function(input.string()?))),
+            opcode::MODULE_AUX => {
+                let module = input.module_name()?;
+                while input.skip_module_item()? {}
+                return Ok(Some(Item::Aux { name: MODULE_AUX.into(), value: module.into_bytes().into() }));
+            }
+            opcode::SELECT_DB => {
+                self.db = input.length()?.try_into().map_err(|_| Problem::Damaged("database number"))?
+            }
+            opcode::EXPIRY_MS => self.expires_at = Some(input.time()?.max(0) as u64),
+            opcode::EXPIRY_SECONDS => self.expires_at = Some(u64::from(u32::from_le_bytes(input.array()?)) * 1000),
+            opcode::IDLE => self.idle = Some(input.length()?),
+            opcode::FREQUENCY => self.frequency = Some(input.byte()?),
+            opcode::RESIZE_DB => _ = (input.length()?, input.length()?),
+            opcode::SLOT_INFO => _ = (input.length()?, input.length()?, input.length()?),
+            opcode::KEY_META_OR_SLOT_IMPORT if dialect == Dialect::Valkey => {
+                input.stored_string()?;
+                input.many(|input| input.length().and_then(|_| input.length()).map(drop))?;
+            }
+            opcode::KEY_META_OR_SLOT_IMPORT => return Err(Problem::Unsupported("a module's key metadata").into()),
+            type_byte => {
+                let (key, value) = (input.string()?, read_value(input, type_byte, dialect)?);
+                let (expires_at, idle, frequency) = (self.expires_at.take(), self.idle.take(), self.frequency.take());
+                if !value.is_void() {
+                    return Ok(Some(Item::Key { db: self.db, key, expires_at, idle, frequency, value }));
+                }
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,114 @@
+//! Writes a stream: listpack nodes of entries, then the metadata.
+
+use super::{
+    codes::entry_flag,
+    encode::{STREAM, STREAM_WITH_ACTIVE_TIMES, ValueType, length, string},
+    listpack::Builder,
+};
+use crate::{ConsumerGroup, Stream, StreamEntry, StreamId, StreamMetadata};
+use std::borrow::Borrow;
+
+// Redis's defaults for a node.
+const NODE_ENTRIES: usize = 100;
+const NODE_BYTES: usize = 4096;
+
+/// The oldest type that loses nothing.
+pub fn stream_type(metadata: &StreamMetadata<'_>) -> ValueType {
+    let mut consumers = metadata.groups.iter().flat_map(|group| &group.consumers);
+    if consumers.all(|consumer| consumer.active_at == Some(consumer.seen_at)) {
+        STREAM
+    } else {
+        STREAM_WITH_ACTIVE_TIMES
+    }
+}
+
+pub fn stream(out: &mut Vec<u8>, stream: &Stream<'_>) {
+    let (mut count, mut bytes) = (0, 0);
+    let nodes = stream.entries.chunk_by(|entry, _| {
+        count += 1;
+        bytes += entry.fields.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>();
+        let has_room = count < NODE_ENTRIES && bytes < NODE_BYTES;
+        if !has_room {
+            (count, bytes) = (0, 0);
+        }
+        has_room
+    });
+    let nodes: Vec<_> = nodes.collect();
+    length(out, nodes.len() as u64);
+    nodes.into_iter().for_each(|entries| stream_node(out, entries));
+    stream_metadata(out, stream_type(&stream.metadata), stream.entries.len() as u64, &stream.metadata);
+}
+
+/// One node: at least one entry, in ascending order, and less than 4 GiB in all.
+pub fn stream_node<'a>(out: &mut Vec<u8>, entries: impl IntoIterator<Item = impl Borrow<StreamEntry<'a>>>) {
+    let mut entries = entries.into_iter().peekable();
+    let Some(first) = entries.peek().map(Borrow::<StreamEntry>::borrow) else { return };
+    let base = first.id;
+    let names: Vec<_> = first.fields.iter().map(|(name, _)| name.clone()).collect();
+    let (mut body, mut count) = (Builder::default(), 0);
+    for entry in entries {
+        let StreamEntry { id, fields } = entry.borrow();
+        let same_fields = fields.iter().map(|(name, _)| name).eq(&names);
+        body.integer(if same_fields { entry_flag::SAME_FIELDS } else { 0 });
+        body.integer(id.ms.wrapping_sub(base.ms) as i64);
+        body.integer(id.sequence.wrapping_sub(base.sequence) as i64);
+        let field_count = fields.len() as i64;
+        if !same_fields {
+            body.integer(field_count);
+        }
+        for (name, value) in fields {
+            if !same_fields {
+                body.text(name);
+            }
+            body.text(value);
+        }
+        body.integer(if same_fields { 3 + field_count } else { 4 + 2 * field_count });
+        count += 1;
+    }
+    let mut node = Builder::default();
+    [count, 0, names.len() as i64].into_iter().for_each(|number| node.integer(number));
+    names.iter().for_each(|name| node.text(name));
+    node.integer(0);
+    node.append(&body);
+    string(out, &base.to_be_bytes());
+    length(out, node.size() as u64);
+    node.write(out);
+}
+
+/// What follows the nodes. `value_type` is the one that began the key, and `entries` counts those in the nodes.
+pub fn stream_metadata(out: &mut Vec<u8>, value_type: ValueType, entries: u64, metadata: &StreamMetadata<'_>) {
+    length(out, entries);
+    [metadata.last_id, metadata.first_id, metadata.max_deleted_id].into_iter().for_each(|each| id(out, each));
+    length(out, metadata.entries_added);
+    length(out, metadata.groups.len() as u64);
+    metadata.groups.iter().for_each(|each| group(out, value_type, each));
+}
+
+fn id(out: &mut Vec<u8>, id: StreamId) {
+    length(out, id.ms);
+    length(out, id.sequence);
+}
+
+fn group(out: &mut Vec<u8>, value_type: ValueType, group: &ConsumerGroup<'_>) {
+    string(out, &group.name);
+    id(out, group.last_delivered_id);
+    length(out, group.entries_read.unwrap_or(u64::MAX));
+    let mut pending = group.pending.clone();
+    pending.sort_unstable_by_key(|entry| entry.id);
+    length(out, pending.len() as u64);
+    for entry in pending {
+        out.extend(entry.id.to_be_bytes());
+        out.extend(entry.delivered_at.to_le_bytes());
+        length(out, entry.deliveries);
+    }
+    length(out, group.consumers.len() as u64);
+    for consumer in &group.consumers {
+        string(out, &consumer.name);
+        out.extend(consumer.seen_at.to_le_bytes());
+        if value_type == STREAM_WITH_ACTIVE_TIMES {
+            out.extend(consumer.active_at.unwrap_or(u64::MAX).to_le_bytes());
+        }
+        length(out, consumer.pending.len() as u64);
+        out.extend(consumer.pending.iter().flat_map(|id| id.to_be_bytes()));
+    }
+}

@@ -1,0 +1,109 @@
+//! A key's value as plain data, whatever encoding it was stored in. Times are Unix milliseconds.
+
+use std::{borrow::Cow, fmt};
+
+pub type Bytes<'a> = Cow<'a, [u8]>;
+
+/// Members and fields come in stored order. A damaged file may repeat one, which whoever builds the table will see.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Value<'a> {
+    String(Bytes<'a>),
+    List(Vec<Bytes<'a>>),
+    Set(Vec<Bytes<'a>>),
+    /// No score is NaN.
+    SortedSet(Vec<(Bytes<'a>, f64)>),
+    Hash(Vec<HashField<'a>>),
+    Stream(Stream<'a>),
+}
+
+impl Value<'_> {
+    /// Whether this is a collection with nothing in it, which a keyspace never holds.
+    pub fn is_void(&self) -> bool {
+        match self {
+            Self::String(_) | Self::Stream(_) => false,
+            Self::List(items) | Self::Set(items) => items.is_empty(),
+            Self::SortedSet(members) => members.is_empty(),
+            Self::Hash(fields) => fields.is_empty(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HashField<'a> {
+    pub field: Bytes<'a>,
+    pub value: Bytes<'a>,
+    pub expires_at: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Stream<'a> {
+    /// In ascending order of id.
+    pub entries: Vec<StreamEntry<'a>>,
+    pub metadata: StreamMetadata<'a>,
+}
+
+/// All of a stream but its entries.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct StreamMetadata<'a> {
+    pub last_id: StreamId,
+    pub first_id: StreamId,
+    pub max_deleted_id: StreamId,
+    pub entries_added: u64,
+    pub groups: Vec<ConsumerGroup<'a>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct StreamId {
+    pub ms: u64,
+    pub sequence: u64,
+}
+
+impl StreamId {
+    pub fn to_be_bytes(self) -> [u8; 16] {
+        (u128::from(self.ms) << 64 | u128::from(self.sequence)).to_be_bytes()
+    }
+
+    pub fn from_be_bytes(bytes: [u8; 16]) -> Self {
+        let both = u128::from_be_bytes(bytes);
+        Self { ms: (both >> 64) as u64, sequence: both as u64 }
+    }
+}
+
+impl fmt::Display for StreamId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}-{}", self.ms, self.sequence)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StreamEntry<'a> {
+    pub id: StreamId,
+    pub fields: Vec<(Bytes<'a>, Bytes<'a>)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ConsumerGroup<'a> {
+    pub name: Bytes<'a>,
+    pub last_delivered_id: StreamId,
+    /// `None` when it is not known.
+    pub entries_read: Option<u64>,
+    /// Exactly one consumer lists each of these.
+    pub pending: Vec<PendingEntry>,
+    pub consumers: Vec<Consumer<'a>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PendingEntry {
+    pub id: StreamId,
+    pub delivered_at: u64,
+    pub deliveries: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Consumer<'a> {
+    pub name: Bytes<'a>,
+    pub seen_at: u64,
+    /// `None` when it has never read or claimed an entry.
+    pub active_at: Option<u64>,
+    pub pending: Vec<StreamId>,
+}
