@@ -1,0 +1,257 @@
+//! A key with its value and expiry, in one allocation.
+//!
+//! ```text
+//! [flags][access: 3][expiry: 8, if any][key length: 1 or 9][key][payload]
+//! ```
+//! The payload is a short string, a small collection's packed form, or the pointer of an `Arc<Object>`.
+#![allow(unsafe_code)]
+
+use crate::{
+    table::Keyed,
+    thin::ThinBytes,
+    types::{Collection, Kind, Object, Text},
+};
+use std::{borrow::Cow, mem::ManuallyDrop};
+use triomphe::Arc;
+
+const KIND: u8 = 0x0f;
+const BOXED: u8 = 0x10;
+const EXPIRES: u8 = 0x20;
+const FIXED: usize = 4;
+const LONG_KEY: u8 = 255;
+/// Longer strings are boxed, so that a change of name or expiry, or a snapshot, does not copy them.
+const MAX_INLINE_STRING: usize = 4096;
+
+/// Invariant: when `BOXED` is set, the last word is an owned pointer from `Arc::<Object>::into_raw`.
+pub struct Entry(ThinBytes);
+
+#[derive(Clone, Copy)]
+pub enum ValueRef<'a> {
+    Inline(Kind, &'a [u8]),
+    Boxed(&'a Object),
+}
+
+impl<'a> ValueRef<'a> {
+    pub fn kind(self) -> Kind {
+        match self {
+            Self::Inline(kind, _) => kind,
+            Self::Boxed(object) => object.kind(),
+        }
+    }
+
+    #[inline]
+    pub fn string(self) -> Option<&'a [u8]> {
+        match self {
+            Self::Inline(Kind::String, bytes) => Some(bytes),
+            Self::Boxed(Object::String(Text(bytes))) => Some(bytes),
+            _ => None,
+        }
+    }
+
+    /// The value as a `T`, or `None` when it has another type.
+    pub fn get<T: Collection>(self) -> Option<Cow<'a, T>> {
+        match self {
+            Self::Inline(kind, bytes) => (kind == T::KIND).then(|| Cow::Owned(T::from_inline(bytes))),
+            Self::Boxed(object) => T::of(object).map(Cow::Borrowed),
+        }
+    }
+
+    pub fn object(self) -> Cow<'a, Object> {
+        match self {
+            Self::Inline(kind, bytes) => Cow::Owned(Object::from_inline(kind, bytes)),
+            Self::Boxed(object) => Cow::Borrowed(object),
+        }
+    }
+}
+
+impl Entry {
+    #[inline]
+    pub fn string(key: &[u8], value: &[u8], expires_at: Option<u64>) -> Self {
+        if value.len() <= MAX_INLINE_STRING {
+            Self::build(Kind::String as u8, key, expires_at, value, &[])
+        } else {
+            Self::boxed(key, Arc::new(Object::String(Text(value.to_vec()))), expires_at)
+        }
+    }
+
+    pub fn new<T: Collection>(key: &[u8], value: T, expires_at: Option<u64>) -> Self {
+        match value.inline() {
+            Some((bytes, trailer)) => Self::build(T::KIND as u8, key, expires_at, bytes, &trailer),
+            None => Self::boxed(key, Arc::new(value.into_object()), expires_at),
+        }
+    }
+
+    /// The same value under another key or expiry. A boxed value is shared until either side changes it.
+    pub fn relabel(&self, key: &[u8], expires_at: Option<u64>) -> Self {
+        let mut entry = match self.share() {
+            Some(object) => Self::boxed(key, object, expires_at),
+            None => Self::build(self.0[0] & KIND, key, expires_at, self.split().1, &[]),
+        };
+        entry.set_access(self.access());
+        entry
+    }
+
+    fn boxed(key: &[u8], object: Arc<Object>, expires_at: Option<u64>) -> Self {
+        let flags = object.kind() as u8 | BOXED;
+        Self::build(flags, key, expires_at, &Arc::into_raw(object).expose_provenance().to_ne_bytes(), &[])
+    }
+
+    #[inline]
+    fn build(flags: u8, key: &[u8], expires_at: Option<u64>, payload: &[u8], trailer: &[u8]) -> Self {
+        let mut header = [0; FIXED + 8 + 9];
+        let mut end = FIXED;
+        header[0] = flags;
+        if let Some(time) = expires_at {
+            header[0] |= EXPIRES;
+            header[end..end + 8].copy_from_slice(&time.to_le_bytes());
+            end += 8;
+        }
+        header[end] = key.len().min(usize::from(LONG_KEY)) as u8;
+        end += 1;
+        if key.len() >= usize::from(LONG_KEY) {
+            header[end..end + 8].copy_from_slice(&(key.len() as u64).to_le_bytes());
+            end += 8;
+        }
+        Self(ThinBytes::concat(&[&header[..end], key, payload, trailer]))
+    }
+
+    /// The key and the payload.
+    #[inline]
+    fn split(&self) -> (&[u8], &[u8]) {
+        let bytes = &*self.0;
+        let at = if bytes[0] & EXPIRES == 0 { FIXED } else { FIXED + 8 };
+        match bytes[at] {
+            LONG_KEY => bytes[at + 9..].split_at(word(&bytes[at + 1..]) as usize),
+            length => bytes[at + 1..].split_at(usize::from(length)),
+        }
+    }
+
+    #[inline]
+    pub fn key(&self) -> &[u8] {
+        self.split().0
+    }
+
+    #[inline]
+    pub fn kind(&self) -> Kind {
+        Kind::from_code(self.0[0] & KIND)
+    }
+
+    #[inline]
+    pub fn expires_at(&self) -> Option<u64> {
+        (self.0[0] & EXPIRES != 0).then(|| word(&self.0[FIXED..]))
+    }
+
+    /// When the key or one of its fields next expires.
+    #[inline]
+    pub(crate) fn next_deadline(&self) -> Option<u64> {
+        match (self.expires_at(), self.field_deadline()) {
+            (Some(key), Some(field)) => Some(key.min(field)),
+            (key, field) => key.or(field),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn field_deadline(&self) -> Option<u64> {
+        match self.object()? {
+            Object::Hash(hash) => hash.next_deadline(),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn value(&self) -> ValueRef<'_> {
+        self.object().map_or_else(|| ValueRef::Inline(self.kind(), self.split().1), ValueRef::Boxed)
+    }
+
+    /// An estimate of the bytes that this key takes.
+    pub fn memory(&self) -> usize {
+        self.0.len() + 1 + size_of::<Self>() + self.object().map_or(0, Object::memory)
+    }
+
+    /// 24 bits for eviction: see `AccessPolicy`.
+    #[inline]
+    pub fn access(&self) -> u32 {
+        u32::from_le_bytes([self.0[1], self.0[2], self.0[3], 0])
+    }
+
+    #[inline]
+    pub fn set_access(&mut self, access: u32) {
+        self.0[1..FIXED].copy_from_slice(&access.to_le_bytes()[..3]);
+    }
+
+    #[inline]
+    fn pointer(&self) -> Option<*const Object> {
+        let address = self.0.last_chunk().filter(|_| self.0[0] & BOXED != 0)?;
+        Some(std::ptr::with_exposed_provenance(usize::from_ne_bytes(*address)))
+    }
+
+    #[inline]
+    pub(crate) fn object(&self) -> Option<&Object> {
+        // SAFETY: by the invariant the entry owns a reference, so the object outlives this borrow.
+        self.pointer().map(|pointer| unsafe { &*pointer })
+    }
+
+    pub(crate) fn share(&self) -> Option<Arc<Object>> {
+        // SAFETY: by the invariant the pointer came from `into_raw`; ManuallyDrop leaves it with the entry.
+        self.pointer().map(|pointer| Arc::clone(&ManuallyDrop::new(unsafe { Arc::from_raw(pointer) })))
+    }
+
+    /// The boxed value, first copied if a snapshot or another key shares it.
+    pub(crate) fn object_mut(&mut self) -> Option<&mut Object> {
+        // SAFETY: by the invariant the pointer came from `into_raw`. Ownership goes back into the entry below.
+        let mut object = ManuallyDrop::new(unsafe { Arc::from_raw(self.pointer()?) });
+        Arc::make_mut(&mut object);
+        let pointer = Arc::into_raw(ManuallyDrop::into_inner(object));
+        *self.0.last_chunk_mut()? = pointer.expose_provenance().to_ne_bytes();
+        // SAFETY: `make_mut` left this entry as the only owner, and it is borrowed exclusively.
+        Some(unsafe { &mut *pointer.cast_mut() })
+    }
+}
+
+#[inline]
+fn word(bytes: &[u8]) -> u64 {
+    bytes.first_chunk().map_or(0, |word| u64::from_le_bytes(*word))
+}
+
+impl Keyed for Entry {
+    #[inline]
+    fn key(&self) -> &[u8] {
+        self.key()
+    }
+}
+
+impl Clone for Entry {
+    fn clone(&self) -> Self {
+        self.relabel(self.key(), self.expires_at())
+    }
+}
+
+impl Drop for Entry {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(pointer) = self.pointer() {
+            // SAFETY: by the invariant the entry owns this reference, and it is going away.
+            drop(unsafe { Arc::from_raw(pointer) });
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_key_and_value_cost_six_bytes_more() {
+        assert_eq!(Entry::string(&[1; 16], &[2; 16], None).0.len() + 1, 38);
+    }
+
+    #[test]
+    fn a_copy_keeps_its_value_when_the_original_changes() {
+        let mut original = Entry::string(&[7; 300], &[1; 5000], Some(9));
+        let copy = original.relabel(b"copy", None);
+        *original.object_mut().unwrap() = Object::String(Text(b"new".to_vec()));
+        assert_eq!((original.key(), original.expires_at()), (&[7; 300][..], Some(9)));
+        assert_eq!(original.value().string(), Some(&b"new"[..]));
+        assert_eq!(copy.value().string(), Some(&[1; 5000][..]));
+    }
+}

@@ -1,0 +1,200 @@
+//! Snapshots without fork.
+//!
+//! A cursor copies each table out, class by class, while commands run. A write to a class that the cursor has not
+//! reached copies that class out first. So each class leaves exactly once, as it was when the snapshot began. Small
+//! values are copied; boxed ones are shared, and a later write copies only the chunk that it changes.
+
+use super::{Address, Garbage, Keyspace, part::Part};
+use crate::{Entry, Kind, Object, ValueRef};
+use triomphe::Arc;
+
+/// A shared value costs memory only as it changes, so it weighs no more than this in a batch.
+const MAX_OBJECT_WEIGHT: usize = 1 << 20;
+
+/// A snapshot's progress through one table.
+pub struct Walk {
+    /// The database that the table was in when the snapshot began.
+    db: usize,
+    mask: usize,
+    saved: Vec<u64>,
+    next: usize,
+}
+
+impl Walk {
+    fn is_saved(&self, class: usize) -> bool {
+        self.saved[class / 64] >> (class % 64) & 1 == 1
+    }
+}
+
+#[derive(Default)]
+pub struct Snapshot {
+    batch: Batch,
+    /// Tables that were flushed before the cursor finished them.
+    orphans: Vec<Part>,
+    unfinished: usize,
+    cursor: usize,
+}
+
+/// Entries on their way out, in a form that another thread can read.
+#[derive(Default)]
+pub struct Batch {
+    heads: Vec<Head>,
+    bytes: Vec<u8>,
+    weight: usize,
+}
+
+struct Head {
+    db: u32,
+    kind: Kind,
+    key_length: usize,
+    inline_length: usize,
+    expires_at: Option<u64>,
+    object: Option<Arc<Object>>,
+}
+
+pub struct Record<'a> {
+    pub db: usize,
+    pub key: &'a [u8],
+    pub expires_at: Option<u64>,
+    pub value: ValueRef<'a>,
+}
+
+impl Batch {
+    fn push(&mut self, db: usize, entry: &Entry) {
+        let (key, object) = (entry.key(), entry.share());
+        let inline = if let ValueRef::Inline(_, bytes) = entry.value() { bytes } else { &[] };
+        self.bytes.extend_from_slice(key);
+        self.bytes.extend_from_slice(inline);
+        self.weight += size_of::<Head>() + key.len() + inline.len();
+        self.weight += object.as_ref().map_or(0, |object| object.memory().min(MAX_OBJECT_WEIGHT));
+        let (key_length, inline_length) = (key.len(), inline.len());
+        self.heads.push(Head {
+            db: db as u32,
+            kind: entry.kind(),
+            key_length,
+            inline_length,
+            expires_at: entry.expires_at(),
+            object,
+        });
+    }
+
+    /// About how many bytes the batch keeps alive.
+    pub fn weight(&self) -> usize {
+        self.weight
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = Record<'_>> {
+        self.heads.iter().scan(&self.bytes[..], |rest, head| {
+            let (key, inline) = rest.split_off(..head.key_length + head.inline_length)?.split_at(head.key_length);
+            let value = head.object.as_deref().map_or(ValueRef::Inline(head.kind, inline), ValueRef::Boxed);
+            Some(Record { db: head.db as usize, key, expires_at: head.expires_at, value })
+        })
+    }
+}
+
+impl Part {
+    fn save_class(&mut self, hash: usize, batch: &mut Batch) {
+        let Some(walk) = &mut self.walk else { return };
+        let class = hash & walk.mask;
+        if !walk.is_saved(class) {
+            walk.saved[class / 64] |= 1 << (class % 64);
+            self.table.class(class, walk.mask).for_each(|entry| batch.push(walk.db, entry));
+        }
+    }
+
+    /// Saves up to `classes` more, or until the batch has `weight`. Returns whether that finished the table.
+    fn advance(&mut self, batch: &mut Batch, weight: usize, classes: &mut usize) -> bool {
+        while let Some(walk) = self.walk.as_mut().filter(|_| batch.weight < weight && *classes > 0) {
+            let (class, last) = (walk.next, walk.next == walk.mask);
+            walk.next += 1;
+            *classes -= 1;
+            self.save_class(class, batch);
+            if last {
+                self.walk = None;
+                return true;
+            }
+        }
+        false
+    }
+}
+
+impl Keyspace {
+    /// Starts a snapshot of this instant, in place of any that is running.
+    pub fn begin_snapshot(&mut self) {
+        self.end_snapshot();
+        let mut unfinished = 0;
+        for (db, database) in self.databases.iter_mut().enumerate() {
+            for part in database.parts.iter_mut().filter(|part| part.table.len() > 0) {
+                let mask = part.table.class_mask();
+                part.walk = Some(Box::new(Walk { db, mask, saved: vec![0; mask / 64 + 1], next: 0 }));
+                unfinished += 1;
+            }
+        }
+        self.snapshot = Some(Snapshot { unfinished, ..Snapshot::default() });
+    }
+
+    pub fn end_snapshot(&mut self) {
+        if let Some(snapshot) = self.snapshot.take() {
+            self.databases.iter_mut().flat_map(|database| &mut database.parts).for_each(|part| part.walk = None);
+            self.retire(snapshot.orphans);
+        }
+    }
+
+    /// Takes the old values that writes have saved, after moving the cursor until the batch has about `weight`.
+    /// Also returns whether this is the last batch.
+    pub fn next_batch(&mut self, weight: usize) -> (Batch, bool) {
+        let Some(snapshot) = &mut self.snapshot else { return (Batch::default(), true) };
+        let parts = self.databases[0].parts.len();
+        // Classes that writes already saved add no weight, so they are bounded apart.
+        let mut classes = weight / 16;
+        while snapshot.unfinished > 0 && snapshot.batch.weight < weight && classes > 0 {
+            if let Some(orphan) = snapshot.orphans.last_mut() {
+                if orphan.advance(&mut snapshot.batch, weight, &mut classes) {
+                    snapshot.unfinished -= 1;
+                    self.garbage.extend(snapshot.orphans.pop().map(|part| garbage(vec![part])));
+                }
+                continue;
+            }
+            let part = &mut self.databases[snapshot.cursor / parts].parts[snapshot.cursor % parts];
+            snapshot.unfinished -= usize::from(part.advance(&mut snapshot.batch, weight, &mut classes));
+            if part.walk.is_none() {
+                // It wraps around, because SWAPDB can move a table behind the cursor.
+                snapshot.cursor = (snapshot.cursor + 1) % (parts * self.databases.len());
+            }
+        }
+        (std::mem::take(&mut snapshot.batch), snapshot.unfinished == 0)
+    }
+
+    /// The weight of old values that writes have saved since the last batch.
+    #[inline]
+    pub fn saved_weight(&self) -> usize {
+        self.snapshot.as_ref().map_or(0, |snapshot| snapshot.batch.weight)
+    }
+
+    /// Whether a write to this key would have to save old values.
+    pub fn write_would_save(&self, key: &[u8]) -> bool {
+        let address = self.address(key);
+        self.part(address).walk.as_ref().is_some_and(|walk| !walk.is_saved(address.hash as usize & walk.mask))
+    }
+
+    #[inline]
+    pub(super) fn save_old_values(&mut self, address: Address) {
+        if let Some(snapshot) = &mut self.snapshot {
+            self.databases[self.selected].parts[address.part].save_class(address.hash as usize, &mut snapshot.batch);
+        }
+    }
+
+    /// Disposes of flushed tables, giving the snapshot those that it still needs.
+    pub(super) fn retire(&mut self, mut parts: Vec<Part>) {
+        if let Some(snapshot) = &mut self.snapshot {
+            snapshot.orphans.extend(parts.extract_if(.., |part| part.walk.is_some()));
+        }
+        if !parts.is_empty() {
+            self.garbage.push(garbage(parts));
+        }
+    }
+}
+
+fn garbage(parts: Vec<Part>) -> Garbage {
+    Garbage { objects: parts.iter().map(|part| part.table.len()).sum(), _memory: Box::new(parts) }
+}

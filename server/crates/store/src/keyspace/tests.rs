@@ -1,0 +1,134 @@
+use super::*;
+use crate::{End, Field, List, Object, ValueRef};
+use std::collections::BTreeMap;
+
+const SET: Event = Event::string("set");
+
+type Contents = BTreeMap<(usize, Vec<u8>), (Option<u64>, Vec<Vec<u8>>)>;
+
+fn items(value: ValueRef) -> Vec<Vec<u8>> {
+    match &*value.object() {
+        Object::String(text) => vec![text.0.clone()],
+        Object::List(list) => list.iter().map(<[u8]>::to_vec).collect(),
+        Object::Hash(hash) => hash.iter().map(|field| format!("{field:?}").into_bytes()).collect(),
+        _ => panic!("these tests write no other type"),
+    }
+}
+
+fn contents(keyspace: &mut Keyspace) -> Contents {
+    let mut all = Contents::new();
+    for db in 0..keyspace.database_count() {
+        keyspace.select(db);
+        let mut size = DatabaseSize::default();
+        for entry in keyspace.entries() {
+            size.add(entry);
+            all.insert((db, entry.key().to_vec()), (entry.expires_at(), items(entry.value())));
+        }
+        assert_eq!(keyspace.size(db), size);
+    }
+    all
+}
+
+fn random_write(keyspace: &mut Keyspace, random: &mut fastrand::Rng) {
+    let limits = EncodingLimits { hash_entries: 4, list_chunk: 4, ..EncodingLimits::default() };
+    let name = |random: &mut fastrand::Rng, count| random.u32(..count).to_string().into_bytes();
+    let (key, few, value) = (name(random, 3000), [b"few", &name(random, 3)[..]].concat(), name(random, 500));
+    let expires_at = random.bool().then(|| keyspace.now + random.u64(..3000));
+    keyspace.now += 1;
+    keyspace.select(random.usize(..2));
+    match random.u32(..2000) {
+        0 => keyspace.flush(keyspace.selected()),
+        1..5 => keyspace.swap(0, 1),
+        5..20 => _ = keyspace.expire_some(),
+        20..40 => _ = keyspace.evict_one(EvictionPolicy::VolatileTtl, 3),
+        40..200 => _ = keyspace.remove(&key, Event::DEL),
+        200..250 => keyspace.set_expiry(&key, expires_at, SET),
+        250..260 => {
+            if let Some(entry) = keyspace.take(&few, SET) {
+                keyspace.put(entry.relabel(&key, None), SET);
+            }
+        }
+        260..500 => {
+            if let Ok(mut list) = keyspace.edit_or_create::<List>(&few) {
+                list.push(End::Head, &value, &limits);
+                list.changed("lpush");
+            }
+        }
+        500..800 => {
+            if let Ok(mut hash) = keyspace.edit_or_create::<Hash>(&few) {
+                hash.insert(Field { name: &value, value: &key, expires_at }, &limits);
+                hash.changed("hset");
+            }
+        }
+        roll => keyspace.put(Entry::string(&key, &value.repeat(if roll < 810 { 5000 } else { 1 }), expires_at), SET),
+    }
+}
+
+#[test]
+fn a_snapshot_under_random_writes_is_the_data_at_its_start() {
+    for seed in 0..24 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut keyspace = Keyspace::new(2, seed % 8 == 0);
+        for _ in 0..2 {
+            (0..random.u32(..3000)).for_each(|_| random_write(&mut keyspace, &mut random));
+            let expected = contents(&mut keyspace);
+            keyspace.begin_snapshot();
+            let (mut batches, mut finished) = (Vec::new(), false);
+            while !finished {
+                (0..random.u32(..100)).for_each(|_| random_write(&mut keyspace, &mut random));
+                let (batch, last) = keyspace.next_batch(random.usize(..20_000));
+                batches.push(batch);
+                finished = last;
+            }
+            keyspace.end_snapshot();
+            let mut saved = Contents::new();
+            for record in batches.iter().flat_map(Batch::records) {
+                let repeated = saved.insert((record.db, record.key.to_vec()), (record.expires_at, items(record.value)));
+                assert!(repeated.is_none(), "seed {seed}");
+            }
+            assert!(saved == expected, "seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn the_sweep_finds_everything_that_has_expired() {
+    for seed in 0..10 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut keyspace = Keyspace::new(2, seed == 0);
+        (0..6000).for_each(|_| random_write(&mut keyspace, &mut random));
+        keyspace.now += 1000;
+        (0..50).for_each(|_| _ = keyspace.expire_some());
+        for db in 0..2 {
+            keyspace.select(db);
+            assert!(keyspace.entries().all(|entry| !keyspace.is_due(entry.next_deadline())), "seed {seed}");
+        }
+        assert!(keyspace.stats.expired_keys > 0);
+    }
+}
+
+#[test]
+fn only_a_primary_removes_an_expired_key() {
+    let mut keyspace = Keyspace::new(1, false);
+    keyspace.put(Entry::string(b"k", b"v", Some(5)), SET);
+    keyspace.now = 6;
+    for (mode, visible, stored) in
+        [(ExpiryMode::Ignore, true, 1), (ExpiryMode::Hide, false, 1), (ExpiryMode::Remove, false, 0)]
+    {
+        keyspace.expiry = mode;
+        assert_eq!((keyspace.get(b"k").is_some(), keyspace.key_count()), (visible, stored), "{mode:?}");
+    }
+    assert_eq!(keyspace.journal.expired, [Expired { db: 0, key: b"k".to_vec(), fields: vec![] }]);
+}
+
+#[test]
+fn volatile_policies_spare_keys_with_no_expiry() {
+    let mut keyspace = Keyspace::new(1, false);
+    for number in 0..1000u32 {
+        keyspace.put(Entry::string(&number.to_le_bytes(), b"v", (number % 100 == 0).then_some(50)), SET);
+    }
+    while keyspace.evict_one(EvictionPolicy::VolatileLru, 5) {}
+    assert_eq!((keyspace.key_count(), keyspace.size(0).expiring), (990, 0));
+    while keyspace.evict_one(EvictionPolicy::AllKeysRandom, 5) {}
+    assert_eq!(keyspace.key_count(), 0);
+}

@@ -1,0 +1,19 @@
+//! The keyspace and its value types. Nothing here does I/O, reads a clock or knows any command.
+
+mod entry;
+mod keyspace;
+mod pack;
+mod rank_tree;
+mod table;
+mod thin;
+mod types;
+
+pub use entry::{Entry, ValueRef};
+pub use keyspace::{
+    AccessPolicy, Batch, Change, DatabaseSize, Edit, Event, EventClass, EvictionPolicy, Expired, ExpiryMode, Garbage,
+    Journal, Keyspace, Record, Stats, WrongType,
+};
+pub use rank_tree::RankTree;
+pub use types::{
+    Collection, EncodingLimits, End, Field, Hash, Kind, List, Member, Object, Set, Shape, SortedSet, Text,
+};

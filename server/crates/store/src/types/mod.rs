@@ -1,0 +1,190 @@
+//! The value types. Each has a packed form for small values, and a form for large ones whose clones share memory
+//! until one side writes, so that a snapshot can hold a huge value at little cost.
+
+mod hash;
+mod int_set;
+mod list;
+mod set;
+mod sorted_set;
+#[cfg(test)]
+mod tests;
+
+pub use hash::{Field, Hash};
+pub use list::{End, List};
+pub use set::{Member, Set};
+pub use sorted_set::SortedSet;
+
+use crate::EventClass;
+
+/// When a packed value takes its large form. These are the `*-max-listpack-*` settings.
+#[derive(Clone, Copy, Debug)]
+pub struct EncodingLimits {
+    pub hash_entries: usize,
+    pub hash_value: usize,
+    pub set_integers: usize,
+    pub set_entries: usize,
+    pub set_value: usize,
+    pub sorted_set_entries: usize,
+    pub sorted_set_value: usize,
+    /// Items in a chunk; or, from -1 to -5, a chunk of 4 KiB to 64 KiB.
+    pub list_chunk: i64,
+}
+
+impl Default for EncodingLimits {
+    fn default() -> Self {
+        Self {
+            hash_entries: 512,
+            hash_value: 64,
+            set_integers: 512,
+            set_entries: 128,
+            set_value: 64,
+            sorted_set_entries: 128,
+            sorted_set_value: 64,
+            list_chunk: -2,
+        }
+    }
+}
+
+/// What every type answers.
+pub trait Shape: Clone + Default {
+    /// Whether the key goes away with this value, as it does with an empty list.
+    fn is_void(&self) -> bool;
+    /// What OBJECT ENCODING says.
+    fn encoding(&self) -> &'static str;
+    /// An estimate of its heap bytes, in constant time.
+    fn memory(&self) -> usize;
+    /// Roughly how many allocations it has.
+    fn allocations(&self) -> usize;
+
+    /// Its bytes and a trailer, when it is small enough to live in its key's allocation.
+    fn inline(&self) -> Option<(&[u8], [u8; 2])> {
+        None
+    }
+
+    /// Reads back what `inline` gave, joined.
+    fn from_inline(_stored: &[u8]) -> Self {
+        Self::default()
+    }
+}
+
+/// A type that a key can hold.
+pub trait Collection: Shape {
+    const KIND: Kind;
+    const EVENTS: EventClass;
+    fn into_object(self) -> Object;
+    fn of(object: &Object) -> Option<&Self>;
+    fn of_mut(object: &mut Object) -> Option<&mut Self>;
+}
+
+macro_rules! value_types {
+    ($($variant:ident($type:ty): $name:literal, $events:ident;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Kind { $($variant),* }
+
+        impl Kind {
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// What TYPE says.
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name),* }
+            }
+
+            #[inline]
+            pub(crate) fn from_code(code: u8) -> Self {
+                Self::ALL[usize::from(code)]
+            }
+        }
+
+        #[derive(Clone)]
+        pub enum Object { $($variant($type)),* }
+
+        impl Object {
+            pub fn kind(&self) -> Kind {
+                match self { $(Self::$variant(_) => Kind::$variant),* }
+            }
+
+            pub fn encoding(&self) -> &'static str {
+                match self { $(Self::$variant(value) => value.encoding()),* }
+            }
+
+            pub(crate) fn memory(&self) -> usize {
+                size_of::<Self>() + match self { $(Self::$variant(value) => value.memory()),* }
+            }
+
+            pub(crate) fn allocations(&self) -> usize {
+                match self { $(Self::$variant(value) => value.allocations()),* }
+            }
+
+            pub(crate) fn from_inline(kind: Kind, stored: &[u8]) -> Self {
+                match kind { $(Kind::$variant => Self::$variant(<$type>::from_inline(stored))),* }
+            }
+        }
+
+        $(impl Collection for $type {
+            const KIND: Kind = Kind::$variant;
+            const EVENTS: EventClass = EventClass::$events;
+
+            fn into_object(self) -> Object {
+                Object::$variant(self)
+            }
+
+            fn of(object: &Object) -> Option<&Self> {
+                if let Object::$variant(value) = object { Some(value) } else { None }
+            }
+
+            fn of_mut(object: &mut Object) -> Option<&mut Self> {
+                if let Object::$variant(value) = object { Some(value) } else { None }
+            }
+        })*
+    };
+}
+
+value_types! {
+    String(Text): "string", String;
+    List(List): "list", List;
+    Set(Set): "set", Set;
+    SortedSet(SortedSet): "zset", SortedSet;
+    Hash(Hash): "hash", Hash;
+}
+
+/// A string that is long, or that is changed in place.
+#[derive(Clone, Default)]
+pub struct Text(pub Vec<u8>);
+
+impl Text {
+    /// Pads with zeros to at least `length`. Spare room is bounded, so a large string does not double.
+    pub fn grow_to(&mut self, length: usize) {
+        if length > self.0.capacity() {
+            self.0.reserve_exact(length - self.0.len() + length.min(1 << 20).max(length / 8));
+        }
+        self.0.resize(length.max(self.0.len()), 0);
+    }
+}
+
+impl Shape for Text {
+    fn is_void(&self) -> bool {
+        false
+    }
+
+    fn encoding(&self) -> &'static str {
+        "raw"
+    }
+
+    fn memory(&self) -> usize {
+        self.0.capacity()
+    }
+
+    fn allocations(&self) -> usize {
+        1
+    }
+
+    fn from_inline(stored: &[u8]) -> Self {
+        Self(stored.to_vec())
+    }
+}
+
+/// Estimates the bytes of `count` separately allocated items from the lengths of the first few.
+fn sampled_memory(count: usize, lengths: impl Iterator<Item = usize>) -> usize {
+    let (samples, total) = lengths.take(16).fold((0, 0), |(samples, total), length| (samples + 1, total + length + 12));
+    count * total / samples.max(1)
+}

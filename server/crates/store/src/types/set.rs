@@ -1,0 +1,208 @@
+//! Sets: sorted integers, a pack, or a table.
+
+use super::{EncodingLimits, Shape, int_set::IntSet, sampled_memory};
+use crate::{
+    pack::{MAX_INLINE, Pack},
+    table::{self, Keyed, Table},
+    thin::SharedBytes,
+};
+use either::Either;
+use russet_resp::parse_integer;
+use std::ops::Deref;
+
+const INTEGERS: u8 = 1;
+
+#[derive(Clone)]
+pub struct Set(Form);
+
+#[derive(Clone)]
+enum Form {
+    Integers(IntSet),
+    Packed(Pack),
+    Table(Table<SharedBytes>),
+}
+
+impl Keyed for SharedBytes {
+    fn key(&self) -> &[u8] {
+        self
+    }
+}
+
+/// A member's bytes, which a set of integers has to spell out.
+#[derive(Clone, Copy)]
+pub enum Member<'a> {
+    Bytes(&'a [u8]),
+    Digits([u8; 20], u8),
+}
+
+impl From<i64> for Member<'_> {
+    fn from(value: i64) -> Self {
+        let (mut buffer, mut digits) = (itoa::Buffer::new(), [0; 20]);
+        let text = buffer.format(value).as_bytes();
+        digits[..text.len()].copy_from_slice(text);
+        Self::Digits(digits, text.len() as u8)
+    }
+}
+
+impl Deref for Member<'_> {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Bytes(bytes) => bytes,
+            Self::Digits(digits, length) => &digits[..usize::from(*length)],
+        }
+    }
+}
+
+impl AsRef<[u8]> for Member<'_> {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
+impl Default for Set {
+    fn default() -> Self {
+        Self(Form::Integers(IntSet::default()))
+    }
+}
+
+impl Set {
+    pub fn len(&self) -> usize {
+        match &self.0 {
+            Form::Integers(integers) => integers.len(),
+            Form::Packed(pack) => pack.len(),
+            Form::Table(table) => table.len(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn contains(&self, member: &[u8]) -> bool {
+        match &self.0 {
+            Form::Integers(integers) => parse_integer(member).is_some_and(|value| integers.search(value).is_ok()),
+            Form::Packed(pack) => pack.iter().any(|other| other == member),
+            Form::Table(table) => table.get(member).is_some(),
+        }
+    }
+
+    /// Returns whether the member is new.
+    pub fn insert(&mut self, member: &[u8], limits: &EncodingLimits) -> bool {
+        let packable = self.len() < limits.set_entries && member.len() <= limits.set_value;
+        match &mut self.0 {
+            Form::Table(table) => {
+                let hash = table::hash(member);
+                if table.find(hash, member).is_some() {
+                    return false;
+                }
+                table.add(hash, SharedBytes::concat(&[member]));
+            }
+            Form::Packed(pack) if pack.iter().any(|other| other == member) => return false,
+            Form::Packed(pack) if packable => pack.push(&[member]),
+            Form::Packed(_) => self.spread(member),
+            Form::Integers(integers) => match parse_integer(member).map(|value| (value, integers.search(value))) {
+                Some((_, Ok(_))) => return false,
+                Some((value, Err(index))) if integers.len() < limits.set_integers => integers.insert(index, value),
+                None if packable && self.iter().all(|old| old.len() <= limits.set_value) => {
+                    let mut pack = Pack::default();
+                    self.iter().chain([Member::Bytes(member)]).for_each(|member| pack.push(&[&member]));
+                    self.0 = Form::Packed(pack);
+                }
+                _ => self.spread(member),
+            },
+        }
+        true
+    }
+
+    /// Becomes a table, with one more member.
+    fn spread(&mut self, member: &[u8]) {
+        let mut table = Table::default();
+        for member in self.iter().chain([Member::Bytes(member)]) {
+            table.insert(SharedBytes::concat(&[&member]));
+        }
+        self.0 = Form::Table(table);
+    }
+
+    pub fn remove(&mut self, member: &[u8]) -> bool {
+        match &mut self.0 {
+            Form::Integers(integers) => {
+                let index = parse_integer(member).and_then(|value| integers.search(value).ok());
+                index.map(|index| integers.remove(index)).is_some()
+            }
+            Form::Packed(pack) => {
+                let place = pack.rows().find(|(_, [other])| *other == member).map(|(place, _)| place);
+                place.map(|place| pack.splice(place, 1, &[])).is_some()
+            }
+            Form::Table(table) => table.remove(member).is_some(),
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Member<'_>> {
+        match &self.0 {
+            Form::Integers(integers) => Either::Left(integers.iter().map(Member::from)),
+            Form::Packed(pack) => Either::Right(Either::Left(pack.iter().map(Member::Bytes))),
+            Form::Table(table) => Either::Right(Either::Right(table.iter().map(|member| Member::Bytes(member)))),
+        }
+    }
+
+    pub fn random(&self) -> Option<Member<'_>> {
+        let index = fastrand::choice(0..self.len())?;
+        match &self.0 {
+            Form::Integers(integers) => Some(integers.get(index).into()),
+            Form::Packed(pack) => pack.iter().nth(index).map(Member::Bytes),
+            Form::Table(table) => table.random().map(|member| Member::Bytes(member)),
+        }
+    }
+
+    /// Visits some members and returns the next cursor, or 0 at the end.
+    pub fn scan<'a>(&'a self, cursor: u64, mut visit: impl FnMut(Member<'a>)) -> u64 {
+        if let Form::Table(table) = &self.0 {
+            return table.scan(cursor, |member| visit(Member::Bytes(member)));
+        }
+        self.iter().for_each(visit);
+        0
+    }
+}
+
+impl Shape for Set {
+    fn is_void(&self) -> bool {
+        self.is_empty()
+    }
+
+    fn encoding(&self) -> &'static str {
+        match self.0 {
+            Form::Integers(_) => "intset",
+            Form::Packed(_) => "listpack",
+            Form::Table(_) => "hashtable",
+        }
+    }
+
+    fn memory(&self) -> usize {
+        match &self.0 {
+            Form::Integers(integers) => integers.bytes.len(),
+            Form::Packed(pack) => pack.size(),
+            Form::Table(table) => table.overhead() + sampled_memory(table.len(), table.iter().map(|item| item.len())),
+        }
+    }
+
+    fn allocations(&self) -> usize {
+        if let Form::Table(table) = &self.0 { table.len() } else { 1 }
+    }
+
+    fn inline(&self) -> Option<(&[u8], [u8; 2])> {
+        match &self.0 {
+            Form::Integers(set) => (set.bytes.len() <= MAX_INLINE).then_some((&set.bytes, [set.width, INTEGERS])),
+            Form::Packed(pack) => pack.inline(0),
+            Form::Table(_) => None,
+        }
+    }
+
+    fn from_inline(stored: &[u8]) -> Self {
+        Self(match stored {
+            [bytes @ .., width, INTEGERS] => Form::Integers(IntSet { bytes: bytes.to_vec(), width: *width }),
+            _ => Form::Packed(Pack::from_inline(stored)),
+        })
+    }
+}

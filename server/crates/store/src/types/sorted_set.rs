@@ -1,0 +1,205 @@
+//! Sorted sets, ordered by score and then by member. No score is NaN.
+
+use super::{EncodingLimits, Shape, sampled_memory};
+use crate::{
+    pack::Pack,
+    rank_tree::RankTree,
+    table::{Keyed, Table},
+    thin::SharedBytes,
+};
+use either::Either;
+use std::ops::Range;
+
+#[derive(Clone)]
+pub struct SortedSet(Form);
+
+#[derive(Clone)]
+enum Form {
+    /// In order; each item is `[score: 8][member]`.
+    Packed(Pack),
+    Tree(Box<Large>),
+}
+
+#[derive(Clone, Default)]
+struct Large {
+    members: Table<Scored>,
+    /// The score is repeated here, so that a search follows a pointer only on a tie.
+    order: RankTree<(f64, Scored)>,
+}
+
+/// `[score: 8][member]`
+#[derive(Clone)]
+struct Scored(SharedBytes);
+
+impl Keyed for Scored {
+    fn key(&self) -> &[u8] {
+        &self.0[8..]
+    }
+}
+
+#[inline]
+fn split(item: &[u8]) -> (&[u8], f64) {
+    item.split_first_chunk().map_or((item, 0.0), |(score, member)| (member, f64::from_le_bytes(*score)))
+}
+
+impl Large {
+    fn rank(&self, member: &[u8], score: f64) -> usize {
+        self.order.partition_point(|(other, scored)| *other < score || (*other == score && scored.key() < member))
+    }
+
+    fn insert(&mut self, member: &[u8], score: f64) -> bool {
+        let scored = Scored(SharedBytes::concat(&[&score.to_le_bytes(), member]));
+        let old = self.members.insert(scored.clone());
+        if let Some(old) = &old {
+            self.order.remove(self.rank(member, split(&old.0).1));
+        }
+        self.order.insert(self.rank(member, score), (score, scored));
+        old.is_none()
+    }
+}
+
+impl Default for SortedSet {
+    fn default() -> Self {
+        Self(Form::Packed(Pack::default()))
+    }
+}
+
+impl SortedSet {
+    pub fn len(&self) -> usize {
+        match &self.0 {
+            Form::Packed(pack) => pack.len(),
+            Form::Tree(large) => large.order.len(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn score(&self, member: &[u8]) -> Option<f64> {
+        match &self.0 {
+            Form::Packed(pack) => pack.iter().map(split).find(|(other, _)| *other == member).map(|(_, score)| score),
+            Form::Tree(large) => large.members.get(member).map(|scored| split(&scored.0).1),
+        }
+    }
+
+    pub fn rank(&self, member: &[u8]) -> Option<usize> {
+        match &self.0 {
+            Form::Packed(pack) => pack.iter().position(|item| split(item).0 == member),
+            Form::Tree(large) => Some(large.rank(member, self.score(member)?)),
+        }
+    }
+
+    /// The count of leading members that `before` accepts. It must accept a prefix and nothing else.
+    pub fn partition_point(&self, mut before: impl FnMut(&[u8], f64) -> bool) -> usize {
+        match &self.0 {
+            Form::Packed(pack) => pack.iter().map(split).take_while(|(member, score)| before(member, *score)).count(),
+            Form::Tree(large) => large.order.partition_point(|(score, scored)| before(scored.key(), *score)),
+        }
+    }
+
+    /// Adds a member or changes its score. Returns whether it is new.
+    pub fn insert(&mut self, member: &[u8], score: f64, limits: &EncodingLimits) -> bool {
+        // Adding zero turns -0 into 0.
+        let score = score + 0.0;
+        if let Form::Tree(large) = &mut self.0 {
+            return large.insert(member, score);
+        }
+        let existed = self.remove(member);
+        let rank = self.partition_point(|other, other_score| (other_score, other) < (score, member));
+        match &mut self.0 {
+            Form::Packed(pack)
+                if existed || (pack.len() < limits.sorted_set_entries && member.len() <= limits.sorted_set_value) =>
+            {
+                pack.replace(rank..rank, &[&[&score.to_le_bytes(), member].concat()]);
+            }
+            _ => {
+                let mut large = Large::default();
+                self.iter().chain([(member, score)]).for_each(|(member, score)| _ = large.insert(member, score));
+                self.0 = Form::Tree(Box::new(large));
+            }
+        }
+        !existed
+    }
+
+    pub fn remove(&mut self, member: &[u8]) -> bool {
+        self.rank(member).map(|rank| self.remove_ranks(rank..rank + 1)).is_some()
+    }
+
+    fn clamp(&self, ranks: Range<usize>) -> Range<usize> {
+        let end = ranks.end.min(self.len());
+        ranks.start.min(end)..end
+    }
+
+    pub fn remove_ranks(&mut self, ranks: Range<usize>) {
+        let ranks = self.clamp(ranks);
+        match &mut self.0 {
+            Form::Packed(pack) => pack.replace(ranks, &[]),
+            Form::Tree(large) => {
+                for (_, scored) in ranks.rev().filter_map(|rank| large.order.remove(rank)) {
+                    large.members.remove(scored.key());
+                }
+            }
+        }
+    }
+
+    /// The members at `ranks`, cut to the set's length, with their scores.
+    pub fn range(&self, ranks: Range<usize>) -> impl DoubleEndedIterator<Item = (&[u8], f64)> + ExactSizeIterator {
+        let ranks = self.clamp(ranks);
+        match &self.0 {
+            Form::Packed(pack) => Either::Left(pack.slice(ranks).map(split)),
+            Form::Tree(large) => Either::Right(large.order.range(ranks).map(|(score, scored)| (scored.key(), *score))),
+        }
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&[u8], f64)> + ExactSizeIterator {
+        self.range(0..self.len())
+    }
+
+    pub fn random(&self) -> Option<(&[u8], f64)> {
+        let rank = fastrand::choice(0..self.len())?;
+        self.range(rank..rank + 1).next()
+    }
+
+    /// Visits some members and returns the next cursor, or 0 at the end.
+    pub fn scan<'a>(&'a self, cursor: u64, mut visit: impl FnMut((&'a [u8], f64))) -> u64 {
+        if let Form::Tree(large) = &self.0 {
+            return large.members.scan(cursor, |scored| visit(split(&scored.0)));
+        }
+        self.iter().for_each(visit);
+        0
+    }
+}
+
+impl Shape for SortedSet {
+    fn is_void(&self) -> bool {
+        self.is_empty()
+    }
+
+    /// The large form has Redis's name, which is what tools look for.
+    fn encoding(&self) -> &'static str {
+        if matches!(self.0, Form::Packed(_)) { "listpack" } else { "skiplist" }
+    }
+
+    fn memory(&self) -> usize {
+        match &self.0 {
+            Form::Packed(pack) => pack.size(),
+            Form::Tree(large) => {
+                let stored = sampled_memory(self.len(), large.members.iter().map(|scored| scored.0.len()));
+                stored + large.members.overhead() + self.len() * size_of::<(f64, Scored)>()
+            }
+        }
+    }
+
+    fn allocations(&self) -> usize {
+        if let Form::Tree(large) = &self.0 { large.order.len() } else { 1 }
+    }
+
+    fn inline(&self) -> Option<(&[u8], [u8; 2])> {
+        if let Form::Packed(pack) = &self.0 { pack.inline(0) } else { None }
+    }
+
+    fn from_inline(stored: &[u8]) -> Self {
+        Self(Form::Packed(Pack::from_inline(stored)))
+    }
+}

@@ -1,0 +1,114 @@
+//! Each type against a plain model, through every change of form.
+
+use super::*;
+use std::collections::{BTreeMap, BTreeSet};
+
+const LIMITS: EncodingLimits = EncodingLimits {
+    hash_entries: 12,
+    hash_value: 64,
+    set_integers: 12,
+    set_entries: 16,
+    set_value: 64,
+    sorted_set_entries: 12,
+    sorted_set_value: 64,
+    list_chunk: 5,
+};
+
+/// Runs `step` on fresh values, passing each through its inline form as the keyspace does.
+fn exercise<T: Shape, M: Default>(mut step: impl FnMut(&mut T, &mut M, Vec<u8>, &mut fastrand::Rng)) {
+    for seed in 0..60 {
+        let (mut value, mut model, mut random) = (T::default(), M::default(), fastrand::Rng::with_seed(seed));
+        for _ in 0..300 {
+            let word = match random.u64(..200) {
+                0 => vec![b'x'; 200],
+                roll if roll < seed % 3 * 20 => format!("w{}", random.u8(..9)).into_bytes(),
+                _ => (random.i64(-3..seed as i64) << [0, 20, 40][random.usize(..3)]).to_string().into_bytes(),
+            };
+            step(&mut value, &mut model, word, &mut random);
+            if let Some((bytes, trailer)) = value.inline() {
+                value = T::from_inline(&[bytes, &trailer].concat());
+            }
+        }
+    }
+}
+
+#[test]
+fn lists_match_a_vector() {
+    exercise(|list: &mut List, model: &mut Vec<Vec<u8>>, word, random| {
+        let index = random.usize(..=model.len());
+        let span = index..(index + random.usize(..12)).min(model.len());
+        match random.u8(..12) {
+            0 => {
+                list.remove(span.clone(), &LIMITS);
+                model.drain(span);
+            }
+            1 => {
+                let last = model.iter().rposition(|item| *item == word).map(|index| model.remove(index));
+                assert_eq!(list.remove_equal(&word, 1, End::Tail, &LIMITS), usize::from(last.is_some()));
+            }
+            2 if index < model.len() => {
+                list.replace(index, &word, &LIMITS);
+                model[index] = word;
+            }
+            3 => assert!(list.range(span.clone()).rev().eq(model[span].iter().rev())),
+            _ => {
+                list.insert(index, &word, &LIMITS);
+                model.insert(index, word);
+            }
+        }
+        assert!(list.len() == model.len() && list.iter().eq(model.iter()));
+    });
+}
+
+#[test]
+fn sets_match_a_set() {
+    exercise(|set: &mut Set, model: &mut BTreeSet<Vec<u8>>, word, random| {
+        assert_eq!(set.contains(&word), model.contains(&word));
+        if random.bool() {
+            assert_eq!(set.remove(&word), model.remove(&word));
+        } else {
+            assert_eq!(set.insert(&word, &LIMITS), model.insert(word));
+        }
+        assert_eq!(set.iter().map(|member| member.to_vec()).collect::<BTreeSet<_>>(), *model);
+    });
+}
+
+#[test]
+fn hashes_match_a_map_and_know_their_next_expiry() {
+    exercise(|hash: &mut Hash, model: &mut BTreeMap<Vec<u8>, (Vec<u8>, Option<u64>)>, name, random| {
+        match random.u8(..20) {
+            0 => {
+                let before = model.len();
+                model.retain(|_, (_, time)| time.is_none_or(|time| time >= 5));
+                assert_eq!(hash.remove_expired(5, usize::MAX).len(), before - model.len());
+            }
+            1..8 => assert_eq!(hash.remove(&name), model.remove(&name).is_some()),
+            roll => {
+                let (value, expires_at) = (vec![roll; random.usize(..9)], (roll == 9).then(|| random.u64(..10)));
+                let new = hash.insert(Field { name: &name, value: &value, expires_at }, &LIMITS);
+                assert_eq!(new, model.insert(name, (value, expires_at)).is_none());
+            }
+        }
+        let fields = hash.iter().map(|field| (field.name.to_vec(), (field.value.to_vec(), field.expires_at)));
+        assert_eq!(fields.collect::<BTreeMap<_, _>>(), *model);
+        assert_eq!(hash.next_deadline(), model.values().filter_map(|(_, time)| *time).min());
+    });
+}
+
+#[test]
+fn sorted_sets_match_a_sorted_vector() {
+    exercise(|set: &mut SortedSet, model: &mut Vec<(i8, Vec<u8>)>, member, random| {
+        let rank = model.iter().position(|(_, other)| *other == member);
+        assert_eq!(set.rank(&member), rank);
+        rank.map(|rank| model.remove(rank));
+        if random.bool() {
+            assert_eq!(set.remove(&member), rank.is_some());
+        } else {
+            let score = random.i8(-4..4);
+            assert_eq!(set.insert(&member, f64::from(score), &LIMITS), rank.is_none());
+            model.push((score, member));
+            model.sort();
+        }
+        assert!(set.iter().eq(model.iter().map(|(score, member)| (&member[..], f64::from(*score)))));
+    });
+}
