@@ -1,5 +1,6 @@
 //! The `russet` program: controller, pod agent, server and command line.
 
+mod agent;
 mod cli;
 mod shutdown;
 

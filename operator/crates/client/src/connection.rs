@@ -115,7 +115,17 @@ impl Connection {
     pub async fn send<A: AsRef<[u8]>>(&mut self, command: &[A]) -> Result<(), Error> {
         let mut request = Vec::new();
         encode_command(&mut request, command);
-        within(self.timeouts.reply, &self.address, self.stream.write_all(&request)).await
+        self.send_encoded(&request).await
+    }
+
+    /// Sends commands that are already in the wire's form.
+    pub async fn send_encoded(&mut self, commands: &[u8]) -> Result<(), Error> {
+        within(self.timeouts.reply, &self.address, self.stream.write_all(commands)).await
+    }
+
+    /// The reply to the oldest command that was sent and not answered.
+    pub async fn receive(&mut self) -> Result<Frame, Error> {
+        within(self.timeouts.reply, &self.address, read_frame(&mut self.stream)).await
     }
 
     /// `INFO` with these sections, or the default ones.

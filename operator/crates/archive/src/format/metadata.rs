@@ -1,0 +1,111 @@
+//! The JSON objects. Readers ignore fields that they do not know.
+
+use russet_resp::SlotSet;
+use serde::{Deserialize, Serialize};
+
+use super::{Position, ReplicationId};
+use crate::Time;
+
+/// Written after its snapshots' data, and makes them exist together.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Manifest {
+    pub id: String,
+    pub kind: ManifestKind,
+    pub snapshots: Vec<Snapshot>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum ManifestKind {
+    /// Every shard.
+    Backup,
+    /// One shard, taken by its archiver for the log to build on.
+    Base,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Snapshot {
+    pub shard: String,
+    /// Its name in the shard's `snapshots` folder.
+    pub file: String,
+    pub position: Position,
+    pub time: Time,
+    /// The source has no time marks, so its times are the archiver's.
+    pub stamped: bool,
+    pub cluster: Option<Ownership>,
+    /// Such as `redis 8.8.0`.
+    pub server: String,
+    pub databases: Option<u32>,
+    /// As the server counted them just before the snapshot.
+    pub keys: u64,
+    pub rdb_bytes: u64,
+    pub stored_bytes: u64,
+}
+
+/// Says that a branch was its shard's history from some time on, and what it owned.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Claim {
+    pub id: ReplicationId,
+    /// The time in the log from which it holds.
+    pub since: Time,
+    /// When the archiver saw it. This ranks branches, because a branch's log begins before it took over.
+    pub seen: Time,
+    pub cluster: Option<Ownership>,
+    /// The log holds the data of the slots gained, and the moment of the change.
+    pub logged: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Ownership {
+    pub epoch: u64,
+    #[serde(with = "slots")]
+    pub slots: SlotSet,
+    /// The slots that a restore of the whole cluster must find.
+    #[serde(with = "slots")]
+    pub cluster_slots: SlotSet,
+    /// A slot was moving key by key, so its keys may be on two shards.
+    pub moving: bool,
+}
+
+impl Manifest {
+    pub fn time(&self) -> Time {
+        self.snapshots.iter().map(|snapshot| snapshot.time).max().unwrap_or_default()
+    }
+
+    pub fn keys(&self) -> u64 {
+        self.snapshots.iter().map(|snapshot| snapshot.keys).fold(0, u64::saturating_add)
+    }
+
+    pub fn stored_bytes(&self) -> u64 {
+        self.snapshots.iter().map(|snapshot| snapshot.stored_bytes).fold(0, u64::saturating_add)
+    }
+}
+
+impl Snapshot {
+    pub(crate) fn claim(&self) -> Claim {
+        Claim { id: self.position.id, since: self.time, seen: self.time, cluster: self.cluster.clone(), logged: false }
+    }
+}
+
+impl Claim {
+    pub fn epoch(&self) -> u64 {
+        self.cluster.as_ref().map_or(0, |cluster| cluster.epoch)
+    }
+}
+
+mod slots {
+    use russet_resp::SlotSet;
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+
+    pub fn serialize<S: Serializer>(slots: &SlotSet, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(slots)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SlotSet, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(Error::custom)
+    }
+}

@@ -1,0 +1,18 @@
+//! Putting snapshots and the write log into an archive.
+
+mod backup;
+mod cutter;
+mod deployment;
+mod follower;
+mod origin;
+mod session;
+mod snapshot;
+mod spool;
+mod stamps;
+mod status;
+
+pub use backup::backup;
+pub use deployment::archive_deployment;
+pub use follower::{Archiving, archive_node};
+pub use origin::{Origin, with_password};
+pub use status::{Progress, Status};

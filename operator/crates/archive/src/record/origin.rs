@@ -1,0 +1,98 @@
+//! The servers to archive, and the history that they belong to.
+
+use std::path::{Path, PathBuf};
+
+use futures::future::try_join_all;
+use russet_client::{Address, Connection, Endpoint, Timeouts};
+
+use crate::{
+    Archive, Error, Result,
+    format::layout,
+    source::{Link, Server},
+};
+
+#[derive(Clone)]
+pub struct Origin {
+    endpoint: Endpoint,
+    password_file: Option<PathBuf>,
+    deployment: Option<String>,
+    /// A server with no identity is then a stranger.
+    managed: bool,
+}
+
+/// The endpoint with the password that is in `file` now.
+pub async fn with_password(endpoint: &Endpoint, file: Option<&Path>) -> Result<Endpoint> {
+    let Some(file) = file else { return Ok(endpoint.clone()) };
+    let text = tokio::fs::read_to_string(file).await.map_err(Error::file(file))?;
+    let text = text.strip_prefix('\u{feff}').unwrap_or(&text);
+    let password = text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(text);
+    Ok(Endpoint { password: Some(password.into()), ..endpoint.clone() })
+}
+
+impl Origin {
+    /// `deployment` names the history of servers that have no identity, and must match that of those that have one.
+    pub fn new(endpoint: Endpoint, password_file: Option<PathBuf>, deployment: Option<String>) -> Self {
+        Self { endpoint, password_file, deployment, managed: false }
+    }
+
+    pub(super) fn address(&self) -> &Address {
+        &self.endpoint.address
+    }
+
+    pub(super) fn at(&self, address: Address) -> Self {
+        Self { endpoint: self.endpoint.at(address), ..self.clone() }
+    }
+
+    pub(super) async fn connect(&self) -> Result<(Server, Connection)> {
+        let (server, connection) = Server::connect(&self.login().await?).await?;
+        match (&self.deployment, &server.deployment) {
+            (Some(wanted), found) if found.as_ref().map_or(self.managed, |found| found != wanted) => {
+                let found = found.as_ref().map_or("no deployment".into(), |found| format!("the deployment '{found}'"));
+                Err(Error::at(self.address(), format!("belongs to {found}, not to '{wanted}'")))
+            }
+            _ => Ok((server, connection)),
+        }
+    }
+
+    pub(super) async fn link(&self, server: &Server) -> Result<Link> {
+        let connection = Connection::open(&self.login().await?, Timeouts::default()).await?;
+        Link::open(connection, server.deployment.as_deref()).await
+    }
+
+    async fn login(&self) -> Result<Endpoint> {
+        with_password(&self.endpoint, self.password_file.as_deref()).await
+    }
+
+    /// The name of the server's history. By default, two addresses never share one.
+    pub(super) fn history(&self, server: &Server) -> String {
+        let Address { host, port } = self.address();
+        server.deployment.clone().or(self.deployment.clone()).unwrap_or_else(|| format!("{host}-{port}"))
+    }
+
+    /// One server for each shard, and an origin that accepts only their deployment.
+    pub(super) async fn survey(&self, archive: &Archive) -> Result<(Self, Vec<Server>)> {
+        let (seed, _) = self.connect().await?;
+        seed.require_data()?;
+        let history = self.history(&seed);
+        let origin = Self { deployment: Some(history.clone()), managed: seed.deployment.is_some(), ..self.clone() };
+        let members: Vec<Self> = seed.shard_addresses().into_iter().map(|address| origin.at(address)).collect();
+        let connected = try_join_all(members.iter().map(Self::connect)).await?;
+        let servers: Vec<Server> = connected.into_iter().map(|(server, _)| server).collect();
+        servers.iter().try_for_each(Server::require_data)?;
+
+        // The epochs of two clusters cannot be compared, so the older one could win every slot of a restore.
+        let known = archive.folders(&layout::shards(&history)).await?;
+        let is_current = |shard: &String| {
+            servers.iter().any(|server| server.shard == *shard) || seed.nodes.iter().any(|node| node.id == *shard)
+        };
+        if !origin.managed && !known.is_empty() && !known.iter().any(is_current) {
+            return Err(Error::Usage(format!(
+                "{} shares no shard with the history '{history}' in {}\n\
+                 help: start a new history with --deployment-id NAME",
+                self.address(),
+                archive.location()
+            )));
+        }
+        Ok((origin, servers))
+    }
+}

@@ -1,0 +1,93 @@
+//! A server of our own, which replays one shard and then gives it back as a snapshot.
+
+use std::{fs::File, net::TcpListener, process::Stdio, time::Duration};
+
+use russet_client::{Address, Connection, Endpoint, Timeouts};
+use tempfile::TempDir;
+use tokio::{
+    process::{Child, Command},
+    time::{Instant, sleep},
+};
+
+use super::{Restored, Restorer, replay::Replay};
+use crate::{Error, Result, Source, source::Link};
+
+const HOST: &str = "127.0.0.1";
+const START_LIMIT: Duration = Duration::from_secs(30);
+const DEFAULT_DATABASES: u32 = 16;
+
+/// Dropping it ends the server.
+pub struct Replayed {
+    /// Its snapshot is the next thing to arrive.
+    pub link: Link,
+    pub counts: Restored,
+    _server: ChildServer,
+}
+
+struct ChildServer {
+    process: Child,
+    endpoint: Endpoint,
+    directory: TempDir,
+}
+
+impl Restorer {
+    pub(super) async fn replay_in_child(&self, source: &Source) -> Result<Replayed> {
+        let databases = source.snapshot.databases.unwrap_or_default().max(DEFAULT_DATABASES);
+        let mut server = self.spawn_server(databases).map_err(|cause| {
+            let directory = std::env::temp_dir();
+            Error::Restore(format!("cannot start a server for the replay, in {}: {cause}", directory.display()))
+        })?;
+        let mut replay = Replay::begin(server.connect().await?).await?;
+        self.send_source(source, source.slots.as_ref(), &mut replay).await?;
+        let counts = replay.end().await?;
+        let mut link = Link::open(server.connect().await?, None).await?;
+        link.start_snapshot().await?;
+        Ok(Replayed { link, counts, _server: server })
+    }
+
+    fn spawn_server(&self, databases: u32) -> std::io::Result<ChildServer> {
+        let directory = tempfile::Builder::new().prefix("russet-replay-").tempdir()?;
+        // Other users of this machine can reach the port.
+        let mut secret = [0; 16];
+        getrandom::fill(&mut secret).map_err(|error| std::io::Error::other(error.to_string()))?;
+        let password = hex::encode(secret);
+        let (_, password_file) = tempfile::NamedTempFile::new_in(&directory)?.keep()?;
+        std::fs::write(&password_file, &password)?;
+        let port = TcpListener::bind((HOST, 0))?.local_addr()?.port();
+        let log = File::create(directory.path().join("log"))?;
+        let (program, arguments) = &self.server_command;
+        let process = Command::new(program)
+            .args(arguments)
+            .args(["--replay-only", "yes", "--save", "", "--appendonly", "no", "--bind", HOST])
+            .args(["--port", &port.to_string(), "--databases", &databases.to_string()])
+            .arg("--dir")
+            .arg(directory.path())
+            .arg("--requirepass-file")
+            .arg(password_file)
+            .stdin(Stdio::null())
+            .stdout(log.try_clone()?)
+            .stderr(log)
+            .kill_on_drop(true)
+            .spawn()?;
+        let endpoint = Endpoint { address: Address::new(HOST, port), user: None, password: Some(password) };
+        Ok(ChildServer { process, endpoint, directory })
+    }
+}
+
+impl ChildServer {
+    async fn connect(&mut self) -> Result<Connection> {
+        let deadline = Instant::now() + START_LIMIT;
+        loop {
+            let attempt = Connection::open(&self.endpoint, Timeouts::default()).await;
+            if let Ok(Some(status)) = self.process.try_wait() {
+                let log = std::fs::read_to_string(self.directory.path().join("log")).unwrap_or_default();
+                let last = log.lines().next_back().unwrap_or_default();
+                return Err(Error::Restore(format!("the server for the replay ended ({status}): {last}")));
+            }
+            if attempt.is_ok() || Instant::now() > deadline {
+                return Ok(attempt?);
+            }
+            sleep(Duration::from_millis(10)).await;
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! Getting data back out of an archive. A server does every replay.
+
+mod child;
+mod files;
+mod find;
+mod keys;
+mod nodes;
+mod replay;
+mod source;
+
+use std::{ffi::OsString, path::PathBuf};
+
+pub use find::find_plan;
+
+use crate::{Archive, Plan};
+
+pub struct Restorer {
+    pub archive: Archive,
+    pub plan: Plan,
+    /// The program and first arguments that start a Russet server, for replays that need one of their own.
+    pub server_command: (PathBuf, Vec<OsString>),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Restored {
+    pub keys: u64,
+    /// Those of `keys` whose time had run out when the restore ran.
+    pub expired: u64,
+    pub files: Vec<PathBuf>,
+}
+
+impl Restored {
+    fn add(&mut self, other: Self) {
+        self.keys += other.keys;
+        self.expired += other.expired;
+    }
+}

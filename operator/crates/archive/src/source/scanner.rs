@@ -1,0 +1,150 @@
+//! Finds where the log may be cut, without holding a command in memory.
+
+use russet_resp::parse_integer;
+
+use crate::Time;
+
+/// Longer than any length line, time mark or command name that matters here.
+const SHORT: usize = 32;
+
+/// A command, or a whole transaction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    Mark(Time),
+    /// It changes no data.
+    Heartbeat,
+    Write,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("it holds something other than commands")]
+pub struct NotResp;
+
+#[derive(Default)]
+pub struct Scanner {
+    arguments: u64,
+    arguments_begun: u64,
+    /// What is left of an argument whose content does not matter.
+    to_skip: u64,
+    command: Command,
+    in_transaction: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Command {
+    Ping,
+    Mark(Time),
+    Replconf,
+    Multi,
+    Exec,
+    #[default]
+    Other,
+}
+
+impl Scanner {
+    /// Takes bytes from the front of `input` until a unit ends or more are needed. It may leave a few, which must
+    /// come again.
+    pub fn scan(&mut self, input: &mut &[u8]) -> Result<Option<Unit>, NotResp> {
+        loop {
+            let skipped = self.to_skip.min(input.len() as u64);
+            (*input, self.to_skip) = (&input[skipped as usize..], self.to_skip - skipped);
+            if self.to_skip > 0 {
+                return Ok(None);
+            }
+            if self.arguments == 0 {
+                let Some((count, rest)) = length_line(input, b'*')? else { return Ok(None) };
+                (*input, self.arguments, self.arguments_begun, self.command) = (rest, count, 0, Command::Other);
+            } else if self.arguments_begun < self.arguments {
+                let Some((length, rest)) = length_line(input, b'$')? else { return Ok(None) };
+                if length <= SHORT as u64 && (self.arguments_begun == 0 || self.command == Command::Ping) {
+                    let Some(word) = rest.get(..length as usize) else { return Ok(None) };
+                    self.read_word(word);
+                }
+                (*input, self.to_skip) = (rest, length + 2);
+                self.arguments_begun += 1;
+            } else if let Some(unit) = self.end_command() {
+                return Ok(Some(unit));
+            }
+        }
+    }
+
+    fn read_word(&mut self, word: &[u8]) {
+        const NAMES: [(&[u8], Command); 4] = [
+            (b"ping", Command::Ping),
+            (b"replconf", Command::Replconf),
+            (b"multi", Command::Multi),
+            (b"exec", Command::Exec),
+        ];
+        if self.arguments_begun == 0 {
+            let known = NAMES.iter().find(|(name, _)| word.eq_ignore_ascii_case(name));
+            self.command = known.map_or(Command::Other, |(_, command)| *command);
+        } else if let (2, Some(ms @ 0..)) = (self.arguments, parse_integer(word)) {
+            self.command = Command::Mark(Time(ms as u64));
+        }
+    }
+
+    fn end_command(&mut self) -> Option<Unit> {
+        self.arguments = 0;
+        match self.command {
+            Command::Multi => self.in_transaction = true,
+            Command::Exec => self.in_transaction = false,
+            _ => {}
+        }
+        (!self.in_transaction).then_some(match self.command {
+            Command::Mark(time) => Unit::Mark(time),
+            Command::Ping | Command::Replconf => Unit::Heartbeat,
+            _ => Unit::Write,
+        })
+    }
+}
+
+fn length_line(input: &[u8], kind: u8) -> Result<Option<(u64, &[u8])>, NotResp> {
+    let Some(end) = input.iter().take(SHORT).position(|byte| *byte == b'\n') else {
+        return if input.len() < SHORT { Ok(None) } else { Err(NotResp) };
+    };
+    let digits = input[..end].strip_prefix(&[kind]).and_then(|line| line.strip_suffix(b"\r"));
+    let length = digits.and_then(parse_integer).and_then(|length| u64::try_from(length).ok()).ok_or(NotResp)?;
+    Ok(Some((length, &input[end + 1..])))
+}
+
+#[cfg(test)]
+mod tests {
+    use russet_resp::encode_command;
+
+    use super::*;
+
+    #[test]
+    fn units_are_found_however_the_log_is_cut() {
+        let units = [
+            ("PING 17", Unit::Mark(Time(17))),
+            ("SET ping 18", Unit::Write),
+            ("multi,SET a *1\r\n$4\r\nEXEC\r\n,PING 19,exec", Unit::Write),
+            ("PING", Unit::Heartbeat),
+            ("PING note", Unit::Heartbeat),
+            ("REPLCONF GETACK *", Unit::Heartbeat),
+        ];
+        let (mut log, mut expected) = (Vec::new(), Vec::new());
+        for (commands, unit) in units {
+            commands.split(',').for_each(|command| encode_command(&mut log, &command.split(' ').collect::<Vec<_>>()));
+            expected.push((log.len(), unit));
+        }
+        for step in 1..log.len() {
+            let (mut scanner, mut found, mut taken) = (Scanner::default(), Vec::new(), 0);
+            for arrived in (0..log.len() + step).step_by(step).map(|count| count.min(log.len())) {
+                let mut input = &log[taken..arrived];
+                while let Some(unit) = scanner.scan(&mut input).unwrap() {
+                    found.push((arrived - input.len(), unit));
+                }
+                taken = arrived - input.len();
+            }
+            assert_eq!(found, expected, "{step}");
+        }
+    }
+
+    #[test]
+    fn other_bytes_are_refused() {
+        for bad in ["PING\r\n", "*1\r\n:1\r\n", "*-1\r\n", &"*1".repeat(20)] {
+            assert_eq!(Scanner::default().scan(&mut bad.as_bytes()), Err(NotResp), "{bad}");
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! What a server says of itself.
+
+use russet_client::{Address, ClusterNode, Connection, Endpoint, Error as ClientError, NodeState, Role, Timeouts};
+use russet_resp::SlotSet;
+
+use crate::{
+    Error, Result, Time,
+    format::{Ownership, Position, ReplicationId},
+};
+
+/// The name of the only shard outside a cluster.
+const ONLY_SHARD: &str = "0";
+
+#[derive(Clone)]
+pub struct Server {
+    pub address: Address,
+    /// It writes time marks, and knows an archiver from a replica.
+    pub is_russet: bool,
+    pub version: String,
+    pub deployment: Option<String>,
+    pub shard: String,
+    pub is_primary: bool,
+    pub has_data: bool,
+    pub position: Position,
+    /// Where its branch left the one before.
+    pub fork: Option<Position>,
+    /// By its own clock.
+    pub time: Time,
+    pub keys: u64,
+    /// Only [`Self::connect`] asks for it.
+    pub databases: Option<u32>,
+    pub cluster: Option<Ownership>,
+    pub nodes: Vec<ClusterNode>,
+    pub needs_replicas: bool,
+}
+
+impl Server {
+    pub async fn connect(endpoint: &Endpoint) -> Result<(Self, Connection)> {
+        let mut connection = Connection::open(endpoint, Timeouts::default()).await?;
+        let server = Self::ask(&mut connection).await?;
+        Ok((Self { databases: databases(&mut connection).await?, ..server }, connection))
+    }
+
+    pub async fn ask(connection: &mut Connection) -> Result<Self> {
+        let address = connection.address().clone();
+        let (info, managed) = (connection.info(&[]).await?, connection.info(&["russet"]).await?);
+        let position = info.get("master_replid").zip(info.get("master_repl_offset"));
+        let (id, offset) = position.ok_or_else(|| Error::at(&address, "has no write log to archive"))?;
+        let parent = info.get("master_replid2").filter(|id: &ReplicationId| !id.is_blank());
+        // INFO gives the number of the first byte that the branches do not share, counting from 1.
+        let fork_offset = info.get("second_repl_offset").and_then(|offset: u64| offset.checked_sub(1));
+        let version = |name| Some(format!("{name} {}", info.text(&format!("{name}_version"))?));
+        let named = |field| managed.text(field).filter(|name| !name.is_empty()).map(String::from);
+        let mut server = Self {
+            address,
+            is_russet: info.text("russet_version").or(managed.text("node_state")).is_some(),
+            version: ["russet", "valkey", "redis"].into_iter().find_map(version).unwrap_or_default(),
+            deployment: named("deployment_id"),
+            shard: named("shard_name").unwrap_or(ONLY_SHARD.into()),
+            is_primary: info.role() == Some(Role::Primary),
+            has_data: !info.flag("loading")
+                && managed.text("node_state").is_none_or(|_| managed.node_state() == Some(NodeState::Serving)),
+            position: Position { id, offset },
+            fork: parent.zip(fork_offset).map(|(id, offset)| Position { id, offset }),
+            time: info.get("server_time_usec").map_or_else(Time::now, |micros: u64| Time(micros / 1000)),
+            keys: info.keys(),
+            databases: None,
+            cluster: None,
+            nodes: Vec::new(),
+            needs_replicas: info.text("min_slaves_good_slaves").is_some(),
+        };
+        if info.flag("cluster_enabled") && server.has_data {
+            server.ask_cluster(connection).await?;
+        }
+        Ok(server)
+    }
+
+    async fn ask_cluster(&mut self, connection: &mut Connection) -> Result<()> {
+        let text = connection.call_text(&["CLUSTER", "NODES"]).await?;
+        self.nodes = ClusterNode::parse_all(&text).unwrap_or_default();
+        let primary_id =
+            self.nodes.iter().find(|node| node.is_myself()).map(|me| me.primary.as_ref().unwrap_or(&me.id));
+        let primary = self.nodes.iter().find(|node| Some(&node.id) == primary_id);
+        let primary = primary.ok_or_else(|| Error::at(&self.address, "does not know its shard's primary"))?;
+        let assigned = self.nodes.iter().fold(SlotSet::default(), |all, node| all.union(&node.slots));
+        self.cluster = Some(Ownership {
+            epoch: primary.epoch,
+            slots: primary.slots.clone(),
+            // A managed shard may start before it has heard of the others.
+            cluster_slots: if self.deployment.is_some() { SlotSet::all() } else { assigned },
+            moving: text.contains("-<-") || text.contains("->-"),
+        });
+        if self.deployment.is_none() {
+            self.shard = match connection.call_text(&["CLUSTER", "MYSHARDID"]).await {
+                // Before Redis 7.2 a shard has no id, so a failover starts a new shard that outbids the old one.
+                Err(ClientError::Refused { .. }) => primary.id.clone(),
+                other => other?,
+            };
+        }
+        Ok(())
+    }
+
+    pub fn require_data(&self) -> Result<()> {
+        if self.has_data { Ok(()) } else { Err(Error::at(&self.address, "does not have its data yet")) }
+    }
+
+    /// The primary of each shard of its cluster; or, outside a cluster, itself.
+    pub fn shard_addresses(&self) -> Vec<Address> {
+        if self.cluster.is_none() {
+            return vec![self.address.clone()];
+        }
+        let is_down = |node: &ClusterNode| ["fail", "noaddr", "handshake"].iter().any(|flag| node.has_flag(flag));
+        // A managed node that has no slots has no keys either: it is waiting to be given a role.
+        let may_import = |node: &ClusterNode| self.deployment.is_none() && !is_down(node);
+        let primaries =
+            self.nodes.iter().filter(|node| node.is_primary() && (!node.slots.is_empty() || may_import(node)));
+        primaries.map(|node| if node.is_myself() { self.address.clone() } else { node.address() }).collect()
+    }
+}
+
+/// `None` where CONFIG is not allowed.
+async fn databases(connection: &mut Connection) -> Result<Option<u32>> {
+    let replies = connection.pipeline([["CONFIG", "GET", "databases"]]).await?;
+    Ok(replies.first().and_then(|reply| reply.field("databases")?.as_str()?.parse().ok()))
+}

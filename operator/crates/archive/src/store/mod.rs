@@ -1,0 +1,101 @@
+//! Named bytes, in S3 or a directory. An object appears whole or not at all.
+
+mod directory;
+mod s3;
+
+use crate::{Error, Result};
+
+#[derive(Clone)]
+pub enum Store {
+    Directory(directory::Directory),
+    S3(s3::Bucket),
+}
+
+/// Dropping it unfinished leaves no object.
+pub enum Upload {
+    Directory(directory::Upload),
+    S3(s3::Upload),
+}
+
+pub enum Download {
+    Directory(directory::Download),
+    S3(s3::Download),
+}
+
+impl Store {
+    pub async fn open(location: &str) -> Result<Self> {
+        match location.split_once("://") {
+            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("s3") => Ok(Self::S3(s3::Bucket::open(rest).await?)),
+            None if !location.is_empty() => Ok(Self::Directory(directory::Directory::new(location))),
+            // The rest is not repeated: a redis:// URL typed in this place may hold a password.
+            other => Err(Error::Usage(format!(
+                "an archive is s3://bucket/prefix or a directory, not '{}'",
+                other.map(|(scheme, _)| format!("{scheme}://...")).unwrap_or_default()
+            ))),
+        }
+    }
+
+    /// Where an object is, for messages.
+    pub fn locate(&self, name: &str) -> String {
+        match self {
+            Self::Directory(directory) => directory.path(name).display().to_string(),
+            Self::S3(bucket) => bucket.locate(name),
+        }
+    }
+
+    /// Visits, in no set order, the objects and folders directly in `folder` whose names sort after `after`.
+    /// `folder` is empty or ends in a slash. A folder that does not exist is empty.
+    pub async fn list(&self, folder: &str, after: &str, visit: impl FnMut(&str)) -> Result<()> {
+        match self {
+            Self::Directory(directory) => directory.list(folder, after, visit).await,
+            Self::S3(bucket) => bucket.list(folder, after, visit).await,
+        }
+    }
+
+    pub async fn upload(&self, name: &str) -> Result<Upload> {
+        Ok(match self {
+            Self::Directory(directory) => Upload::Directory(directory.upload(name).await?),
+            Self::S3(bucket) => Upload::S3(bucket.upload(name)),
+        })
+    }
+
+    pub async fn download(&self, name: &str) -> Result<Download> {
+        Ok(match self {
+            Self::Directory(directory) => Download::Directory(directory.download(name).await?),
+            Self::S3(bucket) => Download::S3(bucket.download(name).await?),
+        })
+    }
+
+    /// Waits for the removal of what dropped uploads had sent.
+    pub async fn settle(&self) {
+        if let Self::S3(bucket) = self {
+            bucket.settle().await;
+        }
+    }
+}
+
+impl Upload {
+    pub async fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        match self {
+            Self::Directory(upload) => upload.write(bytes).await,
+            Self::S3(upload) => upload.write(bytes).await,
+        }
+    }
+
+    pub async fn finish(self) -> Result<()> {
+        match self {
+            Self::Directory(upload) => upload.finish().await,
+            Self::S3(upload) => upload.finish().await,
+        }
+    }
+}
+
+impl Download {
+    /// Appends the next bytes. False at the end.
+    pub async fn read(&mut self, into: &mut Vec<u8>) -> Result<bool> {
+        match self {
+            Self::Directory(download) => download.read(into).await,
+            Self::S3(download) => download.read(into).await,
+        }
+    }
+}

@@ -1,0 +1,260 @@
+use std::{
+    mem,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use aws_config::{
+    BehaviorVersion, environment::EnvironmentVariableRegionProvider, meta::region::RegionProviderChain,
+    profile::ProfileFileRegionProvider, retry::RetryConfig, timeout::TimeoutConfig,
+};
+use aws_sdk_s3::{
+    Client,
+    config::{RequestChecksumCalculation, ResponseChecksumValidation},
+    error::{ProvideErrorMetadata, SdkError},
+    primitives::ByteStream,
+    types::{CompletedMultipartUpload, CompletedPart},
+};
+use tokio::task::{JoinHandle, JoinSet};
+
+use crate::{Error, Result};
+
+const ATTEMPTS: u32 = 5;
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(120);
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(5);
+const FIRST_PART_SIZE: usize = 8 << 20;
+/// S3 takes 10,000 parts. Doubling their size this often reaches 1.2 TiB, and keeps the first 11 GiB in small parts.
+const PARTS_PER_DOUBLING: usize = 1500;
+
+#[derive(Clone)]
+pub struct Bucket {
+    client: Client,
+    name: String,
+    /// Empty, or ends in a slash.
+    prefix: String,
+    aborts: Arc<Mutex<Vec<JoinHandle<()>>>>,
+}
+
+/// Sends one part while it fills the next.
+pub struct Upload {
+    bucket: Bucket,
+    name: String,
+    buffer: Vec<u8>,
+    multipart: Option<String>,
+    sending: JoinSet<Result<CompletedPart>>,
+    sent: Vec<CompletedPart>,
+}
+
+pub struct Download {
+    bucket: Bucket,
+    name: String,
+    body: ByteStream,
+    received: u64,
+}
+
+impl Bucket {
+    /// `path` is `bucket/prefix`. All else comes from the environment.
+    pub async fn open(path: &str) -> Result<Self> {
+        let (name, prefix) = path.split_once('/').unwrap_or((path, ""));
+        if name.is_empty() {
+            return Err(Error::Usage("s3:// must be followed by a bucket's name".into()));
+        }
+        // The default chain would go on to ask the instance metadata service, which is slow to fail.
+        let region = RegionProviderChain::first_try(EnvironmentVariableRegionProvider::new())
+            .or_else(ProfileFileRegionProvider::new())
+            .or_else("us-east-1");
+        let shared = aws_config::defaults(BehaviorVersion::latest())
+            .region(region)
+            .retry_config(RetryConfig::standard().with_max_attempts(ATTEMPTS))
+            .timeout_config(TimeoutConfig::builder().operation_attempt_timeout(ATTEMPT_TIMEOUT).build())
+            .load()
+            .await;
+        let custom_endpoint = shared.endpoint_url().is_some() || std::env::var_os("AWS_ENDPOINT_URL_S3").is_some();
+        // Many stores reject the newer checksum headers. The signature covers each body, and objects carry their own.
+        let config = aws_sdk_s3::config::Builder::from(&shared)
+            .force_path_style(custom_endpoint)
+            .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
+            .response_checksum_validation(ResponseChecksumValidation::WhenRequired);
+        let prefix = prefix.split('/').filter(|part| !part.is_empty()).map(|part| format!("{part}/")).collect();
+        Ok(Self { client: Client::from_conf(config.build()), name: name.into(), prefix, aborts: Arc::default() })
+    }
+
+    pub fn locate(&self, name: &str) -> String {
+        format!("s3://{}/{}", self.name, self.key(name))
+    }
+
+    fn key(&self, name: &str) -> String {
+        format!("{}{name}", self.prefix)
+    }
+
+    pub async fn list(&self, folder: &str, after: &str, mut visit: impl FnMut(&str)) -> Result<()> {
+        let prefix = self.key(folder);
+        let request = self.client.list_objects_v2().bucket(&self.name).prefix(&prefix).delimiter("/");
+        let start = (!after.is_empty()).then(|| format!("{prefix}{after}"));
+        let mut pages = request.set_start_after(start).into_paginator().send();
+        while let Some(page) = pages.try_next().await.map_err(self.failure("list", folder))? {
+            let objects = page.contents().iter().filter_map(|object| object.key());
+            let folders = page.common_prefixes().iter().filter_map(|folder| folder.prefix()?.strip_suffix('/'));
+            let names = objects.chain(folders).filter_map(|key| key.strip_prefix(&prefix));
+            names.filter(|name| !name.is_empty()).for_each(&mut visit);
+        }
+        Ok(())
+    }
+
+    pub fn upload(&self, name: &str) -> Upload {
+        let (bucket, name) = (self.clone(), name.into());
+        Upload { bucket, name, buffer: Vec::new(), multipart: None, sending: JoinSet::new(), sent: Vec::new() }
+    }
+
+    pub async fn download(&self, name: &str) -> Result<Download> {
+        Ok(Download { bucket: self.clone(), name: name.into(), body: self.get(name, 0).await?, received: 0 })
+    }
+
+    async fn get(&self, name: &str, from: u64) -> Result<ByteStream> {
+        let request = self.client.get_object().bucket(&self.name).key(self.key(name));
+        match request.set_range((from > 0).then(|| format!("bytes={from}-"))).send().await {
+            Err(error) if error.code() == Some("NoSuchKey") => Err(Error::Missing { object: self.locate(name) }),
+            other => Ok(other.map_err(self.failure("read", name))?.body),
+        }
+    }
+
+    pub async fn settle(&self) {
+        let aborts = mem::take(&mut *self.aborts.lock().unwrap_or_else(PoisonError::into_inner));
+        _ = tokio::time::timeout(SETTLE_TIMEOUT, futures::future::join_all(aborts)).await;
+    }
+
+    fn failure<E>(&self, action: &'static str, name: &str) -> impl FnOnce(SdkError<E>) -> Error
+    where
+        E: ProvideErrorMetadata + std::error::Error + 'static,
+    {
+        let object = self.locate(name);
+        move |error| {
+            let cause = match error.code() {
+                Some(code) => format!("{code}: {}", error.message().unwrap_or("no reason was given")),
+                None => causes(&error),
+            };
+            Error::Store { action, object, cause }
+        }
+    }
+}
+
+fn causes(error: &(dyn std::error::Error + 'static)) -> String {
+    let chain = std::iter::successors(Some(error), |error| error.source());
+    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+fn part_size(parts_before: usize) -> usize {
+    FIRST_PART_SIZE << (parts_before / PARTS_PER_DOUBLING).min(8)
+}
+
+impl Upload {
+    pub async fn write(&mut self, mut bytes: &[u8]) -> Result<()> {
+        while !bytes.is_empty() {
+            let size = part_size(self.sent.len() + self.sending.len());
+            if self.buffer.len() == size {
+                self.send_part().await?;
+                continue;
+            }
+            if self.multipart.is_some() {
+                self.buffer.reserve_exact(size - self.buffer.len());
+            }
+            let (now, later) = bytes.split_at(bytes.len().min(size - self.buffer.len()));
+            self.buffer.extend_from_slice(now);
+            bytes = later;
+        }
+        Ok(())
+    }
+
+    async fn send_part(&mut self) -> Result<()> {
+        self.await_part().await?;
+        let (bucket, name) = (self.bucket.clone(), self.name.clone());
+        if self.multipart.is_none() {
+            let request = bucket.client.create_multipart_upload().bucket(&bucket.name).key(bucket.key(&name));
+            self.multipart = request.send().await.map_err(bucket.failure("write", &name))?.upload_id;
+        }
+        let number = self.sent.len() as i32 + 1;
+        let request = bucket.client.upload_part().bucket(&bucket.name).key(bucket.key(&name)).part_number(number);
+        let request = request.set_upload_id(self.multipart.clone()).body(mem::take(&mut self.buffer).into());
+        self.sending.spawn(async move {
+            let tag = request.send().await.map_err(bucket.failure("write", &name))?.e_tag;
+            Ok(CompletedPart::builder().part_number(number).set_e_tag(tag).build())
+        });
+        Ok(())
+    }
+
+    async fn await_part(&mut self) -> Result<()> {
+        let object = self.bucket.locate(&self.name);
+        if let Some(outcome) = self.sending.join_next().await {
+            let part = outcome.map_err(|error| Error::Store { action: "write", object, cause: error.to_string() })?;
+            self.sent.push(part?);
+        }
+        Ok(())
+    }
+
+    pub async fn finish(mut self) -> Result<()> {
+        let (bucket, key) = (self.bucket.clone(), self.bucket.key(&self.name));
+        if self.multipart.is_none() {
+            let request = bucket.client.put_object().bucket(&bucket.name).key(key);
+            let request = request.body(mem::take(&mut self.buffer).into());
+            return request.send().await.map(drop).map_err(bucket.failure("write", &self.name));
+        }
+        self.send_part().await?;
+        self.await_part().await?;
+        let parts = CompletedMultipartUpload::builder().set_parts(Some(mem::take(&mut self.sent))).build();
+        let request = bucket.client.complete_multipart_upload().bucket(&bucket.name).key(key).multipart_upload(parts);
+        request.set_upload_id(self.multipart.clone()).send().await.map_err(bucket.failure("write", &self.name))?;
+        self.multipart = None;
+        Ok(())
+    }
+}
+
+impl Drop for Upload {
+    /// Parts that were sent are billed until their upload is aborted.
+    fn drop(&mut self) {
+        let (Some(id), Ok(runtime)) = (self.multipart.take(), tokio::runtime::Handle::try_current()) else { return };
+        let (bucket, name) = (self.bucket.clone(), mem::take(&mut self.name));
+        let abort = runtime.spawn(async move {
+            let request = bucket.client.abort_multipart_upload().bucket(&bucket.name).key(bucket.key(&name));
+            if let Err(error) = request.upload_id(id).send().await {
+                tracing::warn!("{}", bucket.failure("abort the upload of", &name)(error));
+            }
+        });
+        let mut aborts = self.bucket.aborts.lock().unwrap_or_else(PoisonError::into_inner);
+        aborts.retain(|abort| !abort.is_finished());
+        aborts.push(abort);
+    }
+}
+
+impl Download {
+    /// The SDK retries a request but not its body, so a broken body is asked for again from where it broke.
+    pub async fn read(&mut self, into: &mut Vec<u8>) -> Result<bool> {
+        let mut attempts = 1;
+        loop {
+            match self.body.try_next().await {
+                Ok(None) => return Ok(false),
+                Ok(Some(bytes)) => {
+                    self.received += bytes.len() as u64;
+                    into.extend_from_slice(&bytes);
+                    return Ok(true);
+                }
+                Err(error) if attempts == ATTEMPTS => {
+                    let object = self.bucket.locate(&self.name);
+                    return Err(Error::Store { action: "read", object, cause: causes(&error) });
+                }
+                Err(_) => self.body = self.bucket.get(&self.name, self.received).await?,
+            }
+            attempts += 1;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_terabyte_fits_in_the_parts_that_s3_allows() {
+        assert!((0..10_000).map(part_size).sum::<usize>() > 1 << 40);
+        assert!((0..10_000).map(part_size).all(|size| (5 << 20..=5 << 30).contains(&size)));
+    }
+}

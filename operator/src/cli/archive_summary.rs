@@ -1,0 +1,79 @@
+//! A command's outcome in a file, where Kubernetes reads a container's termination message.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, anyhow};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::Output;
+use crate::shutdown;
+
+/// Kubernetes keeps 4,096 bytes.
+const MAX_SUMMARY: usize = 4000;
+/// In characters, of which one can take six bytes in JSON.
+const SURELY_FITS: usize = 600;
+
+pub trait Outcome: Serialize {
+    fn text(&self) -> String;
+}
+
+#[derive(clap::Args)]
+pub struct SummaryOptions {
+    /// Also write the result, or the error, to this file as JSON of under 4 KiB
+    #[arg(long, value_name = "FILE")]
+    summary_file: Option<PathBuf>,
+}
+
+impl SummaryOptions {
+    pub fn finish(&self, outcome: anyhow::Result<impl Outcome>, output: Output) -> anyhow::Result<()> {
+        let summary = match &outcome {
+            Ok(result) => serde_json::to_value(result)?,
+            Err(error) => json!({ "error": format!("{error:#}") }),
+        };
+        let written = self
+            .summary_file
+            .as_ref()
+            .map(|file| std::fs::write(file, fit(summary)).with_context(|| format!("cannot write {}", file.display())));
+        let result = outcome?;
+        output.print(&result, || result.text())?;
+        written.unwrap_or(Ok(()))
+    }
+}
+
+/// Drops the work at a signal, so that it cleans up after itself.
+pub async fn unless_interrupted<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let stop = shutdown::requested()?;
+    tokio::select! {
+        outcome = work => outcome,
+        () = stop => Err(anyhow!("interrupted")),
+    }
+}
+
+/// Shortens or drops the longest fields.
+fn fit(mut summary: Value) -> String {
+    while summary.to_string().len() > MAX_SUMMARY {
+        let fields = summary.as_object_mut().into_iter().flat_map(|fields| fields.values_mut());
+        let Some(longest) = fields.max_by_key(|value| value.to_string().len()) else { break };
+        *longest = match longest.as_str().filter(|text| text.chars().count() > SURELY_FITS) {
+            Some(text) => text.chars().take(SURELY_FITS).collect::<String>().into(),
+            None => Value::Null,
+        };
+        summary["truncated"] = true.into();
+    }
+    summary.to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_summary_that_is_too_long_stays_json_and_keeps_its_short_fields() {
+        let fitted = |summary| serde_json::from_str::<Value>(&fit(summary)).unwrap();
+        let large = json!({"keys": 7, "spec": {"note": "x".repeat(5000)}});
+        assert_eq!(fitted(large), json!({"keys": 7, "spec": null, "truncated": true}));
+        assert_eq!(fitted(json!({"error": "\u{1}".repeat(5000)}))["error"], "\u{1}".repeat(SURELY_FITS));
+        assert_eq!(fitted(json!({"keys": 7})), json!({"keys": 7}));
+    }
+}

@@ -1,0 +1,97 @@
+//! `russet backup`
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use bytesize::ByteSize;
+use clap::builder::NonEmptyStringValueParser;
+use russet_archive::{Archive, backup};
+use serde::Serialize;
+
+use super::{
+    Output,
+    archive_options::LoginOptions,
+    archive_summary::{Outcome, SummaryOptions, unless_interrupted},
+    backup_list::{self, Backup},
+};
+
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
+
+    /// redis://[user[:password]@]host[:port]; in a cluster, any node
+    #[arg(required = true)]
+    source: Option<String>,
+
+    /// s3://bucket/prefix or a directory
+    #[arg(long, value_name = "ARCHIVE")]
+    to: Option<String>,
+
+    /// The backup's name [default: its time]
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    id: Option<String>,
+
+    /// The deployment's spec as JSON, to keep in the archive
+    #[arg(long, value_name = "FILE")]
+    spec_file: Option<PathBuf>,
+
+    #[command(flatten)]
+    login: LoginOptions,
+
+    #[command(flatten)]
+    summary: SummaryOptions,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Show an archive's backups, and the times that it can restore
+    List(backup_list::Args),
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Taken {
+    archive: String,
+    deployment_id: String,
+    #[serde(flatten)]
+    backup: Backup,
+}
+
+impl Args {
+    pub async fn run(self, output: Output) -> anyhow::Result<()> {
+        match self.command {
+            Some(Command::List(list)) => list.run(output).await,
+            None => self.summary.finish(self.take().await, output),
+        }
+    }
+
+    async fn take(&self) -> anyhow::Result<Taken> {
+        let origin = self.login.origin(self.source.as_deref().unwrap_or_default())?;
+        let spec = self.spec_file.as_ref().map(|file| {
+            let read = || anyhow::Ok(serde_json::from_slice(&std::fs::read(file)?)?);
+            read().with_context(|| format!("cannot read the spec in {}", file.display()))
+        });
+        let spec: Option<serde_json::Value> = spec.transpose()?;
+        let archive = Archive::open(self.to.as_ref().context("say where the backup goes, with --to ARCHIVE")?).await?;
+        let outcome = unless_interrupted(async {
+            let (deployment_id, manifest) = backup(&archive, &origin, self.id.clone()).await?;
+            if let Some(spec) = &spec {
+                archive.keep_spec(&deployment_id, spec).await?;
+            }
+            Ok(Taken { archive: archive.location(), deployment_id, backup: Backup::from(&manifest) })
+        })
+        .await;
+        archive.close().await;
+        outcome
+    }
+}
+
+impl Outcome for Taken {
+    fn text(&self) -> String {
+        let Self { archive, deployment_id, backup: Backup { id, time, keys, stored_bytes, .. } } = self;
+        let size = ByteSize(*stored_bytes);
+        format!("Backed up {keys} keys of '{deployment_id}' as of {time} to {archive}: backup {id}, {size}")
+    }
+}
