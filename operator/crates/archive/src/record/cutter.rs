@@ -224,13 +224,14 @@ mod tests {
         cutter.add_probe(Probe { asked: Time(time), answered: Time(time), offset: offset as u64 });
     }
 
-    /// Each segment, with its bytes by time.
-    fn finish(mut cutter: Cutter) -> Vec<(Segment, Vec<(u64, Vec<u8>)>)> {
+    type BytesByTime = Vec<(u64, Vec<u8>)>;
+
+    fn finish(mut cutter: Cutter) -> Vec<(Segment, BytesByTime)> {
         cutter.seal().unwrap();
         let read = |Sealed { segment, mut file, .. }| {
             file.rewind().unwrap();
             let content = zstd::decode_all(file).unwrap();
-            let (mut rest, mut times) = (&content[..], Vec::<(u64, Vec<u8>)>::new());
+            let (mut rest, mut times) = (&content[..], BytesByTime::new());
             while let Some((header, after)) = rest.split_first_chunk() {
                 let RecordHeader { time, length } = RecordHeader::from_bytes(*header);
                 if times.last().is_none_or(|(last, _)| *last != time.0) {

@@ -5,8 +5,10 @@ use std::{
     time::Duration,
 };
 
-use tokio::sync::{mpsc, watch};
-use tokio_util::task::AbortOnDropHandle;
+use tokio::{
+    sync::{mpsc, watch},
+    task::JoinSet,
+};
 
 use super::{Progress, cutter::Sealed};
 use crate::{Archive, Error, Result, format::Claim};
@@ -33,14 +35,15 @@ pub struct Spool {
     queue: mpsc::UnboundedSender<Object>,
     load: watch::Sender<Load>,
     limit: u64,
-    _uploader: AbortOnDropHandle<()>,
+    _uploader: JoinSet<()>,
 }
 
 impl Spool {
     pub fn start(archive: Archive, limit: u64, progress: watch::Sender<Progress>) -> Self {
         let ((queue, objects), load) = (mpsc::unbounded_channel(), watch::Sender::default());
-        let uploader = tokio::spawn(upload_all(archive, objects, load.clone(), progress));
-        Self { queue, load, limit, _uploader: AbortOnDropHandle::new(uploader) }
+        let mut uploader = JoinSet::new();
+        uploader.spawn(upload_all(archive, objects, load.clone(), progress));
+        Self { queue, load, limit, _uploader: uploader }
     }
 
     /// Always takes the object. Its producer stops once [`Self::is_full`].

@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use futures::{StreamExt, stream};
 use russet_resp::{SlotSet, encode_command};
-use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Restorer,
@@ -37,7 +36,7 @@ impl Restorer {
         let open = |index: usize| {
             let name = layout::log(history, shard) + &source.log[index].0.file_name();
             let store = self.archive.store.clone();
-            AbortOnDropHandle::new(tokio::spawn(async move { Reader::open(&store, &name).await }))
+            tokio::spawn(async move { Reader::open(&store, &name).await })
         };
         let mut readers = stream::iter(0..source.log.len()).map(open).buffered(SEGMENTS_AHEAD).enumerate();
         while let Some((index, opened)) = readers.next().await {

@@ -3,8 +3,11 @@
 mod directory;
 mod s3;
 
+use futures::FutureExt;
+
 use crate::{Error, Result};
 
+/// The SDK's futures are boxed here, as they nest too deeply for the compiler to lay out their callers.
 #[derive(Clone)]
 pub enum Store {
     Directory(directory::Directory),
@@ -25,7 +28,9 @@ pub enum Download {
 impl Store {
     pub async fn open(location: &str) -> Result<Self> {
         match location.split_once("://") {
-            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("s3") => Ok(Self::S3(s3::Bucket::open(rest).await?)),
+            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("s3") => {
+                Ok(Self::S3(s3::Bucket::open(rest).boxed().await?))
+            }
             None if !location.is_empty() => Ok(Self::Directory(directory::Directory::new(location))),
             // The rest is not repeated: a redis:// URL typed in this place may hold a password.
             other => Err(Error::Usage(format!(
@@ -45,10 +50,10 @@ impl Store {
 
     /// Visits, in no set order, the objects and folders directly in `folder` whose names sort after `after`.
     /// `folder` is empty or ends in a slash. A folder that does not exist is empty.
-    pub async fn list(&self, folder: &str, after: &str, visit: impl FnMut(&str)) -> Result<()> {
+    pub async fn list(&self, folder: &str, after: &str, visit: impl FnMut(&str) + Send) -> Result<()> {
         match self {
             Self::Directory(directory) => directory.list(folder, after, visit).await,
-            Self::S3(bucket) => bucket.list(folder, after, visit).await,
+            Self::S3(bucket) => bucket.list(folder, after, visit).boxed().await,
         }
     }
 
@@ -62,7 +67,7 @@ impl Store {
     pub async fn download(&self, name: &str) -> Result<Download> {
         Ok(match self {
             Self::Directory(directory) => Download::Directory(directory.download(name).await?),
-            Self::S3(bucket) => Download::S3(bucket.download(name).await?),
+            Self::S3(bucket) => Download::S3(bucket.download(name).boxed().await?),
         })
     }
 
@@ -78,14 +83,14 @@ impl Upload {
     pub async fn write(&mut self, bytes: &[u8]) -> Result<()> {
         match self {
             Self::Directory(upload) => upload.write(bytes).await,
-            Self::S3(upload) => upload.write(bytes).await,
+            Self::S3(upload) => upload.write(bytes).boxed().await,
         }
     }
 
     pub async fn finish(self) -> Result<()> {
         match self {
             Self::Directory(upload) => upload.finish().await,
-            Self::S3(upload) => upload.finish().await,
+            Self::S3(upload) => upload.finish().boxed().await,
         }
     }
 }
@@ -95,7 +100,7 @@ impl Download {
     pub async fn read(&mut self, into: &mut Vec<u8>) -> Result<bool> {
         match self {
             Self::Directory(download) => download.read(into).await,
-            Self::S3(download) => download.read(into).await,
+            Self::S3(download) => download.read(into).boxed().await,
         }
     }
 }
