@@ -1,6 +1,9 @@
 //! `russet agent`: the archiver that runs beside one server.
 
-use std::{net::SocketAddr, path::PathBuf};
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    path::PathBuf,
+};
 
 use anyhow::anyhow;
 use russet_archive::{Archive, Progress, archive_node};
@@ -38,7 +41,10 @@ impl Args {
         let (stop, origin) = (shutdown::requested()?, self.source.origin()?);
         let options = self.spool.archiving(self.spec_file);
         if let Some(address) = self.status_address {
-            let server = Server::http(address).map_err(|error| anyhow!("cannot listen on {address}: {error}"))?;
+            // [::] takes IPv4 too, but does not exist where the kernel has no IPv6.
+            let any_ipv4 = address.ip().is_unspecified().then(|| (Ipv4Addr::UNSPECIFIED, address.port()).into());
+            let server = Server::http(&[address, any_ipv4.unwrap_or(address)][..])
+                .map_err(|error| anyhow!("cannot listen on {address}: {error}"))?;
             let progress = options.progress.subscribe();
             std::thread::spawn(move || serve_status(&server, &progress));
         }

@@ -1,6 +1,7 @@
 //! Named bytes, in S3 or a directory. An object appears whole or not at all.
 
 mod directory;
+mod key_files;
 mod s3;
 
 use futures::FutureExt;

@@ -17,6 +17,7 @@ use aws_sdk_s3::{
 };
 use tokio::task::{JoinHandle, JoinSet};
 
+use super::key_files;
 use crate::{Error, Result};
 
 const ATTEMPTS: u32 = 5;
@@ -63,7 +64,11 @@ impl Bucket {
         let region = RegionProviderChain::first_try(EnvironmentVariableRegionProvider::new())
             .or_else(ProfileFileRegionProvider::new())
             .or_else("us-east-1");
-        let shared = aws_config::defaults(BehaviorVersion::latest())
+        let mut loader = aws_config::defaults(BehaviorVersion::latest());
+        if let Some(directory) = std::env::var_os(key_files::VARIABLE) {
+            loader = loader.credentials_provider(key_files::provider(directory.into()));
+        }
+        let shared = loader
             .region(region)
             .retry_config(RetryConfig::standard().with_max_attempts(ATTEMPTS))
             .timeout_config(TimeoutConfig::builder().operation_attempt_timeout(ATTEMPT_TIMEOUT).build())
