@@ -1,0 +1,182 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: redisrestores.russet.dev
+spec:
+  group: russet.dev
+  names:
+    categories:
+    - russet
+    kind: RedisRestore
+    plural: redisrestores
+    singular: redisrestore
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.into.name
+      name: Into
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.time
+      name: Time
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: Creates a deployment from an archive. Deleting this resource leaves the deployment.
+        properties:
+          spec:
+            properties:
+              archive:
+                description: '`s3://bucket/prefix`.'
+                nullable: true
+                pattern: ^s3://[^/\s]+(/.*)?$
+                type: string
+              deploymentId:
+                description: Whose history to restore, where the archive holds more than one.
+                nullable: true
+                type: string
+              into:
+                description: The deployment to create. It gets the spec that the archive keeps, less `backup`.
+                properties:
+                  kind:
+                    description: The deployment's kind.
+                    enum:
+                    - RedisStandalone
+                    - RedisCluster
+                    type: string
+                  name:
+                    description: The deployment's name.
+                    maxLength: 40
+                    pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+              podTemplate:
+                description: Overrides for the pod that first reads the archive, such as a service account. When absent, the source's.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              s3:
+                description: How to reach the store. When absent, as the source's `backup.s3` says.
+                nullable: true
+                properties:
+                  credentialsSecret:
+                    description: A Secret with the keys `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`. When absent, the pod's own identity.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  endpoint:
+                    description: For a store other than AWS, such as `http://minio:9000`.
+                    nullable: true
+                    pattern: ^https?://\S+$
+                    type: string
+                  region:
+                    description: Such as `eu-west-1`.
+                    nullable: true
+                    type: string
+                type: object
+              source:
+                description: A deployment in this namespace, standing for its history in its `backup.destination`.
+                nullable: true
+                properties:
+                  kind:
+                    description: The deployment's kind.
+                    enum:
+                    - RedisStandalone
+                    - RedisCluster
+                    type: string
+                  name:
+                    description: The deployment's name.
+                    maxLength: 40
+                    pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+              time:
+                description: The moment to restore, such as `2026-12-25T10:15:30.250Z`. When absent, the latest.
+                format: date-time
+                nullable: true
+                type: string
+            required:
+            - into
+            type: object
+            x-kubernetes-validations:
+            - message: cannot change; create another RedisRestore
+              rule: self == oldSelf
+            - message: give either source or archive
+              rule: has(self.source) != has(self.archive)
+          status:
+            nullable: true
+            properties:
+              archive:
+                description: The archive that was written or read.
+                nullable: true
+                type: string
+              conditions:
+                description: Complete and Failed, as on a Job.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              phase:
+                default: Pending
+                description: Completed and Failed are final.
+                enum:
+                - Pending
+                - Running
+                - Completed
+                - Failed
+                type: string
+              time:
+                description: The moment that the backup holds, or that the restore gives.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: RedisRestore
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

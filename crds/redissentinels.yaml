@@ -1,0 +1,567 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: redissentinels.russet.dev
+spec:
+  group: russet.dev
+  names:
+    categories:
+    - russet
+    kind: RedisSentinel
+    plural: redissentinels
+    singular: redissentinel
+  scope: Namespaced
+  versions:
+  - name: v1
+    schema:
+      openAPIV3Schema:
+        description: A primary and its replicas, watched by Sentinels. This release refuses it.
+        properties:
+          spec:
+            properties:
+              auth:
+                default: {}
+                description: The default user's password.
+                properties:
+                  secretName:
+                    description: A Secret with the key `password`; NAME-auth by default. It is generated if it does not exist.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                type: object
+              backup:
+                description: Streams a snapshot and then every write to an archive.
+                nullable: true
+                properties:
+                  destination:
+                    description: '`s3://bucket/prefix`. The bucket must exist.'
+                    pattern: ^s3://[^/\s]+(/.*)?$
+                    type: string
+                  s3:
+                    description: How to reach the store.
+                    nullable: true
+                    properties:
+                      credentialsSecret:
+                        description: A Secret with the keys `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`. When absent, the pod's own identity.
+                        maxLength: 253
+                        nullable: true
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      endpoint:
+                        description: For a store other than AWS, such as `http://minio:9000`.
+                        nullable: true
+                        pattern: ^https?://\S+$
+                        type: string
+                      region:
+                        description: Such as `eu-west-1`.
+                        nullable: true
+                        type: string
+                    type: object
+                required:
+                - destination
+                type: object
+              config:
+                additionalProperties:
+                  type: string
+                description: More redis.conf settings. Those that Russet manages, or that another field sets, are refused.
+                maxProperties: 200
+                type: object
+                x-kubernetes-validations:
+                - message: a setting's name must be lower-case letters, digits and dashes
+                  rule: self.all(name, name.matches('^[-a-z0-9]+$'))
+                - message: set maxmemory and maxmemory-policy in spec.memory
+                  rule: '!["maxmemory","maxmemory-policy"].exists(name, name in self)'
+                - message: set repl-backlog-size in spec.replication.backlog
+                  rule: '!["repl-backlog-size"].exists(name, name in self)'
+                - message: set appendfsync in spec.persistence
+                  rule: '!["appendfsync"].exists(name, name in self)'
+                - message: passwords and users do not belong in config; see spec.auth
+                  rule: '!["requirepass","requirepass-file","system-password-file","masterauth","masteruser","user","aclfile"].exists(name, name in self)'
+                - message: Russet manages the settings for identity, addresses, roles and files
+                  rule: '!["appenddirname","appendfilename","appendonly","bind","cluster-announce-bus-port","cluster-announce-hostname","cluster-announce-ip","cluster-announce-port","cluster-config-file","cluster-enabled","cluster-port","daemonize","dbfilename","deployment-id","dir","health-port","include","logfile","node-name","peer-host","peers","port","replay-only","replicaof","shard-name","slaveof"].exists(name, name in self)'
+              image:
+                description: The Russet image. When absent, a new deployment takes the operator's image, and keeps it.
+                minLength: 1
+                nullable: true
+                type: string
+              memory:
+                default:
+                  policy: noeviction
+                description: How much data a server holds, and what it does when full.
+                properties:
+                  max:
+                    description: '`maxmemory`. When absent, it is the memory limit less the backlog and buffers, or unbounded with no limit.'
+                    maxLength: 32
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a quantity of 1Mi or more
+                      rule: isQuantity(string(self)) && quantity(string(self)).compareTo(quantity('1Mi')) >= 0
+                  policy:
+                    default: noeviction
+                    description: '`maxmemory-policy`.'
+                    enum:
+                    - noeviction
+                    - allkeys-lru
+                    - allkeys-lfu
+                    - allkeys-random
+                    - volatile-lru
+                    - volatile-lfu
+                    - volatile-random
+                    - volatile-ttl
+                    type: string
+                type: object
+              networkPolicy:
+                description: When present, only the operator, the deployment's own pods and the peers listed may connect.
+                nullable: true
+                properties:
+                  allowFrom:
+                    default: []
+                    description: The clients.
+                    items:
+                      description: NetworkPolicyPeer describes a peer to allow traffic to/from. Only certain combinations of fields are allowed
+                      properties:
+                        ipBlock:
+                          description: ipBlock defines policy on a particular IPBlock. If this field is set then neither of the other fields can be.
+                          properties:
+                            cidr:
+                              description: cidr is a string representing the IPBlock Valid examples are "192.168.1.0/24" or "2001:db8::/64"
+                              type: string
+                            except:
+                              description: except is a slice of CIDRs that should not be included within an IPBlock Valid examples are "192.168.1.0/24" or "2001:db8::/64" Except values will be rejected if they are outside the cidr range
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - cidr
+                          type: object
+                        namespaceSelector:
+                          description: |-
+                            namespaceSelector selects namespaces using cluster-scoped labels. This field follows standard label selector semantics; if present but empty, it selects all namespaces.
+
+                            If podSelector is also set, then the NetworkPolicyPeer as a whole selects the pods matching podSelector in the namespaces selected by namespaceSelector. Otherwise it selects all pods in the namespaces selected by namespaceSelector.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector requirements. The requirements are ANDed.
+                              items:
+                                description: A label selector requirement is a selector that contains values, a key, and an operator that relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector applies to.
+                                    type: string
+                                  operator:
+                                    description: operator represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: values is an array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. This array is replaced during a strategic merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels map is equivalent to an element of matchExpressions, whose key field is "key", the operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                        podSelector:
+                          description: |-
+                            podSelector is a label selector which selects pods. This field follows standard label selector semantics; if present but empty, it selects all pods.
+
+                            If namespaceSelector is also set, then the NetworkPolicyPeer as a whole selects the pods matching podSelector in the Namespaces selected by NamespaceSelector. Otherwise it selects the pods matching podSelector in the policy's own namespace.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector requirements. The requirements are ANDed.
+                              items:
+                                description: A label selector requirement is a selector that contains values, a key, and an operator that relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector applies to.
+                                    type: string
+                                  operator:
+                                    description: operator represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: values is an array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. This array is replaced during a strategic merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels map is equivalent to an element of matchExpressions, whose key field is "key", the operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                      type: object
+                    type: array
+                type: object
+              persistence:
+                default:
+                  appendfsync: everysec
+                  size: 1Gi
+                  whenDeleted: Retain
+                description: Each server's volume.
+                properties:
+                  appendfsync:
+                    default: everysec
+                    description: How often the write log is forced to disk.
+                    enum:
+                    - always
+                    - everysec
+                    - 'no'
+                    type: string
+                  size:
+                    default: 1Gi
+                    description: It can grow if the storage class allows that, and cannot shrink. Allow three times the size of the data.
+                    maxLength: 32
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a quantity of 16Mi or more
+                      rule: isQuantity(string(self)) && quantity(string(self)).compareTo(quantity('16Mi')) >= 0
+                  storageClassName:
+                    description: When absent, the cluster's default class.
+                    maxLength: 253
+                    nullable: true
+                    type: string
+                  whenDeleted:
+                    default: Retain
+                    description: What becomes of the volumes when this resource is deleted.
+                    enum:
+                    - Retain
+                    - Delete
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: storageClassName cannot change
+                  rule: self.?storageClassName == oldSelf.?storageClassName
+              podTemplate:
+                description: A pod template that is merged over Russet's. The containers are `server` and, among the init containers, `agent`.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              replicas:
+                default: 2
+                description: How many servers follow the primary.
+                format: uint16
+                maximum: 9.0
+                minimum: 1.0
+                type: integer
+              replication:
+                default:
+                  backlog: auto
+                  tolerateDisconnect: 60s
+                description: How much of the write log a server keeps for replicas and the archiver to catch up from.
+                properties:
+                  backlog:
+                    default: auto
+                    description: 'A size, or `auto`: the peak write rate times `tolerateDisconnect`, from 4Mi to a tenth of the memory limit.'
+                    maxLength: 32
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be auto, or a quantity of 16Ki or more
+                      rule: string(self) == 'auto' || isQuantity(string(self)) && quantity(string(self)).compareTo(quantity('16Ki')) >= 0
+                  tolerateDisconnect:
+                    default: 60s
+                    description: How long a replica may be cut off and still catch up without a full copy, such as `90s` or `5m`.
+                    minLength: 2
+                    pattern: ^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,5}s)?$
+                    type: string
+                type: object
+              resources:
+                default: {}
+                description: CPU and memory for each server.
+                properties:
+                  limits:
+                    description: The most that a server may use. `maxmemory` follows from the memory limit.
+                    nullable: true
+                    properties:
+                      cpu:
+                        description: Such as `500m` or `2`.
+                        maxLength: 32
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity of 1m or more
+                          rule: isQuantity(string(self)) && quantity(string(self)).compareTo(quantity('1m')) >= 0
+                      memory:
+                        description: Such as `1Gi`.
+                        maxLength: 32
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity of 64Mi or more
+                          rule: isQuantity(string(self)) && quantity(string(self)).compareTo(quantity('64Mi')) >= 0
+                    type: object
+                  requests:
+                    description: What the scheduler sets aside. Kubernetes takes a missing request from the limit.
+                    nullable: true
+                    properties:
+                      cpu:
+                        description: Such as `500m` or `2`.
+                        maxLength: 32
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity of 1m or more
+                          rule: isQuantity(string(self)) && quantity(string(self)).compareTo(quantity('1m')) >= 0
+                      memory:
+                        description: Such as `1Gi`.
+                        maxLength: 32
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity of 64Mi or more
+                          rule: isQuantity(string(self)) && quantity(string(self)).compareTo(quantity('64Mi')) >= 0
+                    type: object
+                type: object
+              restoreFrom:
+                description: Fills a new deployment from an archive. It runs once, and never over existing data.
+                nullable: true
+                properties:
+                  deploymentId:
+                    description: Whose history to restore, where the archive holds more than one.
+                    nullable: true
+                    type: string
+                  s3:
+                    description: How to reach the store. When absent, as `backup.s3` says.
+                    nullable: true
+                    properties:
+                      credentialsSecret:
+                        description: A Secret with the keys `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`. When absent, the pod's own identity.
+                        maxLength: 253
+                        nullable: true
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      endpoint:
+                        description: For a store other than AWS, such as `http://minio:9000`.
+                        nullable: true
+                        pattern: ^https?://\S+$
+                        type: string
+                      region:
+                        description: Such as `eu-west-1`.
+                        nullable: true
+                        type: string
+                    type: object
+                  source:
+                    description: '`s3://bucket/prefix`.'
+                    pattern: ^s3://[^/\s]+(/.*)?$
+                    type: string
+                  time:
+                    description: The moment to restore, such as `2026-12-25T10:15:30.250Z`. When absent, the latest.
+                    format: date-time
+                    nullable: true
+                    type: string
+                required:
+                - source
+                type: object
+              sentinels:
+                default: 3
+                description: How many Sentinels vote on a failover.
+                format: uint16
+                maximum: 9.0
+                minimum: 3.0
+                type: integer
+            type: object
+            x-kubernetes-validations:
+            - message: this release cannot run a RedisSentinel; use a RedisCluster or a RedisStandalone
+              rule: 'false'
+          status:
+            description: It holds nothing that changes while a deployment is settled, so that it then needs no writes.
+            nullable: true
+            properties:
+              backlogBytes:
+                description: '`repl-backlog-size`, in bytes.'
+                format: uint64
+                minimum: 0.0
+                nullable: true
+                type: integer
+              backlogSeconds:
+                description: How long the backlog lasts at the last hour's peak write rate, rounded down. Absent without writes.
+                format: uint64
+                minimum: 0.0
+                nullable: true
+                type: integer
+              conditions:
+                description: Ready, Available, MemoryPressure, VolumesSized, and where they apply Archiving and Restored.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              deploymentId:
+                description: The identity of the data. It stays with the volumes, and names this deployment's history in an archive.
+                nullable: true
+                type: string
+              formed:
+                description: Whether every shard has had a primary. From then on, no shard is started empty.
+                type: boolean
+              image:
+                description: The image that runs while `spec.image` is absent.
+                nullable: true
+                type: string
+              nodes:
+                description: Ready servers out of those wanted, such as `5/6`.
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              restore:
+                description: The restore that fills or filled this deployment.
+                nullable: true
+                properties:
+                  pinned:
+                    description: The same with its time and history fixed, so that every shard and every attempt restores the same moment.
+                    properties:
+                      deploymentId:
+                        description: Whose history to restore, where the archive holds more than one.
+                        nullable: true
+                        type: string
+                      s3:
+                        description: How to reach the store. When absent, as `backup.s3` says.
+                        nullable: true
+                        properties:
+                          credentialsSecret:
+                            description: A Secret with the keys `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`. When absent, the pod's own identity.
+                            maxLength: 253
+                            nullable: true
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                          endpoint:
+                            description: For a store other than AWS, such as `http://minio:9000`.
+                            nullable: true
+                            pattern: ^https?://\S+$
+                            type: string
+                          region:
+                            description: Such as `eu-west-1`.
+                            nullable: true
+                            type: string
+                        type: object
+                      source:
+                        description: '`s3://bucket/prefix`.'
+                        pattern: ^s3://[^/\s]+(/.*)?$
+                        type: string
+                      time:
+                        description: The moment to restore, such as `2026-12-25T10:15:30.250Z`. When absent, the latest.
+                        format: date-time
+                        nullable: true
+                        type: string
+                    required:
+                    - source
+                    type: object
+                  requested:
+                    description: '`spec.restoreFrom`, as it was when the target was fixed.'
+                    properties:
+                      deploymentId:
+                        description: Whose history to restore, where the archive holds more than one.
+                        nullable: true
+                        type: string
+                      s3:
+                        description: How to reach the store. When absent, as `backup.s3` says.
+                        nullable: true
+                        properties:
+                          credentialsSecret:
+                            description: A Secret with the keys `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`. When absent, the pod's own identity.
+                            maxLength: 253
+                            nullable: true
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                          endpoint:
+                            description: For a store other than AWS, such as `http://minio:9000`.
+                            nullable: true
+                            pattern: ^https?://\S+$
+                            type: string
+                          region:
+                            description: Such as `eu-west-1`.
+                            nullable: true
+                            type: string
+                        type: object
+                      source:
+                        description: '`s3://bucket/prefix`.'
+                        pattern: ^s3://[^/\s]+(/.*)?$
+                        type: string
+                      time:
+                        description: The moment to restore, such as `2026-12-25T10:15:30.250Z`. When absent, the latest.
+                        format: date-time
+                        nullable: true
+                        type: string
+                    required:
+                    - source
+                    type: object
+                required:
+                - pinned
+                - requested
+                type: object
+              shards:
+                description: Each shard's primary and slots.
+                items:
+                  properties:
+                    name:
+                      description: Its number.
+                      type: string
+                    primary:
+                      description: Its primary's pod, while that is serving.
+                      nullable: true
+                      type: string
+                    slots:
+                      description: Such as `0-5460`.
+                      nullable: true
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: RedisSentinel
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name must be at most 40 lower-case letters, digits and inner dashes, starting with a letter
+          rule: size(self.metadata.name) <= 40 && self.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')
+    served: true
+    storage: true
+    subresources:
+      status: {}

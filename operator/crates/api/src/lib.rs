@@ -1,0 +1,33 @@
+//! Russet's resources in the API group `russet.dev/v1`. Nothing here does I/O.
+//!
+//! The doc comments on fields become the text of `kubectl explain`.
+
+#![allow(clippy::duplicated_attributes, reason = "printer columns share their types")]
+
+mod archive;
+mod deployment;
+mod kinds;
+mod operations;
+mod schema;
+mod spec;
+mod status;
+mod units;
+mod validate;
+pub mod yaml;
+
+pub use archive::{BackupPolicy, RestoreFrom, S3};
+pub use deployment::{Deployment, DeploymentRef, Kind, PAUSED, Topology};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+pub use kinds::{RedisCluster, RedisSentinel, RedisStandalone};
+use kube::CustomResourceExt;
+pub use operations::*;
+pub use spec::*;
+pub use status::*;
+pub use units::{Size, format_bytes};
+pub use validate::{Invalid, MIN_BACKLOG};
+
+pub const API_VERSION: &str = "russet.dev/v1";
+
+pub fn definitions() -> [CustomResourceDefinition; 5] {
+    [RedisStandalone::crd(), RedisSentinel::crd(), RedisCluster::crd(), RedisBackup::crd(), RedisRestore::crd()]
+}

@@ -1,0 +1,99 @@
+//! The two kinds that run once: a backup and a restore.
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Condition, DeploymentRef, S3, archive::S3_URL, spec::any_object, validate::rule};
+
+#[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "russet.dev", version = "v1", kind = "RedisBackup", namespaced, category = "russet")]
+#[kube(doc = "One snapshot of a deployment. Deleting this resource leaves the snapshot.", status = "OperationStatus")]
+#[kube(printcolumn(name = "Source", type_ = "string", json_path = ".spec.source.name"))]
+#[kube(printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"))]
+#[kube(printcolumn(name = "Time", type_ = "string", json_path = ".status.time"))]
+#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[schemars(extend("x-kubernetes-validations" = [rule("self == oldSelf", "cannot change; create another RedisBackup")]))]
+pub struct BackupSpec {
+    /// A deployment in this namespace.
+    pub source: DeploymentRef,
+    /// `s3://bucket/prefix`. When absent, the source's `backup.destination`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern(S3_URL))]
+    pub destination: Option<String>,
+    /// How to reach the store. When absent, as the source's `backup.s3` says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub s3: Option<S3>,
+}
+
+#[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "russet.dev", version = "v1", kind = "RedisRestore", namespaced, category = "russet")]
+#[kube(doc = "Creates a deployment from an archive. Deleting this resource leaves the deployment.")]
+#[kube(status = "OperationStatus")]
+#[kube(printcolumn(name = "Into", type_ = "string", json_path = ".spec.into.name"))]
+#[kube(printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"))]
+#[kube(printcolumn(name = "Time", type_ = "string", json_path = ".status.time"))]
+#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[schemars(extend("x-kubernetes-validations" = [
+    rule("self == oldSelf", "cannot change; create another RedisRestore"),
+    rule("has(self.source) != has(self.archive)", "give either source or archive"),
+]))]
+#[serde(rename_all = "camelCase")]
+pub struct RestoreSpec {
+    /// A deployment in this namespace, standing for its history in its `backup.destination`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<DeploymentRef>,
+    /// `s3://bucket/prefix`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern(S3_URL))]
+    pub archive: Option<String>,
+    /// How to reach the store. When absent, as the source's `backup.s3` says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub s3: Option<S3>,
+    /// The moment to restore, such as `2026-12-25T10:15:30.250Z`. When absent, the latest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("format" = "date-time"))]
+    pub time: Option<String>,
+    /// Whose history to restore, where the archive holds more than one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deployment_id: Option<String>,
+    /// The deployment to create. It gets the spec that the archive keeps, less `backup`.
+    pub into: DeploymentRef,
+    /// Overrides for the pod that first reads the archive, such as a service account. When absent, the source's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "any_object")]
+    pub pod_template: Option<Value>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct OperationStatus {
+    /// Completed and Failed are final.
+    #[serde(default)]
+    pub phase: Phase,
+    /// Complete and Failed, as on a Job.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    /// The archive that was written or read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub archive: Option<String>,
+    /// The moment that the backup holds, or that the restore gives.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Phase {
+    #[default]
+    Pending,
+    Running,
+    Completed,
+    Failed,
+}
+
+impl Phase {
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Completed | Self::Failed)
+    }
+}

@@ -1,0 +1,111 @@
+//! What the operator reports of a deployment, and the few facts that it must remember.
+
+pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::RestoreFrom;
+
+/// It holds nothing that changes while a deployment is settled, so that it then needs no writes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DeploymentStatus {
+    /// The generation of the spec that this status describes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// Ready, Available, MemoryPressure, VolumesSized, and where they apply Archiving and Restored.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    /// The identity of the data. It stays with the volumes, and names this deployment's history in an archive.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deployment_id: Option<String>,
+    /// The image that runs while `spec.image` is absent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    /// Whether every shard has had a primary. From then on, no shard is started empty.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub formed: bool,
+    /// Ready servers out of those wanted, such as `5/6`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nodes: Option<String>,
+    /// Each shard's primary and slots.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shards: Vec<ShardStatus>,
+    /// `repl-backlog-size`, in bytes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backlog_bytes: Option<u64>,
+    /// How long the backlog lasts at the last hour's peak write rate, rounded down. Absent without writes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backlog_seconds: Option<u64>,
+    /// The restore that fills or filled this deployment.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restore: Option<RestoreProgress>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ShardStatus {
+    /// Its number.
+    pub name: String,
+    /// Its primary's pod, while that is serving.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub primary: Option<String>,
+    /// Such as `0-5460`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slots: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RestoreProgress {
+    /// `spec.restoreFrom`, as it was when the target was fixed.
+    pub requested: RestoreFrom,
+    /// The same with its time and history fixed, so that every shard and every attempt restores the same moment.
+    pub pinned: RestoreFrom,
+}
+
+/// A condition before it has a time.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    pub kind: &'static str,
+    pub holds: bool,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+pub const READY: &str = "Ready";
+pub const AVAILABLE: &str = "Available";
+pub const ARCHIVING: &str = "Archiving";
+pub const RESTORED: &str = "Restored";
+pub const MEMORY_PRESSURE: &str = "MemoryPressure";
+pub const VOLUMES_SIZED: &str = "VolumesSized";
+pub const COMPLETE: &str = "Complete";
+pub const FAILED: &str = "Failed";
+
+impl Finding {
+    pub fn new(kind: &'static str, holds: bool, reason: &'static str, message: impl Into<String>) -> Self {
+        Self { kind, holds, reason, message: message.into() }
+    }
+
+    /// The condition, which keeps its time from `earlier` if it has not flipped.
+    pub fn stamp(self, earlier: &[Condition], generation: Option<i64>, now: Timestamp) -> Condition {
+        let status = if self.holds { "True" } else { "False" };
+        let unchanged = condition(earlier, self.kind).filter(|earlier| earlier.status == status);
+        Condition {
+            type_: self.kind.into(),
+            status: status.into(),
+            reason: self.reason.into(),
+            message: self.message,
+            observed_generation: generation,
+            last_transition_time: unchanged.map_or(Time(now), |earlier| earlier.last_transition_time.clone()),
+        }
+    }
+}
+
+pub fn condition<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition> {
+    conditions.iter().find(|condition| condition.type_ == kind)
+}
+
+pub fn holds(conditions: &[Condition], kind: &str) -> bool {
+    condition(conditions, kind).is_some_and(|condition| condition.status == "True")
+}

@@ -1,0 +1,95 @@
+use std::{fs, path::PathBuf};
+
+use russet_api::{Deployment, DeploymentRef, EvictionPolicy, Fsync, Kind, Topology, definitions, yaml};
+use serde_json::json;
+
+const HEAD: &str = "apiVersion: russet.dev/v1\nkind: RedisCluster\nmetadata: {name: shop}\n";
+
+fn root() -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../..")
+}
+
+fn refusal(file: impl AsRef<[u8]>) -> String {
+    yaml::deployment(file.as_ref()).unwrap_err().to_string()
+}
+
+#[test]
+fn the_generated_definitions_are_fresh() {
+    for definition in definitions() {
+        let path = root().join(format!("crds/{}.yaml", definition.spec.names.plural));
+        let fresh = yaml::write(&definition).unwrap();
+        if std::env::var_os("UPDATE_CRDS").is_some() {
+            fs::write(&path, &fresh).unwrap();
+        }
+        let is_fresh = fs::read_to_string(&path).is_ok_and(|stored| stored == fresh);
+        assert!(is_fresh, "{} is stale; run UPDATE_CRDS=1 cargo test -p russet-api", path.display());
+    }
+}
+
+#[test]
+fn every_example_is_valid_and_survives_a_round_trip() {
+    let files = fs::read_dir(root().join("examples")).unwrap().map(|entry| fs::read(entry.unwrap().path()).unwrap());
+    let manifests = files.flat_map(|file| yaml::documents(&file).unwrap());
+    let deployments: Vec<_> = manifests.filter(|it| Kind::ALL.iter().any(|kind| it["kind"] == json!(kind))).collect();
+    assert!(deployments.len() >= 4);
+    for manifest in deployments {
+        let deployment = Deployment::from_manifest(&manifest).unwrap();
+        assert_eq!(Deployment::from_manifest(&deployment.manifest()), Ok(deployment));
+    }
+}
+
+#[test]
+fn an_empty_spec_has_safe_defaults() {
+    let deployment = yaml::deployment(format!("{HEAD}spec: {{memory: null}}").as_bytes()).unwrap();
+    assert_eq!(deployment.topology, Topology { shards: 3, replicas: 1 });
+    assert_eq!(deployment.spec.memory.policy, EvictionPolicy::Noeviction);
+    assert_eq!(deployment.spec.persistence.appendfsync, Fsync::Everysec);
+    assert_eq!(deployment.spec.replication.tolerated_seconds(), Some(60));
+}
+
+#[test]
+fn bad_manifests_are_refused_with_the_cause() {
+    for case in yaml::documents(include_bytes!("refused.yaml")).unwrap()[0].as_array().unwrap() {
+        let manifest = json!({
+            "apiVersion": "russet.dev/v1",
+            "kind": case["kind"].as_str().unwrap_or("RedisCluster"),
+            "metadata": {"name": case["name"].as_str().unwrap_or("shop")},
+            "spec": case["spec"],
+        });
+        let error = refusal(manifest.to_string());
+        assert!(error.contains(case["says"].as_str().unwrap()), "{case}: {error}");
+    }
+    let typo = format!("{HEAD}spec: {{podTemplate: {{spec: {{tolerations: [{{keys: a}}]}}}}}}");
+    assert_eq!(refusal(typo), "spec.podTemplate.spec.tolerations[0].keys: unknown field");
+}
+
+#[test]
+fn files_read_the_same_however_they_were_saved() {
+    let clean = format!("{HEAD}spec:\n  shards: 5\n");
+    let utf16 = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let variants: [Vec<u8>; 5] = [
+        clean.replace('\n', "\r\n").into(),
+        format!("\u{feff}{clean}").into(),
+        utf16,
+        format!("---\n\n---\napiVersion: v1\nkind: Secret\n---\n{clean}---\n").into(),
+        format!("{HEAD}spec:\n  <<: {{shards: 5}}\n").into(),
+    ];
+    for file in variants {
+        assert_eq!(yaml::deployment(&file).unwrap(), yaml::deployment(clean.as_bytes()).unwrap());
+    }
+    assert!(refusal(format!("{clean}  shards: 4\n")).contains("duplicate"));
+    assert!(refusal(format!("{clean}---\n{clean}")).contains("holds 2"));
+    assert!(refusal(format!("{clean}\t- [")).contains("line 6"));
+    assert!(refusal(b"# caf\xe9").contains("UTF-8"));
+}
+
+#[test]
+fn deployments_are_named_as_kubectl_names_them() {
+    for text in ["rediscluster/shop", "RedisCluster/shop", "redisclusters.russet.dev/shop"] {
+        assert_eq!(text.parse::<DeploymentRef>().unwrap().to_string(), "rediscluster/shop");
+    }
+    assert!(
+        ["s3://b/p", "redis://host", "./rediscluster/shop", "shop"].iter().all(|it| !DeploymentRef::is_meant_by(it))
+    );
+    assert!("redissentinel/shop".parse::<DeploymentRef>().unwrap_err().problem.contains("cannot run"));
+}

@@ -1,0 +1,25 @@
+# Manifests that both the API server and the local runtime refuse, with words that both errors hold.
+- {says: shards, spec: {shards: 0}}
+- {says: shards, spec: {shards: three}}
+- {says: replicasPerShard, spec: {replicasPerShard: 10}}
+- {says: unknown field, spec: {replicas: 1}}
+- {says: unknown field, kind: RedisStandalone, spec: {shards: 1}}
+- {says: unknown field, spec: {backup: {destination: "s3://b/p", retention: 7d}}}
+- {says: destination, spec: {backup: {}}}
+- {says: cannot run a RedisSentinel, kind: RedisSentinel, spec: {}}
+- {says: at most 40, name: a-name-that-leaves-no-room-for-any-suffix, spec: {}}
+- {says: starting with a letter, name: 1shop, spec: {}}
+- {says: 64Mi or more, spec: {resources: {limits: {memory: 1GB}}}}
+- {says: 64Mi or more, spec: {resources: {limits: {memory: 512m}}}}
+- {says: 1m or more, spec: {resources: {requests: {cpu: 0}}}}
+- {says: 1Mi or more, spec: {memory: {max: 100}}}
+- {says: allkeys-lru, spec: {memory: {policy: lru}}}
+- {says: must be auto, spec: {replication: {backlog: big}}}
+- {says: tolerateDisconnect, spec: {replication: {tolerateDisconnect: soon}}}
+- {says: 16Mi or more, spec: {persistence: {size: 5}}}
+- {says: string, spec: {config: {hz: 10}}}
+- {says: spec.memory, spec: {config: {maxmemory: 1gb}}}
+- {says: spec.auth, spec: {config: {requirepass: secret}}}
+- {says: Russet manages, spec: {config: {dir: /tmp}}}
+- {says: lower-case, spec: {config: {"hz 10\nport": "1"}}}
+- {says: restoreFrom.time, spec: {restoreFrom: {source: "s3://b/p", time: "2026-12-25 10:15"}}}
