@@ -2,7 +2,12 @@
 
 mod agent;
 mod cli;
+mod kubernetes;
+mod local;
+mod nodes;
+mod random;
 mod shutdown;
+mod tasks;
 
 use std::{io::IsTerminal, process::ExitCode};
 
@@ -10,6 +15,7 @@ use clap::Parser;
 use tracing_subscriber::EnvFilter;
 
 fn main() -> ExitCode {
+    local::die_with_parent();
     let arguments = cli::Arguments::parse();
     let filter = EnvFilter::try_from_env("RUSSET_LOG").unwrap_or_else(|_| "warn,russet=info".into());
     tracing_subscriber::fmt()

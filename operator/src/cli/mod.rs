@@ -5,10 +5,13 @@ pub mod archive_options;
 mod archive_summary;
 mod backup;
 mod backup_list;
+mod cluster;
 mod output;
 mod restore;
+mod status;
 
 use clap::{Parser, Subcommand};
+use cluster::Cluster;
 pub use output::Output;
 
 /// A Redis-compatible store for Kubernetes, with continuous backup and restore to any millisecond.
@@ -25,8 +28,14 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a manifest on this machine, and follow edits to it
+    Up(crate::local::Args),
+    /// Show a deployment's shards and health
+    Status(status::Args),
+    /// Print the CustomResourceDefinitions
+    Crds,
     /// Run the Kubernetes controller
-    Operator,
+    Operator(crate::kubernetes::Args),
     /// Take one snapshot of every shard, or list what an archive holds
     Backup(backup::Args),
     /// Archive a snapshot and then the write log, until stopped
@@ -45,11 +54,17 @@ impl Arguments {
             Command::Archive(arguments) => arguments.run().await,
             Command::Restore(arguments) => arguments.run(output).await,
             Command::Agent(arguments) => arguments.run().await,
-            Command::Operator => {
-                let _ = crate::shutdown::requested()?;
-                output.print(&"unavailable", || "unavailable".into())?;
-                anyhow::bail!("this build has no controller")
-            }
+            Command::Up(arguments) => arguments.run(output).await,
+            Command::Status(arguments) => arguments.run(output).await,
+            Command::Crds => print_definitions(output),
+            Command::Operator(arguments) => arguments.run().await,
         }
     }
+}
+
+fn print_definitions(output: Output) -> anyhow::Result<()> {
+    let definitions = russet_api::definitions();
+    let documents = definitions.iter().map(russet_api::yaml::write).collect::<Result<Vec<_>, _>>()?;
+    let list = serde_json::json!({"apiVersion": "v1", "kind": "List", "items": definitions});
+    output.print(&list, || documents.join("---\n"))
 }

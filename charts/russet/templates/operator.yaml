@@ -1,0 +1,43 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ include "russet.name" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "russet.labels" . | nindent 4 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels: {{- include "russet.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "russet.labels" . | nindent 8 }}
+      annotations: {{ toJson .Values.podAnnotations }}
+    spec:
+      serviceAccountName: {{ include "russet.name" . }}
+      enableServiceLinks: false
+      {{- range $field, $value := pick .Values "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+      {{- if $value }}
+      {{ $field }}: {{ toJson $value }}
+      {{- end }}
+      {{- end }}
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: operator
+          image: {{ include "russet.image" . | quote }}
+          args:
+            - operator
+            - {{ printf "--image=%s" (include "russet.image" .) | quote }}
+            {{- with .Values.watchNamespace }}
+            - {{ printf "--watch-namespace=%s" . | quote }}
+            {{- end }}
+          env:
+            - name: RUSSET_LOG
+              value: warn,russet={{ .Values.logLevel }}
+          resources: {{ toJson .Values.resources }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}

@@ -1,0 +1,4 @@
+mod backlog;
+mod model;
+mod properties;
+mod scenarios;

@@ -1,0 +1,38 @@
+//! Which Kubernetes cluster and namespace a command means.
+
+use anyhow::Context;
+use kube::{Client, Config, config::KubeConfigOptions};
+use russet_api::{Deployment, DeploymentRef};
+
+use crate::kubernetes::Namespace;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "With a deployment's name")]
+pub struct Cluster {
+    /// The namespace, if not the context's
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// The kubeconfig context, if not the current one
+    #[arg(long)]
+    context: Option<String>,
+}
+
+impl Cluster {
+    pub async fn connect(&self) -> anyhow::Result<Namespace> {
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let config = match self.context {
+            Some(_) => Config::from_kubeconfig(&options).await.map_err(anyhow::Error::from),
+            None => Config::infer().await.map_err(anyhow::Error::from),
+        };
+        let config = config.map_err(|error| anyhow::anyhow!("cannot find a Kubernetes cluster: {error}"))?;
+        let name = self.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
+        Ok(Namespace { client: Client::try_from(config)?, name })
+    }
+}
+
+pub async fn existing(namespace: &Namespace, reference: &DeploymentRef) -> anyhow::Result<Deployment> {
+    namespace
+        .deployment(reference)
+        .await?
+        .with_context(|| format!("there is no {reference} in namespace {}", namespace.name))
+}

@@ -1,0 +1,81 @@
+//! Keeps a deployment's objects as they were rendered, with no write while they are.
+
+use std::collections::HashMap;
+
+use kube::api::{ApiResource, DynamicObject};
+use russet_api::Deployment;
+use serde_json::Value;
+
+use super::{
+    Namespace, blocked,
+    namespace::{Stored, is_foreign, name_of},
+    render::{digest, labels},
+};
+
+/// For each object, the digest of what was last applied and the version that this gave.
+/// While both still match, applying it again could change nothing.
+#[derive(Default)]
+pub struct Applied(HashMap<(String, String), (String, Option<String>)>);
+
+/// A deployment's objects of one kind.
+pub struct Children<'a> {
+    namespace: &'a Namespace,
+    deployment: &'a Deployment,
+    resource: ApiResource,
+    pub live: Vec<DynamicObject>,
+}
+
+impl<'a> Children<'a> {
+    pub async fn read<K: Stored>(namespace: &'a Namespace, deployment: &'a Deployment) -> anyhow::Result<Self> {
+        let resource = K::resource();
+        let live = namespace.find_all(&resource, &labels::selector(&deployment.reference())).await?;
+        Ok(Self { namespace, deployment, resource, live })
+    }
+
+    pub fn named(&self, name: &str) -> Option<&DynamicObject> {
+        self.live.iter().find(|live| name_of(&live.metadata) == name)
+    }
+
+    pub async fn apply(&mut self, applied: &mut Applied, wanted: &[Value]) -> anyhow::Result<()> {
+        for object in wanted {
+            let (kind, name) = (&self.resource.kind, object["metadata"]["name"].as_str().unwrap_or_default());
+            let (key, digest) = ((kind.clone(), name.to_string()), digest(object));
+            match self.named(name).map(|live| &live.metadata) {
+                Some(live) if is_foreign(live, &self.deployment.metadata) => {
+                    return Err(blocked("NameTaken", format!("{kind} {name} belongs to another resource")));
+                }
+                Some(live) if live.deletion_timestamp.is_some() => continue,
+                Some(live) if applied.0.get(&key) == Some(&(digest.clone(), live.resource_version.clone())) => continue,
+                Some(_) => {}
+                None => self.check_free(name).await?,
+            }
+            let stored = self.namespace.apply(&self.resource, name, object).await?;
+            applied.0.insert(key, (digest, stored.metadata.resource_version.clone()));
+            self.live.retain(|live| name_of(&live.metadata) != name);
+            self.live.push(stored);
+        }
+        Ok(())
+    }
+
+    /// An object that has lost its labels is still known by its owner.
+    async fn check_free(&self, name: &str) -> anyhow::Result<()> {
+        let Some(other) = self.namespace.find(&self.resource, name).await? else { return Ok(()) };
+        let mut owners = other.metadata.owner_references.iter().flatten();
+        if owners.any(|owner| Some(&owner.uid) == self.deployment.metadata.uid.as_ref()) {
+            return Ok(());
+        }
+        Err(blocked("NameTaken", format!("a {} named {name} exists, and is not this deployment's", self.resource.kind)))
+    }
+
+    /// Applies `wanted`, and deletes the rest of those that the deployment owns.
+    pub async fn replace(mut self, applied: &mut Applied, wanted: &[Value]) -> anyhow::Result<()> {
+        self.apply(applied, wanted).await?;
+        for live in self.live.iter().map(|live| &live.metadata) {
+            let is_owned = live.owner_references.is_some() && !is_foreign(live, &self.deployment.metadata);
+            if is_owned && !wanted.iter().any(|object| object["metadata"]["name"] == name_of(live)) {
+                self.namespace.delete(&self.resource, live).await?;
+            }
+        }
+        Ok(())
+    }
+}

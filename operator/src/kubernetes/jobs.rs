@@ -1,0 +1,55 @@
+//! How a Job has fared.
+
+use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
+use kube::core::ObjectMeta;
+use russet_plan::Outcome;
+
+use super::{
+    Namespace, blocked,
+    namespace::{is_foreign, name_of},
+    pods,
+    render::AGENT,
+};
+use crate::tasks::Summary;
+
+pub struct Observed {
+    pub metadata: ObjectMeta,
+    pub outcome: Outcome,
+    /// Empty until it has succeeded.
+    pub summary: Summary,
+}
+
+pub async fn observe(namespace: &Namespace, name: &str, owner: &ObjectMeta) -> anyhow::Result<Option<Observed>> {
+    let Some(Job { metadata, status, .. }) = namespace.get(name).await? else { return Ok(None) };
+    if metadata.owner_references.is_none() || is_foreign(&metadata, owner) {
+        return Err(blocked("NameTaken", format!("the Job {name} belongs to another resource")));
+    }
+    let uid = metadata.uid.as_deref().unwrap_or_default();
+    let pods: Vec<Pod> = namespace.list(&format!("batch.kubernetes.io/controller-uid={uid}")).await?;
+    let last = pods.iter().max_by_key(|pod| &pod.metadata.creation_timestamp);
+    let conditions = status.and_then(|status| status.conditions).unwrap_or_default();
+    let end = conditions.iter().find(|it| it.status == "True" && matches!(it.type_.as_str(), "Complete" | "Failed"));
+
+    let mut summary = Summary::default();
+    let outcome = match end.filter(|_| metadata.deletion_timestamp.is_none()) {
+        None => last
+            .filter(|pod| last_words(pod).is_none())
+            .and_then(pods::failure)
+            .map_or(Outcome::Running, Outcome::Stalled),
+        Some(end) => {
+            let said = last.and_then(last_words).or(end.message.clone()).unwrap_or_default();
+            summary = Summary::read(&said);
+            match summary.outcome() {
+                Outcome::Failed(cause) => Outcome::Failed(format!("the Job {} failed: {cause}", name_of(&metadata))),
+                outcome => outcome,
+            }
+        }
+    };
+    Ok(Some(Observed { metadata, outcome, summary }))
+}
+
+fn last_words(pod: &Pod) -> Option<String> {
+    let end = pods::containers(pod).find(|container| container.name == AGENT)?.state.as_ref()?.terminated.as_ref()?;
+    let was_killed = end.reason.as_deref() == Some("OOMKilled");
+    end.message.clone().filter(|_| !was_killed).or(end.reason.clone())
+}

@@ -1,0 +1,87 @@
+//! Jobs that run the archive's commands.
+
+use kube::{api::ApiResource, core::ObjectMeta};
+use russet_api::{Deployment, RedisBackup, RedisRestore, RestoreFrom, S3};
+use russet_client::Address;
+use russet_plan::{NodeId, Task};
+use russet_resp::SlotSet;
+use serde_json::{Value, json};
+
+use super::{AGENT, PORT, TASK, address, digest, image, labels, owner, pod};
+use crate::kubernetes::namespace::{Stored, name_of};
+
+/// A Job's name is a label's value too, and so at most 63 characters.
+const MAX_STEM: usize = 50;
+
+/// One name, so that two restores can never write to the same nodes at once.
+pub fn restore_job_name(deployment: &Deployment) -> String {
+    format!("{}-restore", deployment.name())
+}
+
+pub fn operation_job_name(operation: &ObjectMeta) -> String {
+    let stem: String = name_of(operation).replace('.', "-").chars().take(MAX_STEM).collect();
+    format!("{stem}-{}", &digest(&operation.uid)[..8])
+}
+
+pub fn restore_job(deployment: &Deployment, task: &Task, targets: &[(NodeId, SlotSet)]) -> anyhow::Result<Value> {
+    let (Task::Pin(from) | Task::Load(from)) = task;
+    let arguments = pod::files().load(from, deployment, targets, |id| address(deployment, id));
+    let mut container = pod::archiver(image(deployment), &arguments, from.s3.as_ref(), Some(deployment));
+    // Some restores replay a whole shard of the source here first, and its size is not known.
+    container["resources"]["limits"].take();
+    let pod = job_pod(container, Some(deployment), deployment.spec.pod_template.as_ref())?;
+    let retries = if matches!(task, Task::Load(_)) { 3 } else { 1 };
+    let mut job = job(&restore_job_name(deployment), &deployment.kind.resource(), &deployment.metadata, retries, pod);
+    job["metadata"]["annotations"] = json!({TASK: json!(task).to_string()});
+    Ok(job)
+}
+
+pub fn backup_job(backup: &RedisBackup, source: &Deployment, archive: &str, s3: Option<&S3>) -> anyhow::Result<Value> {
+    let arguments = pod::files().backup(Address::new(source.name(), PORT), archive);
+    let container = pod::archiver(image(source), &arguments, s3, Some(source));
+    let pod = job_pod(container, Some(source), source.spec.pod_template.as_ref())?;
+    Ok(job(&operation_job_name(&backup.metadata), &RedisBackup::resource(), &backup.metadata, 2, pod))
+}
+
+pub fn dry_run_job(
+    restore: &RedisRestore,
+    image: &str,
+    from: &RestoreFrom,
+    overrides: Option<&Value>,
+) -> anyhow::Result<Value> {
+    let container = pod::archiver(image, &pod::files().dry_run(from), from.s3.as_ref(), None);
+    let pod = job_pod(container, None, overrides)?;
+    Ok(job(&operation_job_name(&restore.metadata), &RedisRestore::resource(), &restore.metadata, 1, pod))
+}
+
+fn job(name: &str, resource: &ApiResource, parent: &ObjectMeta, retries: u8, pod: Value) -> Value {
+    let labels = json!({labels::APPLICATION: "russet", labels::KIND: resource.kind});
+    json!({
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": name, "labels": labels, "ownerReferences": owner(resource, parent)},
+        "spec": {"backoffLimit": retries, "podReplacementPolicy": "Failed", "template": pod},
+    })
+}
+
+/// It carries the deployment's labels, which let it through the NetworkPolicy.
+fn job_pod(container: Value, deployment: Option<&Deployment>, overrides: Option<&Value>) -> anyhow::Result<Value> {
+    let labels = deployment.map(|deployment| labels::common(&deployment.reference())).unwrap_or_default();
+    let metadata = json!({"labels": labels::with(labels, [(labels::COMPONENT, "job")])});
+    let spec = json!({"restartPolicy": "Never", "containers": [container], "volumes": pod::volumes(deployment)});
+    pod::template(metadata, spec, overrides.map(for_job).as_ref())
+}
+
+/// A Job takes the agent's overrides. It takes no other container, which would keep it from ending, and no rule that
+/// keeps servers apart, which could leave it with no node.
+fn for_job(overrides: &Value) -> Value {
+    let mut overrides = overrides.clone();
+    if let Some(spec) = overrides.get_mut("spec").and_then(Value::as_object_mut) {
+        let inits = spec.remove("initContainers").unwrap_or_default();
+        let agent = inits.as_array().into_iter().flatten().filter(|container| container["name"] == AGENT);
+        spec.insert("containers".into(), agent.cloned().collect());
+        spec.remove("topologySpreadConstraints");
+        spec.get_mut("affinity").and_then(Value::as_object_mut).map(|affinity| affinity.remove("podAntiAffinity"));
+    }
+    overrides
+}

@@ -1,0 +1,60 @@
+//! The labels by which objects are found.
+
+use std::collections::BTreeMap;
+
+use kube::core::ObjectMeta;
+use russet_api::{Deployment, DeploymentRef};
+
+use crate::kubernetes::namespace::label;
+
+/// The kind and name of the resource that an object is for.
+pub const KIND: &str = "russet.dev/kind";
+pub const NAME: &str = "russet.dev/name";
+pub const SHARD: &str = "russet.dev/shard";
+/// `server`, `job` or `operator`.
+pub const COMPONENT: &str = "app.kubernetes.io/component";
+pub const APPLICATION: &str = "app.kubernetes.io/name";
+
+/// On claims: whose data they hold, in how many shards, and whether every shard has had a primary.
+pub const DEPLOYMENT_ID: &str = "russet.dev/deployment-id";
+pub const SHARDS: &str = "russet.dev/shards";
+pub const FORMED: &str = "russet.dev/formed";
+
+pub type Labels = BTreeMap<&'static str, String>;
+
+pub fn identifying(deployment: &DeploymentRef) -> Labels {
+    [(KIND, deployment.kind.to_string()), (NAME, deployment.name.clone())].into()
+}
+
+pub fn common(deployment: &DeploymentRef) -> Labels {
+    with(identifying(deployment), [(APPLICATION, "russet"), ("app.kubernetes.io/managed-by", "russet")])
+}
+
+pub fn servers(deployment: &DeploymentRef) -> Labels {
+    with(identifying(deployment), [(COMPONENT, "server")])
+}
+
+pub fn shard(deployment: &DeploymentRef, shard: u16) -> Labels {
+    with(servers(deployment), [(SHARD, shard)])
+}
+
+pub fn with(mut labels: Labels, more: impl IntoIterator<Item = (&'static str, impl ToString)>) -> Labels {
+    labels.extend(more.into_iter().map(|(name, value)| (name, value.to_string())));
+    labels
+}
+
+pub fn are_on(metadata: &ObjectMeta, deployment: &Deployment) -> bool {
+    identifying(&deployment.reference()).iter().all(|(name, value)| label(metadata, name) == Some(value))
+}
+
+pub fn selector(deployment: &DeploymentRef) -> String {
+    join(identifying(deployment))
+}
+
+pub fn server_selector(deployment: &DeploymentRef) -> String {
+    join(servers(deployment))
+}
+
+fn join(labels: Labels) -> String {
+    labels.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(",")
+}

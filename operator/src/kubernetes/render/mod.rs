@@ -1,0 +1,69 @@
+//! The Kubernetes objects that a deployment needs. Nothing here does I/O.
+
+mod job;
+pub mod labels;
+mod network;
+mod pod;
+mod storage;
+#[cfg(test)]
+pub mod tests;
+mod workload;
+
+pub use job::{backup_job, dry_run_job, operation_job_name, restore_job, restore_job_name};
+use kube::{api::ApiResource, core::ObjectMeta};
+pub use network::{address, network_policy, services};
+use russet_api::Deployment;
+use russet_plan::NodeId;
+use serde::Serialize;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+pub use storage::{auth_secret, claims, manifest, secret, system_secret};
+pub use workload::{disruption_budget, revision, stateful_set};
+
+pub const PORT: u16 = 6379;
+const BUS_PORT: u16 = 16379;
+const HEALTH_PORT: u16 = 9379;
+pub const AGENT_PORT: u16 = 9380;
+
+pub const SERVER: &str = "server";
+/// The sidecar, and also a Job's container, so that overrides that give one its way into S3 give the other too.
+pub const AGENT: &str = "agent";
+pub const PASSWORD_KEY: &str = "password";
+
+/// On a pod: its config file. It is the pod's own, so a setting reaches the file only once the server has taken it.
+pub const CONFIG: &str = "russet.dev/config";
+/// On a pod: the digest of the fields that only a new pod can follow.
+pub const REVISION: &str = "russet.dev/revision";
+/// On a restore's Job: what it does.
+pub const TASK: &str = "russet.dev/task";
+
+pub fn digest(value: &impl Serialize) -> String {
+    hex::encode(&Sha256::digest(json!(value).to_string())[..8])
+}
+
+pub fn shard_name(deployment: &Deployment, shard: u16) -> String {
+    format!("{}-{shard}", deployment.name())
+}
+
+/// The node that a pod or a claim is named for.
+pub fn node_in(name: &str) -> Option<NodeId> {
+    let mut parts = name.rsplit('-').map(|part| part.parse().ok());
+    Some(NodeId { ordinal: parts.next()??, shard: parts.next()?? })
+}
+
+fn image(deployment: &Deployment) -> &str {
+    deployment.status.image.as_deref().unwrap_or_default()
+}
+
+fn owner(resource: &ApiResource, owner: &ObjectMeta) -> Value {
+    json!([{"apiVersion": resource.api_version, "kind": resource.kind, "name": owner.name, "uid": owner.uid, "controller": true}])
+}
+
+/// The resource's own labels are left out, so that Helm and Argo CD never take a child for theirs.
+fn metadata(deployment: &Deployment, name: &str, is_owned: bool) -> Value {
+    let mut metadata = json!({"name": name, "labels": labels::common(&deployment.reference())});
+    if is_owned {
+        metadata["ownerReferences"] = owner(&deployment.kind.resource(), &deployment.metadata);
+    }
+    metadata
+}

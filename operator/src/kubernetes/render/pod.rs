@@ -1,0 +1,94 @@
+//! What servers' pods and Jobs' pods share. Both meet the `restricted` Pod Security Standard.
+
+use k8s_openapi::{DeepMerge, api::core::v1::PodTemplateSpec};
+use russet_api::{Deployment, S3};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{AGENT, PASSWORD_KEY, storage};
+use crate::tasks::Files;
+
+/// The image's user.
+const GROUP: u32 = 65532;
+pub(super) const SYSTEM: &str = "system";
+const MANIFEST: &str = "manifest";
+const SCRATCH: &str = "scratch";
+
+pub(super) fn path(volume: &str, file: &str) -> String {
+    format!("/etc/russet/{volume}/{file}")
+}
+
+pub(super) fn mount(volume: &str) -> Value {
+    json!({"name": volume, "mountPath": format!("/etc/russet/{volume}"), "readOnly": true})
+}
+
+pub(super) fn files() -> Files {
+    Files {
+        system_password: path(SYSTEM, PASSWORD_KEY),
+        manifest: path(MANIFEST, storage::MANIFEST_KEY),
+        summary: "/dev/termination-log".into(),
+    }
+}
+
+/// Kubernetes would expand `$(NAME)` in an argument or a variable.
+fn literal(text: &str) -> String {
+    text.replace('$', "$$")
+}
+
+pub(super) fn container(name: &str, image: &str, arguments: Vec<String>) -> Value {
+    json!({
+        "name": name,
+        "image": image,
+        "args": arguments,
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "securityContext": {
+            "allowPrivilegeEscalation": false,
+            "readOnlyRootFilesystem": true,
+            "capabilities": {"drop": ["ALL"]},
+        },
+    })
+}
+
+/// A container that works on an archive, and on `deployment`'s servers if there is one.
+pub(super) fn archiver(image: &str, arguments: &[String], s3: Option<&S3>, deployment: Option<&Deployment>) -> Value {
+    let mut container = container(AGENT, image, arguments.iter().map(|argument| literal(argument)).collect());
+    let mut variables: Vec<_> = s3.iter().flat_map(|s3| s3.variables()).collect();
+    if let Some(secret) = s3.and_then(|s3| s3.credentials_secret.as_ref()) {
+        // Optional, because a sidecar that cannot start keeps its server from starting.
+        container["envFrom"] = json!([{"secretRef": {"name": secret, "optional": true}}]);
+        variables.push(("AWS_EC2_METADATA_DISABLED", "true"));
+    }
+    container["env"] =
+        variables.into_iter().map(|(name, value)| json!({"name": name, "value": literal(value)})).collect();
+    let own = deployment.into_iter().flat_map(|_| [mount(SYSTEM), mount(MANIFEST)]);
+    container["volumeMounts"] = own.chain([json!({"name": SCRATCH, "mountPath": "/tmp"})]).collect();
+    container["resources"] = json!({"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"memory": "256Mi"}});
+    container
+}
+
+pub(super) fn volumes(deployment: Option<&Deployment>) -> Vec<Value> {
+    let own = deployment.into_iter().flat_map(|deployment| {
+        [
+            json!({"name": SYSTEM, "secret": {"secretName": storage::system_secret(deployment)}}),
+            json!({"name": MANIFEST, "configMap": {"name": storage::manifest_name(deployment)}}),
+        ]
+    });
+    own.chain([json!({"name": SCRATCH, "emptyDir": {}})]).collect()
+}
+
+/// Merges the user's overrides as `kubectl patch` would. Russet's own labels and annotations stay.
+pub(super) fn template(metadata: Value, mut spec: Value, overrides: Option<&Value>) -> anyhow::Result<Value> {
+    spec["automountServiceAccountToken"] = json!(false);
+    spec["enableServiceLinks"] = json!(false);
+    spec["securityContext"] = json!({
+        "runAsNonRoot": true,
+        "fsGroup": GROUP,
+        "fsGroupChangePolicy": "OnRootMismatch",
+        "seccompProfile": {"type": "RuntimeDefault"},
+    });
+    let mut template = PodTemplateSpec::deserialize(json!({"spec": spec}))?;
+    for layer in overrides.into_iter().chain([&json!({"metadata": metadata})]) {
+        template.merge_from(PodTemplateSpec::deserialize(layer)?);
+    }
+    Ok(json!(template))
+}

@@ -1,0 +1,107 @@
+//! The local runtime: `russet up`. It follows the same plans as Kubernetes does, with processes for pods.
+
+mod home;
+mod ports;
+mod process;
+mod runtime;
+
+use std::{
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, bail};
+use home::Home;
+use ports::Ports;
+pub use process::die_with_parent;
+use runtime::Runtime;
+use russet_api::{Deployment, Finding, READY, yaml};
+use russet_plan::reason;
+use serde_json::json;
+
+use crate::cli::Output;
+
+const WHILE_CHANGING: Duration = Duration::from_millis(100);
+const WHILE_READY: Duration = Duration::from_millis(500);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A manifest that holds one RedisCluster or RedisStandalone
+    file: PathBuf,
+    /// Where the data, the logs and the archives are kept
+    #[arg(long, default_value = ".russet")]
+    dir: PathBuf,
+    /// The first node's port; the others follow it
+    #[arg(long, value_name = "FIRST", default_value_t = 7379, value_parser = clap::value_parser!(u16).range(1..))]
+    port: u16,
+    /// Take s3:// URLs to mean S3, with keys from the AWS_* variables, and not folders under DIR/s3
+    #[arg(long)]
+    s3: bool,
+    /// Only check the manifest, and print it with its defaults
+    #[arg(long)]
+    check: bool,
+}
+
+impl Args {
+    pub async fn run(self, output: Output) -> anyhow::Result<()> {
+        let stop = crate::shutdown::requested()?;
+        let deployment = read(&self.file)?;
+        if self.check {
+            russet_plan::check(&deployment)?;
+            let manifest = deployment.manifest();
+            let text = yaml::write(&manifest)?;
+            return output.print(&manifest, || text);
+        }
+        let home = Home::open(&self.dir, &deployment, self.s3)?;
+        let mut runtime = Runtime::new(home, Ports::new(self.port, deployment.topology), deployment)?;
+        let result = self.follow(&mut runtime, output, stop).await;
+        tracing::info!("stopping; the data stays in {}", runtime.home.path.display());
+        result.and(runtime.stop().await)
+    }
+
+    async fn follow(
+        &self,
+        runtime: &mut Runtime,
+        output: Output,
+        stop: impl Future<Output = ()>,
+    ) -> anyhow::Result<()> {
+        let mut stop = std::pin::pin!(stop);
+        let (mut shown, mut refused, mut was_ready) = (Vec::<Finding>::new(), None, false);
+        loop {
+            let plan = runtime.pass().await?;
+            for finding in &plan.findings {
+                let before = shown.iter().find(|before| before.kind == finding.kind);
+                let is_routine = before.is_none() && finding.kind != READY && finding.kind != russet_api::RESTORED;
+                if !is_routine && before.is_none_or(|before| before.reason != finding.reason) {
+                    tracing::info!("{}={}: {}", finding.kind, finding.holds, finding.message);
+                }
+                if !was_ready && [reason::NODE_FAILING, reason::RESTORE_FAILED].contains(&finding.reason) {
+                    bail!("{}", finding.message);
+                }
+            }
+            if plan.is_ready() && !std::mem::replace(&mut was_ready, true) {
+                let url = runtime.endpoint().reveal();
+                output.print(&json!({"url": url, "directory": runtime.home.path}), || url.clone())?;
+            }
+            let pause = if plan.is_ready() { WHILE_READY } else { WHILE_CHANGING };
+            shown = plan.findings;
+            if tokio::time::timeout(pause, &mut stop).await.is_ok() {
+                return Ok(());
+            }
+            let refusal = read(&self.file).and_then(|edited| runtime.adopt(edited)).err().map(|it| format!("{it:#}"));
+            if let Some(refusal) = refusal.as_ref().filter(|_| refusal != refused) {
+                tracing::warn!("the edit is not applied: {refusal}");
+            }
+            refused = refusal;
+        }
+    }
+}
+
+fn read(path: &Path) -> anyhow::Result<Deployment> {
+    let mut content = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(yaml::MAX_FILE as u64 + 1).read_to_end(&mut content));
+    read.with_context(|| format!("cannot read {}", path.display()))?;
+    yaml::deployment(&content).with_context(|| path.display().to_string())
+}

@@ -1,0 +1,101 @@
+//! The command lines of servers, agents and jobs, and what a job says as it ends.
+
+use russet_api::{Deployment, RestoreFrom};
+use russet_client::{Address, Endpoint};
+use russet_plan::{NodeId, Outcome};
+use russet_resp::SlotSet;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::nodes::SYSTEM_USER;
+
+/// Where a task finds its files.
+pub struct Files {
+    pub system_password: String,
+    pub manifest: String,
+    pub summary: String,
+}
+
+fn url(address: Address) -> String {
+    Endpoint { address, user: Some(SYSTEM_USER.into()), password: None }.to_string()
+}
+
+/// Each value is joined to its flag, so that none can be taken for a flag.
+fn flags<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> impl Iterator<Item = String> {
+    pairs.into_iter().map(|(name, value)| format!("--{name}={value}"))
+}
+
+/// `place` holds the settings that say which node this is, and where its ports and files are.
+pub fn server_arguments<const N: usize>(config_file: String, place: [(&str, String); N]) -> Vec<String> {
+    let place = place.into_iter().flat_map(|(name, value)| [format!("--{name}"), value]);
+    ["server".into(), config_file].into_iter().chain(place).collect()
+}
+
+impl Files {
+    pub fn agent(&self, server: Address, archive: &str, status: Address) -> Vec<String> {
+        self.record("agent", server, archive, ("status-address", &status.to_string()))
+    }
+
+    pub fn backup(&self, server: Address, archive: &str) -> Vec<String> {
+        self.record("backup", server, archive, ("summary-file", &self.summary))
+    }
+
+    fn record(&self, command: &str, server: Address, archive: &str, own: (&str, &str)) -> Vec<String> {
+        let common = [("to", archive), ("password-file", &self.system_password), ("spec-file", &self.manifest), own];
+        [command.into(), url(server)].into_iter().chain(flags(common)).collect()
+    }
+
+    pub fn dry_run(&self, from: &RestoreFrom) -> Vec<String> {
+        self.restore(from).chain(["--dry-run".into()]).collect()
+    }
+
+    /// With no target, a dry run.
+    pub fn load(
+        &self,
+        from: &RestoreFrom,
+        into: &Deployment,
+        targets: &[(NodeId, SlotSet)],
+        address: impl Fn(NodeId) -> Address,
+    ) -> Vec<String> {
+        if targets.is_empty() {
+            return self.dry_run(from);
+        }
+        let targets = targets.iter().map(|(id, slots)| {
+            let slots = if into.is_cluster() { format!("={slots}") } else { String::new() };
+            format!("--into-node={}{slots}", url(address(*id)))
+        });
+        self.restore(from).chain(flags([("password-file", self.system_password.as_str())])).chain(targets).collect()
+    }
+
+    fn restore<'a>(&'a self, from: &'a RestoreFrom) -> impl Iterator<Item = String> {
+        let options = [("time", &from.time), ("deployment-id", &from.deployment_id)];
+        let given = options.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?)));
+        ["restore".into(), from.source.clone()]
+            .into_iter()
+            .chain(flags(given.chain([("summary-file", &*self.summary)])))
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    time: Option<String>,
+    deployment_id: Option<String>,
+    error: Option<String>,
+    /// The manifest that the archive keeps, from a dry run.
+    pub spec: Option<Value>,
+}
+
+impl Summary {
+    /// A task that died before it wrote a summary leaves its last words, or its cause of death.
+    pub fn read(text: &str) -> Self {
+        serde_json::from_str(text).unwrap_or_else(|_| Self { error: Some(text.trim().into()), ..Self::default() })
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        match (&self.error, &self.time) {
+            (None, Some(time)) => Outcome::Succeeded { time: time.clone(), deployment_id: self.deployment_id.clone() },
+            (error, _) => Outcome::Failed(error.clone().unwrap_or_else(|| "the job gave no result".into())),
+        }
+    }
+}
