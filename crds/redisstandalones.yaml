@@ -452,7 +452,7 @@ spec:
                 nullable: true
                 properties:
                   pinned:
-                    description: The same with its time and history fixed, so that every shard and every attempt restores the same moment.
+                    description: The same with its history fixed, and any time made exact. Every attempt, for every shard, uses this.
                     properties:
                       deploymentId:
                         description: Whose history to restore, where the archive holds more than one.
@@ -529,6 +529,10 @@ spec:
                     required:
                     - source
                     type: object
+                  time:
+                    description: The latest moment that the restored data holds, once it is loaded.
+                    nullable: true
+                    type: string
                 required:
                 - pinned
                 - requested

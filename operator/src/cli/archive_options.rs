@@ -41,6 +41,11 @@ impl SourceOptions {
 }
 
 impl LoginOptions {
+    /// Each flag, and whether it was given.
+    pub fn flags(&self) -> [(&'static str, bool); 2] {
+        [("--password-file", self.password_file.is_some()), ("--deployment-id", self.deployment_id.is_some())]
+    }
+
     // The URL is parsed here and not by clap, whose errors would repeat its password.
     pub fn origin(&self, url: &str) -> anyhow::Result<Origin> {
         Ok(Origin::new(url.parse().context("bad SOURCE")?, self.password_file.clone(), self.deployment_id.clone()))

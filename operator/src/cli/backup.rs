@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 use bytesize::ByteSize;
 use clap::builder::NonEmptyStringValueParser;
+use russet_api::DeploymentRef;
 use russet_archive::{Archive, backup};
 use serde::Serialize;
 
@@ -13,6 +14,7 @@ use super::{
     archive_options::LoginOptions,
     archive_summary::{Outcome, SummaryOptions, unless_interrupted},
     backup_list::{self, Backup},
+    in_cluster,
 };
 
 #[derive(clap::Args)]
@@ -21,7 +23,7 @@ pub struct Args {
     #[command(subcommand)]
     command: Option<Command>,
 
-    /// redis://[user[:password]@]host[:port]; in a cluster, any node
+    /// redis://[user[:password]@]host[:port]; in a cluster, any node. Or a deployment, such as rediscluster/shop
     #[arg(required = true)]
     source: Option<String>,
 
@@ -42,6 +44,9 @@ pub struct Args {
 
     #[command(flatten)]
     summary: SummaryOptions,
+
+    #[command(flatten)]
+    in_cluster: in_cluster::Options,
 }
 
 #[derive(clap::Subcommand)]
@@ -61,6 +66,12 @@ struct Taken {
 
 impl Args {
     pub async fn run(self, output: Output) -> anyhow::Result<()> {
+        if let Some(source) = self.source.as_deref().filter(|source| DeploymentRef::is_meant_by(source)) {
+            let flags = [("--id", self.id.is_some()), ("--spec-file", self.spec_file.is_some())];
+            in_cluster::refuse_flags(flags).and(in_cluster::refuse_flags(self.login.flags()))?;
+            return self.summary.finish(self.in_cluster.backup(source, self.to.clone()).await, output);
+        }
+        self.in_cluster.refuse_if_given()?;
         match self.command {
             Some(Command::List(list)) => list.run(output).await,
             None => self.summary.finish(self.take().await, output),

@@ -61,6 +61,8 @@ impl From<&Manifest> for Backup {
 
 impl Args {
     pub async fn run(self, output: Output) -> anyhow::Result<()> {
+        let is_deployment = russet_api::DeploymentRef::is_meant_by(&self.archive);
+        anyhow::ensure!(!is_deployment, "this release cannot list by a deployment's name; give its backup.destination");
         self.summary.finish(self.list().await, output)
     }
 

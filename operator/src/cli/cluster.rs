@@ -18,6 +18,10 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    pub fn is_given(&self) -> bool {
+        self.namespace.is_some() || self.context.is_some()
+    }
+
     pub async fn connect(&self) -> anyhow::Result<Namespace> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         let config = match self.context {

@@ -6,6 +6,7 @@ mod archive_summary;
 mod backup;
 mod backup_list;
 mod cluster;
+mod in_cluster;
 mod output;
 mod restore;
 mod status;

@@ -4,6 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::Context;
 use clap::ArgGroup;
+use russet_api::DeploymentRef;
 use russet_archive::{Archive, Restored, Restorer, Target, Time, find_plan, parse_duration, parse_time, with_password};
 use russet_client::Endpoint;
 use russet_resp::SlotSet;
@@ -12,13 +13,14 @@ use serde::Serialize;
 use super::{
     Output,
     archive_summary::{Outcome, SummaryOptions, unless_interrupted},
+    in_cluster,
 };
 
 #[derive(clap::Args)]
 #[command(group = ArgGroup::new("destination").args(["into", "into_node", "to_rdb"]))]
 #[command(group = ArgGroup::new("action").args(["into", "into_node", "to_rdb", "dry_run"]).multiple(true).required(true))]
 pub struct Args {
-    /// s3://bucket/prefix or a directory
+    /// s3://bucket/prefix, a directory, or a deployment such as rediscluster/shop
     archive: String,
 
     /// Such as 2026-12-25T10:15:30.250Z, '2026-12-25 18:15:30+08:00' or '10m ago' [default: the latest state]
@@ -37,7 +39,7 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse_duration)]
     wait: Duration,
 
-    /// The redis:// URL of an empty server, or of any node of an empty cluster
+    /// The redis:// URL of an empty server, or of any node of an empty cluster. Or a deployment to create
     #[arg(long, value_name = "TARGET")]
     into: Option<String>,
 
@@ -59,6 +61,9 @@ pub struct Args {
 
     #[command(flatten)]
     summary: SummaryOptions,
+
+    #[command(flatten)]
+    in_cluster: in_cluster::Options,
 }
 
 #[derive(Serialize)]
@@ -81,6 +86,13 @@ struct Report {
 
 impl Args {
     pub async fn run(self, output: Output) -> anyhow::Result<()> {
+        let into = self.into.as_deref();
+        if DeploymentRef::is_meant_by(&self.archive) || into.is_some_and(DeploymentRef::is_meant_by) {
+            in_cluster::refuse_flags([("--dry-run", self.dry_run), ("--password-file", self.password_file.is_some())])?;
+            let restore = self.in_cluster.restore(&self.archive, self.target()?, self.deployment_id.clone(), into);
+            return self.summary.finish(restore.await, output);
+        }
+        self.in_cluster.refuse_if_given()?;
         self.summary.finish(unless_interrupted(self.restore()).await, output)
     }
 

@@ -19,7 +19,7 @@ use anyhow::{Context as _, bail};
 use controller::Operator;
 use kube::Client;
 use kube_lease_manager::LeaseManagerBuilder;
-pub use namespace::Namespace;
+pub use namespace::{Namespace, Stored};
 
 const LEASE: &str = "russet-operator";
 

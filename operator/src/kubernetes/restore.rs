@@ -51,7 +51,8 @@ fn follow(made: &Deployment) -> Progress {
         None => Progress::new(Phase::Running, condition(conditions, READY).map_or("starting", |it| &it.message)),
     };
     let from = made.spec.restore_from.as_ref();
-    progress.of(from.map(|from| from.source.as_str()), from.and_then(|from| from.time.as_deref()))
+    let loaded = made.status.restore.as_ref().and_then(|restore| restore.time.as_deref());
+    progress.of(from.map(|from| from.source.as_str()), loaded.or(from.and_then(|from| from.time.as_deref())))
 }
 
 /// Nothing is created until the archive is known to hold the moment.
@@ -75,7 +76,7 @@ async fn start(operator: &Operator, namespace: &Namespace, restore: &RedisRestor
         Outcome::Running => return Ok(reading),
         Outcome::Stalled(cause) => return Ok(Progress::new(Phase::Pending, cause)),
         Outcome::Failed(cause) => return Ok(failed(cause)),
-        Outcome::Succeeded { time, deployment_id } => RestoreFrom { time: Some(time), deployment_id, ..request },
+        Outcome::Succeeded { time, deployment_id } => request.pinned(time, deployment_id),
     };
     let Some(kept) = job.summary.spec.or(source.map(|source| source.manifest())) else {
         return Ok(failed("the archive keeps no usable spec; create the deployment yourself, with spec.restoreFrom"));

@@ -52,6 +52,16 @@ pub struct S3 {
     pub credentials_secret: Option<String>,
 }
 
+impl RestoreFrom {
+    /// With the time and history that a dry run found.
+    ///
+    /// No time is put in place of "the latest". Shards' logs end at different times, so after a disaster the last of
+    /// them cannot be restored, and the first would drop writes that were archived.
+    pub fn pinned(&self, time: String, deployment_id: Option<String>) -> Self {
+        Self { time: self.time.as_ref().and(Some(time)), deployment_id, ..self.clone() }
+    }
+}
+
 impl S3 {
     /// The settings that are no secret, as the AWS SDK's variables.
     pub fn variables(&self) -> impl Iterator<Item = (&'static str, &str)> {

@@ -60,8 +60,11 @@ pub struct ShardStatus {
 pub struct RestoreProgress {
     /// `spec.restoreFrom`, as it was when the target was fixed.
     pub requested: RestoreFrom,
-    /// The same with its time and history fixed, so that every shard and every attempt restores the same moment.
+    /// The same with its history fixed, and any time made exact. Every attempt, for every shard, uses this.
     pub pinned: RestoreFrom,
+    /// The latest moment that the restored data holds, once it is loaded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time: Option<String>,
 }
 
 /// A condition before it has a time.

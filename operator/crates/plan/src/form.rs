@@ -87,16 +87,15 @@ impl Formation {
     fn pin(&mut self, world: &World, requested: RestoreFrom) {
         self.obstacle = Some(Obstacle::new("Restoring", format!("reading the archive {}", requested.source)));
         if let Some((time, deployment_id)) = self.run(world, Task::Pin(requested.clone()), &[]) {
-            let pinned = RestoreFrom { time: Some(time), deployment_id, ..requested.clone() };
-            self.restore = Some(RestoreProgress { requested, pinned });
+            self.restore =
+                Some(RestoreProgress { pinned: requested.pinned(time, deployment_id), requested, time: None });
         }
     }
 
     fn load(&mut self, deployment: &Deployment, world: &World, unborn: &[(NodeId, SlotSet)], pinned: RestoreFrom) {
-        self.obstacle = Some(Obstacle::new("Restoring", format!("loading {}", moment(&pinned))));
-        if self.run(world, Task::Load(pinned), unborn).is_none() {
-            return;
-        }
+        self.obstacle = Some(Obstacle::new("Restoring", format!("loading {}", pinned.source)));
+        let Some((time, _)) = self.run(world, Task::Load(pinned), unborn) else { return };
+        self.restore = self.restore.take().map(|restore| RestoreProgress { time: Some(time), ..restore });
         if unborn.iter().all(|(first, _)| is_in(world, *first, NodeState::Replayed)) {
             self.bootstrap(deployment, unborn);
         } else {
@@ -131,7 +130,7 @@ impl Formation {
             return None;
         }
         let (holds, reason, message) = match (self.formed, &self.restore, &self.obstacle) {
-            (true, Some(restore), _) => (true, "Restored", format!("restored {}", moment(&restore.pinned))),
+            (true, Some(restore), _) => (true, "Restored", format!("restored {}", moment(restore))),
             (true, None, _) => (false, reason::RESTORE_SKIPPED, "the volumes already held data, which was kept".into()),
             (false, _, Some(obstacle)) => (false, obstacle.reason, obstacle.message.clone()),
             (false, _, None) => (false, "Restoring", "waiting for the servers".into()),
@@ -140,8 +139,8 @@ impl Formation {
     }
 }
 
-fn moment(from: &RestoreFrom) -> String {
-    format!("{} as of {}", from.source, from.time.as_deref().unwrap_or("its latest time"))
+fn moment(RestoreProgress { pinned, time, .. }: &RestoreProgress) -> String {
+    format!("{} as of {}", pinned.source, time.as_deref().or(pinned.time.as_deref()).unwrap_or("its latest time"))
 }
 
 fn is_in(world: &World, id: NodeId, state: NodeState) -> bool {

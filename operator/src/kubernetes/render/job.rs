@@ -29,7 +29,7 @@ pub fn restore_job(deployment: &Deployment, task: &Task, targets: &[(NodeId, Slo
     let mut container = pod::archiver(image(deployment), &arguments, from.s3.as_ref(), Some(deployment));
     // Some restores replay a whole shard of the source here first, and its size is not known.
     container["resources"]["limits"].take();
-    let pod = job_pod(container, Some(deployment), deployment.spec.pod_template.as_ref())?;
+    let pod = job_pod(container, from.s3.as_ref(), Some(deployment), deployment.spec.pod_template.as_ref())?;
     let retries = if matches!(task, Task::Load(_)) { 3 } else { 1 };
     let mut job = job(&restore_job_name(deployment), &deployment.kind.resource(), &deployment.metadata, retries, pod);
     job["metadata"]["annotations"] = json!({TASK: json!(task).to_string()});
@@ -39,7 +39,7 @@ pub fn restore_job(deployment: &Deployment, task: &Task, targets: &[(NodeId, Slo
 pub fn backup_job(backup: &RedisBackup, source: &Deployment, archive: &str, s3: Option<&S3>) -> anyhow::Result<Value> {
     let arguments = pod::files().backup(Address::new(source.name(), PORT), archive);
     let container = pod::archiver(image(source), &arguments, s3, Some(source));
-    let pod = job_pod(container, Some(source), source.spec.pod_template.as_ref())?;
+    let pod = job_pod(container, s3, Some(source), source.spec.pod_template.as_ref())?;
     Ok(job(&operation_job_name(&backup.metadata), &RedisBackup::resource(), &backup.metadata, 2, pod))
 }
 
@@ -50,7 +50,7 @@ pub fn dry_run_job(
     overrides: Option<&Value>,
 ) -> anyhow::Result<Value> {
     let container = pod::archiver(image, &pod::files().dry_run(from), from.s3.as_ref(), None);
-    let pod = job_pod(container, None, overrides)?;
+    let pod = job_pod(container, from.s3.as_ref(), None, overrides)?;
     Ok(job(&operation_job_name(&restore.metadata), &RedisRestore::resource(), &restore.metadata, 1, pod))
 }
 
@@ -65,10 +65,15 @@ fn job(name: &str, resource: &ApiResource, parent: &ObjectMeta, retries: u8, pod
 }
 
 /// It carries the deployment's labels, which let it through the NetworkPolicy.
-fn job_pod(container: Value, deployment: Option<&Deployment>, overrides: Option<&Value>) -> anyhow::Result<Value> {
+fn job_pod(
+    container: Value,
+    s3: Option<&S3>,
+    deployment: Option<&Deployment>,
+    overrides: Option<&Value>,
+) -> anyhow::Result<Value> {
     let labels = deployment.map(|deployment| labels::common(&deployment.reference())).unwrap_or_default();
     let metadata = json!({"labels": labels::with(labels, [(labels::COMPONENT, "job")])});
-    let spec = json!({"restartPolicy": "Never", "containers": [container], "volumes": pod::volumes(deployment)});
+    let spec = json!({"restartPolicy": "Never", "containers": [container], "volumes": pod::volumes(s3, deployment)});
     pod::template(metadata, spec, overrides.map(for_job).as_ref())
 }
 

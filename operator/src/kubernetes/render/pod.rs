@@ -12,14 +12,19 @@ use crate::tasks::Files;
 const GROUP: u32 = 65532;
 pub(super) const SYSTEM: &str = "system";
 const MANIFEST: &str = "manifest";
+const S3_KEYS: &str = "s3-keys";
 const SCRATCH: &str = "scratch";
 
+fn directory(volume: &str) -> String {
+    format!("/etc/russet/{volume}")
+}
+
 pub(super) fn path(volume: &str, file: &str) -> String {
-    format!("/etc/russet/{volume}/{file}")
+    format!("{}/{file}", directory(volume))
 }
 
 pub(super) fn mount(volume: &str) -> Value {
-    json!({"name": volume, "mountPath": format!("/etc/russet/{volume}"), "readOnly": true})
+    json!({"name": volume, "mountPath": directory(volume), "readOnly": true})
 }
 
 pub(super) fn files() -> Files {
@@ -53,27 +58,31 @@ pub(super) fn container(name: &str, image: &str, arguments: Vec<String>) -> Valu
 pub(super) fn archiver(image: &str, arguments: &[String], s3: Option<&S3>, deployment: Option<&Deployment>) -> Value {
     let mut container = container(AGENT, image, arguments.iter().map(|argument| literal(argument)).collect());
     let mut variables: Vec<_> = s3.iter().flat_map(|s3| s3.variables()).collect();
-    if let Some(secret) = s3.and_then(|s3| s3.credentials_secret.as_ref()) {
-        // Optional, because a sidecar that cannot start keeps its server from starting.
-        container["envFrom"] = json!([{"secretRef": {"name": secret, "optional": true}}]);
-        variables.push(("AWS_EC2_METADATA_DISABLED", "true"));
-    }
+    let keys = keys_secret(s3).map(|_| directory(S3_KEYS));
+    variables.extend(keys.iter().flat_map(|keys| [("RUSSET_S3_KEYS", &**keys), ("AWS_EC2_METADATA_DISABLED", "true")]));
     container["env"] =
         variables.into_iter().map(|(name, value)| json!({"name": name, "value": literal(value)})).collect();
     let own = deployment.into_iter().flat_map(|_| [mount(SYSTEM), mount(MANIFEST)]);
+    let own = own.chain(keys.map(|_| mount(S3_KEYS)));
     container["volumeMounts"] = own.chain([json!({"name": SCRATCH, "mountPath": "/tmp"})]).collect();
     container["resources"] = json!({"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"memory": "256Mi"}});
     container
 }
 
-pub(super) fn volumes(deployment: Option<&Deployment>) -> Vec<Value> {
+fn keys_secret(s3: Option<&S3>) -> Option<&str> {
+    s3?.credentials_secret.as_deref()
+}
+
+pub(super) fn volumes(s3: Option<&S3>, deployment: Option<&Deployment>) -> Vec<Value> {
     let own = deployment.into_iter().flat_map(|deployment| {
         [
             json!({"name": SYSTEM, "secret": {"secretName": storage::system_secret(deployment)}}),
             json!({"name": MANIFEST, "configMap": {"name": storage::manifest_name(deployment)}}),
         ]
     });
-    own.chain([json!({"name": SCRATCH, "emptyDir": {}})]).collect()
+    // Optional, so that a server starts whatever has become of the archive's keys.
+    let keys = keys_secret(s3).map(|name| json!({"name": S3_KEYS, "secret": {"secretName": name, "optional": true}}));
+    own.chain(keys).chain([json!({"name": SCRATCH, "emptyDir": {}})]).collect()
 }
 
 /// Merges the user's overrides as `kubectl patch` would. Russet's own labels and annotations stay.

@@ -65,7 +65,7 @@ pub(super) fn template(deployment: &Deployment, shard: u16, settings: &Settings)
         |key| json!({"weight": 100, "podAffinityTerm": {"topologyKey": key, "labelSelector": {"matchLabels": own}}}),
     );
     let config = json!({"path": CONFIG_FILE, "fieldRef": {"fieldPath": format!("metadata.annotations['{CONFIG}']")}});
-    let mut volumes = pod::volumes(Some(deployment));
+    let mut volumes = pod::volumes(deployment.spec.backup.as_ref().and_then(|it| it.s3.as_ref()), Some(deployment));
     volumes.push(json!({"name": CONFIG_VOLUME, "downwardAPI": {"items": [config]}}));
     volumes.push(json!({"name": AUTH, "secret": {"secretName": storage::auth_secret(deployment)}}));
     let spec = json!({

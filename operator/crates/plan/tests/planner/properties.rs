@@ -67,7 +67,7 @@ proptest! {
         restores in any::<bool>(),
         events in prop::collection::vec(event(), 0..120),
     ) {
-        let mut spec = json!({"shards": shards, "restoreFrom": restores.then(|| json!({"source": "s3://b"}))});
+        let mut spec = json!({"shards": shards, "restoreFrom": restores.then(|| json!({"source": "s3://b", "time": "2026-01-01T00:00:00Z"}))});
         let mut model = Model::new(spec.clone());
         let mend = [Event::Reconnect, Event::Edit { replicas: 1, image: "a", config: json!({"hz": "7"}) }];
         for event in events.into_iter().chain(mend) {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::model::{BAD_IMAGE, Model, cluster, node};
 
 fn restoring() -> Value {
-    json!({"restoreFrom": {"source": "s3://b/p"}})
+    json!({"restoreFrom": {"source": "s3://b/p", "time": "2026-01-01T00:00:00Z"}})
 }
 
 fn moments(model: &Model) -> Vec<Option<String>> {
@@ -142,6 +142,14 @@ fn every_shard_restores_one_moment_though_the_operator_dies_and_the_spec_changes
     assert_eq!(model.settle().reason, READY);
     assert!(matches!(moments(&model)[..], [Some(_)]));
     assert!(model.finding(RESTORED).holds && model.job.is_none());
+}
+
+#[test]
+fn the_latest_is_pinned_to_a_history_and_not_cut_at_a_time() {
+    let model = Model::ready(json!({"restoreFrom": {"source": "s3://b/p"}}));
+    let restore = model.deployment.status.restore.clone().unwrap();
+    assert_eq!((restore.pinned.time, restore.pinned.deployment_id), (None, Some("old".into())));
+    assert_eq!(moments(&model), [restore.time]);
 }
 
 #[test]

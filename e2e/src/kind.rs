@@ -1,0 +1,88 @@
+//! The kind cluster, with the operator, MinIO and a client in it.
+
+use std::{env, path::PathBuf, process::Command};
+
+use crate::shell::{attempt, run};
+
+const NAME: &str = "russet-e2e";
+pub const REPOSITORY: &str = "russet";
+/// Two tags of one build, so that there is an image to upgrade to.
+pub const TAGS: [&str; 2] = ["e2e", "e2e-next"];
+pub const OPERATOR_NAMESPACE: &str = "russet-system";
+
+pub struct Kind {
+    /// The user's own kubeconfig is never read or changed.
+    kubeconfig: PathBuf,
+    pub keep: bool,
+}
+
+impl Kind {
+    pub fn start() -> Self {
+        let kubeconfig = env::temp_dir().join(format!("{NAME}.kubeconfig"));
+        let kind = Self { kubeconfig, keep: env::var_os("E2E_KEEP").is_some() };
+        let images = TAGS.map(|tag| format!("{REPOSITORY}:{tag}"));
+        assert!(Command::new("scripts/build-image").arg(&images[0]).status().unwrap().success(), "no image");
+        run(kind.command("docker tag").args(&images), "");
+
+        if !run(&mut kind.command("kind get clusters"), "").lines().any(|name| name == NAME) {
+            let image = env::var("KIND_NODE_IMAGE").map(|image| format!("--image={image}"));
+            run(
+                kind.command(&format!("kind create cluster --name {NAME} --config e2e/kind.yaml --wait 120s"))
+                    .args(image),
+                "",
+            );
+        }
+        run(&mut kind.command(&format!("kind export kubeconfig --name {NAME}")), "");
+        let mut tools = include_str!("../tools.yaml").to_string();
+        let mut to_load = images.to_vec();
+        for (variable, stock) in [("MINIO_IMAGE", "quay.io/minio/minio"), ("REDIS_IMAGE", "redis:8")] {
+            let local = env::var(variable).ok();
+            tools = tools.replace(variable, local.as_deref().unwrap_or(stock));
+            to_load.extend(local);
+        }
+        let workers = format!("--nodes {NAME}-worker,{NAME}-worker2");
+        run(kind.command(&format!("kind load docker-image --name {NAME} {workers}")).args(to_load), "");
+        run(&mut kind.command("kubectl apply -f -"), &tools);
+
+        kind.restricted_namespace(OPERATOR_NAMESPACE);
+        kind.install(&format!("--set image.repository={REPOSITORY},image.tag={}", TAGS[0]));
+        if kind.keep {
+            // A kept cluster has the definitions and the operator of an earlier build.
+            run(&mut kind.command("kubectl apply --server-side --force-conflicts -f crds"), "");
+            run(&mut kind.command(&format!("kubectl -n {OPERATOR_NAMESPACE} delete pods --all")), "");
+        }
+        run(&mut kind.command("kubectl -n tools wait --for=condition=Ready pods --all --timeout=180s"), "");
+        kind
+    }
+
+    /// `line` is split at spaces.
+    pub fn command(&self, line: &str) -> Command {
+        let mut words = line.split_whitespace();
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words).env("KUBECONFIG", &self.kubeconfig);
+        command
+    }
+
+    /// Installs the chart, or changes some of its values.
+    pub fn install(&self, options: &str) {
+        let helm = "helm upgrade --install russet charts/russet --reuse-values --wait --timeout 120s";
+        run(&mut self.command(&format!("{helm} -n {OPERATOR_NAMESPACE} {options}")), "");
+    }
+
+    /// The API server refuses any pod in it that does not meet the `restricted` standard.
+    pub fn restricted_namespace(&self, name: &str) {
+        let labels = "{pod-security.kubernetes.io/enforce: restricted}";
+        let manifest = format!("apiVersion: v1\nkind: Namespace\nmetadata: {{name: {name}, labels: {labels}}}");
+        run(&mut self.command("kubectl apply -f -"), &manifest);
+    }
+}
+
+impl Drop for Kind {
+    fn drop(&mut self) {
+        if self.keep {
+            println!("the cluster stays: export KUBECONFIG={}", self.kubeconfig.display());
+        } else if let Err(error) = attempt(&mut self.command(&format!("kind delete cluster --name {NAME}")), "") {
+            eprintln!("{error}");
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! Runs the scenarios on a kind cluster of its own. See docs/development.md.
+
+mod client;
+mod kind;
+mod namespace;
+mod scenarios;
+mod shell;
+
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    process::ExitCode,
+    time::Instant,
+};
+
+use kind::Kind;
+use namespace::Namespace;
+
+fn main() -> ExitCode {
+    let words: Vec<String> = std::env::args().skip(1).collect();
+    let is_wanted = |name: &str| words.is_empty() || words.iter().any(|word| name.contains(word));
+    let chosen: Vec<_> = scenarios::ALL.iter().filter(|(name, _)| is_wanted(name)).collect();
+    assert!(!chosen.is_empty(), "no scenario's name has any of {words:?}");
+    std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/..")).unwrap();
+
+    let kind = Kind::start();
+    let mut failed = Vec::new();
+    for (name, scenario) in &chosen {
+        let (started, namespace) = (Instant::now(), Namespace::create(&kind));
+        println!("{name} ...");
+        let passed = catch_unwind(AssertUnwindSafe(|| scenario(&namespace))).is_ok();
+        println!("{name} ... {} in {:.0?}", if passed { "ok" } else { "FAILED" }, started.elapsed());
+        if !passed {
+            namespace.dump();
+            failed.push(name);
+        }
+    }
+    println!("{} passed, {} failed {failed:?}", chosen.len() - failed.len(), failed.len());
+    if failed.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

@@ -1,0 +1,54 @@
+use serde_json::json;
+
+use super::primaries;
+use crate::{
+    client::Client,
+    kind::{OPERATOR_NAMESPACE, TAGS},
+    namespace::{Namespace, manifest},
+    shell::eventually,
+};
+
+pub fn pods_come_back_with_the_operator_down(here: &Namespace) {
+    here.apply(&manifest("RedisCluster", "shop", &json!({"shards": 2})));
+    here.wait("rediscluster/shop", "Ready");
+    let shop = Client::new(here, "shop");
+    shop.write(0..2000);
+    let id = shop.at("shop-1-0").call("CLUSTER MYID");
+
+    here.kind.install("--set replicas=0");
+    eventually(|| here.kubectl(&format!("-n {OPERATOR_NAMESPACE} get pods -o name")), String::is_empty);
+    here.replace_pods("shop-0-0 shop-0-1 shop-1-0 shop-1-1");
+    for pod in ["shop-0-0", "shop-0-1", "shop-1-0", "shop-1-1"] {
+        eventually(|| shop.at(pod).call("CLUSTER INFO"), |info| info.contains("cluster_state:ok"));
+    }
+    shop.expect(0..2000, &primaries("shop", 2));
+    assert_eq!(shop.at("shop-1-0").call("CLUSTER MYID"), id);
+
+    // The operator returns in another version, which restarts no pod.
+    let pods = here.pods();
+    here.kind.install(&format!("--set replicas=1,image.tag={}", TAGS[1]));
+    here.edit("rediscluster/shop", json!({"memory": {"policy": "allkeys-lru"}}));
+    here.wait("rediscluster/shop", "Ready");
+    assert_eq!(here.pods(), pods);
+    here.kind.install(&format!("--set image.tag={}", TAGS[0]));
+}
+
+pub fn data_outlives_its_resource_and_lost_data_is_not_replaced(here: &Namespace) {
+    const ONE: &str = "redisstandalone/one";
+    here.apply(&manifest("RedisStandalone", "one", &json!({})));
+    here.wait(ONE, "Ready");
+    let (one, id) = (Client::new(here, "one"), here.get(ONE)["status"]["deploymentId"].take());
+    one.write(0..500);
+
+    here.kubectl(&format!("delete {ONE}"));
+    here.apply(&manifest("RedisStandalone", "one", &json!({"restoreFrom": {"source": here.archive()}})));
+    here.wait(ONE, "Ready");
+    here.wait_for_reason(ONE, "Restored", "RestoreSkipped");
+    assert_eq!(here.get(ONE)["status"]["deploymentId"], id);
+    eventually(|| one.call("PING"), |reply| reply == "PONG");
+    one.expect(0..500, &["one-0-0"]);
+
+    here.kubectl("delete pvc/data-one-0-0 pod/one-0-0");
+    here.wait_for_reason(ONE, "Ready", "DataLost");
+    eventually(|| one.at("one-0-0").call("SET a b"), |reply| reply.contains("LOADING"));
+}

@@ -1,0 +1,41 @@
+//! Running programs, and waiting.
+
+use std::{
+    fmt::Debug,
+    io::{Seek, Write},
+    process::Command,
+    thread,
+    time::{Duration, Instant},
+};
+
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Its stdout, or if it fails its stderr too.
+pub fn attempt(command: &mut Command, input: &str) -> Result<String, String> {
+    let mut file = tempfile::tempfile().unwrap();
+    file.write_all(input.as_bytes()).and_then(|()| file.rewind()).unwrap();
+    let output = command.stdin(file).output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    let [out, errors] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).trim().to_string());
+    if output.status.success() { Ok(out) } else { Err(format!("{errors}\n{out}")) }
+}
+
+#[track_caller]
+pub fn run(command: &mut Command, input: &str) -> String {
+    match attempt(command, input) {
+        Ok(output) => output,
+        Err(error) => panic!("{command:?} failed:\n{error}"),
+    }
+}
+
+#[track_caller]
+pub fn eventually<T: Debug>(look: impl Fn() -> T, is_right: impl Fn(&T) -> bool) -> T {
+    let started = Instant::now();
+    loop {
+        let seen = look();
+        if is_right(&seen) {
+            return seen;
+        }
+        assert!(started.elapsed() < PATIENCE, "after {PATIENCE:?} it is still {seen:?}");
+        thread::sleep(Duration::from_millis(500));
+    }
+}

@@ -1,0 +1,161 @@
+//! A backup or a restore that names a deployment. The data moves inside Kubernetes, and this only asks and follows.
+
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use kube::api::ApiResource;
+use russet_api::{
+    API_VERSION, BackupSpec, COMPLETE, DeploymentRef, OperationStatus, Phase, RedisBackup, RedisRestore, RestoreSpec,
+    S3, condition,
+};
+use russet_archive::Target;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Cluster, archive_summary::Outcome, cluster::existing};
+use crate::kubernetes::{Namespace, Stored};
+
+const POLL: Duration = Duration::from_millis(500);
+
+#[derive(clap::Args)]
+#[group(id = "in_cluster")]
+pub struct Options {
+    #[command(flatten)]
+    cluster: Cluster,
+    /// The store's URL, as pods reach it [default: as the deployment's spec.backup.s3 says]
+    #[arg(long, value_name = "URL")]
+    s3_endpoint: Option<String>,
+    /// The store's region
+    #[arg(long, value_name = "REGION")]
+    s3_region: Option<String>,
+    /// A Secret with the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY
+    #[arg(long, value_name = "NAME")]
+    s3_secret: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Done {
+    resource: String,
+    archive: Option<String>,
+    time: Option<String>,
+    message: String,
+}
+
+impl Outcome for Done {
+    fn text(&self) -> String {
+        let [archive, time] = [&self.archive, &self.time].map(|text| text.as_deref().unwrap_or_default());
+        format!("{}: {} ({archive} as of {time})", self.resource, self.message)
+    }
+}
+
+/// Each pair is a flag, and whether it was given.
+pub fn refuse_flags<const N: usize>(flags: [(&str, bool); N]) -> anyhow::Result<()> {
+    flags.into_iter().try_for_each(|(flag, given)| {
+        ensure!(!given, "{flag} does not go with a deployment's name");
+        Ok(())
+    })
+}
+
+impl Options {
+    pub fn refuse_if_given(&self) -> anyhow::Result<()> {
+        let is_given = self.cluster.is_given() || self.s3(None).is_some();
+        ensure!(
+            !is_given,
+            "--namespace, --context and --s3-* go only with a deployment's name, such as rediscluster/shop"
+        );
+        Ok(())
+    }
+
+    /// `None` when no flag changes the deployment's own settings.
+    fn s3(&self, own: Option<S3>) -> Option<S3> {
+        let own = own.unwrap_or_default();
+        let s3 = S3 {
+            endpoint: self.s3_endpoint.clone().or(own.endpoint.clone()),
+            region: self.s3_region.clone().or(own.region.clone()),
+            credentials_secret: self.s3_secret.clone().or(own.credentials_secret.clone()),
+        };
+        (s3 != own).then_some(s3)
+    }
+
+    pub async fn backup(&self, source: &str, destination: Option<String>) -> anyhow::Result<Done> {
+        let source: DeploymentRef = source.parse()?;
+        destination.as_deref().map(require_s3).transpose()?;
+        let namespace = self.cluster.connect().await?;
+        let own = existing(&namespace, &source).await?.spec.backup;
+        ensure!(own.is_some() || destination.is_some(), "{source} has no spec.backup; give --to s3://bucket/prefix");
+        let spec = BackupSpec { source: source.clone(), destination, s3: self.s3(own.and_then(|own| own.s3)) };
+        run(&namespace, &RedisBackup::resource(), &source, json!(spec)).await
+    }
+
+    pub async fn restore(
+        &self,
+        archive: &str,
+        target: Target,
+        deployment_id: Option<String>,
+        into: Option<&str>,
+    ) -> anyhow::Result<Done> {
+        let into = into.filter(|into| DeploymentRef::is_meant_by(into));
+        let into: DeploymentRef =
+            into.context("a deployment's archive restores only --into another deployment")?.parse()?;
+        let time = match target {
+            Target::Latest => None,
+            Target::Time(time) => Some(time.to_string()),
+            Target::Backup(_) => {
+                bail!("--backup does not go with a deployment's name; give the backup's time as --time")
+            }
+        };
+        let (source, archive) = match DeploymentRef::is_meant_by(archive) {
+            true => (Some(archive.parse()?), None),
+            false => (None, Some(require_s3(archive)?.into())),
+        };
+        let namespace = self.cluster.connect().await?;
+        let own = match &source {
+            Some(source) => existing(&namespace, source).await?.spec.backup.and_then(|own| own.s3),
+            None => None,
+        };
+        let spec = RestoreSpec {
+            source,
+            archive,
+            s3: self.s3(own),
+            time,
+            deployment_id,
+            into: into.clone(),
+            pod_template: None,
+        };
+        run(&namespace, &RedisRestore::resource(), &into, json!(spec)).await
+    }
+}
+
+fn require_s3(archive: &str) -> anyhow::Result<&str> {
+    ensure!(archive.starts_with("s3://"), "pods cannot reach the directory {archive}; give s3://bucket/prefix");
+    Ok(archive)
+}
+
+async fn run(
+    namespace: &Namespace,
+    resource: &ApiResource,
+    about: &DeploymentRef,
+    spec: Value,
+) -> anyhow::Result<Done> {
+    let metadata = json!({"generateName": format!("{}-", about.name)});
+    let object = json!({"apiVersion": API_VERSION, "kind": resource.kind, "metadata": metadata, "spec": spec});
+    let name = namespace.create(resource, object).await?.metadata.name.unwrap_or_default();
+    let title = format!("{}/{name}", resource.kind.to_lowercase());
+    tracing::info!("created {title}, which goes on if you stop this; waiting for the operator");
+    let mut shown = String::new();
+    loop {
+        tokio::time::sleep(POLL).await;
+        let object = namespace.find(resource, &name).await?.with_context(|| format!("{title} was deleted"))?;
+        let Some(status) = Option::<OperationStatus>::deserialize(&object.data["status"])? else { continue };
+        let message = condition(&status.conditions, COMPLETE).map(|it| it.message.clone()).unwrap_or_default();
+        match status.phase {
+            Phase::Completed => {
+                return Ok(Done { resource: title, archive: status.archive, time: status.time, message });
+            }
+            Phase::Failed => bail!("{title}: {message}"),
+            Phase::Pending | Phase::Running if message != shown => tracing::info!("{message}"),
+            Phase::Pending | Phase::Running => {}
+        }
+        shown = message;
+    }
+}
