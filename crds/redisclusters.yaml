@@ -263,7 +263,7 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - message: storageClassName cannot change
-                  rule: self.?storageClassName == oldSelf.?storageClassName
+                  rule: 'has(self.storageClassName) ? has(oldSelf.storageClassName) && self.storageClassName == oldSelf.storageClassName : !has(oldSelf.storageClassName)'
               podTemplate:
                 description: A pod template that is merged over Russet's. The containers are `server` and, among the init containers, `agent`.
                 type: object

@@ -141,7 +141,8 @@ impl Replication {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [rule(
-    "self.?storageClassName == oldSelf.?storageClassName",
+    "has(self.storageClassName) ? has(oldSelf.storageClassName) && self.storageClassName == oldSelf.storageClassName \
+     : !has(oldSelf.storageClassName)",
     "storageClassName cannot change",
 )]))]
 pub struct Persistence {
