@@ -1,6 +1,6 @@
 //! A key's value as plain data, whatever encoding it was stored in. Times are Unix milliseconds.
 
-use std::{borrow::Cow, fmt};
+use std::{borrow::Cow, fmt, ops::RangeInclusive};
 
 pub type Bytes<'a> = Cow<'a, [u8]>;
 
@@ -14,13 +14,14 @@ pub enum Value<'a> {
     SortedSet(Vec<(Bytes<'a>, f64)>),
     Hash(Vec<HashField<'a>>),
     Stream(Stream<'a>),
+    Bloom(crate::Bloom<'a>),
 }
 
 impl Value<'_> {
     /// Whether this is a collection with nothing in it, which a keyspace never holds.
     pub fn is_void(&self) -> bool {
         match self {
-            Self::String(_) | Self::Stream(_) => false,
+            Self::String(_) | Self::Stream(_) | Self::Bloom(_) => false,
             Self::List(items) | Self::Set(items) => items.is_empty(),
             Self::SortedSet(members) => members.is_empty(),
             Self::Hash(fields) => fields.is_empty(),
@@ -59,6 +60,17 @@ pub struct StreamId {
 }
 
 impl StreamId {
+    pub const MAX: Self = Self { ms: u64::MAX, sequence: u64::MAX };
+    pub const ALL: RangeInclusive<Self> = Self { ms: 0, sequence: 0 }..=Self::MAX;
+
+    pub fn next(self) -> Option<Self> {
+        u128::from_be_bytes(self.to_be_bytes()).checked_add(1).map(|both| Self::from_be_bytes(both.to_be_bytes()))
+    }
+
+    pub fn previous(self) -> Option<Self> {
+        u128::from_be_bytes(self.to_be_bytes()).checked_sub(1).map(|both| Self::from_be_bytes(both.to_be_bytes()))
+    }
+
     pub fn to_be_bytes(self) -> [u8; 16] {
         (u128::from(self.ms) << 64 | u128::from(self.sequence)).to_be_bytes()
     }

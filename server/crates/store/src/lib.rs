@@ -1,7 +1,10 @@
 //! The keyspace and its value types. Nothing here does I/O, reads a clock or knows any command.
 
 mod entry;
+pub mod geo;
+pub mod hyperloglog;
 mod keyspace;
+mod murmur;
 mod pack;
 mod rank_tree;
 mod table;
@@ -17,3 +20,4 @@ pub use rank_tree::RankTree;
 pub use types::{
     Collection, EncodingLimits, End, Field, Hash, Kind, List, Member, Object, Set, Shape, SortedSet, Text,
 };
+pub use types::{bloom, stream};

@@ -11,6 +11,7 @@
 //! | [`HASH`] | [`length`], then two [`string`]s each |
 //! | [`HASH_WITH_EXPIRY`] | [`expiring_hash_header`], then an [`expiring_hash_field`] each |
 //! | [`STREAM`], [`STREAM_WITH_ACTIVE_TIMES`] | [`length`] of nodes, a [`stream_node`] each, [`stream_metadata`] |
+//! | [`BLOOM`] | [`crate::Bloom::framing`], with a layer's bits between each two pieces |
 
 pub use super::{
     Checksum,
@@ -42,6 +43,8 @@ pub const HASH_WITH_EXPIRY: ValueType = ValueType { byte: kind::HASH_EXPIRING, v
 /// On loading, each consumer's active time becomes its seen time.
 pub const STREAM: ValueType = ValueType { byte: kind::STREAM_2, version: BASE_VERSION };
 pub const STREAM_WITH_ACTIVE_TIMES: ValueType = ValueType { byte: kind::STREAM_3, version: 11 };
+/// Only a Redis that has its Bloom module loads it.
+pub const BLOOM: ValueType = ValueType { byte: kind::MODULE_2, version: BASE_VERSION };
 
 pub fn header(out: &mut Vec<u8>, version: u16) {
     let text = if version >= VALKEY_VERSION { format!("VALKEY{version:03}") } else { format!("REDIS{version:04}") };
@@ -141,6 +144,7 @@ pub fn type_of(value: &Value<'_>) -> ValueType {
         Value::Hash(fields) if fields.iter().any(|field| field.expires_at.is_some()) => HASH_WITH_EXPIRY,
         Value::Hash(_) => HASH,
         Value::Stream(stream) => stream_type(&stream.metadata),
+        Value::Bloom(_) => BLOOM,
     }
 }
 
@@ -185,5 +189,9 @@ pub fn value(out: &mut Vec<u8>, value: &Value<'_>) {
             }
         },
         Value::Stream(stream) => write_stream::stream(out, stream),
+        Value::Bloom(bloom) => {
+            let bits = bloom.layers.iter().map(|(_, bits)| &**bits).chain([&[][..]]);
+            bloom.framing().iter().zip(bits).for_each(|(framing, bits)| out.extend([framing, bits].concat()));
+        }
     }
 }

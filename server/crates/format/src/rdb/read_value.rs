@@ -1,7 +1,7 @@
 //! Reads one value, in any encoding.
 
 use super::{Dialect, Problem, Reader, Stop, codes::kind, packed::Packing, read_stream::read_stream};
-use crate::{Bytes, HashField, Value};
+use crate::{Bloom, Bytes, HashField, Value, bloom};
 use russet_resp::{parse_double, parse_integer};
 
 pub fn read_value<'a>(input: &mut Reader<'a>, type_byte: u8, dialect: Dialect) -> Result<Value<'a>, Stop> {
@@ -32,6 +32,10 @@ pub fn read_value<'a>(input: &mut Reader<'a>, type_byte: u8, dialect: Dialect) -
         })?),
 
         kind::STREAM_1 | kind::STREAM_2 | kind::STREAM_3 => Value::Stream(read_stream(input, type_byte)?),
+        kind::MODULE_2 if (Reader { rest: input.rest }).length()? == bloom::MODULE_ID => {
+            input.length()?;
+            Value::Bloom(Bloom::read(input)?)
+        }
         kind::MODULE_1 | kind::MODULE_2 => return Err(Problem::Module(input.module_name()?).into()),
 
         _ if dialect == Dialect::Valkey => return Err(Problem::UnknownType(type_byte).into()),

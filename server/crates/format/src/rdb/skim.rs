@@ -48,6 +48,7 @@ fn grammar(first: u8) -> &'static [Part] {
         kind::STREAM_3 => &[Text, NODES, COUNTERS, Many(&[GROUP_3])],
         kind::STREAM_4 => &[Text, NODES, COUNTERS, Many(&[GROUP_3]), PRODUCERS],
         kind::STREAM_5 => &[Text, NODES, COUNTERS, Many(&[GROUP_3, RAW_IDS]), PRODUCERS],
+        kind::MODULE_2 => &[Text, Length, ModuleData],
         opcode::MODULE_AUX => &[Length, ModuleData],
         opcode::KEY_META_OR_SLOT_IMPORT => &[Text, Many(&[Length, Length])],
         _ => &[],

@@ -2,6 +2,7 @@
 
 use crate::decode;
 use russet_format::rdb::{Checksum, Decoder, Item, MODULE_AUX, Problem, RdbError, encode};
+use russet_format::{Bloom, BloomShape, Value, dump};
 
 fn ziplist(elements: &[&[u8]]) -> Vec<u8> {
     let (mut body, mut previous, mut tail) = (Vec::new(), 0, 0);
@@ -54,7 +55,7 @@ const BLOOM_ID: &[u8] = b"\x81\x30\x16\xe5\xa2\x89\xbe\xf8\x04";
 #[test]
 fn what_cannot_be_loaded_is_refused_by_name() {
     let cases = [
-        (file(&[b"\x07\x01k", BLOOM_ID].concat()), 9, Problem::Module("MBbloom--".into())),
+        (file(b"\x07\x01k\x81\x30\x16\xe5\xa2\x89\x82\x14\x04"), 9, Problem::Module("MBbloomCF".into())),
         (file(b"\xfe\x00\x1c\x01k"), 11, Problem::Unsupported("a value of Redis's array type")),
         (file(b"\x63\x01k"), 9, Problem::UnknownType(99)),
         (file(b"\x01\x01k\x81\x7f\xff\xff\xff\xff\xff\xff\xff\x3f"), 9, Problem::Truncated),
@@ -65,6 +66,20 @@ fn what_cannot_be_loaded_is_refused_by_name() {
     for (file, offset, problem) in cases {
         assert_eq!(decode(&file, 1), Err(RdbError { offset, problem }));
     }
+}
+
+#[test]
+fn a_bloom_filter_comes_back_from_both_of_its_forms() {
+    let shapes = [(100, 0.005), (200, 0.0025)].map(|(capacity, error)| BloomShape::new(capacity, error).unwrap());
+    assert_eq!(shapes.map(|shape| (shape.bytes, shape.hashes)), [(144, 8), (312, 9)]);
+    let layers = shapes.map(|shape| (shape, vec![7; shape.bytes as usize].into())).into();
+    let bloom = Bloom { expansion: 2, scales: true, layers };
+    assert_eq!(Bloom::from_header(&bloom.header()).unwrap().header(), bloom.header());
+
+    let (value, mut record) = (Value::Bloom(bloom), Vec::new());
+    encode::key(&mut record, b"k", None, &value);
+    let (_, payload) = decode(&file(&record), 1).unwrap().pop_first().unwrap().1;
+    assert_eq!(dump::decode(&payload), Ok(value));
 }
 
 #[test]

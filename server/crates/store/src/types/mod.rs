@@ -1,11 +1,13 @@
 //! The value types. Each has a packed form for small values, and a form for large ones whose clones share memory
 //! until one side writes, so that a snapshot can hold a huge value at little cost.
 
+pub mod bloom;
 mod hash;
 mod int_set;
 mod list;
 mod set;
 mod sorted_set;
+pub mod stream;
 #[cfg(test)]
 mod tests;
 

@@ -1,0 +1,128 @@
+//! A consumer group: how far it has read, and which consumer holds each entry that is not acknowledged.
+
+use crate::RankTree;
+use russet_format::StreamId;
+use std::{collections::BTreeMap, ops::RangeInclusive, sync::Arc};
+
+#[derive(Clone, Default)]
+pub struct Group {
+    pub last_delivered_id: StreamId,
+    /// How many of the entries ever added come up to `last_delivered_id`, when that is known.
+    pub entries_read: Option<u64>,
+    /// By id. Each is also listed by its consumer.
+    pending: RankTree<Pending>,
+    consumers: BTreeMap<Arc<[u8]>, Consumer>,
+}
+
+#[derive(Clone)]
+pub struct Pending {
+    pub id: StreamId,
+    pub consumer: Arc<[u8]>,
+    pub delivered_at: u64,
+    pub deliveries: u64,
+}
+
+#[derive(Clone, Default)]
+pub struct Consumer {
+    pub seen_at: u64,
+    /// When it last got an entry.
+    pub active_at: Option<u64>,
+    pending: RankTree<StreamId>,
+}
+
+impl Consumer {
+    pub fn pending_count(&self) -> usize {
+        self.pending.len()
+    }
+
+    pub fn pending_ids(&self, ids: RangeInclusive<StreamId>) -> impl Iterator<Item = StreamId> + '_ {
+        let first = self.pending.partition_point(|id| id < ids.start());
+        self.pending.range(first..usize::MAX).copied().take_while(move |id| id <= ids.end())
+    }
+}
+
+impl Group {
+    pub fn new(last_delivered_id: StreamId, entries_read: Option<u64>) -> Self {
+        Self { last_delivered_id, entries_read, ..Self::default() }
+    }
+
+    /// In order of name.
+    pub fn consumers(&self) -> impl ExactSizeIterator<Item = (&[u8], &Consumer)> {
+        self.consumers.iter().map(|(name, consumer)| (&**name, consumer))
+    }
+
+    pub fn consumer(&self, name: &[u8]) -> Option<&Consumer> {
+        self.consumers.get(name)
+    }
+
+    pub fn consumer_mut(&mut self, name: &[u8]) -> Option<&mut Consumer> {
+        self.consumers.get_mut(name)
+    }
+
+    /// Notes that a consumer was seen. Returns whether it is new.
+    pub fn greet(&mut self, name: &[u8], now: u64) -> bool {
+        match self.consumers.get_mut(name) {
+            Some(consumer) => {
+                consumer.seen_at = now;
+                false
+            }
+            None => self.consumers.insert(name.into(), Consumer { seen_at: now, ..Consumer::default() }).is_none(),
+        }
+    }
+
+    /// Returns how many pending entries went with it.
+    pub fn remove_consumer(&mut self, name: &[u8]) -> Option<usize> {
+        let held = self.consumers.remove(name)?.pending;
+        held.range(0..held.len()).for_each(|id| _ = self.acknowledge(*id));
+        Some(held.len())
+    }
+
+    pub fn pending_count(&self) -> usize {
+        self.pending.len()
+    }
+
+    pub fn pending(&self, id: StreamId) -> Option<&Pending> {
+        self.pending.get(self.rank(id)).filter(|pending| pending.id == id)
+    }
+
+    pub fn pending_from(&self, first: StreamId) -> impl DoubleEndedIterator<Item = &Pending> {
+        self.pending.range(self.rank(first)..usize::MAX)
+    }
+
+    /// Makes an entry pending with this consumer, which must exist, whoever held it before.
+    pub fn assign(&mut self, id: StreamId, consumer: &[u8], delivered_at: u64, deliveries: u64) {
+        let Some(name) = self.consumers.get_key_value(consumer).map(|(name, _)| name.clone()) else { return };
+        self.acknowledge(id);
+        self.pending.insert(self.rank(id), Pending { id, consumer: name, delivered_at, deliveries });
+        if let Some(Consumer { pending, .. }) = self.consumers.get_mut(consumer) {
+            pending.insert(pending.partition_point(|held| *held < id), id);
+        }
+    }
+
+    /// Returns whether the entry was pending.
+    pub fn acknowledge(&mut self, id: StreamId) -> bool {
+        let rank = self.rank(id);
+        if self.pending.get(rank).is_none_or(|pending| pending.id != id) {
+            return false;
+        }
+        let holder = self.pending.remove(rank).and_then(|removed| self.consumers.get_mut(&removed.consumer));
+        if let Some(Consumer { pending, .. }) = holder {
+            pending.remove(pending.partition_point(|held| *held < id));
+        }
+        true
+    }
+
+    /// Whether the group has yet to read an entry, or to acknowledge it.
+    pub fn needs(&self, id: StreamId) -> bool {
+        id > self.last_delivered_id || self.pending(id).is_some()
+    }
+
+    pub(super) fn memory(&self) -> usize {
+        let per_pending = size_of::<Pending>() + size_of::<StreamId>();
+        size_of::<Self>() + self.pending.len() * per_pending + self.consumers.len() * 2 * size_of::<Consumer>()
+    }
+
+    fn rank(&self, id: StreamId) -> usize {
+        self.pending.partition_point(|pending| pending.id < id)
+    }
+}

@@ -1,0 +1,117 @@
+//! A run of a stream's entries, each one item of a pack.
+//!
+//! ```text
+//! entry: ms - base.ms, sequence, fields * 2 + shared, then (length, bytes) for each name and value
+//! ```
+//!
+//! Numbers take 7 bits a byte. An entry that is `shared` has the node's field names, and stores only its values.
+
+use crate::pack::{self, Pack};
+use russet_format::{StreamEntry, StreamId};
+
+#[derive(Clone)]
+pub struct Node {
+    base_ms: u64,
+    /// The last that was added, though it may have been removed.
+    pub last_id: StreamId,
+    pub added: usize,
+    names: Pack,
+    entries: Pack,
+}
+
+#[derive(Clone)]
+pub struct Message<'a> {
+    pub id: StreamId,
+    pub field_count: usize,
+    shared_names: Option<pack::Iter<'a>>,
+    rest: &'a [u8],
+}
+
+fn write_number(out: &mut Vec<u8>, mut number: u64) {
+    while number >= 0x80 {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.push(number as u8);
+}
+
+fn read_number(input: &mut &[u8]) -> u64 {
+    let (mut number, mut shift) = (0, 0);
+    while let Some(byte) = input.split_off_first() {
+        number |= u64::from(byte & 0x7f) << shift;
+        shift += 7;
+        if byte & 0x80 == 0 {
+            break;
+        }
+    }
+    number
+}
+
+impl Node {
+    /// `fields` alternates names and values.
+    pub fn new(id: StreamId, fields: &[&[u8]]) -> Self {
+        let mut names = Pack::EMPTY;
+        names.push(&fields.iter().step_by(2).copied().collect::<Vec<_>>());
+        let mut node = Self { base_ms: id.ms, last_id: id, added: 0, names, entries: Pack::EMPTY };
+        node.push(id, fields);
+        node
+    }
+
+    pub fn push(&mut self, id: StreamId, fields: &[&[u8]]) {
+        let shared = fields.iter().step_by(2).copied().eq(self.names.iter());
+        let mut entry = Vec::with_capacity(fields.iter().map(|text| text.len() + 2).sum::<usize>() + 8);
+        for number in [id.ms - self.base_ms, id.sequence, fields.len() as u64 | u64::from(shared)] {
+            write_number(&mut entry, number);
+        }
+        for text in fields.iter().skip(shared.into()).step_by(if shared { 2 } else { 1 }) {
+            write_number(&mut entry, text.len() as u64);
+            entry.extend_from_slice(text);
+        }
+        self.entries.push(&[&entry]);
+        (self.last_id, self.added) = (id, self.added + 1);
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn size(&self) -> usize {
+        self.names.size() + self.entries.size()
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = Message<'_>> {
+        self.entries.iter().map(|entry| self.read(entry))
+    }
+
+    pub fn remove(&mut self, id: StreamId) -> bool {
+        let place = self.entries.rows().find(|(_, [entry])| self.read(entry).id == id).map(|(place, _)| place);
+        place.map(|place| self.entries.splice(place, 1, &[])).is_some()
+    }
+
+    fn read<'a>(&'a self, mut rest: &'a [u8]) -> Message<'a> {
+        let id = StreamId { ms: self.base_ms + read_number(&mut rest), sequence: read_number(&mut rest) };
+        let shape = read_number(&mut rest) as usize;
+        Message { id, field_count: shape / 2, shared_names: (shape % 2 == 1).then(|| self.names.iter()), rest }
+    }
+}
+
+impl<'a> Message<'a> {
+    /// Names and their values.
+    pub fn fields(mut self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
+        (0..self.field_count).map(move |_| {
+            let name = self.shared_names.as_mut().and_then(Iterator::next).unwrap_or_else(|| self.text());
+            (name, self.text())
+        })
+    }
+
+    fn text(&mut self) -> &'a [u8] {
+        let length = read_number(&mut self.rest) as usize;
+        self.rest.split_off(..length).unwrap_or_default()
+    }
+}
+
+impl<'a> From<Message<'a>> for StreamEntry<'a> {
+    fn from(message: Message<'a>) -> Self {
+        Self { id: message.id, fields: message.fields().map(|(name, value)| (name.into(), value.into())).collect() }
+    }
+}
