@@ -177,7 +177,7 @@ impl Follower {
             end.id == server.position.id
                 || server.fork.is_some_and(|fork| fork.id == end.id && fork.offset >= end.offset)
         };
-        if let Some(tip) = tip.filter(|tip| !self.spool.is_empty() && shared(tip.end.position)) {
+        if let Some(tip) = tip.filter(|tip| shared(tip.end.position)) {
             return Ok(Some(tip.end));
         }
         self.spool.drained().await;
