@@ -41,6 +41,8 @@ pub fn data_outlives_its_resource_and_lost_data_is_not_replaced(here: &Namespace
     one.write(0..500);
 
     here.kubectl(&format!("delete {ONE}"));
+    let refusal = here.russet(&format!("restore {} --into {ONE}", here.archive())).unwrap_err();
+    assert!(refusal.contains("data-one-0-0 is kept"), "{refusal}");
     here.apply(&manifest("RedisStandalone", "one", &json!({"restoreFrom": {"source": here.archive()}})));
     here.wait(ONE, "Ready");
     here.wait_for_reason(ONE, "Restored", "RestoreSkipped");

@@ -11,7 +11,7 @@ mod output;
 mod restore;
 mod status;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use cluster::Cluster;
 pub use output::Output;
 
@@ -33,18 +33,20 @@ enum Command {
     Up(crate::local::Args),
     /// Show a deployment's shards and health
     Status(status::Args),
-    /// Print the CustomResourceDefinitions
-    Crds,
-    /// Run the Kubernetes controller
-    Operator(crate::kubernetes::Args),
     /// Take one snapshot of every shard, or list what an archive holds
     Backup(backup::Args),
     /// Archive a snapshot and then the write log, until stopped
     Archive(archive::Args),
     /// Bring back the data of any archived moment
     Restore(restore::Args),
+    /// Print the CustomResourceDefinitions
+    Crds,
+    /// Run the Kubernetes controller
+    Operator(crate::kubernetes::Args),
     /// Archive one node whenever it is its shard's primary
     Agent(crate::agent::Args),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
 }
 
 impl Arguments {
@@ -57,6 +59,12 @@ impl Arguments {
             Command::Agent(arguments) => arguments.run().await,
             Command::Up(arguments) => arguments.run(output).await,
             Command::Status(arguments) => arguments.run(output).await,
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "russet", &mut script);
+                let script = String::from_utf8(script)?;
+                output.print(&script, || script.clone())
+            }
             Command::Crds => print_definitions(output),
             Command::Operator(arguments) => arguments.run().await,
         }

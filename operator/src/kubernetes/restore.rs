@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::{batch::v1::Job, core::v1::PersistentVolumeClaim};
 use russet_api::{
     API_VERSION, Deployment, Invalid, Phase, READY, RESTORED, RedisRestore, RestoreFrom, RestoreSpec, condition, holds,
 };
@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 
 use super::{
     Namespace, Operator, jobs,
-    namespace::{Stored, annotation},
+    namespace::{Stored, annotation, name_of},
     operation::{self, Progress},
-    render,
+    render::{self, labels},
 };
 
 /// An annotation on a deployment: the UID of the RedisRestore that created it.
@@ -58,6 +58,14 @@ fn follow(made: &Deployment) -> Progress {
 /// Nothing is created until the archive is known to hold the moment.
 async fn start(operator: &Operator, namespace: &Namespace, restore: &RedisRestore) -> anyhow::Result<Progress> {
     let spec = &restore.spec;
+    let claims = namespace.find_all(&PersistentVolumeClaim::resource(), &labels::selector(&spec.into)).await?;
+    if let Some(kept) = claims.iter().find(|claim| claim.metadata.deletion_timestamp.is_none()) {
+        let name = name_of(&kept.metadata);
+        return Ok(failed(format!(
+            "the claim {name} is kept from an earlier {}; give a new name, or delete it",
+            spec.into
+        )));
+    }
     let source = match &spec.source {
         Some(reference) => namespace.deployment(reference).await?,
         None => None,

@@ -41,6 +41,11 @@ pub async fn grow(namespace: &Namespace, deployment: &Deployment, claims: &[Dyna
     let wanted = &deployment.spec.persistence.size;
     for claim in claims.iter().filter(|claim| claim.metadata.deletion_timestamp.is_none()) {
         let size = Size::new(claim.data["spec"]["resources"]["requests"]["storage"].as_str().unwrap_or_default());
+        let class = claim.data["spec"]["storageClassName"].as_str();
+        if deployment.spec.persistence.storage_class_name.as_deref().is_some_and(|wanted| class != Some(wanted)) {
+            let message = format!("the kept claim {} is of another storage class", name_of(&claim.metadata));
+            return Finding::new(VOLUMES_SIZED, false, "OtherStorageClass", message);
+        }
         if size.bytes() > wanted.bytes() {
             let message = format!("the claim {} has {size}, and cannot shrink to {wanted}", name_of(&claim.metadata));
             return Finding::new(VOLUMES_SIZED, false, "CannotShrink", message);

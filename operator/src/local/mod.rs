@@ -47,16 +47,16 @@ pub struct Args {
 impl Args {
     pub async fn run(self, output: Output) -> anyhow::Result<()> {
         let stop = crate::shutdown::requested()?;
-        let deployment = read(&self.file)?;
+        let content = read(&self.file)?;
+        let deployment = self.parse(&content)?;
         if self.check {
-            russet_plan::check(&deployment)?;
             let manifest = deployment.manifest();
             let text = yaml::write(&manifest)?;
             return output.print(&manifest, || text);
         }
         let home = Home::open(&self.dir, &deployment, self.s3)?;
         let mut runtime = Runtime::new(home, Ports::new(self.port, deployment.topology), deployment)?;
-        let result = self.follow(&mut runtime, output, stop).await;
+        let result = self.follow(&mut runtime, content, output, stop).await;
         tracing::info!("stopping; the data stays in {}", runtime.home.path.display());
         result.and(runtime.stop().await)
     }
@@ -64,11 +64,12 @@ impl Args {
     async fn follow(
         &self,
         runtime: &mut Runtime,
+        mut content: Vec<u8>,
         output: Output,
         stop: impl Future<Output = ()>,
     ) -> anyhow::Result<()> {
         let mut stop = std::pin::pin!(stop);
-        let (mut shown, mut refused, mut was_ready) = (Vec::<Finding>::new(), None, false);
+        let (mut shown, mut was_ready) = (Vec::<Finding>::new(), false);
         loop {
             let plan = runtime.pass().await?;
             for finding in &plan.findings {
@@ -90,18 +91,25 @@ impl Args {
             if tokio::time::timeout(pause, &mut stop).await.is_ok() {
                 return Ok(());
             }
-            let refusal = read(&self.file).and_then(|edited| runtime.adopt(edited)).err().map(|it| format!("{it:#}"));
-            if let Some(refusal) = refusal.as_ref().filter(|_| refusal != refused) {
-                tracing::warn!("the edit is not applied: {refusal}");
+            // An editor may have moved the file aside for a moment.
+            if let Some(edited) = read(&self.file).ok().filter(|edited| *edited != content) {
+                content = edited;
+                if let Err(refusal) = self.parse(&content).and_then(|edited| runtime.adopt(edited)) {
+                    tracing::warn!("the edit is not applied: {refusal:#}");
+                }
             }
-            refused = refusal;
         }
+    }
+
+    fn parse(&self, content: &[u8]) -> anyhow::Result<Deployment> {
+        let deployment = yaml::deployment(content).with_context(|| self.file.display().to_string())?;
+        russet_plan::check(&deployment).with_context(|| self.file.display().to_string())?;
+        Ok(deployment)
     }
 }
 
-fn read(path: &Path) -> anyhow::Result<Deployment> {
+fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
     let mut content = Vec::new();
     let read = File::open(path).and_then(|file| file.take(yaml::MAX_FILE as u64 + 1).read_to_end(&mut content));
-    read.with_context(|| format!("cannot read {}", path.display()))?;
-    yaml::deployment(&content).with_context(|| path.display().to_string())
+    read.map(|_| content).with_context(|| format!("cannot read {}", path.display()))
 }

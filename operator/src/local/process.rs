@@ -3,7 +3,9 @@
 use std::{
     fs::{self, File},
     io::{Read, Seek, SeekFrom},
+    path::PathBuf,
     process::Stdio,
+    sync::LazyLock,
     time::{Duration, Instant},
 };
 
@@ -15,6 +17,9 @@ const SUPERVISED: &str = "RUSSET_SUPERVISED";
 const GRACE: Duration = Duration::from_secs(60);
 const BACKOFF: Duration = Duration::from_secs(1);
 const LOG_TAIL: u64 = 2048;
+
+/// Looked up once, as the system no longer knows it after an upgrade replaces the file.
+static SELF: LazyLock<Option<PathBuf>> = LazyLock::new(|| std::env::current_exe().ok());
 
 #[derive(Clone, PartialEq)]
 pub struct Program {
@@ -41,7 +46,7 @@ impl Process {
     pub fn start(program: Program) -> anyhow::Result<Self> {
         let log = File::options().create(true).append(true).open(&program.log);
         let log = log.with_context(|| format!("cannot open {}", program.log))?;
-        let mut command = Command::new(std::env::current_exe()?);
+        let mut command = Command::new(SELF.as_ref().context("cannot find this program's own file")?);
         command.args(&program.arguments).envs(program.variables.iter().cloned()).env(SUPERVISED, "1");
         // In a group of its own it does not get the terminal's Ctrl-C, so the order of stopping is ours.
         command.process_group(0).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);

@@ -53,7 +53,6 @@ impl Runtime {
     /// Takes a manifest as the spec from now on, or refuses it and changes nothing.
     pub fn adopt(&mut self, deployment: Deployment) -> anyhow::Result<()> {
         self.home.admit(&deployment)?;
-        russet_plan::check(&deployment)?;
         for id in NodeId::all(deployment.topology).filter(|id| !self.servers.contains_key(id)) {
             self.ports.check_free(id, deployment.is_cluster())?;
         }
