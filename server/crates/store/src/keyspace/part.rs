@@ -73,6 +73,11 @@ pub struct DatabaseSize {
 }
 
 impl DatabaseSize {
+    /// The mean time to live of the keys that expire, in milliseconds.
+    pub fn average_ttl(&self, now: u64) -> u64 {
+        (self.expiry_sum.checked_div(self.expiring as u128).unwrap_or(0) as u64).saturating_sub(now)
+    }
+
     #[inline]
     pub(super) fn add(&mut self, entry: &Entry) {
         self.keys += 1;

@@ -1,0 +1,44 @@
+//! A node among others: who they are, whom it follows, and which slots each one serves.
+
+mod bus;
+pub mod commands;
+mod membership;
+mod node;
+mod record;
+mod routing;
+mod state_file;
+pub mod topology;
+mod wire;
+
+pub use node::Cluster;
+pub use record::PeerAddress;
+
+/// `docs/managed-nodes.md` describes each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Fenced,
+    Lost,
+    Replaying,
+    Replayed,
+    Bootstrapping,
+    Syncing,
+    Serving,
+}
+
+impl Phase {
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    pub fn unready_reason(self) -> &'static str {
+        match self {
+            Self::Fenced => "it knows of no primary for its shard",
+            Self::Lost => "it is its shard's primary and has lost its data",
+            Self::Replaying => "a restore is under way",
+            Self::Replayed => "it is restored and waits to be bootstrapped",
+            Self::Bootstrapping => "it is writing its first files",
+            Self::Syncing => "it is copying its primary's data",
+            Self::Serving => "",
+        }
+    }
+}

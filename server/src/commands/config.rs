@@ -1,0 +1,90 @@
+//! The CONFIG command.
+
+use crate::{
+    args::{Args, excerpt, is},
+    engine::Engine,
+    error::{Error, Outcome, error, fail, require},
+    glob,
+    observe::Stats,
+    persistence::replace_file,
+    settings::{self, Permit, Traits},
+    table::{commands, container, help},
+};
+
+commands! {
+    "config", -2, [], [] => container;
+    "config|get", -3, [ADMIN NOSCRIPT LOADING STALE], [] => get;
+    "config|help", 2, [LOADING STALE], [] => help;
+    "config|resetstat", 2, [ADMIN NOSCRIPT LOADING STALE], [], "all_nodes >all_succeeded" => reset_stats;
+    "config|rewrite", 2, [ADMIN NOSCRIPT LOADING STALE], [], "all_nodes >all_succeeded" => rewrite;
+    "config|set", -4, [ADMIN NOSCRIPT LOADING STALE], [], "all_nodes >all_succeeded" => set;
+}
+
+impl Engine {
+    pub(super) fn is_permitted(&self, permit: Permit) -> bool {
+        permit == Permit::Yes || (permit == Permit::Local && self.client().is_local())
+    }
+}
+
+fn get(cx: &mut Engine, args: &Args) -> Outcome {
+    args[2..].iter().try_for_each(|pattern| glob::check_cost(pattern))?;
+    let (place, mut count) = (cx.reply.defer(), 0);
+    for setting in settings::all() {
+        let matches = |name: &&&str| match setting.traits.contains(Traits::HIDDEN) {
+            true => args[2..].iter().any(|pattern| is(pattern, name)),
+            false => args[2..].iter().any(|pattern| glob::matches_ignoring_case(pattern, name.as_bytes())),
+        };
+        for name in setting.names.iter().filter(matches) {
+            cx.reply.field(name).bulk((setting.show)(&cx.settings));
+            count += 1;
+        }
+    }
+    Ok(cx.reply.close(place, russet_resp::Reply::map, count))
+}
+
+fn set(cx: &mut Engine, args: &Args) -> Outcome {
+    let (pairs, []) = args[2..].as_chunks() else { return Err(Error::SYNTAX) };
+    let failure = |name: &[u8], fault: &str| {
+        error!("ERR CONFIG SET failed (possibly related to argument '{}') - {fault}", excerpt(name))
+    };
+    let (mut new, mut seen) = (cx.settings.clone(), Vec::new());
+    for [name, value] in pairs {
+        let Some(setting) = settings::named(name) else {
+            fail!("ERR Unknown option or number of arguments for CONFIG SET - '{}'", excerpt(name))
+        };
+        let refusals = [
+            (setting.traits.contains(Traits::FIXED), "can't set immutable config"),
+            (
+                setting.traits.contains(Traits::PROTECTED) && !cx.is_permitted(cx.settings.permit_protected),
+                "can't set protected config",
+            ),
+            (seen.contains(&setting.names[0]), "duplicate parameter"),
+        ];
+        if let Some((_, fault)) = refusals.into_iter().find(|(applies, _)| *applies) {
+            return Err(failure(name, fault));
+        }
+        seen.push(setting.names[0]);
+        (setting.read)(&mut new, value).map_err(|fault| failure(name, &fault))?;
+    }
+    // Giving the password again also takes back what ACL SETUSER did to it.
+    let resets_password = seen.contains(&"requirepass");
+    cx.change_settings(new, resets_password).map_err(|fault| failure(args[2], &format!("{fault:#}")))?;
+    Ok(cx.reply.ok())
+}
+
+fn reset_stats(cx: &mut Engine, _: &Args) -> Outcome {
+    cx.stats = Stats::new(cx.stats.startup_memory);
+    (cx.db.stats, cx.background.discarded) = Default::default();
+    (cx.persistence.save.count, cx.persistence.rewrite.count) = (0, 0);
+    Ok(cx.reply.ok())
+}
+
+fn rewrite(cx: &mut Engine, _: &Args) -> Outcome {
+    require!(cx.config_file.is_some(), "ERR The server is running without a config file");
+    let written = cx.config_file.iter().try_for_each(|path| {
+        let content = settings::file::rewrite(&std::fs::read(path)?, &cx.settings, &cx.acl.config_lines(&cx.settings));
+        replace_file(&path.canonicalize()?, &content)
+    });
+    written.map_err(|fault| error!("ERR Rewriting config file: {fault}"))?;
+    Ok(cx.reply.ok())
+}

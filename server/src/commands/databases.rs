@@ -1,0 +1,59 @@
+//! Commands on whole databases, and on the server.
+
+use super::connection::database_number;
+use crate::{
+    args::{Args, is},
+    engine::Engine,
+    error::{Error, Outcome, error, require},
+    table::commands,
+};
+
+commands! {
+    "dbsize", 1, [READONLY FAST KEYSPACE], [], "all_shards >agg_sum"
+        => |cx, _| Ok(cx.reply.count(cx.db.size(cx.db.selected()).keys));
+    "flushall", -1, [WRITE KEYSPACE DANGEROUS], [], "all_shards >all_succeeded" => |cx, args| flush(cx, args, None);
+    "flushdb", -1, [WRITE KEYSPACE DANGEROUS], [], "all_shards >all_succeeded"
+        => |cx, args| flush(cx, args, Some(cx.db.selected()));
+    "lolwut", -1, [READONLY FAST], []
+        => |cx, _| Ok(cx.reply.text(format!("Russet {}, for Redis ver. {}\n", crate::VERSION, crate::REDIS_VERSION)));
+    "swapdb", 3, [WRITE FAST KEYSPACE DANGEROUS], [] => swap;
+    "time", 1, [LOADING STALE FAST], [] => time;
+}
+
+/// Whether the options of a flush say ASYNC.
+pub fn is_async(options: &Args) -> Option<bool> {
+    match options {
+        [] => Some(false),
+        [mode] if is(mode, "sync") || is(mode, "async") => Some(is(mode, "async")),
+        _ => None,
+    }
+}
+
+fn flush(cx: &mut Engine, args: &Args, only: Option<usize>) -> Outcome {
+    let in_background = is_async(&args[1..]).ok_or(Error::SYNTAX)?;
+    cx.flush(only);
+    if !in_background {
+        cx.db.garbage.clear();
+    }
+    // Logged even when there was nothing to remove, since a writable replica may have more.
+    cx.effects.log(args);
+    Ok(cx.reply.ok())
+}
+
+fn swap(cx: &mut Engine, args: &Args) -> Outcome {
+    require!(!cx.settings.cluster_enabled, "ERR SWAPDB is not allowed in cluster mode");
+    let first = database_number(args[1]).map_err(|_| error!("ERR invalid first DB index"))?;
+    let second = database_number(args[2]).map_err(|_| error!("ERR invalid second DB index"))?;
+    let (first, second) = (cx.database(first)?, cx.database(second)?);
+    cx.db.swap(first, second);
+    if first != second {
+        [first, second].into_iter().for_each(|db| cx.report_replacement(db));
+        cx.invalidate_everything();
+    }
+    Ok(cx.reply.ok())
+}
+
+fn time(cx: &mut Engine, _: &Args) -> Outcome {
+    let micros = cx.clock.unix_micros();
+    Ok(cx.reply.bulks([micros / 1_000_000, micros % 1_000_000].map(|part| part.to_string())))
+}

@@ -1,0 +1,65 @@
+//! The commands on data and connections. Those of other subsystems live with them, and are listed here.
+
+mod bitmaps;
+mod client;
+mod config;
+mod connection;
+mod databases;
+mod debug;
+mod expiry;
+mod hash_expiry;
+mod hashes;
+mod info;
+mod introspection;
+mod keys;
+mod lcs;
+mod lists;
+mod memory;
+mod pubsub;
+mod sampling;
+mod scan;
+mod sets;
+mod sort;
+mod sorted_sets;
+mod strings;
+mod transactions;
+mod transfer;
+
+use crate::{acl, cluster, observe, persistence, replication, table::Command};
+
+/// Each family's rows, with its group in COMMAND DOCS.
+pub const FAMILIES: &[(&str, &[Command])] = &[
+    ("bitmap", bitmaps::COMMANDS),
+    ("cluster", cluster::commands::COMMANDS),
+    ("cluster", cluster::topology::COMMANDS),
+    ("connection", client::COMMANDS),
+    ("connection", connection::COMMANDS),
+    ("generic", expiry::COMMANDS),
+    ("generic", keys::COMMANDS),
+    ("generic", sort::COMMANDS),
+    ("generic", transfer::COMMANDS),
+    ("hash", hash_expiry::COMMANDS),
+    ("hash", hashes::COMMANDS),
+    ("list", lists::COMMANDS),
+    ("pubsub", pubsub::COMMANDS),
+    ("server", acl::commands::COMMANDS),
+    ("server", config::COMMANDS),
+    ("server", databases::COMMANDS),
+    ("server", debug::COMMANDS),
+    ("server", info::COMMANDS),
+    ("server", introspection::COMMANDS),
+    ("server", memory::COMMANDS),
+    ("server", observe::latency::COMMANDS),
+    ("server", observe::monitor::COMMANDS),
+    ("server", observe::slow_log::COMMANDS),
+    ("server", persistence::commands::COMMANDS),
+    ("server", persistence::replay::COMMANDS),
+    ("server", replication::commands::COMMANDS),
+    ("set", sets::COMMANDS),
+    ("sorted-set", sorted_sets::COMMANDS),
+    ("sorted-set", sorted_sets::combine::COMMANDS),
+    ("sorted-set", sorted_sets::ranges::COMMANDS),
+    ("string", lcs::COMMANDS),
+    ("string", strings::COMMANDS),
+    ("transactions", transactions::COMMANDS),
+];

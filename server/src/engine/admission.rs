@@ -1,0 +1,133 @@
+//! Whether a request may run, in the order in which Redis asks.
+
+use super::Engine;
+use crate::{
+    args::Args,
+    clients::State,
+    cluster::Phase,
+    error::{Error, Outcome, fail, require},
+    table::{Flags, Row},
+};
+
+pub enum Admission {
+    Now,
+    /// Inside MULTI.
+    Queue,
+    /// Once a pause is over, or a snapshot has caught up.
+    Later,
+}
+
+/// What a request may do. For EXEC and scripts, this is more than their own flags say.
+#[derive(Clone, Copy)]
+struct Demands {
+    any: Flags,
+    all: Flags,
+}
+
+impl Engine {
+    #[inline]
+    pub(super) fn admit(&mut self, row: &'static Row, args: &Args) -> Outcome<Admission> {
+        row.check_arity(args)?;
+        let client = self.client();
+        let queued = client.transaction.is_some() && !row.is(Flags::UNQUEUED);
+        if !row.is(Flags::NO_AUTH) && !self.is_authenticated(client) {
+            return Err(Error::fixed("NOAUTH Authentication required."));
+        }
+        require!(!(queued && row.is(Flags::NO_MULTI)), "ERR Command not allowed inside a transaction");
+        self.check_permissions(row, args, "toplevel")?;
+        let demands = self.demands(row);
+        if self.phase != Phase::Serving || self.persistence.loading.is_some() {
+            self.check_has_data(row, demands.all)?;
+        }
+        if self.settings.cluster_enabled {
+            self.check_route(row, args, demands.any)?;
+        }
+        if self.settings.max_memory > 0 && !self.reentered {
+            self.stats.out_of_memory = !self.make_room();
+            // A queued command takes memory whatever it does.
+            if self.stats.out_of_memory && (queued || demands.any.contains(Flags::DENYOOM)) {
+                return Err(Error::OUT_OF_MEMORY);
+            }
+        }
+        if demands.any.contains(Flags::WRITE) {
+            self.check_writable()?;
+        }
+        self.check_connection(row, demands)?;
+        if self.must_wait(row, args, demands.any) {
+            return Ok(Admission::Later);
+        }
+        Ok(if queued { Admission::Queue } else { Admission::Now })
+    }
+
+    #[inline]
+    fn demands(&self, row: &Row) -> Demands {
+        match &self.client().transaction {
+            Some(queued) if row.name == "exec" => Demands { any: queued.any_flags, all: queued.all_flags },
+            _ => Demands { any: row.flags, all: row.flags },
+        }
+    }
+
+    fn check_has_data(&self, row: &Row, flags: Flags) -> Outcome {
+        match &self.persistence.loading {
+            _ if flags.contains(Flags::LOADING) => Ok(()),
+            Some(_) => fail!("LOADING Redis is loading the dataset in memory"),
+            None if row.name == "ping" => Ok(()),
+            None => fail!("LOADING This node has no data to serve: {}", self.phase.unready_reason()),
+        }
+    }
+
+    #[inline]
+    pub fn check_writable(&self) -> Outcome {
+        self.check_disk()?;
+        if self.replication.upstream.is_some() {
+            require!(!self.settings.replica_read_only, "READONLY You can't write against a read only replica.");
+        } else if self.settings.min_replicas > 0 && self.settings.min_replicas_lag > 0 {
+            require!(
+                self.good_replicas() >= self.settings.min_replicas,
+                "NOREPLICAS Not enough good replicas to write."
+            );
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn check_connection(&self, row: &Row, demands: Demands) -> Outcome {
+        let client = self.client();
+        if client.is(State::SUBSCRIBED) && !self.reply.is_resp3() && !row.is(Flags::SUBSCRIBER) {
+            let allowed = "only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context";
+            fail!("ERR Can't execute '{}': {allowed}", row.name);
+        }
+        if self.refuses_stale_reads() && !demands.all.contains(Flags::STALE) {
+            fail!("MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.");
+        }
+        if client.is(State::MONITOR | State::FOLLOWER) {
+            let touches_data = demands.any.intersects(Flags::WRITE | Flags::READONLY | Flags::MAY_REPLICATE);
+            require!(!touches_data, "ERR Replica can't interact with the keyspace");
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn refuses_stale_reads(&self) -> bool {
+        !self.settings.serve_stale_data && self.replication.upstream.as_ref().is_some_and(|link| !link.is_up())
+    }
+
+    pub fn writes_must_wait(&self) -> bool {
+        self.pause.holds_writes() || self.snapshot_is_congested() || self.aof_is_stalled()
+    }
+
+    #[inline]
+    fn must_wait(&self, row: &Row, args: &Args, flags: Flags) -> bool {
+        if self.client().is(State::FOLLOWER) {
+            return false;
+        }
+        let writes = flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE);
+        if self.pause.holds_all() || (writes && self.pause.holds_writes()) {
+            return true;
+        }
+        writes && self.snapshot_is_congested() && {
+            let keys = row.find_keys(args);
+            keys.is_empty() || keys.iter().any(|(index, _)| self.db.write_would_save(args[*index]))
+        }
+    }
+}

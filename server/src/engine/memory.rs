@@ -1,0 +1,58 @@
+//! Keeping within `maxmemory`.
+
+use super::Engine;
+use crate::{allocator::used_memory, cluster::Phase};
+use std::time::Duration;
+
+/// How long eviction may delay one command. What is left goes on between commands.
+const EVICTION_MICROS: u64 = 1000;
+
+impl Engine {
+    /// Memory that evicting would add to, rather than free. Each part has a bound of its own.
+    pub fn memory_exempt_from_eviction(&self) -> usize {
+        self.log.memory().saturating_sub(self.settings.backlog_size + (1 << 17)) + self.snapshot_memory()
+    }
+
+    fn is_over_limit(&self) -> bool {
+        let (used, limit) = (used_memory(), self.settings.max_memory);
+        limit > 0 && used > limit && used.saturating_sub(self.memory_exempt_from_eviction()) > limit
+    }
+
+    /// Evicts keys while there are too many. Returns false when memory is short and nothing can be evicted.
+    #[inline]
+    pub fn make_room(&mut self) -> bool {
+        self.chores.evicting = false;
+        let exempt = self.replication.upstream.is_some() && self.settings.replica_ignores_max_memory;
+        !self.is_over_limit() || exempt || self.phase != Phase::Serving || self.evict()
+    }
+
+    #[cold]
+    fn evict(&mut self) -> bool {
+        if self.pause.holds_writes() || self.settings.replay_only {
+            return true;
+        }
+        let began = self.clock.tick();
+        self.db.journal.observed = self.changes_are_observed();
+        let mut can_evict = true;
+        while can_evict && self.is_over_limit() && !self.snapshot_is_congested() {
+            if self.clock.tick() - began > EVICTION_MICROS {
+                self.chores.evicting = true;
+                break;
+            }
+            if self.background.unfreed_objects() > 0 {
+                std::thread::sleep(Duration::from_micros(100));
+                continue;
+            }
+            can_evict = self.db.evict_one(self.settings.eviction_policy, self.settings.eviction_samples);
+            // Freed here, or the count would not fall and more keys would go than need to.
+            self.db.garbage.clear();
+            self.commit_removals();
+        }
+        self.note_latency("eviction-cycle", self.clock.micros - began);
+        can_evict
+    }
+
+    pub fn free_garbage(&mut self) {
+        self.db.garbage.drain(..).for_each(|garbage| self.background.free(garbage));
+    }
+}

@@ -1,0 +1,67 @@
+//! INCRBYFLOAT's arithmetic. Redis uses x87 extended precision, and prints 17 decimal places.
+
+use num_bigint::BigUint;
+use rustc_apfloat::{Float, Round, Status, ieee::X87DoubleExtended};
+
+const MAX_TEXT: usize = 5 * 1024;
+const PLACES: usize = 17;
+
+#[derive(Clone, Copy)]
+pub struct LongDouble(X87DoubleExtended);
+
+impl LongDouble {
+    pub fn parse(text: &[u8]) -> Option<Self> {
+        let text = str::from_utf8(text).ok().filter(|text| text.len() < MAX_TEXT)?;
+        // Rust's own parser vets the spelling, which is the same for any precision.
+        let rough = text.parse::<f64>().ok().filter(|value| !value.is_nan())?;
+        if !text.contains(|character: char| character.is_ascii_digit()) {
+            return Some(Self(if rough < 0.0 { -X87DoubleExtended::INFINITY } else { X87DoubleExtended::INFINITY }));
+        }
+        let parsed = X87DoubleExtended::from_str_r(text, Round::NearestTiesToEven).ok()?;
+        let vanished = parsed.status.contains(Status::UNDERFLOW) && parsed.value.is_zero();
+        (parsed.value.is_finite() && !vanished).then_some(Self(parsed.value))
+    }
+
+    pub fn is_finite(self) -> bool {
+        self.0.is_finite()
+    }
+
+    /// The sum as text, unless it is not finite.
+    pub fn sum_text(self, other: Self) -> Option<String> {
+        let sum = Some((self.0 + other.0).value).filter(|sum| sum.is_finite())?;
+        let bits = sum.to_bits();
+        let exponent = ((bits >> 64) as i32 & 0x7fff).max(1) - 16383 - 63;
+        let scaled = (BigUint::from(bits as u64) * 10u64.pow(PLACES as u32)) << exponent.max(0);
+        let rounded = shift_to_nearest_even(scaled, u64::from(exponent.min(0).unsigned_abs()));
+        let sign = if sum.is_negative() && rounded != BigUint::ZERO { "-" } else { "" };
+        let digits = format!("{rounded:0>width$}", width = PLACES + 1);
+        let (whole, fraction) = digits.split_at(digits.len() - PLACES);
+        Some(format!("{sign}{whole}.{}", fraction.trim_end_matches('0')).trim_end_matches('.').to_owned())
+    }
+}
+
+fn shift_to_nearest_even(number: BigUint, bits: u64) -> BigUint {
+    let Some(half) = bits.checked_sub(1) else { return number };
+    let up = number.bit(half) && (number.bit(bits) || number.trailing_zeros() < Some(half));
+    (number >> bits) + u8::from(up)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sums_print_as_in_redis() {
+        let cases = [
+            ("0.1", "0.2", "0.3"),
+            ("5.0e3", "2.0e2", "5200"),
+            ("-1", "1", "0"),
+            ("128.1", "0", "128.10000000000000001"),
+        ];
+        for (left, right, sum) in cases {
+            let [left, right] = [left, right].map(|text| LongDouble::parse(text.as_bytes()).unwrap());
+            assert_eq!(left.sum_text(right).as_deref(), Some(sum));
+        }
+        assert!(["nan", " 1", "1e99999", ""].iter().all(|text| LongDouble::parse(text.as_bytes()).is_none()));
+    }
+}

@@ -1,0 +1,95 @@
+//! A client's connection, which never blocks.
+
+use mio::net::{TcpStream, UnixStream};
+use socket2::{SockRef, TcpKeepalive};
+use std::{
+    io::{self, ErrorKind, Read, Write},
+    net::SocketAddr,
+    os::fd::AsRawFd,
+    time::Duration,
+};
+
+pub enum Socket {
+    Tcp(TcpStream),
+    Unix(UnixStream),
+    Tls(Box<rustls::StreamOwned<rustls::ServerConnection, TcpStream>>),
+}
+
+impl Socket {
+    pub(super) fn source(&mut self) -> &mut dyn mio::event::Source {
+        match self {
+            Self::Tcp(stream) => stream,
+            Self::Unix(stream) => stream,
+            Self::Tls(session) => &mut session.sock,
+        }
+    }
+
+    fn tcp(&self) -> Option<&TcpStream> {
+        match self {
+            Self::Tcp(stream) => Some(stream),
+            Self::Unix(_) => None,
+            Self::Tls(session) => Some(&session.sock),
+        }
+    }
+
+    #[inline]
+    pub fn is_tls(&self) -> bool {
+        matches!(self, Self::Tls(_))
+    }
+
+    pub fn descriptor(&self) -> i32 {
+        match self {
+            Self::Tcp(stream) => stream.as_raw_fd(),
+            Self::Unix(stream) => stream.as_raw_fd(),
+            Self::Tls(session) => session.sock.as_raw_fd(),
+        }
+    }
+
+    /// The far and near addresses. A Unix socket has none.
+    pub fn addresses(&self) -> io::Result<Option<(SocketAddr, SocketAddr)>> {
+        self.tcp().map(|stream| Ok((stream.peer_addr()?, stream.local_addr()?))).transpose()
+    }
+
+    pub fn tune(&self, keepalive_seconds: u64) -> io::Result<()> {
+        let Some(stream) = self.tcp() else { return Ok(()) };
+        if keepalive_seconds > 0 {
+            // Linux takes no more than this.
+            let idle = Duration::from_secs(keepalive_seconds.min(32767));
+            let probes = TcpKeepalive::new().with_time(idle).with_interval((idle / 3).max(Duration::from_secs(1)));
+            SockRef::from(stream).set_tcp_keepalive(&probes.with_retries(3))?;
+        }
+        stream.set_nodelay(true)
+    }
+
+    #[inline]
+    pub fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self {
+            Self::Tcp(stream) => stream.read(buffer),
+            Self::Unix(stream) => stream.read(buffer),
+            Self::Tls(session) => session.read(buffer),
+        }
+    }
+
+    /// Writes some bytes, or fails with `WouldBlock`.
+    #[inline]
+    pub fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = match self {
+            Self::Tcp(stream) => stream.write(bytes),
+            Self::Unix(stream) => stream.write(bytes),
+            Self::Tls(session) if session.conn.is_handshaking() => Ok(0),
+            Self::Tls(session) => session.write(bytes),
+        };
+        written.and_then(|count| if count == 0 { Err(ErrorKind::WouldBlock.into()) } else { Ok(count) })
+    }
+
+    /// Sends what TLS still holds.
+    #[inline]
+    pub fn flush(&mut self) -> io::Result<()> {
+        while let Self::Tls(session) = self
+            && session.conn.wants_write()
+        {
+            session.conn.write_tls(&mut session.sock)?;
+        }
+        Ok(())
+    }
+}

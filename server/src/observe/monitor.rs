@@ -1,0 +1,64 @@
+//! MONITOR, and the hiding of secrets from it and from the slow log.
+
+use crate::{
+    args::{ArgList, Args, is},
+    clients::State,
+    engine::Engine,
+    error::{Outcome, require},
+    settings::{self, Traits},
+    table::{Flags, Row, commands},
+};
+use russet_resp::quote;
+
+commands! {
+    "monitor", 1, [ADMIN NOSCRIPT LOADING STALE], [] => monitor;
+}
+
+fn monitor(cx: &mut Engine, _: &Args) -> Outcome {
+    require!(cx.can_block(), "ERR MONITOR isn't allowed for DENY BLOCKING client");
+    if !cx.client().is(State::MONITOR | State::FOLLOWER) {
+        cx.client_mut().state.insert(State::MONITOR);
+        cx.monitors.push(cx.current);
+        cx.reply.ok();
+    }
+    Ok(())
+}
+
+impl Engine {
+    #[cold]
+    pub fn feed_monitors(&mut self, row: &Row, args: &Args) {
+        if row.is(Flags::ADMIN) || (self.persistence.loading.is_some() && self.applying) {
+            return;
+        }
+        let source = match self.client().addresses {
+            Some((far, _)) => far.to_string(),
+            None => format!("unix:{}", self.settings.unix_socket),
+        };
+        let (time, words) = (self.clock.unix_micros(), redact(row, args).into_iter().map(quote).collect::<Vec<_>>());
+        let line = format!(
+            "{}.{:06} [{} {source}] {}",
+            time / 1_000_000,
+            time % 1_000_000,
+            self.db.selected(),
+            words.join(" ")
+        );
+        self.monitors.clone().into_iter().for_each(|monitor| self.push_to(monitor, |reply| reply.status(&line)));
+    }
+}
+
+pub(super) fn redact<'a>(row: &Row, args: &Args<'a>) -> ArgList<'a> {
+    let follows = |index: usize, word: &str, distance: usize| index > distance && is(args[index - distance], word);
+    let is_secret = |index: usize| match row.name {
+        "auth" => index >= 1,
+        "acl|setuser" | "acl|getuser" | "acl|deluser" => index >= 2,
+        "hello" => follows(index, "auth", 1) || follows(index, "auth", 2),
+        "migrate" => {
+            index > 6 && (follows(index, "auth", 1) || follows(index, "auth2", 1) || follows(index, "auth2", 2))
+        }
+        "config|set" if index >= 3 && index % 2 == 1 => {
+            settings::named(args[index - 1]).is_some_and(|setting| setting.traits.contains(Traits::SECRET))
+        }
+        _ => false,
+    };
+    args.iter().enumerate().map(|(index, arg)| if is_secret(index) { b"(redacted)" } else { *arg }).collect()
+}

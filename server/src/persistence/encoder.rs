@@ -1,0 +1,83 @@
+//! The thread that turns a snapshot's batches into RDB, for every file and follower that shares it.
+
+use super::{PacedFile, Spool, values::Out};
+use crate::engine::Wake;
+use russet_format::rdb::{Checksum, encode};
+use russet_store::Batch;
+use std::{
+    io,
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+        mpsc::Receiver,
+    },
+    time::Duration,
+};
+
+pub struct Encoder {
+    /// For the RDB file and for the AOF's base. One that fails stays an error, and the rest go on.
+    pub files: [Option<io::Result<PacedFile>>; 2],
+    /// A follower that leaves drops its spool.
+    pub spools: Vec<Weak<Spool>>,
+    /// The weight of the batches that are sent and not yet written.
+    pub in_flight: Arc<AtomicUsize>,
+    pub key_delay: Duration,
+    pub wake: Wake,
+}
+
+impl Encoder {
+    /// Each batch comes with whether it is the last. Returns how each file fared, or `None` if the batches stop early.
+    pub fn run(mut self, mut bytes: Vec<u8>, batches: Receiver<(Batch, bool)>) -> Option<[Option<io::Result<()>>; 2]> {
+        let (mut checksum, mut db, key_delay) = (Checksum::default(), None, self.key_delay);
+        loop {
+            let (batch, is_last) = batches.recv().ok()?;
+            let in_flight = self.in_flight.clone();
+            let mut drain = |bytes: &mut Vec<u8>| {
+                checksum.update(bytes);
+                self.write(bytes);
+                bytes.clear();
+            };
+            let mut out = Out { bytes: &mut bytes, drain: &mut drain };
+            for record in batch.records() {
+                if db.replace(record.db) != Some(record.db) {
+                    encode::select_db(out.bytes, record.db as u32);
+                }
+                record.expires_at.into_iter().for_each(|time| encode::expiry(out.bytes, time));
+                out.value(Some(record.key), record.value);
+                if !key_delay.is_zero() && Arc::strong_count(&in_flight) > 2 {
+                    std::thread::sleep(key_delay);
+                }
+            }
+            let weight = batch.weight();
+            drop(batch);
+            in_flight.fetch_sub(weight, Relaxed);
+            self.wake.wake();
+            if is_last {
+                break;
+            }
+        }
+        encode::footer(&mut bytes, checksum);
+        self.write(&bytes);
+        self.spools.iter().filter_map(Weak::upgrade).for_each(|spool| spool.end(Ok(())));
+        self.wake.wake();
+        Some(self.files.map(|file| file.map(|file| file?.finish())))
+    }
+
+    fn write(&mut self, bytes: &[u8]) {
+        for file in self.files.iter_mut().flatten() {
+            if let Ok(Err(error)) = file.as_mut().map(|file| file.write(bytes)) {
+                *file = Err(error);
+            }
+        }
+        self.spools.retain(|spool| {
+            let Some(spool) = spool.upgrade() else { return false };
+            spool
+                .write(bytes)
+                .map_err(|error| spool.end(Err(format!("cannot spill its snapshot to disk: {error}"))))
+                .is_ok()
+        });
+        if !self.spools.is_empty() {
+            self.wake.wake();
+        }
+    }
+}

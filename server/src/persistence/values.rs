@@ -1,0 +1,135 @@
+//! Values between the keyspace and RDB's form, which DUMP shares.
+
+use russet_format::{
+    Value,
+    rdb::encode::{self, ValueType},
+};
+use russet_store::{EncodingLimits, End, Entry, Field, Hash, List, Object, Set, SortedSet, ValueRef};
+
+/// A buffer of this size is passed on, even in the middle of a value.
+pub const PIECE: usize = 256 * 1024;
+
+/// Encoded bytes, and what takes them when there are enough.
+pub struct Out<'a> {
+    pub bytes: &'a mut Vec<u8>,
+    pub drain: &'a mut dyn FnMut(&mut Vec<u8>),
+}
+
+impl Out<'_> {
+    #[inline]
+    pub fn pace(&mut self) {
+        if self.bytes.len() >= PIECE {
+            (self.drain)(self.bytes);
+        }
+    }
+
+    #[inline]
+    pub fn string(&mut self, string: &[u8]) {
+        encode::length(self.bytes, string.len() as u64);
+        for piece in string.chunks(PIECE) {
+            self.bytes.extend_from_slice(piece);
+            self.pace();
+        }
+    }
+
+    fn head(&mut self, value_type: ValueType, key: Option<&[u8]>) -> ValueType {
+        self.bytes.push(value_type.byte);
+        key.into_iter().for_each(|key| self.string(key));
+        value_type
+    }
+
+    fn collection<T>(&mut self, length: usize, items: impl Iterator<Item = T>, mut write: impl FnMut(&mut Self, T)) {
+        encode::length(self.bytes, length as u64);
+        items.for_each(|item| write(self, item));
+    }
+
+    /// Writes the type byte, the key if there is one, and the value.
+    #[inline]
+    pub fn value(&mut self, key: Option<&[u8]>, value: ValueRef) -> ValueType {
+        if let Some(string) = value.string() {
+            let value_type = self.head(encode::STRING, key);
+            self.string(string);
+            return value_type;
+        }
+        let object = value.object();
+        let value_type = self.head(type_of(&object), key);
+        match &*object {
+            Object::String(text) => self.string(&text.0),
+            Object::List(list) => self.collection(list.len(), list.iter(), Self::string),
+            Object::Set(set) => self.collection(set.len(), set.iter(), |out, member| out.string(&member)),
+            Object::SortedSet(set) => self.collection(set.len(), set.iter(), |out, (member, score)| {
+                out.string(member);
+                encode::double(out.bytes, score);
+            }),
+            Object::Hash(hash) => self.hash(hash),
+        }
+        value_type
+    }
+
+    fn hash(&mut self, hash: &Hash) {
+        let Some(earliest) = hash.next_deadline() else {
+            return self.collection(hash.len(), hash.iter(), |out, field| {
+                [field.name, field.value].into_iter().for_each(|part| out.string(part))
+            });
+        };
+        encode::expiring_hash_header(self.bytes, earliest, hash.len() as u64);
+        for field in hash.iter() {
+            encode::expiring_hash_field(self.bytes, earliest, field.name, field.value, field.expires_at);
+            self.pace();
+        }
+    }
+}
+
+fn type_of(object: &Object) -> ValueType {
+    match object {
+        Object::String(_) => encode::STRING,
+        Object::List(_) => encode::LIST,
+        Object::Set(_) => encode::SET,
+        Object::SortedSet(_) => encode::SORTED_SET,
+        Object::Hash(hash) if hash.next_deadline().is_some() => encode::HASH_WITH_EXPIRY,
+        Object::Hash(_) => encode::HASH,
+    }
+}
+
+/// The payload of DUMP.
+pub fn dump(value: ValueRef) -> Vec<u8> {
+    let mut payload = Vec::new();
+    let value_type = Out { bytes: &mut payload, drain: &mut |_| {} }.value(None, value);
+    russet_format::dump::seal(&mut payload, value_type.version);
+    payload
+}
+
+pub fn to_entry(
+    key: &[u8],
+    value: &Value,
+    expires_at: Option<u64>,
+    limits: &EncodingLimits,
+) -> Result<Entry, &'static str> {
+    fn build<T: Default, I>(items: &[I], mut add: impl FnMut(&mut T, &I) -> bool) -> Result<T, &'static str> {
+        let mut collection = T::default();
+        if items.iter().all(|item| add(&mut collection, item)) { Ok(collection) } else { Err("it repeats a member") }
+    }
+    Ok(match value {
+        Value::String(bytes) => Entry::string(key, bytes, expires_at),
+        Value::List(items) => {
+            let mut list = List::default();
+            items.iter().for_each(|item| list.push(End::Tail, item, limits));
+            Entry::new(key, list, expires_at)
+        }
+        Value::Set(members) => {
+            Entry::new(key, build(members, |set: &mut Set, member| set.insert(member, limits))?, expires_at)
+        }
+        Value::SortedSet(members) => Entry::new(
+            key,
+            build(members, |set: &mut SortedSet, (member, score)| set.insert(member, *score, limits))?,
+            expires_at,
+        ),
+        Value::Hash(fields) => {
+            let hash = build(fields, |hash: &mut Hash, it| {
+                hash.insert(Field { name: &it.field, value: &it.value, expires_at: it.expires_at }, limits)
+            });
+            Entry::new(key, hash?, expires_at)
+        }
+        Value::Stream(_) | Value::Bloom(_) => return Err("it has a type that Russet lacks"),
+    })
+}

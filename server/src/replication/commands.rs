@@ -1,0 +1,207 @@
+//! The commands of replication.
+
+use super::{Follower, Target, follower::Stage};
+use crate::{
+    args::{Args, Options, at_least, excerpt, integer, integer_between, is, text},
+    clients::{State, Wait},
+    engine::Engine,
+    error::{Error, Outcome, error, fail, require},
+    settings::kinds::{Kind, NAME},
+    table::commands,
+};
+
+commands! {
+    "psync", -3, [ADMIN NOSCRIPT NO_MULTI LOADING STALE], [] => psync;
+    "sync", 1, [ADMIN NOSCRIPT NO_MULTI LOADING STALE], [] => psync;
+    "replconf", -1, [ADMIN NOSCRIPT LOADING STALE ALLOW_BUSY], [] => replconf;
+    "replicaof", 3, [ADMIN NOSCRIPT STALE], [] => replica_of;
+    "slaveof", 3, [ADMIN NOSCRIPT STALE], [] => replica_of;
+    "role", 1, [NOSCRIPT LOADING STALE FAST ADMIN], [] => role;
+    "wait", 3, [BLOCKING CONNECTION], [], "all_shards >agg_min" => wait;
+    "waitaof", 4, [BLOCKING CONNECTION], [], "all_shards >agg_min" => wait_aof;
+}
+
+fn psync(cx: &mut Engine, args: &Args) -> Outcome {
+    if cx.client().is(State::FOLLOWER) {
+        return Ok(());
+    }
+    if let Some(reason) = cx.unready_reason() {
+        fail!("NOMASTERLINK Can't SYNC while this node has no data to serve: {reason}");
+    }
+    let linked = cx.replication.upstream.as_ref().is_none_or(|upstream| upstream.is_up());
+    require!(linked, "NOMASTERLINK Can't SYNC while not connected with my master");
+    require!(
+        cx.can_block() && !cx.client().is(State::MONITOR | State::SUBSCRIBED),
+        "ERR SYNC and PSYNC need a plain connection"
+    );
+    let from = match args[1..] {
+        [] => None,
+        [id, next] => u64::try_from(integer(next)?.saturating_sub(1)).ok().map(|offset| (text(id), offset)),
+        _ => return Err(Error::SYNTAX),
+    };
+    let handshake = *cx.client_mut().handshake.take().unwrap_or_default();
+    let resumed = from.as_ref().filter(|(id, offset)| cx.log.can_continue(id, *offset) && !handshake.wants_no_log);
+    let (stage, offset) = if let Some((_, offset)) = resumed {
+        let id = if handshake.takes_new_id { format!(" {}", cx.log.position.id) } else { String::new() };
+        cx.push_to(cx.current, |reply| reply.status(format!("CONTINUE{id}")));
+        cx.stats.partial_syncs += 1;
+        (Stage::Streaming, *offset)
+    } else {
+        cx.stats.refused_partial_syncs += u64::from(from.is_some());
+        cx.stats.full_syncs += 1;
+        (Stage::Waiting, 0)
+    };
+    log::info!(
+        "{} asks for the log: {} sync",
+        cx.addresses_of(cx.client())[0],
+        if resumed.is_some() { "partial" } else { "full" }
+    );
+    let (last_ack, copy) = (cx.clock.millis(), (args.len() == 1).then(Vec::new));
+    cx.client_mut().follower =
+        Some(Box::new(Follower { handshake, stage, offset, acknowledged: 0, fsynced: None, last_ack, copy }));
+    // A reply to anything that it sends would corrupt its stream.
+    cx.client_mut().state.insert(State::FOLLOWER | State::REPLY_OFF);
+    cx.replication.followers.push(cx.current);
+    cx.activate_log();
+    Ok(())
+}
+
+fn replconf(cx: &mut Engine, args: &Args) -> Outcome {
+    require!(args.len() % 2 == 1, "{}", Error::SYNTAX);
+    let mut options = Options(&args[1..]);
+    while let Some(name) = options.word() {
+        let value = options.value()?;
+        let handshake = cx.clients[cx.current].handshake.get_or_insert_default();
+        match &name[..] {
+            b"ack" => return Ok(acknowledge(cx, args)),
+            b"getack" => return Ok(()),
+            b"listening-port" => handshake.port = integer_between(value, 0, 65535)? as u16,
+            b"ip-address" => NAME
+                .read(value, handshake.host.insert(String::new()))
+                .map_err(|fault| error!("ERR REPLCONF ip-address: {fault}"))?,
+            b"capa" => {
+                handshake.takes_eof_mark |= is(value, "eof");
+                handshake.takes_new_id |= is(value, "psync2");
+                handshake.is_archiver |= is(value, "archiver");
+            }
+            b"rdb-only" => handshake.wants_no_log = integer_between(value, 0, 1)? == 1,
+            // Valkey's replicas say this. Every snapshot is in the oldest format that can hold it.
+            b"version" => {}
+            b"deployment" => {
+                require!(value == cx.settings.deployment_id.as_bytes(), "ERR this server belongs to another deployment")
+            }
+            b"node" => require!(
+                cx.cluster.as_ref().is_some_and(|cluster| cluster.members.me.id.as_bytes() == value),
+                "ERR this server is another node"
+            ),
+            _ => fail!("ERR Unrecognized REPLCONF option: {}", excerpt(&name)),
+        }
+    }
+    Ok(cx.reply.ok())
+}
+
+/// `REPLCONF ACK offset [FACK offset]`, which has no reply.
+fn acknowledge(cx: &mut Engine, args: &Args) {
+    let offset = |index: usize| args.get(index).and_then(|arg| u64::try_from(integer(arg).ok()?).ok());
+    let Some(follower) = &mut cx.clients[cx.current].follower else { return };
+    follower.acknowledged = offset(2).unwrap_or(0).max(follower.acknowledged);
+    (follower.fsynced, follower.last_ack) = (offset(4), cx.clock.millis());
+    if matches!(follower.stage, Stage::AwaitingAck) {
+        follower.stage = Stage::Streaming;
+    }
+}
+
+fn replica_of(cx: &mut Engine, args: &Args) -> Outcome {
+    require!(!cx.settings.cluster_enabled, "ERR REPLICAOF not allowed in cluster mode.");
+    require!(!cx.settings.is_managed() && !cx.settings.replay_only, "ERR REPLICAOF is not allowed on a managed node");
+    require!(!cx.client().is(State::FOLLOWER), "ERR Command is not valid when client is a replica.");
+    let mut primary = None;
+    if !(is(args[1], "no") && is(args[2], "one")) {
+        let port = integer_between(args[2], 0, 65535).map_err(|_| error!("ERR Invalid master port"))?;
+        let (host, _) = primary.insert((String::new(), port as u16));
+        NAME.read(args[1], host).map_err(|fault| error!("ERR Invalid master host: {fault}"))?;
+        if primary == cx.settings.replica_of {
+            return Ok(cx.reply.status("OK Already connected to specified master"));
+        }
+    }
+    cx.settings.replica_of = primary.clone();
+    cx.follow(primary.map(|(host, port)| Target { host, port, node: None }));
+    Ok(cx.reply.ok())
+}
+
+fn role(cx: &mut Engine, _: &Args) -> Outcome {
+    if let Some(upstream) = &cx.replication.upstream {
+        cx.reply.array(5);
+        cx.reply.field("slave").bulk(&upstream.target.host);
+        cx.reply.integer(upstream.target.port.into());
+        cx.reply.field(upstream.state()).integer(if upstream.is_up() { cx.log.end() as i64 } else { -1 });
+        return Ok(());
+    }
+    let streaming = cx.replicas().filter(|(_, follower)| follower.is_streaming());
+    let replicas: Vec<_> =
+        streaming.map(|(key, follower)| (cx.replica_address(key, follower), follower.acknowledged)).collect();
+    cx.reply.array(3);
+    cx.reply.field("master").integer(cx.log.end() as i64);
+    cx.reply.array(replicas.len());
+    replicas
+        .into_iter()
+        .for_each(|((host, port), offset)| cx.reply.bulks([host, port.to_string(), offset.to_string()]));
+    Ok(())
+}
+
+fn wait(cx: &mut Engine, args: &Args) -> Outcome {
+    require!(
+        cx.replication.upstream.is_none(),
+        "ERR WAIT cannot be used with replica instances. Please also note that since Redis 4.0 if a replica is configured to be writable (which is not the default) writes to replicas are just local and are not propagated."
+    );
+    wait_for(cx, integer(args[1])?.max(0) as usize, None, args)
+}
+
+fn wait_aof(cx: &mut Engine, args: &Args) -> Outcome {
+    let (local, replicas) =
+        (integer_between(args[1], 0, 1)? == 1, at_least(args[2], 0, "value is out of range, must be positive")?);
+    require!(
+        cx.replication.upstream.is_none(),
+        "ERR WAITAOF cannot be used with replica instances. Please also note that writes to replicas are just local and are not propagated."
+    );
+    require!(
+        !local || cx.settings.append_only,
+        "ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled."
+    );
+    wait_for(cx, replicas, Some(local), args)
+}
+
+fn wait_for(cx: &mut Engine, replicas: usize, local: Option<bool>, args: &Args) -> Outcome {
+    let timeout = cx.timeout_in_millis(args[args.len() - 1])?;
+    if cx.is_durable(cx.client().write_offset, replicas, local) || !cx.can_block() {
+        cx.reply_durability(local.is_some());
+    } else {
+        cx.replication.wants_acknowledgements = true;
+        cx.block(Wait::Durable { replicas, local }, timeout, args);
+    }
+    Ok(())
+}
+
+impl Engine {
+    /// Whether this node's AOF has the log up to `offset`, and how many replicas do: applied, or with `on_disk` synced.
+    fn durability(&self, offset: u64, on_disk: bool) -> (bool, usize) {
+        let reached =
+            |follower: &Follower| if on_disk { follower.fsynced } else { Some(follower.acknowledged) } >= Some(offset);
+        let local = self.persistence.aof.as_ref().and_then(|aof| aof.fsynced()) >= Some(offset);
+        (local, self.replicas().filter(|(_, follower)| follower.is_streaming() && reached(follower)).count())
+    }
+
+    pub fn is_durable(&self, offset: u64, replicas: usize, local: Option<bool>) -> bool {
+        let (is_local, count) = self.durability(offset, local.is_some());
+        count >= replicas && (is_local || local != Some(true))
+    }
+
+    pub fn reply_durability(&mut self, on_disk: bool) {
+        let (is_local, count) = self.durability(self.client().write_offset, on_disk);
+        if on_disk {
+            self.reply.array(2);
+            self.reply.flag(is_local);
+        }
+        self.reply.count(count);
+    }
+}

@@ -1,0 +1,32 @@
+//! The write log, those who read it, and a replica's link to its primary.
+
+mod apply;
+pub mod commands;
+mod follower;
+mod history;
+mod log_reader;
+mod primary;
+mod sync;
+mod upstream;
+mod write_log;
+
+pub use follower::{Follower, Handshake};
+pub use history::Position;
+pub use log_reader::{LogReader, Unit};
+pub use upstream::{Target, Upstream};
+pub use write_log::WriteLog;
+
+use crate::clients::ClientKey;
+
+#[derive(Default)]
+pub struct Replication {
+    /// Replicas, archivers, and anything else that sent SYNC or PSYNC.
+    pub followers: Vec<ClientKey>,
+    /// Present on a replica.
+    pub upstream: Option<Upstream>,
+    /// On a replica, the database that its primary's log last selected.
+    pub stream_db: usize,
+    /// A client is in WAIT, so replicas should say now how far they are.
+    pub wants_acknowledgements: bool,
+    next_beat: u64,
+}

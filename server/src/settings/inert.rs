@@ -1,0 +1,103 @@
+//! Redis's settings that tune machinery which Russet does not have. They are accepted, so that a redis.conf loads,
+//! and the manual lists them as having no effect. One that promises a behaviour or a protection is refused instead.
+
+use super::{Setting, Traits, kinds::*};
+
+/// Names, and the default. A value must look like the default: yes or no, a number, or any text.
+const INERT: &[(&[&str], &str)] = &[
+    (&["active-defrag-cycle-max"], "25"),
+    (&["active-defrag-cycle-min"], "1"),
+    (&["active-defrag-ignore-bytes"], "104857600"),
+    (&["active-defrag-max-scan-fields"], "1000"),
+    (&["active-defrag-threshold-lower"], "10"),
+    (&["active-defrag-threshold-upper"], "100"),
+    (&["active-expire-effort"], "1"),
+    (&["activerehashing"], "yes"),
+    (&["always-show-logo"], "no"),
+    (&["aof-rewrite-incremental-fsync"], "yes"),
+    (&["aof-timestamp-enabled"], "no"),
+    (&["aof-use-rdb-preamble"], "yes"),
+    (&["cluster-allow-replica-migration"], "yes"),
+    (&["cluster-migration-barrier"], "1"),
+    (&["crash-log-enabled"], "yes"),
+    (&["crash-memcheck-enabled"], "yes"),
+    (&["disable-thp"], "yes"),
+    (&["dynamic-hz"], "yes"),
+    (&["hide-user-data-from-log"], "no"),
+    (&["ignore-warnings"], ""),
+    (&["io-threads"], "1"),
+    (&["io-threads-do-reads"], "no"),
+    (&["jemalloc-bg-thread"], "yes"),
+    (&["lazyfree-lazy-eviction"], "no"),
+    (&["lazyfree-lazy-expire"], "no"),
+    (&["lazyfree-lazy-server-del"], "no"),
+    (&["lazyfree-lazy-user-del"], "no"),
+    (&["lazyfree-lazy-user-flush"], "no"),
+    (&["list-compress-depth"], "0"),
+    (&["locale-collate"], ""),
+    (&["max-new-connections-per-cycle"], "10"),
+    (&["max-new-tls-connections-per-cycle"], "1"),
+    (&["maxmemory-eviction-tenacity"], "10"),
+    (&["no-appendfsync-on-rewrite"], "no"),
+    (&["oom-score-adj-values"], "0 200 800"),
+    (&["proc-title-template"], "{title} {listen-addr} {server-mode}"),
+    (&["rdb-del-sync-files"], "no"),
+    (&["rdb-save-incremental-fsync"], "yes"),
+    (&["rdbchecksum"], "yes"),
+    (&["rdbcompression"], "yes"),
+    (&["repl-backlog-ttl"], "3600"),
+    (&["repl-disable-tcp-nodelay"], "no"),
+    (&["repl-diskless-load"], "disabled"),
+    (&["repl-diskless-sync"], "yes"),
+    (&["repl-diskless-sync-delay"], "5"),
+    (&["repl-diskless-sync-max-replicas"], "0"),
+    (&["repl-ping-replica-period", "repl-ping-slave-period"], "10"),
+    (&["repl-rdb-channel"], "no"),
+    (&["replica-lazy-flush", "slave-lazy-flush"], "no"),
+    (&["sanitize-dump-payload"], "clients"),
+    (&["set-proc-title"], "yes"),
+];
+
+/// Accepted only with this value.
+const UNSUPPORTED: &[(&[&str], &str)] = &[
+    (&["activedefrag"], "no"),
+    (&["daemonize"], "no"),
+    (&["enable-module-command"], "no"),
+    (&["oom-score-adj"], "no"),
+    (&["propagation-error-behavior"], "ignore"),
+    (&["supervised"], "no"),
+    (&["syslog-enabled"], "no"),
+    (&["tls-cluster"], "no"),
+    (&["tls-replication"], "no"),
+];
+
+pub fn settings() -> impl Iterator<Item = Setting> {
+    let inert = INERT.iter().map(|&(names, default)| Setting {
+        names,
+        traits: Traits::INERT,
+        takes_words: default.contains(' '),
+        read: Box::new(move |settings, input| {
+            settings.inert.insert(names[0], normalize(default, input)?);
+            Ok(())
+        }),
+        show: Box::new(move |settings| settings.inert.get(names[0]).cloned().unwrap_or_else(|| default.into())),
+    });
+    inert.chain(UNSUPPORTED.iter().map(|&(names, only)| Setting {
+        names,
+        traits: Traits::UNSUPPORTED,
+        takes_words: false,
+        read: Box::new(move |_, input| {
+            if crate::args::is(input, only) { Ok(()) } else { Err(format!("Russet supports only '{only}' here")) }
+        }),
+        show: Box::new(move |_| only.into()),
+    }))
+}
+
+fn normalize(default: &str, input: &[u8]) -> Parsed<Vec<u8>> {
+    let (mut flag, mut number) = (false, 0);
+    match default {
+        "yes" | "no" => YesNo.read(input, &mut flag).map(|()| YesNo.show(&flag)),
+        _ if parse_size(default).is_some() => Size(0).read(input, &mut number).map(|()| Size(0).show(&number)),
+        _ => Ok(input.to_vec()),
+    }
+}

@@ -1,0 +1,122 @@
+//! The server's settings.
+
+mod apply;
+pub mod file;
+mod inert;
+pub mod kinds;
+mod table;
+
+pub use table::{ClientCertificates, Fsync, POLICY, Permit, Settings};
+
+use russet_store::{AccessPolicy, EncodingLimits};
+use std::sync::LazyLock;
+
+bitflags::bitflags! {
+    #[derive(Clone, Copy)]
+    pub struct Traits: u8 {
+        /// Set only at the start.
+        const FIXED = 1;
+        /// Changed while running only where `enable-protected-configs` allows.
+        const PROTECTED = 2;
+        /// Hidden from the slow log and from errors.
+        const SECRET = 4;
+        const INERT = 8;
+        const UNSUPPORTED = 16;
+        /// For tests. CONFIG GET shows it only by its whole name.
+        const HIDDEN = 32;
+    }
+}
+
+type Read = dyn Fn(&mut Settings, &[u8]) -> kinds::Parsed<()> + Send + Sync;
+type Show = dyn Fn(&Settings) -> Vec<u8> + Send + Sync;
+
+pub struct Setting {
+    /// Its name, and then any older ones.
+    pub names: &'static [&'static str],
+    pub traits: Traits,
+    pub takes_words: bool,
+    pub read: Box<Read>,
+    pub show: Box<Show>,
+}
+
+pub fn all() -> &'static [Setting] {
+    static ALL: LazyLock<Vec<Setting>> =
+        LazyLock::new(|| table::effective().into_iter().chain(inert::settings()).collect());
+    &ALL
+}
+
+pub fn named(name: &[u8]) -> Option<&'static Setting> {
+    all().iter().find(|setting| setting.names.iter().any(|known| crate::args::is(name, known)))
+}
+
+impl Settings {
+    pub fn is_managed(&self) -> bool {
+        !self.deployment_id.is_empty()
+    }
+
+    pub fn has_bus(&self) -> bool {
+        self.cluster_enabled || self.is_managed()
+    }
+
+    pub fn database_count(&self) -> usize {
+        if self.cluster_enabled { 1 } else { self.databases }
+    }
+
+    pub fn cluster_bus_port(&self) -> Option<u16> {
+        if self.bus_port == 0 { self.port.checked_add(10_000) } else { Some(self.bus_port) }
+    }
+
+    /// Checks what no single setting can.
+    pub fn check(&self) -> Result<(), &'static str> {
+        let faults = [
+            (
+                self.port == 0 && self.tls_port == 0 && self.unix_socket.is_empty(),
+                "there is no port, tls-port or unixsocket to listen on",
+            ),
+            (
+                !self.password.is_empty() && !self.password_file.is_empty(),
+                "requirepass and requirepass-file are both set",
+            ),
+            (self.cluster_enabled && self.replica_of.is_some(), "replicaof is not allowed in cluster mode"),
+            (self.is_managed() && self.replica_of.is_some(), "replicaof is not allowed with deployment-id"),
+            (self.has_bus() && self.port == 0, "cluster mode and deployment-id need a port"),
+            (self.has_bus() && self.cluster_bus_port().is_none(), "a port above 55535 needs cluster-port"),
+            (
+                self.is_managed() && (self.shard_name.is_empty() || self.node_name.is_empty()),
+                "deployment-id needs shard-name and node-name",
+            ),
+            (self.is_managed() && self.replay_only, "replay-only is for a server with no deployment-id"),
+            (
+                self.latency_percentiles.iter().any(|share| !(0.0..=100.0).contains(share)),
+                "a percentile must be between 0 and 100",
+            ),
+        ];
+        faults.into_iter().find(|(found, _)| *found).map_or(Ok(()), |(_, fault)| Err(fault))
+    }
+
+    pub fn encoding_limits(&self) -> EncodingLimits {
+        EncodingLimits {
+            hash_entries: self.hash_entries,
+            hash_value: self.hash_value,
+            set_integers: self.set_integers,
+            set_entries: self.set_entries,
+            set_value: self.set_value,
+            sorted_set_entries: self.sorted_set_entries,
+            sorted_set_value: self.sorted_set_value,
+            list_chunk: self.list_chunk.into(),
+        }
+    }
+
+    pub fn access_policy(&self) -> AccessPolicy {
+        let counted =
+            AccessPolicy::Frequency { log_factor: self.lfu_log_factor, decay_minutes: self.lfu_decay_minutes };
+        if self.eviction_policy.counts_frequency() { counted } else { AccessPolicy::Recency }
+    }
+
+    pub fn client_memory_limit(&self) -> usize {
+        match self.max_client_memory {
+            kinds::Share::Bytes(bytes) => bytes,
+            kinds::Share::Percent(percent) => self.max_memory / 100 * percent,
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! The settings table. The config file, the command line, CONFIG and the manual's list of settings all read it.
+
+use super::{Setting, Traits, kinds::*};
+use crate::cluster::PeerAddress;
+use log::LevelFilter;
+use russet_store::EvictionPolicy::{self, *};
+use std::collections::BTreeMap;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fsync {
+    Always,
+    EverySecond,
+    No,
+}
+
+/// Who may do something dangerous.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Permit {
+    No,
+    Yes,
+    Local,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClientCertificates {
+    Required,
+    Optional,
+    Ignored,
+}
+
+const PERMIT: Choice<Permit> = Choice(&[("no", Permit::No), ("yes", Permit::Yes), ("local", Permit::Local)]);
+const FSYNC: Choice<Fsync> = Choice(&[("everysec", Fsync::EverySecond), ("always", Fsync::Always), ("no", Fsync::No)]);
+const CERTIFICATES: Choice<ClientCertificates> = Choice(&[
+    ("no", ClientCertificates::Ignored),
+    ("yes", ClientCertificates::Required),
+    ("optional", ClientCertificates::Optional),
+]);
+const LOG_LEVEL: Choice<LevelFilter> = Choice(&[
+    ("debug", LevelFilter::Trace),
+    ("verbose", LevelFilter::Debug),
+    ("notice", LevelFilter::Info),
+    ("warning", LevelFilter::Warn),
+    ("nothing", LevelFilter::Off),
+]);
+pub const POLICY: Choice<EvictionPolicy> = Choice(&[
+    ("volatile-lru", VolatileLru),
+    ("volatile-lfu", VolatileLfu),
+    ("volatile-random", VolatileRandom),
+    ("volatile-ttl", VolatileTtl),
+    ("allkeys-lru", AllKeysLru),
+    ("allkeys-lfu", AllKeysLfu),
+    ("allkeys-random", AllKeysRandom),
+    ("noeviction", NoEviction),
+]);
+const PORT: Number<u16> = Number(0, u16::MAX);
+const COUNT: Number<usize> = Number(0, isize::MAX as usize);
+const DURATION: Number<u64> = Number(0, i32::MAX as u64);
+const MIB: usize = 1 << 20;
+const OUTPUT_LIMITS: [OutputLimit; 3] = [
+    OutputLimit { hard: 0, soft: 0, soft_seconds: 0 },
+    OutputLimit { hard: 256 * MIB, soft: 64 * MIB, soft_seconds: 60 },
+    OutputLimit { hard: 32 * MIB, soft: 8 * MIB, soft_seconds: 60 },
+];
+
+fn takes_words<K: Kind>(_: &K) -> bool {
+    K::WORDS
+}
+
+/// A row is: its names, `[traits]`, its kind, `=>` its field with the default.
+macro_rules! settings {
+    ($($($name:literal)|+ [$($trait:ident)*] $kind:expr => $field:ident: $type:ty = $default:expr;)*) => {
+        #[derive(Clone, PartialEq)]
+        pub struct Settings {
+            $(pub $field: $type,)*
+            /// The values given to settings that have no effect.
+            pub inert: BTreeMap<&'static str, Vec<u8>>,
+        }
+
+        impl Default for Settings {
+            fn default() -> Self {
+                Self { $($field: $default,)* inert: BTreeMap::new() }
+            }
+        }
+
+        pub fn effective() -> Vec<Setting> {
+            vec![$(Setting {
+                names: &[$($name),+],
+                traits: Traits::empty()$(.union(Traits::$trait))*,
+                takes_words: takes_words(&$kind),
+                read: Box::new(|settings, input| $kind.read(input, &mut settings.$field)),
+                show: Box::new(|settings| $kind.show(&settings.$field)),
+            }),*]
+        }
+    };
+}
+
+settings! {
+    "port" [] PORT => port: u16 = 6379;
+    "bind" [] list::<String>() => bind: Vec<String> = vec!["*".into(), "-::*".into()];
+    "unixsocket" [FIXED] ANY_TEXT => unix_socket: String = String::new();
+    "unixsocketperm" [FIXED] Octal => unix_socket_mode: u32 = 0;
+    "tcp-backlog" [FIXED] Number(0, i32::MAX) => tcp_backlog: i32 = 511;
+    "tcp-keepalive" [] DURATION => tcp_keepalive: u64 = 300;
+    "timeout" [] DURATION => idle_timeout: u64 = 0;
+    "protected-mode" [] YesNo => protected_mode: bool = true;
+    "maxclients" [] Number(1, u32::MAX as usize) => max_clients: usize = 10_000;
+    "proto-max-bulk-len" [] Size(MIB) => max_bulk_length: usize = 512 * MIB;
+    "client-query-buffer-limit" [] Size(MIB) => query_buffer_limit: usize = 1024 * MIB;
+    "client-output-buffer-limit" [] OutputLimits => output_limits: [OutputLimit; 3] = OUTPUT_LIMITS;
+    "maxmemory-clients" [] SizeOrPercent => max_client_memory: Share = Share::Bytes(0);
+
+    "tls-port" [] PORT => tls_port: u16 = 0;
+    "tls-cert-file" [] ANY_TEXT => tls_certificate: String = String::new();
+    "tls-key-file" [] ANY_TEXT => tls_key: String = String::new();
+    "tls-ca-cert-file" [] ANY_TEXT => tls_authority: String = String::new();
+    "tls-auth-clients" [] CERTIFICATES => tls_clients: ClientCertificates = ClientCertificates::Required;
+
+    "requirepass" [SECRET] Binary => password: Vec<u8> = Vec::new();
+    "requirepass-file" [PROTECTED] ANY_TEXT => password_file: String = String::new();
+    "system-password-file" [FIXED] ANY_TEXT => system_password_file: String = String::new();
+    "aclfile" [FIXED] ANY_TEXT => acl_file: String = String::new();
+    "acllog-max-len" [] COUNT => acl_log_length: usize = 128;
+    "acl-pubsub-default" [] Choice(&[("allchannels", true), ("resetchannels", false)]) => all_channels: bool = false;
+    "enable-debug-command" [FIXED] PERMIT => permit_debug: Permit = Permit::No;
+    "enable-protected-configs" [FIXED] PERMIT => permit_protected: Permit = Permit::No;
+
+    "loglevel" [] LOG_LEVEL => log_level: LevelFilter = LevelFilter::Info;
+    "logfile" [FIXED] ANY_TEXT => log_file: String = String::new();
+    "pidfile" [FIXED] ANY_TEXT => pid_file: String = String::new();
+    "shutdown-timeout" [] DURATION => shutdown_timeout: u64 = 10;
+    "databases" [FIXED] Number(1, 65536) => databases: usize = 16;
+    "hz" [] Number(0, i32::MAX as u64) => ticks_per_second: u64 = 10;
+    "notify-keyspace-events" [] EventLetters => notifications: Notifications = Notifications::default();
+    "slowlog-log-slower-than" [] Number(-1, i64::MAX) => slow_microseconds: i64 = 10_000;
+    "slowlog-max-len" [] COUNT => slow_log_length: usize = 128;
+    "latency-monitor-threshold" [] DURATION => latency_threshold: u64 = 0;
+    "latency-tracking" [] YesNo => latency_tracking: bool = true;
+    "latency-tracking-info-percentiles" [] list::<f64>() => latency_percentiles: Vec<f64> = vec![50.0, 99.0, 99.9];
+    "tracking-table-max-keys" [] COUNT => max_tracked_keys: usize = 1_000_000;
+    "busy-reply-threshold" | "lua-time-limit" [] DURATION => busy_threshold: u64 = 5000;
+
+    "maxmemory" [] Size(0) => max_memory: usize = 0;
+    "maxmemory-policy" [] POLICY => eviction_policy: EvictionPolicy = NoEviction;
+    "maxmemory-samples" [] Number(1, 64) => eviction_samples: usize = 5;
+    "replica-ignore-maxmemory" | "slave-ignore-maxmemory" [] YesNo => replica_ignores_max_memory: bool = true;
+    "lfu-log-factor" [] Number(0, i32::MAX as u32) => lfu_log_factor: u32 = 10;
+    "lfu-decay-time" [] Number(0, i32::MAX as u32) => lfu_decay_minutes: u32 = 1;
+    "hash-max-listpack-entries" | "hash-max-ziplist-entries" [] COUNT => hash_entries: usize = 512;
+    "hash-max-listpack-value" | "hash-max-ziplist-value" [] Size(0) => hash_value: usize = 64;
+    "set-max-intset-entries" [] COUNT => set_integers: usize = 512;
+    "set-max-listpack-entries" [] COUNT => set_entries: usize = 128;
+    "set-max-listpack-value" [] Size(0) => set_value: usize = 64;
+    "zset-max-listpack-entries" | "zset-max-ziplist-entries" [] COUNT => sorted_set_entries: usize = 128;
+    "zset-max-listpack-value" | "zset-max-ziplist-value" [] Size(0) => sorted_set_value: usize = 64;
+    "list-max-listpack-size" | "list-max-ziplist-size" [] Number(i32::MIN, i32::MAX) => list_chunk: i32 = -2;
+    "stream-node-max-entries" [] COUNT => stream_node_entries: usize = 100;
+    "stream-node-max-bytes" [] Size(0) => stream_node_bytes: usize = 4096;
+    "hll-sparse-max-bytes" [] Size(0) => hll_sparse_bytes: usize = 3000;
+
+    "dir" [PROTECTED] ANY_TEXT => directory: String = ".".into();
+    "dbfilename" [PROTECTED] FILE_NAME => rdb_name: String = "dump.rdb".into();
+    "save" [] SaveRules => save_rules: Vec<[u64; 2]> = vec![[3600, 1], [300, 100], [60, 10_000]];
+    "stop-writes-on-bgsave-error" [] YesNo => stop_writes_on_save_error: bool = true;
+    "rdb-key-save-delay" [HIDDEN] Number(0, 10_000_000) => key_save_micros: u64 = 0;
+    "key-load-delay" [HIDDEN] Number(0, 10_000_000) => key_load_micros: u64 = 0;
+    "appendonly" [] YesNo => append_only: bool = false;
+    "appendfsync" [] FSYNC => fsync: Fsync = Fsync::EverySecond;
+    "appendfilename" [FIXED] FILE_NAME => aof_name: String = "appendonly.aof".into();
+    "appenddirname" [FIXED] FILE_NAME => aof_directory: String = "appendonlydir".into();
+    "aof-load-truncated" [] YesNo => aof_load_truncated: bool = true;
+    "auto-aof-rewrite-percentage" [] Number(0, i32::MAX as u64) => rewrite_percentage: u64 = 100;
+    "auto-aof-rewrite-min-size" [] Size(0) => rewrite_min_size: usize = 64 * MIB;
+
+    "replicaof" | "slaveof" [FIXED] Upstream => replica_of: Option<(String, u16)> = None;
+    "masteruser" [SECRET] Binary => primary_user: Vec<u8> = Vec::new();
+    "masterauth" [SECRET] Binary => primary_password: Vec<u8> = Vec::new();
+    "replica-read-only" | "slave-read-only" [] YesNo => replica_read_only: bool = true;
+    "replica-serve-stale-data" | "slave-serve-stale-data" [] YesNo => serve_stale_data: bool = true;
+    "replica-priority" | "slave-priority" [] DURATION => replica_priority: u64 = 100;
+    "replica-announce-ip" | "slave-announce-ip" [] NAME => replica_announce_host: String = String::new();
+    "replica-announce-port" | "slave-announce-port" [] PORT => replica_announce_port: u16 = 0;
+    "repl-backlog-size" [] Size(1) => backlog_size: usize = MIB;
+    "repl-timeout" [] Number(1, i32::MAX as u64) => replication_timeout: u64 = 60;
+    "min-replicas-to-write" | "min-slaves-to-write" [] COUNT => min_replicas: usize = 0;
+    "min-replicas-max-lag" | "min-slaves-max-lag" [] DURATION => min_replicas_lag: u64 = 10;
+
+    "cluster-enabled" [FIXED] YesNo => cluster_enabled: bool = false;
+    "cluster-config-file" [FIXED] ANY_TEXT => state_file: String = "node-state.json".into();
+    "cluster-port" [FIXED] PORT => bus_port: u16 = 0;
+    "cluster-node-timeout" [] DURATION => node_timeout: u64 = 15_000;
+    "cluster-require-full-coverage" [] YesNo => require_full_coverage: bool = true;
+    "cluster-announce-hostname" [] NAME => announce_hostname: String = String::new();
+    "cluster-announce-ip" [] NAME => announce_ip: String = String::new();
+    "cluster-announce-port" [] PORT => announce_port: u16 = 0;
+
+    "deployment-id" [FIXED] NAME => deployment_id: String = String::new();
+    "shard-name" [FIXED] NAME => shard_name: String = String::new();
+    "node-name" [FIXED] NAME => node_name: String = String::new();
+    "peer-host" [FIXED] NAME => peer_host: String = String::new();
+    "peers" [] list::<PeerAddress>() => peers: Vec<PeerAddress> = Vec::new();
+    "health-port" [FIXED] PORT => health_port: u16 = 0;
+    "replay-only" [FIXED] YesNo => replay_only: bool = false;
+}

@@ -1,0 +1,196 @@
+//! Where a command's keys are among its arguments, and what it does to them: Redis's key specifications.
+
+use super::Command;
+use crate::args::{Args, Options, is};
+use russet_resp::parse_integer;
+use smallvec::SmallVec;
+
+pub type KeyFlags = u16;
+
+pub const RO: KeyFlags = 1 << 0;
+pub const RW: KeyFlags = 1 << 1;
+pub const OW: KeyFlags = 1 << 2;
+pub const RM: KeyFlags = 1 << 3;
+pub const ACCESS: KeyFlags = 1 << 4;
+pub const UPDATE: KeyFlags = 1 << 5;
+pub const INSERT: KeyFlags = 1 << 6;
+pub const DELETE: KeyFlags = 1 << 7;
+/// A shard channel, which is routed like a key.
+pub const NOT_KEY: KeyFlags = 1 << 8;
+pub const INCOMPLETE: KeyFlags = 1 << 9;
+pub const VARIABLE_FLAGS: KeyFlags = 1 << 10;
+
+pub fn flag_names(flags: KeyFlags) -> Vec<&'static str> {
+    let names = "RO RW OW RM access update insert delete not_key incomplete variable_flags".split(' ');
+    names.enumerate().filter(|(bit, _)| flags >> bit & 1 == 1).map(|(_, name)| name).collect()
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct KeySpec {
+    pub place: Place,
+    pub flags: KeyFlags,
+}
+
+/// `last` counts from the first key, or from the end when it is negative.
+#[derive(Clone, Copy, Debug)]
+pub enum Place {
+    Range {
+        first: usize,
+        last: isize,
+        step: usize,
+    },
+    /// The number at `index` says how many keys follow it.
+    Counted {
+        index: usize,
+        step: usize,
+    },
+    /// The keys follow a word, and take one part in `limit` of the remaining arguments.
+    After {
+        word: &'static str,
+        from: isize,
+        last: isize,
+        limit: usize,
+    },
+    /// Only the command's own syntax tells.
+    Hidden,
+}
+
+pub const fn key(first: usize, flags: KeyFlags) -> KeySpec {
+    keys(first, 0, 1, flags)
+}
+
+pub const fn keys(first: usize, last: isize, step: usize, flags: KeyFlags) -> KeySpec {
+    KeySpec { place: Place::Range { first, last, step }, flags }
+}
+
+pub const fn counted(index: usize, step: usize, flags: KeyFlags) -> KeySpec {
+    KeySpec { place: Place::Counted { index, step }, flags }
+}
+
+pub const fn after(word: &'static str, from: isize, last: isize, limit: usize, flags: KeyFlags) -> KeySpec {
+    KeySpec { place: Place::After { word, from, last, limit }, flags }
+}
+
+pub const fn hidden(flags: KeyFlags) -> KeySpec {
+    KeySpec { place: Place::Hidden, flags }
+}
+
+/// Each key's index among the arguments, and its use.
+pub type KeyList = SmallVec<[(usize, KeyFlags); 4]>;
+
+impl Place {
+    /// The first index, the one past the last, and the step. `None` when the arguments are malformed.
+    fn locate(self, args: &Args) -> Option<(usize, usize, usize)> {
+        let end = |first: usize, last: isize, limit: usize| match usize::try_from(last) {
+            Ok(last) => Some(first + last + 1),
+            Err(_) => (args.len().checked_sub(first)? / limit.max(1) + first + 1).checked_add_signed(last),
+        };
+        let (first, end, step) = match self {
+            Self::Range { first, last, step } => (first, end(first, last, 1)?, step),
+            Self::Counted { index, step } => {
+                let count = usize::try_from(parse_integer(args.get(index)?)?).ok()?;
+                (index + 1, count.checked_mul(step)?.checked_add(index + 1)?, step)
+            }
+            Self::After { word, from, last, limit } => {
+                let found = (from.unsigned_abs()..args.len() - 1).find(|index| is(args[*index], word))?;
+                (found + 1, end(found + 1, last, limit)?, 1)
+            }
+            Self::Hidden => return None,
+        };
+        (end <= args.len()).then_some((first, end, step))
+    }
+}
+
+impl Command {
+    /// The keys and shard channels of a call whose arity is right. It must agree with the handler's own reading of
+    /// the arguments, because ACLs and cluster routing rest on it.
+    pub fn find_keys(&self, args: &Args) -> KeyList {
+        let mut found = KeyList::new();
+        for spec in self.keys {
+            if let Some((first, end, step)) = spec.place.locate(args) {
+                found.extend((first..end).step_by(step).map(|index| (index, spec.flags & !VARIABLE_FLAGS)));
+            }
+        }
+        if self.keys.iter().any(|spec| spec.flags & VARIABLE_FLAGS != 0 || spec.is_after_options()) {
+            self.refine_keys(args, &mut found);
+        }
+        found
+    }
+
+    /// For commands whose options can spell a keyword, or change what happens to the key.
+    #[cold]
+    fn refine_keys(&self, args: &Args, found: &mut KeyList) {
+        let has = |from: usize, word: &str| args[from..].iter().any(|arg| is(arg, word));
+        match self.name {
+            "set" if !has(3, "get") => found[0].1 = OW | UPDATE,
+            "bitfield" if !has(2, "set") && !has(2, "incrby") => found[0].1 = RO | ACCESS,
+            "sort" => {
+                let arity = |word: &[u8]| {
+                    if word == b"limit" { 2 } else { usize::from(matches!(word, b"by" | b"get" | b"store")) }
+                };
+                found.extend(option_values(args, 2, "store", arity).last().map(|index| (index, OW | UPDATE)));
+            }
+            "georadius" | "georadiusbymember" => {
+                let from = if self.name == "georadius" { 6 } else { 5 };
+                let arity = |word: &[u8]| usize::from(matches!(word, b"count" | b"store" | b"storedist"));
+                found.truncate(1);
+                let stores = ["store", "storedist"].into_iter().flat_map(|word| option_values(args, from, word, arity));
+                found.extend(stores.max().map(|index| (index, OW | UPDATE)));
+            }
+            "migrate" => {
+                let arity = |word: &[u8]| if word == b"auth2" { 2 } else { usize::from(word == b"auth") };
+                let listed = option_values(args, 6, "keys", arity).next();
+                *found =
+                    listed.map_or(3..4, |first| first..args.len()).map(|index| (index, RW | ACCESS | DELETE)).collect();
+            }
+            "xread" | "xreadgroup" => {
+                let arity =
+                    |word: &[u8]| if word == b"group" { 2 } else { usize::from(matches!(word, b"count" | b"block")) };
+                let first = option_values(args, 1, "streams", arity).next().unwrap_or(args.len());
+                *found = (first..first + (args.len() - first) / 2).map(|index| (index, self.keys[0].flags)).collect();
+            }
+            _ => {}
+        }
+    }
+
+    pub fn has_movable_keys(&self) -> bool {
+        self.keys.iter().any(|spec| !matches!(spec.place, Place::Range { .. }))
+    }
+
+    /// The first key, last key and step that COMMAND gave before key specifications.
+    pub fn legacy_key_range(&self) -> [i64; 3] {
+        let mut range = [0; 3];
+        for spec in self.keys {
+            if let Place::Range { first, last, step } = spec.place {
+                let last = if last < 0 { last as i64 } else { first as i64 + last as i64 };
+                range = [if range[0] == 0 { first as i64 } else { range[0] }, last, step as i64];
+            }
+        }
+        range
+    }
+}
+
+impl KeySpec {
+    fn is_after_options(&self) -> bool {
+        matches!(self.place, Place::After { .. } | Place::Hidden)
+    }
+}
+
+/// The index after each use of the option `wanted`. `arity` says how many values an option takes.
+fn option_values<'a>(
+    args: &'a Args,
+    from: usize,
+    wanted: &'a str,
+    arity: impl Fn(&[u8]) -> usize + 'a,
+) -> impl Iterator<Item = usize> + 'a {
+    let mut options = Options(args.get(from..).unwrap_or_default());
+    std::iter::from_fn(move || {
+        loop {
+            let (word, index) = (options.word()?, args.len() - options.left());
+            options.0 = options.0.get(arity(&word)..)?;
+            if is(&word, wanted) && index < args.len() {
+                return Some(index);
+            }
+        }
+    })
+}

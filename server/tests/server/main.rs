@@ -1,0 +1,8 @@
+//! The server as its users meet it: a process with sockets and files, beside stock Redis.
+
+mod harness;
+
+mod cluster;
+mod persistence;
+mod replay;
+mod replication;

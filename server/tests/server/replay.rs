@@ -1,0 +1,58 @@
+use crate::harness::{Client, Server, show};
+use russet_resp::{encode_command, key_slot};
+
+fn snapshot(script: &str) -> Vec<u8> {
+    let server = Server::russet("");
+    server.client().check(&format!("{script}\nSAVE"));
+    std::fs::read(server.path("dump.rdb")).unwrap()
+}
+
+/// Sends one source in awkward pieces, and returns the first error.
+fn send_source(client: &mut Client, slots: &str, snapshot: &[u8], commands: &str) -> Option<String> {
+    let mut log = Vec::new();
+    commands.split("; ").for_each(|command| encode_command(&mut log, &command.split(' ').collect::<Vec<_>>()));
+    client.check(&format!("REPLAY SOURCE {slots}"));
+    let pieces = snapshot.chunks(7).map(|piece| (b"RDB", piece)).chain(log.chunks(5).map(|piece| (b"LOG", piece)));
+    pieces.map(|(part, piece)| show(&client.call(&[b"REPLAY", &part[..], piece]))).find(|reply| reply != "OK")
+}
+
+#[test]
+fn a_replay_runs_on_the_logs_clock() {
+    let server = Server::russet("--replay-only yes");
+    let mut client = server.client();
+    client.check("REPLAY BEGIN\nGET a => !LOADING...");
+    let log = "PING 4102444800000; EXPIRE a 10; SET old 1 PXAT 5; APPEND old 2; MULTI; INCR a; INCR a; EXEC";
+    assert_eq!(send_source(&mut client, "", &snapshot("SET a 1"), log), None);
+    client.check("REPLAY END => [keys 2 expired 1]\nMGET a old => [3 12]\nPEXPIRETIME a => 4102444810000");
+}
+
+#[test]
+fn each_source_gives_only_its_slots() {
+    let (server, data) = (Server::russet("--replay-only yes"), snapshot("MSET a old b old c old"));
+    let mut client = server.client();
+    client.check("REPLAY BEGIN");
+    assert_eq!(send_source(&mut client, &key_slot(b"a").to_string(), &data, "MSET a first b first"), None);
+    assert_eq!(
+        send_source(&mut client, &key_slot(b"b").to_string(), &data, "FLUSHALL; SET a second; APPEND b second"),
+        None
+    );
+    client.check("REPLAY END\nMGET a b c => [first second nil]");
+}
+
+#[test]
+fn a_fault_names_its_cause_and_drops_the_data() {
+    let (server, data) = (Server::russet("--replay-only yes"), snapshot("SET a 1"));
+    for (log, cause) in [
+        ("JSON.SET a $ 1", "'JSON.SET'"),
+        ("LPUSH a 1", "WRONGTYPE"),
+        ("SHUTDOWN", "not a write"),
+        ("MULTI; DEL a", "inside a command or a transaction"),
+    ] {
+        let mut client = server.client();
+        client.check("REPLAY BEGIN");
+        let fault = send_source(&mut client, "", &data, log).unwrap_or_else(|| client.run("REPLAY END"));
+        assert!(fault.contains(cause), "{fault}");
+        assert_eq!([server.info("db0"), server.info("node_state")], ["", "fenced"]);
+    }
+    Server::russet("").client().check("REPLAY BEGIN => !ERR REPLAY needs a fenced node...");
+}
