@@ -9,13 +9,19 @@ mod random;
 mod shutdown;
 mod tasks;
 
-use std::{io::IsTerminal, process::ExitCode};
+use std::{env::ArgsOs, io::IsTerminal, path::Path, process::ExitCode};
 
 use clap::Parser;
 use tracing_subscriber::EnvFilter;
 
+#[global_allocator]
+static ALLOCATOR: russet_server::Allocator = russet_server::Allocator;
+
 fn main() -> ExitCode {
     local::die_with_parent();
+    if let Some(arguments) = server_arguments() {
+        return russet_server::run(arguments);
+    }
     let arguments = cli::Arguments::parse();
     let filter = EnvFilter::try_from_env("RUSSET_LOG").unwrap_or_else(|_| "warn,russet=info".into());
     tracing_subscriber::fmt()
@@ -31,6 +37,13 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+/// The server reads its own arguments and keeps its own log. It is `russet server`, or a link named `russet-server`.
+fn server_arguments() -> Option<ArgsOs> {
+    let mut arguments = std::env::args_os();
+    let is_link = Path::new(&arguments.next()?).ends_with("russet-server");
+    (is_link || arguments.next()? == "server").then_some(arguments)
 }
 
 fn run(arguments: cli::Arguments) -> anyhow::Result<()> {

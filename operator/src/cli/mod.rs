@@ -39,6 +39,8 @@ enum Command {
     Archive(archive::Args),
     /// Bring back the data of any archived moment
     Restore(restore::Args),
+    /// Run one server: russet server [redis.conf] [--name value]...
+    Server,
     /// Print the CustomResourceDefinitions
     Crds,
     /// Run the Kubernetes controller
@@ -65,6 +67,7 @@ impl Arguments {
                 let script = String::from_utf8(script)?;
                 output.print(&script, || script.clone())
             }
+            Command::Server => anyhow::bail!("server must be the first argument"),
             Command::Crds => print_definitions(output),
             Command::Operator(arguments) => arguments.run().await,
         }

@@ -31,14 +31,14 @@ impl Ports {
         Address::new(HOST, self.server(id).port.saturating_add(AGENT_OFFSET))
     }
 
-    pub fn check_free(self, id: NodeId, is_cluster: bool) -> anyhow::Result<()> {
+    pub fn check_free(self, id: NodeId) -> anyhow::Result<()> {
         let port = self.server(id).port;
         ensure!(
             port < u16::MAX - AGENT_OFFSET,
             "every node's port must be below {}; lower --port",
             u16::MAX - AGENT_OFFSET
         );
-        for port in [port].into_iter().chain(is_cluster.then_some(port + BUS_OFFSET)) {
+        for port in [port, port + BUS_OFFSET] {
             TcpListener::bind((HOST, port))
                 .with_context(|| format!("cannot use port {port}; choose another --port"))?;
         }

@@ -54,7 +54,7 @@ impl Runtime {
     pub fn adopt(&mut self, deployment: Deployment) -> anyhow::Result<()> {
         self.home.admit(&deployment)?;
         for id in NodeId::all(deployment.topology).filter(|id| !self.servers.contains_key(id)) {
-            self.ports.check_free(id, deployment.is_cluster())?;
+            self.ports.check_free(id)?;
         }
         self.deployment = deployment;
         Ok(())

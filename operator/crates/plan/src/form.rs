@@ -147,17 +147,18 @@ fn is_in(world: &World, id: NodeId, state: NodeState) -> bool {
     world.server(id).is_some_and(|server| server.state == state)
 }
 
-/// Shards whose primary has come back without its data.
+/// Shards that have had data, and of which no node has any now. While one has, the servers hand the shard to it.
 fn lost_data(deployment: &Deployment, world: &World) -> Option<Obstacle> {
     let is_lost = |shard: &u16| {
-        let mut members = NodeId::all(deployment.topology).filter(|id| id.shard == *shard);
-        let all_empty = deployment.status.formed && members.all(|id| is_in(world, id, NodeState::Fenced));
-        all_empty || world.servers_of(*shard).any(|(_, server)| server.state == NodeState::Lost)
+        let nodes = NodeId::all(deployment.topology).chain(world.nodes.keys().copied()).filter(|id| id.shard == *shard);
+        let states: Vec<_> = nodes.map(|id| world.server(id).map(|server| server.state)).collect();
+        let is_empty = |state: &_| matches!(state, Some(NodeState::Fenced | NodeState::Lost | NodeState::Syncing));
+        states.iter().all(is_empty) && (deployment.status.formed || states.contains(&Some(NodeState::Lost)))
     };
     let shards = listed((0..deployment.topology.shards).filter(is_lost).map(|shard| shard.to_string()))?;
     let message = format!(
-        "the primary of shard {shards} has lost its data, and is not started empty; \
-         bring its volume back, or restore into a new deployment"
+        "every node of shard {shards} has lost its data, and the shard is not started empty; \
+         bring a volume back, or restore into a new deployment"
     );
     Some(Obstacle::new(reason::DATA_LOST, message))
 }

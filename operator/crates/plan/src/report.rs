@@ -8,6 +8,7 @@ use russet_client::NodeState;
 use crate::{Agent, NodeId, Obstacle, Server, Step, World, reason};
 
 const MAX_LISTED: usize = 5;
+const SPARE_PRIMARY: &str = "it is its shard's primary, which this release cannot hand over, so it stays";
 const MAX_ARCHIVE_LAG: Duration = Duration::from_secs(30);
 
 /// `None` when there is nothing to list.
@@ -59,11 +60,14 @@ pub(crate) fn unsettled(
         _ => None,
     });
     let waiting = if deployment.status.formed { "WaitingForNodes" } else { "Forming" };
-    let has_spares = world.nodes.keys().any(|id| id.ordinal > deployment.topology.replicas);
+    let is_spare = |id: NodeId| id.ordinal > deployment.topology.replicas;
+    let is_spare_primary = |id| is_spare(id) && world.server(id).is_some_and(Server::is_primary);
+    let has_spares = world.nodes.keys().copied().any(is_spare);
     underway
         .or_else(|| first(reason::NODE_FAILING, &|id| world.instance(id)?.failure.clone()))
         .or_else(|| first(waiting, &|id| silence(world, id)))
         .or_else(|| first(waiting, &|id| shortfall(world, id, members.len())))
+        .or_else(|| first("PrimaryInTheWay", &|id| is_spare_primary(id).then(|| SPARE_PRIMARY.into())))
         .or_else(|| has_spares.then(|| Obstacle::new("Updating", "removing replicas")))
         .or_else(|| (!deployment.status.formed).then(|| Obstacle::new("Forming", "recording that the shards exist")))
 }

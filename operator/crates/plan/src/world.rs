@@ -126,7 +126,7 @@ pub enum Outcome {
 
 impl Server {
     pub fn is_primary(&self) -> bool {
-        self.state == NodeState::Serving && self.role == Role::Primary
+        self.role == Role::Primary && self.is_in_sync()
     }
 
     /// It has its shard's data, and is getting every write.

@@ -60,7 +60,7 @@ fn replicas_restart_first_whatever_their_ordinals() {
     assert_eq!(model.restarted(), [node(0, 1), node(1, 0), node(0, 0), node(1, 1)]);
 
     model.edit(json!({"shards": 2, "image": "new", "replicasPerShard": 0}));
-    assert_eq!(model.settle().message, "removing replicas");
+    assert_eq!(model.settle().reason, "PrimaryInTheWay");
     assert_eq!(model.pods.keys().collect::<Vec<_>>(), [&node(0, 0), &node(1, 0), &node(1, 1)]);
 }
 
