@@ -24,12 +24,23 @@ pub fn pods_come_back_with_the_operator_down(here: &Namespace) {
     shop.expect(0..2000, &primaries("shop", 2));
     assert_eq!(shop.at("shop-1-0").call("CLUSTER MYID"), id);
 
+    // A primary that loses its volume leaves its shard to the replica.
+    eventually(
+        || ["shop-1-0", "shop-1-1"].map(|pod| shop.at(pod).call("DBSIZE")),
+        |[primary, replica]| primary == replica,
+    );
+    here.kubectl("delete pvc data-shop-1-0 --wait=false");
+    here.replace_pods("shop-1-0");
+    eventually(|| shop.at("shop-1-0").call("ROLE"), |role| role.starts_with("slave"));
+    shop.expect(0..2000, &["shop-0-0", "shop-1-1"]);
+
     // The operator returns in another version, which restarts no pod.
     let pods = here.pods();
     here.kind.install(&format!("--set replicas=1,image.tag={}", TAGS[1]));
     here.edit("rediscluster/shop", json!({"memory": {"policy": "allkeys-lru"}}));
     here.wait("rediscluster/shop", "Ready");
     assert_eq!(here.pods(), pods);
+    assert_eq!(here.get("rediscluster/shop")["status"]["shards"][1]["primary"], "shop-1-1");
     here.kind.install(&format!("--set image.tag={}", TAGS[0]));
 }
 

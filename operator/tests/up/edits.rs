@@ -1,0 +1,47 @@
+use serde_json::json;
+
+use crate::{CLUSTER, common::eventually, rig::Up};
+
+#[test]
+fn settings_change_live_or_by_a_restart_and_bad_edits_change_nothing() {
+    let mut up = Up::new(CLUSTER, json!({"shards": 1}));
+    up.start();
+    up.write(1, 0..1000);
+    let run_ids = || [0, 1].map(|node| up.info(node, "run_id"));
+    let first = run_ids();
+
+    up.write_manifest("spec: [");
+    up.await_log("not valid YAML");
+    up.edit(CLUSTER, json!({"shards": 2}));
+    up.await_log("cannot change the shard count");
+    up.edit(CLUSTER, json!({"shards": 1, "config": {"timeout": "soon"}}));
+    up.await_log("cannot set timeout on shop-0-0");
+    up.edit(CLUSTER, json!({"shards": 1, "config": {"timeout": "900"}, "resources": {"limits": {"memory": "1000Mi"}}}));
+    eventually("the replica has the setting", || up.ask(1, "CONFIG GET timeout") == "timeout 900");
+    assert_eq!(up.info(0, "maxmemory"), (800 << 20).to_string());
+    assert_eq!(run_ids(), first);
+
+    up.edit(CLUSTER, json!({"shards": 1}));
+    eventually("the primary has restarted", || {
+        up.ask(0, "CONFIG GET timeout") == "timeout 0" && up.ask(0, "GET key:1") == "1"
+    });
+    let log = up.read("log");
+    assert!(log.find("restart shop-0-1").unwrap() < log.find("restart shop-0-0").unwrap());
+    up.expect(1, 1000);
+}
+
+#[test]
+fn replicas_are_added_and_removed() {
+    let mut up = Up::new(CLUSTER, json!({"shards": 2, "replicasPerShard": 0}));
+    up.start();
+    up.write(2, 0..1000);
+    for replicas in [2, 0, 1] {
+        up.edit(CLUSTER, json!({"shards": 2, "replicasPerShard": replicas}));
+        let nodes = 2 * (replicas + 1);
+        eventually("each node knows the others, and has its shard's keys", || {
+            let knows_all = |node| up.ask(node, "CLUSTER NODES").lines().count() == usize::from(nodes);
+            (0..nodes).all(|node| knows_all(node) && up.ask(node, "DBSIZE") == up.ask(node % 2, "DBSIZE"))
+        });
+    }
+    up.expect(2, 1000);
+}
