@@ -17,6 +17,7 @@ mod net;
 mod observe;
 mod persistence;
 mod replication;
+mod scripting;
 mod settings;
 mod table;
 

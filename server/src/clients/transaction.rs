@@ -25,10 +25,10 @@ impl Default for Transaction {
 }
 
 impl Transaction {
-    pub fn push(&mut self, row: &'static Row, args: Vec<Vec<u8>>) {
+    pub fn push(&mut self, row: &'static Row, flags: Flags, args: Vec<Vec<u8>>) {
         if !self.refused {
-            self.any_flags |= row.flags;
-            self.all_flags &= row.flags;
+            self.any_flags |= flags;
+            self.all_flags &= flags;
             self.memory += args.iter().map(|arg| arg.len() + size_of::<Vec<u8>>()).sum::<usize>();
             self.commands.push((row, args));
         }

@@ -120,6 +120,10 @@ impl Membership {
         self.banned_until.insert(id.into(), now + BAN_MILLIS);
     }
 
+    pub fn lift_ban(&mut self, id: &str) {
+        self.banned_until.remove(id);
+    }
+
     /// A claim is replaced only by a newer one, so peers remember the role of a node that has lost its own state.
     fn learn(&mut self, record: Record, first_hand: bool) -> bool {
         let (is_me, has_room) =

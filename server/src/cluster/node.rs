@@ -134,7 +134,11 @@ impl Engine {
                     }
                     heartbeat.meet |=
                         cluster.meetings.extract_if(.., |(address, _)| Some(&*address) == dialled.as_ref()).count() > 0;
-                    heartbeat.meet |= dialled.is_some_and(|address| self.settings.peers.contains(&address));
+                    // A node that is listed in `peers` is wanted, even if it was once forgotten.
+                    if dialled.is_some_and(|address| self.settings.peers.contains(&address)) {
+                        heartbeat.meet = true;
+                        cluster.members.lift_ban(&heartbeat.sender.id);
+                    }
                     changed |= cluster.members.receive(*heartbeat, now);
                 }
                 Arrival::Publication { from, payload } => self.receive_publication(from, &payload),

@@ -74,7 +74,7 @@ fn set(cx: &mut Engine, args: &Args) -> Outcome {
 
 fn reset_stats(cx: &mut Engine, _: &Args) -> Outcome {
     cx.stats = Stats::new(cx.stats.startup_memory);
-    (cx.db.stats, cx.background.discarded) = Default::default();
+    (cx.db.stats, cx.background.discarded, cx.scripting.scripts.evicted) = Default::default();
     (cx.persistence.save.count, cx.persistence.rewrite.count) = (0, 0);
     Ok(cx.reply.ok())
 }

@@ -19,7 +19,7 @@ commands! {
 
 const HELP: [&str; 3] = [
     "DEBUG <subcommand> [<arg> [value] [opt] ...]. Subcommands are:",
-    "CHANGE-REPL-ID DIGEST DIGEST-VALUE ERROR LOADAOF LOG OBJECT PAUSE-CRON POPULATE PROTOCOL RELOAD REPLICATE SET-ACTIVE-EXPIRE SLEEP",
+    "CHANGE-REPL-ID DIGEST DIGEST-VALUE ERROR LOADAOF LOG OBJECT PAUSE-CRON POPULATE PROTOCOL RELOAD REPLICATE SET-ACTIVE-EXPIRE SET-DISABLE-DENY-SCRIPTS SLEEP",
     "With no effect, as Russet lacks what they tune: DICT-RESIZING QUICKLIST-PACKED-THRESHOLD REPLYBUFFER SET-SKIP-CHECKSUM-VALIDATION",
 ];
 
@@ -29,6 +29,10 @@ fn debug(cx: &mut Engine, args: &Args) -> Outcome {
         "ERR DEBUG command not allowed. If the enable-debug-command option is set to \"local\", you can run it from a local connection, otherwise you need to set this option in the configuration file, and then restart the server."
     );
     let name = keyword(args[1]);
+    require!(
+        cx.scripting.running.is_none() || matches!(&name[..], b"protocol" | b"sleep" | b"set-active-expire"),
+        "ERR This Redis command is not allowed from script"
+    );
     let touches_data = matches!(&name[..], b"reload" | b"loadaof" | b"populate" | b"replicate" | b"change-repl-id");
     require!(!touches_data || cx.unready_reason().is_none(), "LOADING Redis is loading the dataset in memory");
     match (&name[..], &args[2..]) {
@@ -57,6 +61,7 @@ fn debug(cx: &mut Engine, args: &Args) -> Outcome {
         (b"reload", options) => reload(cx, options)?,
         (b"replicate", command @ [_, ..]) => cx.effects.log(command),
         (b"set-active-expire", [flag]) => cx.chores.sweep_disabled = integer(flag)? == 0,
+        (b"set-disable-deny-scripts", [flag]) => cx.scripting.scripts.allows_any_command = integer(flag)? != 0,
         (b"sleep", [seconds]) => std::thread::sleep(Duration::try_from_secs_f64(double(seconds)?).unwrap_or_default()),
         (
             b"dict-resizing" | b"quicklist-packed-threshold" | b"replybuffer" | b"set-skip-checksum-validation",

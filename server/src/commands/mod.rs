@@ -25,7 +25,9 @@ mod strings;
 mod transactions;
 mod transfer;
 
-use crate::{acl, cluster, observe, persistence, replication, table::Command};
+use crate::{acl, cluster, observe, persistence, replication, scripting, table::Command};
+
+pub use databases::is_async;
 
 /// Each family's rows, with its group in COMMAND DOCS.
 pub const FAMILIES: &[(&str, &[Command])] = &[
@@ -42,6 +44,8 @@ pub const FAMILIES: &[(&str, &[Command])] = &[
     ("hash", hashes::COMMANDS),
     ("list", lists::COMMANDS),
     ("pubsub", pubsub::COMMANDS),
+    ("scripting", scripting::eval::COMMANDS),
+    ("scripting", scripting::functions::COMMANDS),
     ("server", acl::commands::COMMANDS),
     ("server", config::COMMANDS),
     ("server", databases::COMMANDS),

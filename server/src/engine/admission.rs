@@ -35,7 +35,7 @@ impl Engine {
         }
         require!(!(queued && row.is(Flags::NO_MULTI)), "ERR Command not allowed inside a transaction");
         self.check_permissions(row, args, "toplevel")?;
-        let demands = self.demands(row);
+        let demands = self.demands(row, args);
         if self.phase != Phase::Serving || self.persistence.loading.is_some() {
             self.check_has_data(row, demands.all)?;
         }
@@ -53,6 +53,9 @@ impl Engine {
             self.check_writable()?;
         }
         self.check_connection(row, demands)?;
+        if let Some(script) = self.scripting.running.as_ref().filter(|_| !row.is(Flags::ALLOW_BUSY)) {
+            return Err(script.busy_error());
+        }
         if self.must_wait(row, args, demands.any) {
             return Ok(Admission::Later);
         }
@@ -60,10 +63,13 @@ impl Engine {
     }
 
     #[inline]
-    fn demands(&self, row: &Row) -> Demands {
+    fn demands(&self, row: &Row, args: &Args) -> Demands {
         match &self.client().transaction {
             Some(queued) if row.name == "exec" => Demands { any: queued.any_flags, all: queued.all_flags },
-            _ => Demands { any: row.flags, all: row.flags },
+            _ => {
+                let flags = self.flags_of(row, args);
+                Demands { any: flags, all: flags }
+            }
         }
     }
 

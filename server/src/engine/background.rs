@@ -64,6 +64,10 @@ impl Background {
         Ok(Self { wake, runtime: handle, terminate, garbage, unfreed, discarded: 0 })
     }
 
+    pub fn is_terminating(&self) -> bool {
+        self.terminate.load(Relaxed)
+    }
+
     /// Whether SIGTERM or SIGINT has come since the last call.
     pub fn take_termination(&self) -> bool {
         self.terminate.load(Relaxed) && self.terminate.swap(false, Relaxed)

@@ -46,7 +46,8 @@ impl Engine {
         match row.and_then(|row| Ok((row, self.admit(row, args)?))) {
             Ok((_, Admission::Later)) => return false,
             Ok((row, Admission::Queue)) => {
-                self.client_mut().transaction.get_or_insert_default().push(row, owned(args));
+                let flags = self.flags_of(row, args);
+                self.client_mut().transaction.get_or_insert_default().push(row, flags, owned(args));
                 self.reply.raw(b"+QUEUED\r\n");
             }
             Ok((row, Admission::Now)) => self.call_and_reply(row, args),

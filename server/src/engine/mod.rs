@@ -26,6 +26,7 @@ use crate::{
     observe::{Latency, SlowLog, Stats},
     persistence::{Persistence, Replay},
     replication::{Replication, WriteLog},
+    scripting::Scripting,
     settings::Settings,
 };
 use russet_resp::Reply;
@@ -65,6 +66,7 @@ pub struct Engine {
     pub phase: Phase,
     /// Present in cluster mode, and on every managed node.
     pub cluster: Option<Cluster>,
+    pub scripting: Scripting,
     pub stats: Stats,
     pub slow_log: SlowLog,
     pub latency: Latency,

@@ -70,6 +70,7 @@ impl Engine {
             replay: None,
             phase: Phase::Serving,
             cluster: None,
+            scripting: Default::default(),
             stats: Stats::new(0),
             slow_log: Default::default(),
             latency: Default::default(),

@@ -31,6 +31,7 @@ impl Engine {
             return;
         }
         let source = match self.client().addresses {
+            _ if self.scripting.running.is_some() && !self.reentered => "lua".into(),
             Some((far, _)) => far.to_string(),
             None => format!("unix:{}", self.settings.unix_socket),
         };

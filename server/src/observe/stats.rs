@@ -51,10 +51,19 @@ impl Stats {
         Self { startup_memory, commands: vec![CommandStats::default(); crate::table::all().len()], ..Self::default() }
     }
 
+    pub fn uncount_error(&mut self, message: &[u8]) {
+        self.errors = self.errors.saturating_sub(1);
+        self.errors_by_code.entry(Self::error_code(message)).and_modify(|count| *count = count.saturating_sub(1));
+    }
+
+    fn error_code(message: &[u8]) -> String {
+        let code = memchr::memchr(b' ', &message[..message.len().min(32)]).map_or(&b"ERR"[..], |end| &message[..end]);
+        text(code).replace(|letter: char| !letter.is_ascii_graphic() || "#:".contains(letter), "_")
+    }
+
     pub fn count_error(&mut self, message: &[u8]) {
         self.errors += 1;
-        let code = memchr::memchr(b' ', &message[..message.len().min(32)]).map_or(&b"ERR"[..], |end| &message[..end]);
-        let code = text(code).replace(|letter: char| !letter.is_ascii_graphic() || "#:".contains(letter), "_");
+        let code = Self::error_code(message);
         if self.errors_by_code.len() < MAX_ERROR_CODES || self.errors_by_code.contains_key(&code) {
             *self.errors_by_code.entry(code).or_default() += 1;
         }

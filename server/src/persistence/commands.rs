@@ -63,6 +63,9 @@ fn shutdown(cx: &mut Engine, args: &Args) -> Outcome {
             _ => return Err(Error::SYNTAX),
         }
     }
+    if let Some(script) = cx.scripting.running.as_ref().filter(|_| how.save != Some(false)) {
+        return Err(script.busy_error());
+    }
     cx.shut_down(how);
     fail!("ERR Errors trying to SHUTDOWN. Check logs.")
 }

@@ -68,6 +68,7 @@ impl Engine {
         self.drop_followers();
         self.log.restart_at(Position::fresh(0));
         self.flush(None);
+        self.scripting.functions = Default::default();
         // Freed first, so that the old data and the new are never in memory together.
         self.db.garbage.clear();
     }
@@ -107,6 +108,7 @@ impl Engine {
         self.commit_effects();
         self.write_aof();
         if flush {
+            self.scripting.functions = Default::default();
             self.flush(None);
         }
         let (file, log) =

@@ -56,7 +56,9 @@ impl Loader {
                     let kept = KEPT_FIELDS.into_iter().find(|kept| kept.as_bytes() == &*name);
                     self.origin.0.extend(kept.map(|name| (name, text(&value).into_owned())));
                 }
-                Item::Function(_) => anyhow::bail!("the data holds a function library, which Russet lacks"),
+                Item::Function(source) => {
+                    cx.load_library(&source).map_err(|fault| anyhow!("cannot load a function library: {fault}"))?
+                }
                 Item::Key { db, key, expires_at, idle, frequency, value } if wanted(&self.origin, &key) => {
                     let count = cx.db.database_count();
                     ensure!(

@@ -177,6 +177,7 @@ impl Engine {
             if has_expiring_fields { encode::HASH_WITH_EXPIRY.version } else { encode::BASE_VERSION },
         );
         fields.into_iter().for_each(|(name, value)| encode::aux(&mut header, name, value));
+        self.scripting.functions.libraries.values().for_each(|library| encode::function(&mut header, &library.source));
         header
     }
 

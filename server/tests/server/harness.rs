@@ -25,6 +25,10 @@ pub fn has(program: &str) -> bool {
     found
 }
 
+pub fn number_from_env(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |number| number.parse().unwrap())
+}
+
 /// A port, with its bus port, below the range that the kernel gives to outgoing connections.
 pub fn free_port() -> u16 {
     static NEXT: AtomicU16 = AtomicU16::new(0);

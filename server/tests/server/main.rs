@@ -6,3 +6,4 @@ mod cluster;
 mod persistence;
 mod replay;
 mod replication;
+mod scripting;

@@ -1,4 +1,4 @@
-use crate::harness::{Client, RUSSET, Server, eventually, has, show};
+use crate::harness::{Client, RUSSET, Server, eventually, has, number_from_env, show};
 use std::{fs, io::Write, process::Command, time::Duration};
 
 const INCREMENT: &str = "appendonlydir/appendonly.aof.1.incr.aof";
@@ -83,7 +83,7 @@ fn append_until_killed(mut client: Client, first: usize) -> usize {
 /// `RUSSET_KILL_ROUNDS` sets the length of the run.
 #[test]
 fn no_acknowledged_write_is_lost_to_kill_9() {
-    let rounds = std::env::var("RUSSET_KILL_ROUNDS").map_or(8, |rounds| rounds.parse().unwrap());
+    let rounds = number_from_env("RUSSET_KILL_ROUNDS", 8);
     for policy in ["always", "everysec"] {
         let (mut random, mut kept) = (fastrand::Rng::with_seed(1), 0);
         let mut server = Server::russet(&format!(

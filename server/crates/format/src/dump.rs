@@ -1,8 +1,8 @@
 //! The payload of DUMP and RESTORE: `<type byte> <value> <RDB version: u16> <CRC-64>`.
 
 use crate::{
-    Value,
-    rdb::{Checksum, Dialect, Problem, Reader, Stop, encode, read_value},
+    Bytes, Value,
+    rdb::{Checksum, Dialect, Problem, Reader, Stop, encode, opcode, read_value},
 };
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -36,6 +36,17 @@ pub fn decode(payload: &[u8]) -> Result<Value<'_>, DumpError> {
         Err(Stop::NeedsInput) => Err(DumpError::Data(Problem::Truncated)),
         Err(Stop::Failed(problem)) => Err(DumpError::Data(problem)),
     }
+}
+
+/// The libraries' sources in a payload of FUNCTION DUMP.
+pub fn decode_functions(payload: &[u8]) -> Result<Vec<Bytes<'_>>, DumpError> {
+    let (body, _) = unseal(payload).ok_or(DumpError::Footer)?;
+    let (mut input, mut sources) = (Reader { rest: body }, Vec::new());
+    while let Ok(code) = input.byte() {
+        let source = input.string().ok().filter(|_| code == opcode::FUNCTION);
+        sources.push(source.ok_or(DumpError::Data(Problem::Damaged("function library")))?);
+    }
+    Ok(sources)
 }
 
 fn unseal(payload: &[u8]) -> Option<(&[u8], Dialect)> {

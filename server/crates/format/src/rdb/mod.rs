@@ -15,7 +15,7 @@ mod skim;
 mod write_stream;
 
 pub use checksum::Checksum;
-pub(crate) use codes::Dialect;
+pub(crate) use codes::{Dialect, opcode};
 pub use decoder::{Decoder, Item, MODULE_AUX};
 pub(crate) use error::Stop;
 pub use error::{Problem, RdbError};

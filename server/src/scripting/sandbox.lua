@@ -1,0 +1,140 @@
+-- Builds the environment that scripts see. Lua 5.1 has no read-only tables, so each shared table is an empty stand-in
+-- whose metatable reads from the real one, and the functions that bypass metatables are wrapped.
+local host, libraries, load_time_api = ...
+
+local error, next, pairs, rawget, rawset, select, type, tostring = error, next, pairs, rawget, rawset, select, type, tostring
+local getmetatable, setmetatable, unpack, pcall, xpcall = getmetatable, setmetatable, unpack, pcall, xpcall
+local insert, concat, resume = table.insert, table.concat, coroutine.resume
+local is_killed, describe, compile = host.is_killed, host.describe, host.compile
+
+local READ_ONLY = "Attempt to modify a readonly table"
+-- The matcher recurses on the C stack, at most once for each byte of a pattern.
+local LONGEST_PATTERN = 10000
+local real = {}
+
+local function refuse() error(READ_ONLY, 2) end
+
+local sealed = setmetatable({}, {__newindex = refuse, __metatable = false})
+real[sealed] = {}
+
+local function freeze(contents)
+    local meta = {__index = contents, __newindex = refuse, __metatable = sealed}
+    local stand_in = setmetatable({}, meta)
+    real[stand_in] = contents
+    return stand_in, meta
+end
+
+local function strict(contents)
+    return setmetatable(contents, {__index = function(_, name)
+        error("Script attempted to access nonexistent global variable '" .. tostring(name) .. "'", 2)
+    end})
+end
+
+local function guarded(change)
+    return function(target, ...)
+        if real[target] then error(READ_ONLY, 2) end
+        return change(target, ...)
+    end
+end
+
+-- An error from Rust is userdata, and Redis gives scripts text. No script may catch its own kill.
+local function caught(ok, ...)
+    if ok then return ok, ... end
+    local fault = ...
+    if is_killed() then error(fault, 0) end
+    if type(fault) == "userdata" then return ok, describe(fault) end
+    if type(fault) == "table" and type(rawget(fault, "err")) == "string" then return ok, fault.err end
+    return ok, fault
+end
+
+local function rethrow_kill(ok, ...)
+    if not ok and is_killed() then error(..., 0) end
+    return ok, ...
+end
+
+for _, name in ipairs {"find", "match", "gmatch", "gsub"} do
+    local search = string[name]
+    string[name] = function(text, pattern, ...)
+        if type(pattern) == "string" and #pattern > LONGEST_PATTERN and not (name == "find" and select(2, ...)) then
+            error("pattern too complex", 2)
+        end
+        return search(text, pattern, ...)
+    end
+end
+string.gfind, string.dump = string.gmatch, nil
+table.insert = guarded(insert)
+coroutine.resume = function(...) return caught(resume(...)) end
+getmetatable("").__metatable = freeze {__index = (freeze(string))}
+
+local globals = strict {
+    _VERSION = _VERSION, assert = assert, collectgarbage = collectgarbage, error = error, gcinfo = gcinfo,
+    getmetatable = getmetatable, ipairs = ipairs, next = next, rawequal = rawequal, select = select,
+    tonumber = tonumber, tostring = tostring, type = type, rawset = guarded(rawset), setmetatable = guarded(setmetatable),
+}
+local environment, environment_meta = freeze(globals)
+globals._G = environment
+
+function globals.rawget(from, key) return rawget(real[from] or from, key) end
+
+function globals.pairs(over)
+    local contents = real[over]
+    if contents then return function(_, key) return next(contents, key) end, over, nil end
+    return pairs(over)
+end
+
+-- Lua 5.1's own overflows on indices that are far apart.
+function globals.unpack(list, first, last)
+    local low, high = tonumber(first) or 1, tonumber(last) or 0
+    if low <= -2^31 or high >= 2^31 - 1 or low >= 2^31 or high - low >= 1e6 then
+        if low > high and last then return end
+        error("too many results to unpack", 2)
+    end
+    return unpack(list, first, last)
+end
+
+function globals.pcall(...) return caught(pcall(...)) end
+
+function globals.xpcall(body, handler)
+    return rethrow_kill(xpcall(body, function(fault)
+        if is_killed() then return fault end
+        return handler(type(fault) == "userdata" and {err = describe(fault)} or fault)
+    end))
+end
+
+-- Both take source text only: bytecode can break out of any sandbox.
+function globals.loadstring(source, name) return compile(source, name, environment) end
+
+function globals.load(reader, name)
+    local pieces = {}
+    for piece in reader do
+        if piece == "" then break end
+        pieces[#pieces + 1] = piece
+    end
+    return compile(concat(pieces), name, environment)
+end
+
+libraries.coroutine, libraries.math, libraries.string, libraries.table = coroutine, math, string, table
+libraries.os = {clock = os.clock}
+for name, library in pairs(libraries) do globals[name] = freeze(library) end
+globals.server = globals.redis
+
+local load_time_redis = freeze(strict(load_time_api))
+local load_time_globals = strict {redis = load_time_redis, server = load_time_redis}
+
+local function run(body, keys, arguments, as_globals)
+    if as_globals then
+        globals.KEYS, globals.ARGV = keys, arguments
+        return xpcall(body, host.locate)
+    end
+    return xpcall(function() return (body(keys, arguments)) end, host.locate)
+end
+
+-- While a library loads it can only register functions, and those then see the usual globals.
+local function run_library(body)
+    environment_meta.__index = load_time_globals
+    local ok, fault = pcall(body)
+    environment_meta.__index = globals
+    return ok, fault
+end
+
+return environment, run, run_library

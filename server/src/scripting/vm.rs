@@ -1,0 +1,157 @@
+//! A sandboxed Lua interpreter.
+
+use super::{api, libraries};
+use crate::{args::text, engine::Engine};
+use mlua::{Function, HookTriggers, Lua, LuaOptions, LuaString, StdLib, Table, Value, VmState, chunk::ChunkMode};
+use std::cell::Cell;
+
+const MEMORY_LIMIT: usize = 1 << 30;
+const INSTRUCTIONS_BETWEEN_CHECKS: u32 = 100_000;
+
+scoped_tls_hkt::scoped_thread_local!(static mut ENGINE: Engine);
+
+/// Lends the engine to the callbacks that Lua makes during `work`.
+pub fn lend<R>(cx: &mut Engine, work: impl FnOnce() -> R) -> R {
+    ENGINE.set(cx, work)
+}
+
+pub fn with_engine<R>(work: impl FnOnce(&mut Engine) -> mlua::Result<R>) -> mlua::Result<R> {
+    if ENGINE.is_set() { ENGINE.with(work) } else { Err(raise("ERR the server cannot be called from here")) }
+}
+
+/// An error whose text already starts with its code.
+#[derive(Debug, thiserror::Error)]
+#[error("{text}")]
+pub struct Raised {
+    pub text: String,
+}
+
+pub fn raise(text: impl Into<String>) -> mlua::Error {
+    mlua::Error::external(Raised { text: text.into() })
+}
+
+/// An error's own words, without a traceback, and whether they start with a code.
+pub fn message(error: &mlua::Error) -> (String, bool) {
+    match error {
+        mlua::Error::CallbackError { cause, .. } => message(cause),
+        mlua::Error::RuntimeError(text)
+        | mlua::Error::MemoryError(text)
+        | mlua::Error::SyntaxError { message: text, .. } => (text.clone(), false),
+        _ => (error.to_string(), error.downcast_ref::<Raised>().is_some()),
+    }
+}
+
+/// The error reply for what a script threw.
+pub fn error_text(fault: &Value) -> String {
+    match fault {
+        Value::Error(error) => match message(error) {
+            (text, true) => text,
+            (text, false) => format!("ERR {text}"),
+        },
+        Value::Table(table) => {
+            table.raw_get::<LuaString>("err").map_or("ERR unknown error".into(), |text| text.to_string_lossy())
+        }
+        Value::String(text) => format!("ERR {}", text.to_string_lossy()),
+        other => format!("ERR {}", other.to_string().unwrap_or_default()),
+    }
+}
+
+/// The line of the user's code on which the last error was raised.
+#[derive(Default)]
+struct ErrorLine(Cell<Option<usize>>);
+
+pub struct Vm {
+    pub lua: Lua,
+    environment: Table,
+    run: Function,
+    run_library: Function,
+    /// What errors call the user's code.
+    pub source: &'static str,
+}
+
+impl Vm {
+    pub fn new(source: &'static str) -> mlua::Result<Self> {
+        let lua = Lua::new_with(StdLib::TABLE | StdLib::STRING | StdLib::MATH | StdLib::OS, LuaOptions::new())?;
+        lua.set_memory_limit(MEMORY_LIMIT)?;
+        lua.set_app_data(ErrorLine::default());
+        let libraries = libraries::all(&lua)?;
+        libraries.raw_set("redis", api::for_running(&lua)?)?;
+        let sandbox = lua.load(include_str!("sandbox.lua")).set_name("=sandbox");
+        let (environment, run, run_library) =
+            sandbox.call((host(&lua, source)?, libraries, api::for_loading(&lua)?))?;
+        let triggers = HookTriggers::new().every_nth_instruction(INSTRUCTIONS_BETWEEN_CHECKS);
+        lua.set_global_hook(triggers, |_, _| {
+            if ENGINE.is_set() { ENGINE.with(Engine::check_on_script) } else { Ok(()) }.map(|()| VmState::Continue)
+        })?;
+        Ok(Self { lua, environment, run, run_library, source })
+    }
+
+    pub fn compile(&self, code: &[u8]) -> Result<Function, String> {
+        compile(&self.lua, code, self.source, self.environment.clone())
+    }
+
+    /// Calls a script or a function. An error comes with its line, where that is known.
+    pub fn call(
+        &self,
+        body: &Function,
+        keys: &[&[u8]],
+        arguments: &[&[u8]],
+        as_globals: bool,
+    ) -> Result<Value, (String, Option<usize>)> {
+        let list = |items: &[&[u8]]| {
+            self.lua.create_sequence_from(
+                items.iter().map(|item| self.lua.create_string(item)).collect::<mlua::Result<Vec<_>>>()?,
+            )
+        };
+        let fault = match (|| self.run.call((body, list(keys)?, list(arguments)?, as_globals)))() {
+            Ok((true, value)) => return Ok(value),
+            Ok((false, fault)) => fault,
+            Err(error) => Value::Error(Box::new(error)),
+        };
+        Err((error_text(&fault), self.lua.app_data_ref::<ErrorLine>().and_then(|line| line.0.take())))
+    }
+
+    pub fn call_library(&self, body: &Function) -> Result<(), String> {
+        match self.run_library.call::<(bool, Value)>(body) {
+            Ok((true, _)) => Ok(()),
+            Ok((false, fault)) => Err(error_text(&fault)),
+            Err(error) => Err(message(&error).0),
+        }
+    }
+}
+
+fn compile(lua: &Lua, code: &[u8], name: &str, environment: Table) -> Result<Function, String> {
+    lua.load(code)
+        .set_name(name)
+        .set_mode(ChunkMode::Text)
+        .set_environment(environment)
+        .into_function()
+        .map_err(|error| message(&error).0)
+}
+
+/// What `sandbox.lua` needs from Rust.
+fn host(lua: &Lua, source: &'static str) -> mlua::Result<Table> {
+    let is_killed = |_: &Lua, ()| with_engine(|cx| Ok(cx.scripting.running.as_ref().is_some_and(|run| run.killed)));
+    let describe =
+        |_: &Lua, fault: Value| Ok(if let Value::Error(error) = fault { message(&error).0 } else { "userdata".into() });
+    let load = |lua: &Lua, (code, name, environment): (LuaString, Option<LuaString>, Table)| {
+        let name = name.map_or("=loadstring".into(), |name| text(&name.as_bytes()).replace('\0', ""));
+        Ok(compile(lua, &code.as_bytes(), &name, environment)
+            .map_or_else(|fault| (None, Some(fault)), |function| (Some(function), None)))
+    };
+    let locate = move |lua: &Lua, fault: Value| {
+        let line_at = |level| {
+            lua.inspect_stack(level, |frame| {
+                frame.current_line().filter(|_| frame.source().source.as_deref() == Some(source))
+            })
+        };
+        lua.app_data_ref::<ErrorLine>().iter().for_each(|line| line.0.set((1..32).map_while(line_at).flatten().next()));
+        Ok(fault)
+    };
+    lua.create_table_from([
+        ("is_killed", lua.create_function(is_killed)?),
+        ("describe", lua.create_function(describe)?),
+        ("compile", lua.create_function(load)?),
+        ("locate", lua.create_function(locate)?),
+    ])
+}

@@ -1,0 +1,68 @@
+use crate::harness::{Server, eventually, show};
+
+#[test]
+fn a_script_cannot_leave_its_sandbox() {
+    Server::russet("").client().check(
+        r#"EVAL "return io" 0 => !ERR user_script:1: Script attempted to access nonexistent global variable 'io'...
+        EVAL "return {type(os.execute), type(string.dump), type(os.clock)}" 0 => [nil nil function]
+        EVAL "return dofile" 0 => !ERR user_script:1: Script attempted...
+        EVAL "return type(loadstring('\\27LuaQ'))" 0 => nil
+        EVAL "\x1bLuaQ" 0 => !ERR Error compiling script...
+        EVAL "leak = 1" 0 => !ERR user_script:1: Attempt to modify a readonly table...
+        EVAL "rawset(redis, 'call', 1)" 0 => !ERR user_script:1: Attempt to modify a readonly table...
+        EVAL "getmetatable('').__index.rep = nil" 0 => !ERR user_script:1: Attempt to modify a readonly table...
+        EVAL "loadstring('leak = 1')()" 0 => !ERR loadstring:1: Attempt to modify a readonly table...
+        EVAL "return {unpack({}, -2^31, 2^31 - 1)}" 0 => !ERR user_script:1: too many results to unpack...
+        EVAL "local s = ('a'):rep(1e6) return (s:find(('a?'):rep(1e6)))" 0 => !ERR user_script:1: pattern too complex...
+        EVAL "local function f() return 1 + f() end f()" 0 => !ERR user_script:1: stack overflow...
+        EVAL "return cjson.decode(('['):rep(1e5))" 0 => !ERR Found too many nested data structures...
+        EVAL "return redis.call('eval', 'return 1', 0)" 0 => !ERR This Redis command is not allowed from script...
+        PING => PONG"#,
+    );
+}
+
+#[test]
+fn the_libraries_round_trip() {
+    Server::russet("").client().check(
+        r#"EVAL "return cjson.encode(cjson.decode(ARGV[1]))" 0 '[1, "\u00e9\n", null, {"a": [1.5e3]}]' => [1,"é\n",null,{"a":[1500]}]
+        EVAL "return {cmsgpack.unpack(cmsgpack.pack(-300, 'x', {1, {2}}))}" 0 => [-300 x [1 [2]]]
+        EVAL "return {struct.unpack('>hBc0s', struct.pack('>hBc0s', -2, 3, 'abc', 'z'))}" 0 => [-2 abc z 9]
+        EVAL "return {bit.band(0xff, 0x0f, 7), bit.lshift(1, 31), bit.tohex(255, -4)}" 0 => [7 -2147483648 00FF]"#,
+    );
+}
+
+#[test]
+fn a_slow_script_can_be_killed_until_it_writes() {
+    let server = Server::russet("--busy-reply-threshold 10");
+    let is_busy = || server.run("PING").starts_with("!BUSY");
+    for script in [
+        "while true do end",
+        "while true do pcall(function() while true do end end) end",
+        "coroutine.wrap(function() while true do xpcall(f, function() while true do end end) end end)()",
+    ] {
+        let mut client = server.client();
+        client.send(&["EVAL", &format!("local f = error {script}"), "0"]);
+        eventually("the script is slow", is_busy);
+        server.client().check("SCRIPT KILL => OK");
+        assert!(show(&client.receive()).starts_with("!ERR Script killed by user"), "{script}");
+    }
+    let mut client = server.client();
+    client.send(&["EVAL", "redis.call('set', 'a', 1) while true do end", "0"]);
+    eventually("the script is slow", is_busy);
+    server.client().check("SCRIPT KILL => !UNKILLABLE...");
+}
+
+#[test]
+fn functions_are_kept_with_the_data() {
+    let mut server = Server::russet("--appendonly yes");
+    let load = |name: &str| {
+        format!(
+            r##"FUNCTION LOAD "#!lua name={name}\nredis.register_function('{name}', function(keys) return redis.call('incr', keys[1]) end)""##
+        )
+    };
+    server.client().check(&format!("{}\nFCALL in_base 1 n => 1\nBGREWRITEAOF\n{}", load("in_base"), load("in_log")));
+    server.await_info("aof_rewrite_in_progress", "0");
+    server.kill();
+    server.start();
+    server.client().check("FCALL in_base 1 n => 2\nFCALL in_log 1 n => 3\nFCALL_RO in_log 1 n => !ERR Can not execute a script with write flag...");
+}
