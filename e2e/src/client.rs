@@ -1,38 +1,45 @@
-//! Stock redis-cli in a pod, and data whose every value is known.
+//! Stock redis-cli in a pod.
 
 use std::ops::Range;
 
-use russet_resp::key_slot;
-use serde_json::{Value, json};
+use russet_resp::{SlotSet, key_slot};
 
 use crate::{
+    data::{Key, keys},
+    forward,
     namespace::Namespace,
     shell::{attempt, run},
 };
 
+/// How many keys are also read one by one through the Service, by following redirections.
+const SAMPLE: usize = 60;
+
+#[derive(Clone)]
 pub struct Client<'a> {
     namespace: &'a Namespace<'a>,
     host: String,
     password: String,
+    /// The pods that are expected to be primaries.
+    pub primaries: Vec<String>,
 }
 
 impl<'a> Client<'a> {
     /// Through the deployment's Service, with the password in its Secret.
-    pub fn new(namespace: &'a Namespace<'a>, deployment: &str) -> Self {
+    pub fn new(namespace: &'a Namespace<'a>, deployment: &str, shards: u16) -> Self {
         let mut read = namespace.command(&format!("get secret {deployment}-auth -o"));
         let password = run(read.arg("go-template={{.data.password | base64decode}}"), "");
-        Self { namespace, host: format!("{deployment}.{}", namespace.name), password }
+        let primaries = (0..shards).map(|shard| format!("{deployment}-{shard}-0")).collect();
+        Self { namespace, host: format!("{deployment}.{}", namespace.name), password, primaries }
     }
 
     /// The same login at one pod.
     pub fn at(&self, pod: &str) -> Self {
-        let host = format!("{pod}.{}", self.host.replacen('.', "-nodes.", 1));
-        Self { namespace: self.namespace, host, password: self.password.clone() }
+        Self { host: format!("{pod}.{}", self.host.replacen('.', "-nodes.", 1)), ..self.clone() }
     }
 
     fn cli(&self, arguments: &str, input: &str) -> Result<String, String> {
-        let exec = format!("kubectl -n tools exec -i client -- env REDISCLI_AUTH={}", self.password);
-        attempt(&mut self.namespace.kind.command(&format!("{exec} timeout 300 redis-cli {arguments}")), input)
+        let exec = format!("timeout 240 kubectl -n tools exec -i client -- env REDISCLI_AUTH={}", self.password);
+        attempt(&mut self.namespace.kind.command(&format!("{exec} redis-cli {arguments}")), input)
     }
 
     /// The reply, or the error.
@@ -48,72 +55,50 @@ impl<'a> Client<'a> {
         report
     }
 
-    #[track_caller]
-    fn replies(&self, keys: &[Key], command: impl Fn(&Key) -> String) -> Vec<Value> {
-        let script: String = keys.iter().map(|key| command(key) + "\n").collect();
-        let output = self.cli(&format!("-c --json -h {}", self.host), &script).unwrap();
-        let lines = output.lines().filter(|line| !line.starts_with("-> Redirected"));
-        let replies: Vec<_> = lines.map(|line| serde_json::from_str(line).expect(line)).collect();
-        assert_eq!(replies.len(), keys.len());
-        replies
+    /// Those of the keys that a primary says are its own.
+    fn share<'k>(&self, pod: &str, keys: &'k [Key]) -> Vec<&'k Key> {
+        let slots = match self.primaries.len() {
+            1 => SlotSet::all(),
+            _ => {
+                let nodes = self.at(pod).call("CLUSTER NODES");
+                let own = nodes.lines().find(|line| line.contains("myself,master")).expect(&nodes);
+                own.split(' ').skip(8).collect::<Vec<_>>().join(",").parse().unwrap()
+            }
+        };
+        keys.iter().filter(|key| slots.contains(key_slot(key.name.as_bytes()))).collect()
     }
 
     #[track_caller]
     pub fn write(&self, numbers: Range<u32>) {
-        let replies = self.replies(&keys(numbers), Key::write);
-        assert_eq!(replies.iter().find(|reply| **reply != "OK" && **reply != 2), None);
-    }
-
-    /// Every key has its value, and `primaries` hold no other.
-    #[track_caller]
-    pub fn expect(&self, numbers: Range<u32>, primaries: &[impl AsRef<str>]) {
         let keys = keys(numbers);
-        for (key, mut reply) in keys.iter().zip(self.replies(&keys, |key| key.read().0)) {
-            if let Some(members) = reply.as_array_mut().filter(|_| key.name.starts_with("set")) {
-                members.sort_by_key(Value::to_string);
+        for pod in &self.primaries {
+            let share = self.share(pod, &keys);
+            let script: String = share.iter().map(|key| key.write() + "\r\n").collect();
+            let report = self.cli(&format!("-h {} --pipe", self.at(pod).host), &script).unwrap();
+            assert!(report.ends_with(&format!("errors: 0, replies: {}", share.len())), "{report}");
+        }
+    }
+
+    /// Every key has its value, and the primaries hold no other.
+    #[track_caller]
+    pub fn expect(&self, numbers: Range<u32>) {
+        let (keys, mut checked) = (keys(numbers), 0);
+        for pod in &self.primaries {
+            let share = self.share(pod, &keys);
+            assert_eq!(self.at(pod).call("DBSIZE"), share.len().to_string(), "{pod}");
+            let commands = share.iter().map(|key| key.read()).collect();
+            for (key, reply) in share.iter().zip(forward::pipeline(self.namespace, pod, &self.password, commands)) {
+                key.check(reply);
+                checked += 1;
             }
-            assert_eq!(reply, key.read().1, "{}", key.name);
         }
-        let sizes = primaries.iter().map(|pod| self.at(pod.as_ref()).call("DBSIZE").parse::<usize>().unwrap());
-        assert_eq!(sizes.sum::<usize>(), keys.len());
-    }
-}
+        assert_eq!(checked, keys.len());
 
-struct Key {
-    number: u32,
-    name: String,
-}
-
-/// In slot order, as redis-cli makes a new connection at every redirection.
-fn keys(numbers: Range<u32>) -> Vec<Key> {
-    let name = |number: u32| format!("{}:{number}", ["string", "hash", "list", "set", "zset"][number as usize % 5]);
-    let mut keys: Vec<_> = numbers.map(|number| Key { number, name: name(number) }).collect();
-    keys.sort_by_cached_key(|key| key_slot(key.name.as_bytes()));
-    keys
-}
-
-impl Key {
-    fn write(&self) -> String {
-        let Self { number: n, name } = self;
-        match n % 5 {
-            0 => format!("SET {name} a{n}"),
-            1 => format!("HSET {name} a {n} b x{n}"),
-            2 => format!("RPUSH {name} b{n} a{n}"),
-            3 => format!("SADD {name} b{n} a{n}"),
-            _ => format!("ZADD {name} {n}.5 a{n} 0.25 b{n}"),
-        }
-    }
-
-    /// The command that reads it, and the right reply.
-    fn read(&self) -> (String, Value) {
-        let Self { number: n, name } = self;
-        let (a, b) = (format!("a{n}"), format!("b{n}"));
-        match n % 5 {
-            0 => (format!("GET {name}"), json!(a)),
-            1 => (format!("HGETALL {name}"), json!({"a": n.to_string(), "b": format!("x{n}")})),
-            2 => (format!("LRANGE {name} 0 -1"), json!([b, a])),
-            3 => (format!("SMEMBERS {name}"), json!([a, b])),
-            _ => (format!("ZRANGE {name} 0 -1 WITHSCORES"), json!([[b, 0.25], [a, f64::from(*n) + 0.5]])),
-        }
+        let sample: Vec<_> = keys.iter().filter(|key| key.name.starts_with("string")).take(SAMPLE).collect();
+        let script: String = sample.iter().map(|key| key.read() + "\n").collect();
+        let output = self.cli(&format!("-c -h {}", self.host), &script).unwrap();
+        let replies: Vec<_> = output.lines().filter(|line| !line.starts_with("-> Redirected")).collect();
+        assert_eq!(replies.len(), sample.len(), "{output}");
+        sample.iter().zip(replies).for_each(|(key, reply)| key.check(vec![reply.into()]));
     }
 }

@@ -1,6 +1,8 @@
 //! Runs the scenarios on a kind cluster of its own. See docs/development.md.
 
 mod client;
+mod data;
+mod forward;
 mod kind;
 mod namespace;
 mod scenarios;

@@ -1,6 +1,5 @@
 use serde_json::json;
 
-use super::primaries;
 use crate::{
     client::Client,
     kind::{OPERATOR_NAMESPACE, REPOSITORY, TAGS},
@@ -13,16 +12,16 @@ const SHOP: &str = "rediscluster/shop";
 pub fn edits_take_effect_and_lose_nothing(here: &Namespace) {
     here.apply(&manifest("RedisCluster", "shop", &json!({"shards": 2})));
     here.wait(SHOP, "Ready");
-    Client::new(here, "shop").write(0..2000);
+    Client::new(here, "shop", 2).write(0..2000);
     settings_and_the_password_change_live(here);
     a_bad_image_stops_at_one_replica(here);
     an_upgrade_survives_the_operator_being_killed(here);
     replicas_come_and_go(here);
-    Client::new(here, "shop").expect(0..2000, &primaries("shop", 2));
+    Client::new(here, "shop", 2).expect(0..2000);
 }
 
 fn settings_and_the_password_change_live(here: &Namespace) {
-    let (pods, old) = (here.pods(), Client::new(here, "shop"));
+    let (pods, old) = (here.pods(), Client::new(here, "shop", 2));
     here.edit(SHOP, json!({"config": {"hz": "fast"}}));
     assert!(here.wait_for_reason(SHOP, "Ready", "StepFailed").contains("hz"));
     here.edit(SHOP, json!({"config": {"hz": null, "timeout": "900"}, "persistence": {"size": "500Mi"}}));
@@ -34,7 +33,7 @@ fn settings_and_the_password_change_live(here: &Namespace) {
     // Any change to a pod makes the kubelet refresh its volumes now, and not within a minute or two.
     here.kubectl("annotate pods --all refreshed=yes");
     for pod in ["shop-0-0", "shop-0-1", "shop-1-0", "shop-1-1"] {
-        eventually(|| Client::new(here, "shop").at(pod).call("PING"), |reply| reply == "PONG");
+        eventually(|| Client::new(here, "shop", 2).at(pod).call("PING"), |reply| reply == "PONG");
         assert!(old.at(pod).call("PING").contains("NOAUTH"));
     }
     assert_eq!(here.pods(), pods);
@@ -71,7 +70,7 @@ fn an_upgrade_survives_the_operator_being_killed(here: &Namespace) {
 }
 
 fn replicas_come_and_go(here: &Namespace) {
-    let shop = Client::new(here, "shop");
+    let shop = Client::new(here, "shop", 2);
     for (replicas, nodes) in [(2, 6), (0, 2)] {
         here.edit(SHOP, json!({"replicasPerShard": replicas}));
         here.wait(SHOP, "Ready");

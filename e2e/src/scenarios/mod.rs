@@ -23,7 +23,3 @@ pub const ALL: &[(&str, Scenario)] = named![
     outages::data_outlives_its_resource_and_lost_data_is_not_replaced,
     manners::an_operator_for_one_namespace_needs_no_cluster_role,
 ];
-
-fn primaries(deployment: &str, shards: u16) -> Vec<String> {
-    (0..shards).map(|shard| format!("{deployment}-{shard}-0")).collect()
-}

@@ -1,6 +1,5 @@
 use serde_json::json;
 
-use super::primaries;
 use crate::{
     client::Client,
     kind::{OPERATOR_NAMESPACE, TAGS},
@@ -11,7 +10,7 @@ use crate::{
 pub fn pods_come_back_with_the_operator_down(here: &Namespace) {
     here.apply(&manifest("RedisCluster", "shop", &json!({"shards": 2})));
     here.wait("rediscluster/shop", "Ready");
-    let shop = Client::new(here, "shop");
+    let mut shop = Client::new(here, "shop", 2);
     shop.write(0..2000);
     let id = shop.at("shop-1-0").call("CLUSTER MYID");
 
@@ -21,7 +20,7 @@ pub fn pods_come_back_with_the_operator_down(here: &Namespace) {
     for pod in ["shop-0-0", "shop-0-1", "shop-1-0", "shop-1-1"] {
         eventually(|| shop.at(pod).call("CLUSTER INFO"), |info| info.contains("cluster_state:ok"));
     }
-    shop.expect(0..2000, &primaries("shop", 2));
+    shop.expect(0..2000);
     assert_eq!(shop.at("shop-1-0").call("CLUSTER MYID"), id);
 
     // A primary that loses its volume leaves its shard to the replica.
@@ -32,7 +31,8 @@ pub fn pods_come_back_with_the_operator_down(here: &Namespace) {
     here.kubectl("delete pvc data-shop-1-0 --wait=false");
     here.replace_pods("shop-1-0");
     eventually(|| shop.at("shop-1-0").call("ROLE"), |role| role.starts_with("slave"));
-    shop.expect(0..2000, &["shop-0-0", "shop-1-1"]);
+    shop.primaries[1] = "shop-1-1".into();
+    shop.expect(0..2000);
 
     // The operator returns in another version, which restarts no pod.
     let pods = here.pods();
@@ -48,7 +48,7 @@ pub fn data_outlives_its_resource_and_lost_data_is_not_replaced(here: &Namespace
     const ONE: &str = "redisstandalone/one";
     here.apply(&manifest("RedisStandalone", "one", &json!({})));
     here.wait(ONE, "Ready");
-    let (one, id) = (Client::new(here, "one"), here.get(ONE)["status"]["deploymentId"].take());
+    let (one, id) = (Client::new(here, "one", 1), here.get(ONE)["status"]["deploymentId"].take());
     one.write(0..500);
 
     here.kubectl(&format!("delete {ONE}"));
@@ -59,7 +59,7 @@ pub fn data_outlives_its_resource_and_lost_data_is_not_replaced(here: &Namespace
     here.wait_for_reason(ONE, "Restored", "RestoreSkipped");
     assert_eq!(here.get(ONE)["status"]["deploymentId"], id);
     eventually(|| one.call("PING"), |reply| reply == "PONG");
-    one.expect(0..500, &["one-0-0"]);
+    one.expect(0..500);
 
     here.kubectl("delete pvc/data-one-0-0 pod/one-0-0");
     here.wait_for_reason(ONE, "Ready", "DataLost");
