@@ -1,0 +1,161 @@
+use std::{
+    fs,
+    net::TcpStream,
+    path::PathBuf,
+    process::{Command, Stdio},
+};
+
+use aws_sdk_s3::config::{BehaviorVersion, Credentials, Region, retry::RetryConfig};
+use russet_archive::Time;
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{Contents, Process, REDIS, RUSSET, Server, contents, eventually, free_port};
+
+pub const KEY: &str = "test-key";
+pub const SECRET: &str = "test-secret";
+
+pub struct Archive {
+    pub location: String,
+    pub scratch: TempDir,
+    pub endpoint: String,
+}
+
+pub struct Minio {
+    pub process: Process,
+    pub port: u16,
+    command: Command,
+    _directory: TempDir,
+}
+
+impl Archive {
+    pub fn in_directory() -> Self {
+        let scratch = TempDir::new().unwrap();
+        let location = scratch.path().join("archive").display().to_string();
+        Self { location, scratch, endpoint: format!("http://127.0.0.1:{}", free_port()) }
+    }
+
+    /// `russet` with these words, of which `ARCHIVE` stands for this archive.
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(RUSSET);
+        command.args(line.split_whitespace().map(|word| word.replace("ARCHIVE", &self.location)));
+        command.current_dir(&self.scratch).env_clear().env("TMPDIR", self.scratch.path()).envs([
+            ("AWS_ENDPOINT_URL", &*self.endpoint),
+            ("AWS_ACCESS_KEY_ID", KEY),
+            ("AWS_SECRET_ACCESS_KEY", SECRET),
+            ("AWS_EC2_METADATA_DISABLED", "true"),
+        ]);
+        command
+    }
+
+    pub fn spawn(&self, line: &str) -> Process {
+        self.spawn_command(&mut self.command(line))
+    }
+
+    pub fn spawn_command(&self, command: &mut Command) -> Process {
+        Process::start(command.stderr(fs::File::options().create(true).append(true).open(self.path("log")).unwrap()))
+    }
+
+    /// What the spawned commands have logged.
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.path("log")).unwrap_or_default()
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.scratch.path().join(name)
+    }
+
+    #[track_caller]
+    pub fn run(&self, line: &str) -> Value {
+        let output = self.command(line).args(["-o", "json"]).output().unwrap();
+        assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+        serde_json::from_slice(&output.stdout).unwrap()
+    }
+
+    /// Runs a command that must fail with these words in its error, which it returns.
+    #[track_caller]
+    pub fn refuses(&self, line: &str, words: &str) -> String {
+        let output = self.command(line).output().unwrap();
+        let error = String::from_utf8_lossy(&output.stderr).into_owned();
+        assert!(!output.status.success() && error.contains(words), "{line}: {error}");
+        error
+    }
+
+    /// Starts `russet archive`, and waits until the present can be restored.
+    pub fn follow(&self, server: &Server, options: &str) -> Process {
+        let process = self.spawn(&format!("archive {} --to ARCHIVE {options}", server.url()));
+        self.await_time(Time::now());
+        process
+    }
+
+    pub fn windows(&self) -> Vec<(Time, Time)> {
+        let time = |value: &Value| serde_json::from_value(value.clone()).unwrap();
+        let windows = self.run("backup list ARCHIVE")["histories"][0]["windows"].as_array().cloned();
+        windows.unwrap_or_default().iter().map(|window| (time(&window["from"]), time(&window["to"]))).collect()
+    }
+
+    #[track_caller]
+    pub fn await_time(&self, time: Time) {
+        eventually("the archive catches up", || self.windows().last().is_some_and(|(_, to)| *to >= time));
+    }
+
+    /// What stock Redis finds in the RDB files of a restore.
+    #[track_caller]
+    pub fn restore(&self, options: &str) -> Contents {
+        let directory = TempDir::new().unwrap();
+        let report = self.run(&format!("restore ARCHIVE {options} --to-rdb {}", directory.path().display()));
+        let files = report["files"].as_array().unwrap().iter().map(|file| file.as_str().unwrap());
+        contents(&files.map(|file| Server::load(REDIS, file.as_ref())).collect::<Vec<_>>())
+    }
+
+    #[track_caller]
+    pub fn check(&self, moments: &[(Time, Contents)]) {
+        for (index, (time, expected)) in moments.iter().enumerate() {
+            assert_eq!(self.restore(&format!("--time {time}")), *expected, "moment {index}, at {time}");
+        }
+    }
+}
+
+impl Drop for Archive {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("{}", self.log());
+        }
+    }
+}
+
+impl Minio {
+    pub fn start() -> Self {
+        let (directory, port, mut command) = (TempDir::new().unwrap(), free_port(), Command::new("minio"));
+        command.args(["server", "data", "--certs-dir", "certs", "--address", &format!("127.0.0.1:{port}")]);
+        command.envs([("MINIO_ROOT_USER", KEY), ("MINIO_ROOT_PASSWORD", SECRET)]);
+        command.envs([("MINIO_BROWSER", "off"), ("MINIO_UPDATE", "off")]);
+        command.current_dir(&directory).stdout(Stdio::null()).stderr(Stdio::null());
+        let minio = Self { process: Process::start(&mut command), port, command, _directory: directory };
+        eventually("MinIO makes a bucket", || {
+            minio.with_client(async |client| client.create_bucket().bucket("backups").send().await.is_ok())
+        });
+        minio
+    }
+
+    pub fn restart(&mut self) {
+        self.process = Process::start(&mut self.command);
+        eventually("MinIO listens", || TcpStream::connect(("127.0.0.1", self.port)).is_ok());
+    }
+
+    pub fn archive(&self, path: &str) -> Archive {
+        let endpoint = format!("http://127.0.0.1:{}", self.port);
+        Archive { location: format!("s3://{path}"), scratch: TempDir::new().unwrap(), endpoint }
+    }
+
+    pub fn with_client<T>(&self, work: impl AsyncFnOnce(aws_sdk_s3::Client) -> T) -> T {
+        let config = aws_sdk_s3::Config::builder()
+            .behavior_version(BehaviorVersion::latest())
+            .endpoint_url(format!("http://127.0.0.1:{}", self.port))
+            .credentials_provider(Credentials::new(KEY, SECRET, None, None, "test"))
+            .region(Region::new("us-east-1"))
+            .retry_config(RetryConfig::disabled())
+            .force_path_style(true);
+        tokio::runtime::Runtime::new().unwrap().block_on(work(aws_sdk_s3::Client::from_conf(config.build())))
+    }
+}
