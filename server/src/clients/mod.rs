@@ -7,7 +7,7 @@ mod output;
 mod pause;
 mod transaction;
 
-pub use blocking::{Blocked, Blocking, Wait};
+pub use blocking::{Blocked, Blocking, KeyWait, Wait};
 pub use output::Output;
 pub use pause::Pause;
 pub use transaction::{Transaction, Watches};

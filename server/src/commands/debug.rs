@@ -131,6 +131,16 @@ fn digest(entry: &Entry) -> Hash {
         Object::Hash(hash) => in_any_order(
             hash.iter().map(|field| hash_of([field.name, field.value, &[field.expires_at.is_some().into()]])),
         ),
+        Object::Stream(stream) => {
+            let entries = stream.iter().map(|entry| format!("{:?}", russet_format::StreamEntry::from(entry)));
+            let groups = stream.groups.iter().flat_map(|(name, group)| {
+                let pending = group.pending_from(Default::default()).map(|one| (one.id, Some(&one.consumer)));
+                pending.chain([(group.last_delivered_id, None)]).map(move |fact| format!("{name:?} {fact:?}"))
+            });
+            in_any_order(
+                entries.chain(groups).chain([stream.last_id.to_string()]).map(|fact| hash_of([fact.as_bytes()])),
+            )
+        }
         _ => hash_of([&values::dump(entry.value())[..]]),
     };
     hash_of([entry.kind().name().as_bytes(), &content, &[entry.expires_at().is_some().into()]])

@@ -1,14 +1,17 @@
 //! The commands on data and connections. Those of other subsystems live with them, and are listed here.
 
 mod bitmaps;
+mod bloom;
 mod client;
 mod config;
 mod connection;
 mod databases;
 mod debug;
 mod expiry;
+mod geo;
 mod hash_expiry;
 mod hashes;
+mod hyperloglog;
 mod info;
 mod introspection;
 mod keys;
@@ -21,6 +24,7 @@ mod scan;
 mod sets;
 mod sort;
 mod sorted_sets;
+mod stream;
 mod strings;
 mod transactions;
 mod transfer;
@@ -31,6 +35,7 @@ pub use databases::is_async;
 
 /// Each family's rows, with its group in COMMAND DOCS.
 pub const FAMILIES: &[(&str, &[Command])] = &[
+    ("bf", bloom::COMMANDS),
     ("bitmap", bitmaps::COMMANDS),
     ("cluster", cluster::commands::COMMANDS),
     ("cluster", cluster::topology::COMMANDS),
@@ -40,8 +45,10 @@ pub const FAMILIES: &[(&str, &[Command])] = &[
     ("generic", keys::COMMANDS),
     ("generic", sort::COMMANDS),
     ("generic", transfer::COMMANDS),
+    ("geo", geo::COMMANDS),
     ("hash", hash_expiry::COMMANDS),
     ("hash", hashes::COMMANDS),
+    ("hyperloglog", hyperloglog::COMMANDS),
     ("list", lists::COMMANDS),
     ("pubsub", pubsub::COMMANDS),
     ("scripting", scripting::eval::COMMANDS),
@@ -63,6 +70,7 @@ pub const FAMILIES: &[(&str, &[Command])] = &[
     ("sorted-set", sorted_sets::COMMANDS),
     ("sorted-set", sorted_sets::combine::COMMANDS),
     ("sorted-set", sorted_sets::ranges::COMMANDS),
+    ("stream", stream::COMMANDS),
     ("string", lcs::COMMANDS),
     ("string", strings::COMMANDS),
     ("transactions", transactions::COMMANDS),

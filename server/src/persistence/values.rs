@@ -1,10 +1,14 @@
 //! Values between the keyspace and RDB's form, which DUMP shares.
 
 use russet_format::{
-    Value,
+    StreamEntry, Value,
     rdb::encode::{self, ValueType},
 };
-use russet_store::{EncodingLimits, End, Entry, Field, Hash, List, Object, Set, SortedSet, ValueRef};
+use russet_store::{
+    EncodingLimits, End, Entry, Field, Hash, List, Object, Set, SortedSet, ValueRef,
+    bloom::{Bloom, Layer},
+    stream::Stream,
+};
 
 /// A buffer of this size is passed on, even in the middle of a value.
 pub const PIECE: usize = 256 * 1024;
@@ -62,8 +66,28 @@ impl Out<'_> {
                 encode::double(out.bytes, score);
             }),
             Object::Hash(hash) => self.hash(hash),
+            Object::Stream(stream) => self.stream(stream, value_type),
+            Object::Bloom(bloom) => self.bloom(bloom),
         }
         value_type
+    }
+
+    fn stream(&mut self, stream: &Stream, value_type: ValueType) {
+        self.collection(stream.node_count(), stream.nodes(), |out, messages| {
+            encode::stream_node(out.bytes, messages.map(StreamEntry::from));
+            out.pace();
+        });
+        encode::stream_metadata(self.bytes, value_type, stream.len() as u64, &stream.metadata());
+    }
+
+    fn bloom(&mut self, bloom: &Bloom) {
+        for (index, framing) in bloom.outline().framing().into_iter().enumerate() {
+            self.bytes.extend(framing);
+            for chunk in bloom.layers().get(index).into_iter().flat_map(Layer::chunks) {
+                self.bytes.extend_from_slice(chunk);
+                self.pace();
+            }
+        }
     }
 
     fn hash(&mut self, hash: &Hash) {
@@ -88,6 +112,9 @@ fn type_of(object: &Object) -> ValueType {
         Object::SortedSet(_) => encode::SORTED_SET,
         Object::Hash(hash) if hash.next_deadline().is_some() => encode::HASH_WITH_EXPIRY,
         Object::Hash(_) => encode::HASH,
+        Object::Stream(stream) if stream.has_active_times() => encode::STREAM_WITH_ACTIVE_TIMES,
+        Object::Stream(_) => encode::STREAM,
+        Object::Bloom(_) => encode::BLOOM,
     }
 }
 
@@ -130,6 +157,9 @@ pub fn to_entry(
             });
             Entry::new(key, hash?, expires_at)
         }
-        Value::Stream(_) | Value::Bloom(_) => return Err("it has a type that Russet lacks"),
+        Value::Stream(stored) => {
+            Entry::new(key, Stream::from_stored(stored).ok_or("it repeats a group or a consumer")?, expires_at)
+        }
+        Value::Bloom(stored) => Entry::new(key, Bloom::from_stored(stored), expires_at),
     })
 }

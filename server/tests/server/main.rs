@@ -7,3 +7,4 @@ mod persistence;
 mod replay;
 mod replication;
 mod scripting;
+mod types;

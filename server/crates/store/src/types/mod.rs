@@ -147,6 +147,8 @@ value_types! {
     Set(Set): "set", Set;
     SortedSet(SortedSet): "zset", SortedSet;
     Hash(Hash): "hash", Hash;
+    Stream(stream::Stream): "stream", Stream;
+    Bloom(bloom::Bloom): "MBbloom--", Module;
 }
 
 /// A string that is long, or that is changed in place.

@@ -5,11 +5,11 @@ use russet_format::{self as format, ConsumerGroup, PendingEntry, StreamId, Strea
 
 impl Stream {
     /// `None` when two groups, or two consumers of a group, have one name.
-    pub fn from_stored(stored: &format::Stream<'_>, limits: NodeLimits) -> Option<Self> {
+    pub fn from_stored(stored: &format::Stream<'_>) -> Option<Self> {
         let mut stream = Self::default();
         for entry in &stored.entries {
             let fields: Vec<&[u8]> = entry.fields.iter().flat_map(|(name, value)| [&**name, &**value]).collect();
-            stream.add(entry.id, &fields, limits);
+            stream.add(entry.id, &fields, NodeLimits::default());
         }
         for group in &stored.metadata.groups {
             if stream.groups.insert(group.name.to_vec(), load_group(group)?).is_some() {
@@ -23,6 +23,12 @@ impl Stream {
     /// The entries of each node.
     pub fn nodes(&self) -> impl ExactSizeIterator<Item = impl Iterator<Item = Message<'_>>> {
         self.nodes.iter().map(|node| node.iter())
+    }
+
+    /// Whether a consumer's two times differ, which the oldest form that every peer loads cannot say.
+    pub fn has_active_times(&self) -> bool {
+        let mut consumers = self.groups.values().flat_map(Group::consumers);
+        consumers.any(|(_, consumer)| consumer.active_at != Some(consumer.seen_at))
     }
 
     pub fn metadata(&self) -> StreamMetadata<'_> {

@@ -70,6 +70,6 @@ fn groups_survive_being_stored() {
     stream.groups.insert(b"g".into(), group);
 
     let stored = russet_format::Stream { entries: contents(&stream), metadata: stream.metadata() };
-    let loaded = Stream::from_stored(&stored, NodeLimits::default()).unwrap();
+    let loaded = Stream::from_stored(&stored).unwrap();
     assert_eq!(russet_format::Stream { entries: contents(&loaded), metadata: loaded.metadata() }, stored);
 }
