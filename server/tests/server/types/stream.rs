@@ -18,6 +18,8 @@ fn word(random: &mut Rng, name: &str, step: usize) -> String {
         ("bound", _) => old.to_string(),
         ("group", choice) => format!("g{}", choice % 2),
         ("consumer", choice) => format!("c{}", choice % 3),
+        // Never below what a group has read, which a replica would correct and a primary would not.
+        ("added", _) => step.to_string(),
         ("length", _) => random.u8(..25).to_string(),
         (_, choice) => choice.to_string(),
     }
@@ -62,7 +64,7 @@ fn streams_agree_with_redis() {
             "XTRIM %key MAXLEN_%length|MAXLEN_~_%length|MINID_%id|MINID_~_%id [LIMIT_%n|DELREF|ACKED]",
             "XDEL %key %id [%id]",
             "XDELEX_%key|XACKDEL_%key_%group [KEEPREF|DELREF|ACKED] IDS 1_%id|2_%id_%id",
-            "XSETID %key %id [ENTRIESADDED_%length] [MAXDELETEDID_%id]",
+            "XSETID %key %id [ENTRIESADDED_%added] [MAXDELETEDID_%id]",
             "XLEN|XINFO_STREAM|XINFO_GROUPS %key",
             "XINFO STREAM %key FULL [COUNT_%n]",
             "XINFO CONSUMERS %key %group",

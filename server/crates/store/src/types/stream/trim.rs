@@ -24,7 +24,7 @@ pub enum References {
 #[derive(Clone, Copy, Debug)]
 pub struct Trim {
     pub threshold: Threshold,
-    /// Stop at the first node that cannot go whole.
+    /// Stop at the first node that cannot go whole. That saves work only while references are kept.
     pub approximate: bool,
     /// Stop at the first node that could take the count of removed entries past this.
     pub limit: usize,
@@ -48,7 +48,7 @@ impl Stream {
         let (mut trimmed, mut index) = (Trimmed::default(), 0);
         while let Some(node) = self.nodes.get(index) {
             let whole = is_excess(self.len, node.len(), node.last_id);
-            if trimmed.count + node.len() > limit || (approximate && !whole) {
+            if trimmed.count + node.len() > limit || (approximate && !whole && references == References::Keep) {
                 break;
             }
             if whole && references == References::Keep {
