@@ -12,6 +12,8 @@ mod error;
 mod glob;
 mod logging;
 mod long_double;
+#[cfg(test)]
+mod manual;
 mod messaging;
 mod net;
 mod observe;

@@ -20,6 +20,8 @@ pub struct Blocked {
 }
 
 pub enum Wait {
+    /// For a flush to free its memory.
+    Freed,
     Keys(KeyWait),
     /// WAIT, and with `local` WAITAOF.
     Durable {
@@ -39,7 +41,8 @@ pub struct KeyWait {
 pub struct Blocking {
     /// For each key name, the database and client of each wait.
     by_key: AHashMap<Vec<u8>, VecDeque<(usize, ClientKey)>>,
-    pub for_durability: Vec<ClientKey>,
+    /// Those that wait for something other than keys, which is checked in every turn.
+    pub polled: Vec<ClientKey>,
     deadlines: BTreeSet<(u64, ClientKey)>,
     ready: IndexSet<(usize, Vec<u8>)>,
     pub count: usize,
@@ -120,7 +123,7 @@ impl Engine {
                 keys.iter()
                     .for_each(|key| self.blocking.by_key.entry(key.clone()).or_default().push_back((db, client)));
             }
-            Wait::Durable { .. } => self.blocking.for_durability.push(client),
+            Wait::Durable { .. } | Wait::Freed => self.blocking.polled.push(client),
         }
         // Rounded up, so that it never ends early.
         let deadline = (timeout > 0).then(|| self.clock.millis() + timeout + 1);
@@ -157,7 +160,7 @@ impl Engine {
                     }
                 }
             }
-            Wait::Durable { .. } => self.blocking.for_durability.retain(|waiter| *waiter != client),
+            Wait::Durable { .. } | Wait::Freed => self.blocking.polled.retain(|waiter| *waiter != client),
         }
         blocked.deadline.map(|deadline| self.blocking.deadlines.remove(&(deadline, client)));
         self.blocking.count -= 1;
@@ -172,6 +175,8 @@ impl Engine {
         self.as_client(client, |cx| {
             match (error, &blocked.wait) {
                 _ if cx.client().is(State::REPLY_OFF) => {}
+                // The flush itself is done, whatever ends the wait.
+                (_, Wait::Freed) => cx.reply.ok(),
                 (Some(error), _) => cx.reply_error(error),
                 (None, Wait::Keys(_)) => cx.reply.null_array(),
                 (None, Wait::Durable { local, .. }) => cx.reply_durability(local.is_some()),
@@ -188,17 +193,21 @@ impl Engine {
         self.clients.connected().into_iter().for_each(|client| _ = self.end_wait(client, Some(error)));
     }
 
-    /// Ends the waits whose time is up, and those for durability that has been reached.
+    /// Ends the waits whose time is up, and those whose condition now holds.
     pub fn end_waits(&mut self) {
         while let Some(&(_, client)) = self.blocking.deadlines.first().filter(|(time, _)| *time <= self.clock.millis())
         {
             self.end_wait(client, None);
         }
-        for client in self.blocking.for_durability.clone() {
-            if let Some(Blocked { wait: Wait::Durable { replicas, local }, .. }) =
-                self.clients[client].blocked.as_deref()
-                && self.is_durable(self.clients[client].write_offset, *replicas, *local)
-            {
+        for client in self.blocking.polled.clone() {
+            let is_over = match self.clients[client].blocked.as_ref().map(|blocked| &blocked.wait) {
+                Some(Wait::Durable { replicas, local }) => {
+                    self.is_durable(self.clients[client].write_offset, *replicas, *local)
+                }
+                Some(Wait::Freed) => self.db.garbage.is_empty() && self.background.unfreed_objects() == 0,
+                Some(Wait::Keys(_)) | None => false,
+            };
+            if is_over {
                 self.end_wait(client, None);
             }
         }

@@ -53,7 +53,10 @@ fn set(cx: &mut Engine, args: &Args) -> Outcome {
             fail!("ERR Unknown option or number of arguments for CONFIG SET - '{}'", excerpt(name))
         };
         let refusals = [
-            (setting.traits.contains(Traits::FIXED), "can't set immutable config"),
+            (
+                setting.traits.intersects(Traits::FIXED | Traits::UNSUPPORTED) && (setting.show)(&new) != *value,
+                "can't set immutable config",
+            ),
             (
                 setting.traits.contains(Traits::PROTECTED) && !cx.is_permitted(cx.settings.permit_protected),
                 "can't set protected config",
@@ -68,7 +71,11 @@ fn set(cx: &mut Engine, args: &Args) -> Outcome {
     }
     // Giving the password again also takes back what ACL SETUSER did to it.
     let resets_password = seen.contains(&"requirepass");
-    cx.change_settings(new, resets_password).map_err(|fault| failure(args[2], &format!("{fault:#}")))?;
+    cx.change_settings(new, resets_password).map_err(|fault| {
+        let cause = format!("{fault:#}");
+        let blamed = seen.iter().find(|name| cause.contains(**name)).map_or(args[2], |name| name.as_bytes());
+        failure(blamed, &cause)
+    })?;
     Ok(cx.reply.ok())
 }
 

@@ -3,9 +3,10 @@
 use super::connection::database_number;
 use crate::{
     args::{Args, is},
+    clients::Wait,
     engine::Engine,
     error::{Error, Outcome, error, require},
-    table::commands,
+    table::{commands, container, help},
 };
 
 commands! {
@@ -16,6 +17,9 @@ commands! {
         => |cx, args| flush(cx, args, Some(cx.db.selected()));
     "lolwut", -1, [READONLY FAST], []
         => |cx, _| Ok(cx.reply.text(format!("Russet {}, for Redis ver. {}\n", crate::VERSION, crate::REDIS_VERSION)));
+    "module", -2, [], [] => container;
+    "module|help", 2, [LOADING STALE], [] => help;
+    "module|list", 2, [ADMIN NOSCRIPT], [] => |cx, _| Ok(cx.reply.array(0));
     "swapdb", 3, [WRITE FAST KEYSPACE DANGEROUS], [] => swap;
     "time", 1, [LOADING STALE FAST], [] => time;
 }
@@ -32,11 +36,15 @@ pub fn is_async(options: &Args) -> Option<bool> {
 fn flush(cx: &mut Engine, args: &Args, only: Option<usize>) -> Outcome {
     let in_background = is_async(&args[1..]).ok_or(Error::SYNTAX)?;
     cx.flush(only);
-    if !in_background {
-        cx.db.garbage.clear();
-    }
     // Logged even when there was nothing to remove, since a writable replica may have more.
     cx.effects.log(args);
+    if !in_background && !cx.db.garbage.is_empty() {
+        // Only this client waits for the memory to be freed, where it can.
+        if cx.can_block() {
+            return Ok(cx.block(Wait::Freed, 0, args));
+        }
+        cx.db.garbage.clear();
+    }
     Ok(cx.reply.ok())
 }
 

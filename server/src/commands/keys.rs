@@ -26,7 +26,7 @@ commands! {
     "object|refcount", 3, [READONLY KEYSPACE], [key(2, RO)]
         => |cx, args| object(cx, args, |reply, _, _, _| Ok(reply.integer(1)));
     "randomkey", 1, [READONLY KEYSPACE], [], "all_shards >special"
-        => |cx, _| Ok(cx.reply.bulk_or_null(cx.db.random_key()));
+        => random_key;
     "rename", 3, [WRITE KEYSPACE], [key(1, RW | ACCESS | DELETE), key(2, OW | UPDATE)] => rename;
     "renamenx", 3, [WRITE FAST KEYSPACE], [key(1, RW | ACCESS | DELETE), key(2, OW | INSERT)] => rename;
     "scan", -2, [READONLY KEYSPACE], [], "special >special" => scan::keyspace;
@@ -58,6 +58,11 @@ fn keys(cx: &mut Engine, args: &Args) -> Outcome {
         cx.db.entries().filter(|entry| !cx.db.is_due(entry.expires_at()) && glob::matches(args[1], entry.key()));
     let count = found.map(|entry| cx.reply.bulk(entry.key())).count();
     Ok(cx.reply.close(place, Reply::array, count))
+}
+
+fn random_key(cx: &mut Engine, _: &Args) -> Outcome {
+    cx.reply.bulk_or_null(cx.db.random_key());
+    Ok(cx.commit_removals())
 }
 
 fn rename(cx: &mut Engine, args: &Args) -> Outcome {

@@ -13,7 +13,7 @@ commands! {
     "memory|doctor", 2, [], [], "all_shards >special" => doctor;
     "memory|help", 2, [LOADING STALE], [] => help;
     "memory|malloc-stats", 2, [], [], "all_shards >special"
-        => |cx, _| Ok(cx.reply.text(format!("{:#?}\n", AllocatorStats::read())));
+        => |cx, _| Ok(cx.reply.text(format!("jemalloc {:#?}\n", AllocatorStats::read())));
     "memory|purge", 2, [], [], "all_shards >all_succeeded" => purge;
     "memory|stats", 2, [], [], "all_shards >special" => stats;
     "memory|usage", -3, [READONLY], [key(2, RO)] => usage;

@@ -77,5 +77,6 @@ pub fn keyspace(cx: &mut Engine, args: &Args) -> Outcome {
     entries.into_iter().for_each(|entry| cx.reply.bulk(entry.key()));
     // Meeting them removes them, and that is no miss.
     cx.db.reading = false;
-    Ok(expired.iter().for_each(|key| _ = cx.db.inspect(key)))
+    expired.iter().for_each(|key| _ = cx.db.inspect(key));
+    Ok(cx.commit_removals())
 }

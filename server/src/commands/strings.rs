@@ -136,7 +136,9 @@ fn store(cx: &mut Engine, args: &Args, options: SetOptions) -> Outcome<bool> {
         Some(time) => {
             cx.db.put(Entry::string(key, value, Some(time as u64)), SET);
             cx.db.journal.record(cx.db.selected(), key, Event::generic("expire"));
-            cx.effects.log(&[b"SET", key, value, b"PXAT", itoa::Buffer::new().format(time).as_bytes()]);
+            if !(args.len() == 5 && is(args[3], "pxat")) {
+                cx.effects.log(&[b"SET", key, value, b"PXAT", itoa::Buffer::new().format(time).as_bytes()]);
+            }
         }
         None => {
             cx.db.put(Entry::string(key, value, kept), SET);

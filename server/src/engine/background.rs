@@ -55,10 +55,11 @@ impl Background {
         thread::Builder::new().name("side".into()).spawn(move || runtime.block_on(std::future::pending::<()>()))?;
 
         let ((garbage, arrivals), unfreed) = (mpsc::channel::<Garbage>(), Arc::new(AtomicUsize::new(0)));
-        let count = unfreed.clone();
+        let (count, wake_engine) = (unfreed.clone(), wake.clone());
         thread::Builder::new().name("free".into()).spawn(move || {
             for objects in arrivals.into_iter().map(|garbage| garbage.objects) {
                 count.fetch_sub(objects, Relaxed);
+                wake_engine.wake();
             }
         })?;
         Ok(Self { wake, runtime: handle, terminate, garbage, unfreed, discarded: 0 })

@@ -100,11 +100,12 @@ impl Engine {
         self.effects.unit = unit;
     }
 
-    /// Reports and logs what expired or was evicted outside any command, each removal as its own unit.
+    /// Reports and logs what expired or was evicted, each removal as its own unit unless a transaction or a script is
+    /// running. Keys that no request named may be in any slots, and a cluster replica would refuse them in one unit.
     pub fn commit_removals(&mut self) {
         for expired in std::mem::take(&mut self.db.journal.expired) {
             self.effects.add_expired(&expired);
-            if self.nesting == 0 {
+            if self.nesting <= 1 {
                 self.commit_effects();
             }
         }

@@ -19,6 +19,7 @@ impl Engine {
         self.do_chores();
         self.serve_ready_keys();
         self.advance_snapshot();
+        self.free_garbage();
         self.request_acknowledgements();
         self.write_aof();
         if self.clients.postponed_count() > 0 && !self.writes_must_wait() {
@@ -28,7 +29,6 @@ impl Engine {
         self.send_broadcast_invalidations();
         self.send_output();
         self.trim_log();
-        self.free_garbage();
         self.publish_readiness();
     }
 

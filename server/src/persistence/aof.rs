@@ -112,7 +112,7 @@ impl Engine {
         if aof.synced >= aof.written || aof.sync_error.is_some() {
             return;
         }
-        let awaited = !self.blocking.for_durability.is_empty();
+        let awaited = !self.blocking.polled.is_empty();
         match self.settings.fsync {
             Fsync::Always => aof.record_sync(aof.written, aof.file.sync_data()),
             Fsync::EverySecond if aof.syncing.is_none() && (awaited || now >= aof.last_sync + SYNC_MILLIS) => {

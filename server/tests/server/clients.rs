@@ -1,0 +1,147 @@
+//! What involves more than one connection, or a connection's limits.
+
+use crate::harness::{Server, eventually, has, show};
+use russet_resp::Frame;
+use std::io::Write;
+
+#[test]
+fn blocked_clients_are_served_in_order() {
+    let server = Server::russet("");
+    let mut waiting = [(); 3].map(|()| server.client());
+    let last = waiting[2].run("CLIENT ID");
+    for (count, client) in (1..).zip(&mut waiting) {
+        client.send_line("BLPOP other queue 0");
+        client.send_line("PING");
+        server.await_info("blocked_clients", &count.to_string());
+    }
+    server.client().check(&format!("MULTI\nRPUSH queue gone\nDEL queue\nEXEC\nRPUSH queue a b => 2\nCLIENT UNBLOCK {last} ERROR => 1\nBLPOP queue 0.01 => nil"));
+    let replies = waiting.each_mut().map(|client| [show(&client.receive()), show(&client.receive())].join(" "));
+    assert_eq!(replies, ["[queue a] PONG", "[queue b] PONG", "!UNBLOCKED client unblocked via CLIENT UNBLOCK PONG"]);
+}
+
+#[test]
+fn a_watched_key_that_changes_in_any_way_stops_exec() {
+    let server = Server::russet("");
+    let changes = [
+        ("SET k 2", "nil"),
+        ("PEXPIRE k 0", "nil"),
+        ("FLUSHALL", "nil"),
+        ("SWAPDB 0 1", "nil"),
+        ("RENAME k j", "nil"),
+        ("GET k", "[PONG]"),
+        ("SET j 1", "[PONG]"),
+    ];
+    for (change, outcome) in changes {
+        let mut client = server.client();
+        client.check("SET k 1\nWATCH k\nMULTI\nPING => QUEUED");
+        server.client().check(change);
+        assert_eq!(client.run("EXEC"), outcome, "{change}");
+    }
+}
+
+#[test]
+fn changes_reach_subscribers_and_caches() {
+    let server = Server::russet("--notify-keyspace-events Ex");
+    let (mut subscriber, mut cache) = (server.client(), server.client());
+    subscriber.check("PSUBSCRIBE __keyevent@0__:*\nGET k => !ERR Can't execute 'get'...");
+    cache.check("HELLO 3\nCLIENT TRACKING ON\nGET k");
+    server.client().check("SET k 1 PX 1");
+    assert_eq!(show(&subscriber.receive()), "[pmessage __keyevent@0__:* __keyevent@0__:expired k]");
+    assert_eq!(
+        cache.receive(),
+        Frame::Push(vec![Frame::Bulk(b"invalidate".into()), Frame::Array(vec![Frame::Bulk(b"k".into())])])
+    );
+}
+
+#[test]
+fn users_get_only_what_their_rules_allow() {
+    let server = Server::russet("--requirepass sesame --slowlog-log-slower-than 0");
+    let mut admin = server.client();
+    admin.check("GET a => !NOAUTH...\nAUTH wrong => !WRONGPASS...\nAUTH sesame\nACL SETUSER app on >secret ~app:* &news +@read +publish +eval (+set ~log:*)");
+    server.client().check(
+        r#"AUTH app secret
+        GET app:1 => nil
+        GET other => !NOPERM No permissions to access a key
+        SET app:1 x => !NOPERM No permissions to access a key
+        SET log:1 x => OK
+        DEL app:1 => !NOPERM User app has no permissions to run the 'del' command
+        PUBLISH gossip x => !NOPERM No permissions to access a channel
+        SORT_RO app:1 GET other* => !ERR GET option of SORT denied...
+        EVAL "return redis.call('get', 'other')" 0 => !ERR ACL failure in script..."#,
+    );
+    let shown = [admin.run("SLOWLOG GET -1"), admin.run("ACL LOG"), admin.run("ACL LIST"), server.log()].concat();
+    assert!(shown.contains("(redacted)") && !shown.contains("secret") && !shown.contains("sesame"), "{shown}");
+}
+
+#[test]
+fn a_password_file_rotates_without_a_restart() {
+    let server = Server::new(crate::harness::RUSSET, "--requirepass-file password");
+    std::fs::write(server.path("password"), "old\r\n").unwrap();
+    let server = server.started();
+    let mut client = server.client();
+    client.check("AUTH old");
+    std::fs::write(server.path("password"), "new\n").unwrap();
+    eventually("the new password works", || server.run("AUTH new") == "OK");
+    client.check("PING => PONG\nAUTH old => !WRONGPASS...");
+}
+
+#[test]
+fn each_limit_refuses_and_the_server_goes_on() {
+    let server = Server::russet(
+        "--requirepass p --proto-max-bulk-len 2mb --client-query-buffer-limit 1mb --client-output-buffer-limit 'normal 1mb 0 0'",
+    );
+    let oversized = [b"*2\r\n$2000000\r\n".to_vec(), vec![b'x'; 1_500_000]].concat();
+    let cases: [(bool, &[u8], Option<&str>); 7] = [
+        (false, b"*11\r\n", Some("unauthenticated multibulk length")),
+        (false, b"*1\r\n$16385\r\n", Some("unauthenticated bulk length")),
+        (true, b"*1\r\n$3000000\r\n", Some("invalid bulk length")),
+        (true, b"*3000000000\r\n", Some("invalid multibulk length")),
+        (true, &oversized, None),
+        (true, b"SADD s member\r\nSRANDMEMBER s -1000000000000\r\n", None),
+        (true, b"POST / HTTP/1.1\r\nFLUSHALL\r\n", None),
+    ];
+    for (logs_in, bytes, fault) in cases {
+        let mut client = server.client();
+        client.check(if logs_in { "AUTH p" } else { "" });
+        _ = client.stream.write_all(bytes);
+        let error =
+            std::iter::from_fn(|| client.try_receive()).map(|reply| show(&reply)).find(|reply| reply.starts_with('!'));
+        assert_eq!(error, fault.map(|fault| format!("!ERR Protocol error: {fault}")));
+    }
+    let mut client = server.client();
+    client.check("AUTH p\nDBSIZE => 1\nSETRANGE k 3000000 x => !ERR string exceeds...\nCONFIG SET maxclients 1");
+    assert_eq!(show(&server.client().receive()), "!ERR max number of clients reached");
+}
+
+#[test]
+fn memory_stays_within_maxmemory() {
+    for (policy, outcome) in
+        [("allkeys-lru", "OK"), ("allkeys-lfu", "OK"), ("volatile-ttl", "OK"), ("noeviction", "!OOM")]
+    {
+        let server = Server::russet(&format!("--maxmemory 6mb --maxmemory-policy {policy}"));
+        let (mut client, value) = (server.client(), "x".repeat(10_000));
+        let replies: Vec<_> =
+            (0..1500).map(|key| show(&client.call(&["SET", &key.to_string(), &value, "EX", "1000"]))).collect();
+        assert!(replies[0] == "OK" && replies[1499].starts_with(outcome), "{policy}: {}", replies[1499]);
+        assert!(server.info("used_memory").parse::<usize>().unwrap() < (6 << 20) + 100_000, "{policy}");
+    }
+}
+
+#[test]
+fn the_table_agrees_with_stock_redis_on_arity_keys_and_writes() {
+    if has("redis-server") {
+        let (ours, theirs) = (Server::russet(""), Server::new("redis-server", "").started());
+        let (names, mut clients) = (ours.client().call(&["COMMAND", "LIST"]), [ours.client(), theirs.client()]);
+        let mut compared = 0;
+        for name in names.as_items().unwrap().iter().map(show).filter(|name| !name.contains('.')) {
+            let [ours, theirs] = clients.each_mut().map(|client| {
+                let info = client.call(&["COMMAND", "INFO", &name]);
+                let fields = info.as_items()?[0].as_items()?;
+                Some([1, 3, 4, 5, 6].map(|index| crate::harness::show_sorted(&fields[index], 1)))
+            });
+            compared += usize::from(theirs.is_some());
+            assert!(theirs.is_none() || ours == theirs, "{name}: {ours:?} and {theirs:?}");
+        }
+        assert!(compared > 300);
+    }
+}

@@ -1,0 +1,106 @@
+//! Random commands, valid and not, go to Russet and to stock Redis. Every reply and the final data must be the same.
+//!
+//! `RUSSET_DIFFERENTIAL_COMMANDS` sets the length of the run, and `RUSSET_SEED` its first seed.
+
+use crate::{
+    generator::Generator,
+    harness::{Client, Server, has, number_from_env},
+};
+use russet_resp::Frame;
+
+const COMMANDS_PER_SEED: usize = 2000;
+
+/// Sorts what Redis gives in no particular order.
+fn normalized(command: &[String], frame: Frame) -> Frame {
+    let key = |frame: &Frame| format!("{frame:?}");
+    let sorted = |items: Vec<Frame>, group: usize| {
+        let mut groups: Vec<_> = items.chunks(group).map(<[Frame]>::to_vec).collect();
+        groups.sort_by_key(|group| key(&group[0]));
+        groups.concat()
+    };
+    match (command[0].as_str(), frame) {
+        (_, Frame::Set(members)) => Frame::Set(sorted(members, 1)),
+        (_, Frame::Map(mut pairs)) => {
+            pairs.sort_by_key(|(name, _)| key(name));
+            Frame::Map(pairs)
+        }
+        ("HGETALL", Frame::Array(items)) => Frame::Array(sorted(items, 2)),
+        ("KEYS" | "SMEMBERS" | "SUNION" | "SINTER" | "SDIFF" | "HKEYS" | "HVALS", Frame::Array(items)) => {
+            Frame::Array(sorted(items, 1))
+        }
+        (_, frame) => frame,
+    }
+}
+
+fn run_seed(seed: u64, servers: &[Server; 2]) -> Result<(), String> {
+    let mut clients = servers.each_ref().map(Server::client);
+    // Half of the seeds use RESP3, and half the encodings of large values.
+    let limit = if seed % 4 < 2 { 128 } else { 2 };
+    let limits = [
+        "hash-max-listpack-entries",
+        "set-max-intset-entries",
+        "set-max-listpack-entries",
+        "zset-max-listpack-entries",
+        "list-max-listpack-size",
+    ];
+    let setup = format!(
+        "FLUSHALL\nHELLO {}\nCONFIG SET {}",
+        2 + seed % 2,
+        limits.map(|name| format!("{name} {limit}")).join(" ")
+    );
+    clients.iter_mut().for_each(|client| client.check(&setup));
+    let commands: Vec<_> = Generator::new(seed).take(COMMANDS_PER_SEED).collect();
+    for (start, batch) in (0..).step_by(50).zip(commands.chunks(50)) {
+        clients.iter_mut().for_each(|client| batch.iter().for_each(|command| client.send(command)));
+        for (index, command) in (start..).zip(batch) {
+            let [ours, theirs] = clients.each_mut().map(|client| normalized(command, client.receive()));
+            if ours != theirs {
+                let shares_key =
+                    |other: &&Vec<String>| other.iter().any(|arg| arg.contains(':') && command.contains(arg));
+                let earlier: Vec<_> = commands[..index].iter().rev().filter(shares_key).take(4).collect();
+                return Err(format!(
+                    "seed {seed}: {command:?}\n  Russet: {ours:?}\n  Redis:  {theirs:?}\n  before it: {earlier:?}"
+                ));
+            }
+        }
+    }
+    let data = |client: &mut Client| [0, 1].map(|db| (client.run(&format!("SELECT {db}")), client.contents()));
+    let [ours, theirs] = servers.each_ref().map(|server| data(&mut server.client()));
+    if ours == theirs {
+        Ok(())
+    } else {
+        Err(format!("seed {seed}: the data differs\n  Russet: {ours:?}\n  Redis:  {theirs:?}"))
+    }
+}
+
+#[test]
+fn replies_and_data_are_those_of_stock_redis() {
+    if has("redis-server") {
+        let servers = [Server::russet(""), Server::new("redis-server", "").started()];
+        let seeds = (number_from_env("RUSSET_SEED", 0)..)
+            .take(number_from_env("RUSSET_DIFFERENTIAL_COMMANDS", 40_000) as usize / COMMANDS_PER_SEED);
+        let differences: Vec<_> = seeds.filter_map(|seed| run_seed(seed, &servers).err()).take(30).collect();
+        assert!(differences.is_empty(), "{}", differences.join("\n"));
+    }
+}
+
+/// Whatever a command does, its log must do the same: on a replica, on stock Redis, and after a restart.
+#[test]
+fn the_log_of_random_commands_gives_the_same_data() {
+    let mut primary = Server::russet("--appendonly yes");
+    let options = format!("--replicaof 127.0.0.1 {}", primary.port);
+    let programs = [crate::harness::RUSSET, "redis-server"].into_iter().filter(|program| has(program));
+    let replicas: Vec<_> = programs.map(|program| Server::new(program, &options).started()).collect();
+    replicas.iter().for_each(|replica| replica.await_info("master_link_status", "up"));
+    let mut client = primary.client();
+    for seed in 0..5 {
+        Generator::new(seed).with_chance().take(COMMANDS_PER_SEED).for_each(|command| _ = client.call(&command));
+        client.check(&format!("SET last 1\nWAIT {0} 0 => {0}", replicas.len()));
+        let data = primary.client().contents();
+        replicas.iter().for_each(|replica| assert_eq!(replica.client().contents(), data, "seed {seed}"));
+    }
+    let digest = primary.run("DEBUG DIGEST");
+    primary.kill();
+    primary.start();
+    assert_eq!([primary.run("DEBUG DIGEST"), primary.info("unexpected_error_replies")], [digest, "0".into()]);
+}

@@ -1,0 +1,131 @@
+//! Seeded random commands.
+
+/// One form per `;`. A word in lower case is drawn from [`POOLS`], `A|B` is a choice, and `[...]` is optional.
+const FORMS: &str = "
+    SET str value [NX|XX] [GET] [KEEPTTL]; SET str value EXAT seconds [NX|XX] [GET]; SET str value PXAT millis; GET str;
+    SETNX str value; GETSET str value; GETDEL str; GETEX str [PERSIST]; GETEX str PXAT millis; MGET str [str];
+    MSET str value [str value]; MSETNX str value [str value]; APPEND str value; STRLEN str; GETRANGE str index index;
+    SETRANGE str count value; INCR str; DECR str; INCRBY str integer; DECRBY str integer; INCRBYFLOAT str float;
+    LCS str str [LEN|IDX] [MINMATCHLEN count] [WITHMATCHLEN]; SETBIT str count 0|1; GETBIT str count;
+    BITCOUNT str [index index] [BIT|BYTE]; BITPOS str 0|1 [index] [index] [BIT|BYTE]; BITOP AND|OR|XOR|NOT str str [str];
+    BITFIELD str [GET field count] [OVERFLOW WRAP|SAT|FAIL] [INCRBY field count integer] [SET field count integer];
+    BITFIELD_RO str GET field count;
+    DEL any [any]; UNLINK any; EXISTS any [any]; TYPE any; TOUCH any; RENAME any any; RENAMENX any any; KEYS pattern; DBSIZE;
+    COPY any any [DB 0|1] [REPLACE]; MOVE any 0|1; SELECT 0|1; EXPIREAT any seconds [NX|XX|GT|LT];
+    PEXPIREAT any millis [NX|XX|GT|LT] [XX|GT]; EXPIRETIME any; PEXPIRETIME any; PERSIST any;
+    SORT list|set|zset [LIMIT index index] [ASC|DESC] [ALPHA] [STORE list]; SORT_RO list BY nosort [GET #] [GET s:*] [DESC];
+    LPUSH|RPUSH list value [value] [value]; RPUSH list value value; LPUSHX|RPUSHX list value; LPOP|RPOP list [count]; LLEN list;
+    LRANGE list index index; LINDEX list index; LSET list index value; LINSERT list BEFORE|AFTER value value;
+    LREM list index value; LTRIM list index index; LPOS list value [RANK index] [COUNT count] [MAXLEN count];
+    RPOPLPUSH list list; LMOVE list list LEFT|RIGHT LEFT|RIGHT; LMPOP 2 list list LEFT|RIGHT [COUNT count];
+    SADD set value [value] [value]; SADD set count count; SREM set value [value]; SCARD set; SISMEMBER set value;
+    SMISMEMBER set value value; SMEMBERS set; SMOVE set set value; SUNION|SINTER|SDIFF set [set] [set];
+    SUNIONSTORE|SINTERSTORE|SDIFFSTORE set set [set]; SINTERCARD 2 set set [LIMIT count];
+    HSET|HMSET hash name value [name value]; HSETNX hash name value; HGET|HEXISTS|HSTRLEN hash name; HMGET hash name name;
+    HDEL hash name [name]; HLEN|HKEYS|HVALS|HGETALL hash; HINCRBY hash name integer; HINCRBYFLOAT hash name float;
+    HEXPIREAT hash seconds [NX|XX|GT|LT] FIELDS 1 name; HPEXPIREAT hash millis [NX|XX|GT|LT] FIELDS 2 name name;
+    HEXPIRETIME|HPEXPIRETIME|HPERSIST|HGETDEL hash FIELDS 2 name name; HGETEX hash [PERSIST] FIELDS 1 name;
+    HGETEX hash PXAT millis FIELDS 1 name; HSETEX hash [FNX|FXX] [KEEPTTL] FIELDS 1 name value; HSETEX hash PXAT millis FIELDS 1 name value;
+    ZADD zset [NX|XX] [GT|LT] [CH] [INCR] score name; ZADD zset score name score name; ZINCRBY zset score name; ZREM zset name [name];
+    ZCARD zset; ZSCORE zset name; ZMSCORE zset name name; ZRANK|ZREVRANK zset name [WITHSCORE]; ZCOUNT zset bound bound;
+    ZRANGE zset index index [REV] [WITHSCORES]; ZRANGE zset bound bound BYSCORE [REV] [LIMIT index index] [WITHSCORES];
+    ZREVRANGE zset index index [WITHSCORES]; ZRANGEBYSCORE|ZREVRANGEBYSCORE zset bound bound [WITHSCORES] [LIMIT index index];
+    ZRANGESTORE zset zset index index [REV]; ZREMRANGEBYRANK zset index index; ZREMRANGEBYSCORE zset bound bound;
+    ZPOPMIN|ZPOPMAX zset [count]; ZMPOP 2 zset zset MIN|MAX [COUNT count]; ZDIFF 2 zset zset|set [WITHSCORES];
+    ZUNION|ZINTER 2 zset zset|set [WEIGHTS score score] [AGGREGATE SUM|MIN|MAX] [WITHSCORES]; ZDIFFSTORE zset 2 zset zset;
+    ZUNIONSTORE|ZINTERSTORE zset 2 zset zset|set [WEIGHTS score score]; ZINTERCARD 2 zset zset [LIMIT count];
+    ZADD =lex 0 name 0 name; ZLEXCOUNT|ZREMRANGEBYLEX =lex edge edge; ZRANGEBYLEX|ZREVRANGEBYLEX =lex edge edge [LIMIT index index];
+    PFADD hll value [value]; PFCOUNT hll [hll]; PFMERGE hll hll [hll];
+    XADD stream [NOMKSTREAM] [MAXLEN count] id name value; XADD stream id name value; XLEN stream; XDEL stream id;
+    XRANGE stream -|id +|id [COUNT count]; XREVRANGE stream +|id -|id [COUNT count]; XTRIM stream MINID id;
+    XREAD [COUNT count] STREAMS stream id; XGROUP CREATE stream G 0|$ [MKSTREAM]; XACK stream G id; XPENDING stream G;
+    XREADGROUP GROUP G C|D [COUNT count] [NOACK] STREAMS stream >|0; XCLAIM stream G C|D 0 id [JUSTID];
+    EVAL script 1 any value; PING [value]; ECHO value";
+
+/// Forms whose outcome depends on chance or on the clock.
+const BY_CHANCE: &str = "
+    SPOP set [count]; SET str value EX 100000; SETEX str 100000 value; GETEX str EX 100000; EXPIRE any 100000 [NX|GT];
+    HEXPIRE hash 100000 FIELDS 1 name; HSETEX hash EX 100000 FIELDS 1 name value; XADD stream * name value;
+    BLPOP|BRPOP list 0.001; BLMOVE list list LEFT RIGHT 0.001; BZPOPMIN zset 0.001; SORT set BY nosort STORE list; SWAPDB 0 1";
+
+const POOLS: &[(&str, &str)] = &[
+    ("str", "s:1 s:2 s:3"),
+    ("list", "l:1 l:2 l:3"),
+    ("set", "e:1 e:2 e:3"),
+    ("hash", "h:1 h:2"),
+    ("zset", "z:1 z:2 z:3"),
+    ("hll", "p:1 p:2"),
+    ("stream", "x:1 x:2"),
+    ("any", "s:1 s:4 l:1 l:4 e:1 h:1 z:1 z:4 none:1"),
+    ("name", "a b c d e 1 2"),
+    (
+        "value",
+        "a b c 1 2 3 10 -7 007 1.5  ohmytext mynewtext 9223372036854775807 xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx",
+    ),
+    ("index", "0 0 1 2 3 7 100 -1 -1 -2 -3 -100"),
+    ("count", "0 1 1 2 3 5 9 20"),
+    ("integer", "0 1 -1 5 127 128 255 -129 1000000 9223372036854775807 -9223372036854775808"),
+    ("float", "0 1 -1 0.1 1.5 -2.25 1e3 5.0e-3 inf"),
+    ("score", "0 1 1 2 3 -1 0.1 1.5 1e20 1e-7 inf -inf"),
+    ("bound", "0 1 (1 2 (2 3 -1 1.5 -inf +inf (inf"),
+    ("edge", "- + [a (a [c (c [e [ (1"),
+    ("field", "u1 u4 u8 i5 i8 i16 u63 i64"),
+    ("seconds", "4102444800 4102444801 4102444802 4102444800 1"),
+    ("millis", "4102444800000 4102444800499 4102444800500 4102444801001 1"),
+    ("id", "1-1 1-2 2-0 3 4-1 5-5 6 7-0 9-9"),
+    ("pattern", "* s:* ?:1 [lz]:[^1] \\h*"),
+    (
+        "script",
+        "return{KEYS[1],ARGV[1],1.9,true,false,2} return(redis.pcall('incrby',KEYS[1],ARGV[1])) return(cjson.encode{ARGV[1],tonumber(ARGV[1])})",
+    ),
+    ("junk", " x -1 0 1 2 nan 1.5 99999999999999999999 NX GET COUNT LIMIT WITHSCORES s:1 l:1 e:1 h:1 z:1"),
+];
+
+pub struct Generator {
+    random: fastrand::Rng,
+    forms: Vec<&'static str>,
+}
+
+impl Generator {
+    pub fn new(seed: u64) -> Self {
+        Self { random: fastrand::Rng::with_seed(seed), forms: FORMS.split(';').collect() }
+    }
+
+    pub fn with_chance(mut self) -> Self {
+        self.forms.extend(BY_CHANCE.split(';'));
+        self
+    }
+
+    fn word(&mut self, template: &str) -> String {
+        let choice = self.random.choice(template.split('|').collect::<Vec<_>>()).unwrap();
+        let pool =
+            POOLS.iter().find(|(name, _)| *name == choice).map_or(choice.trim_start_matches('='), |(_, pool)| pool);
+        self.random.choice(pool.split(' ').collect::<Vec<_>>()).unwrap().into()
+    }
+}
+
+impl Iterator for Generator {
+    type Item = Vec<String>;
+
+    /// One command in eight is spoilt: an argument is dropped, added or replaced.
+    fn next(&mut self) -> Option<Vec<String>> {
+        let (form, mut command, mut skipping) = (*self.random.choice(&self.forms)?, Vec::new(), false);
+        for template in form.split_whitespace() {
+            skipping |= template.starts_with('[') && self.random.bool();
+            command.extend((!skipping).then(|| self.word(template.trim_matches(['[', ']']))));
+            skipping &= !template.ends_with(']');
+        }
+        let may_spoil = command.len() > 1
+            && !["EVAL", "BLPOP", "BRPOP", "BLMOVE", "BZPOPMIN"].contains(&&*command[0])
+            && !form.contains("100000")
+            && !form.contains("=lex");
+        let (place, junk) = (self.random.usize(1..command.len().max(2)), self.word("junk"));
+        match self.random.u8(..24) {
+            0 if may_spoil => _ = command.remove(place),
+            1 if may_spoil => command.push(junk),
+            2 if may_spoil => command[place] = junk,
+            _ => {}
+        }
+        Some(command)
+    }
+}
