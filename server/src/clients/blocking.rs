@@ -216,6 +216,7 @@ impl Engine {
     #[inline]
     pub fn serve_ready_keys(&mut self) {
         while !self.blocking.ready.is_empty() && !self.reentered && !self.pause.holds_writes() {
+            self.db.now = self.clock.unix_millis();
             std::mem::take(&mut self.blocking.ready).into_iter().for_each(|(db, key)| self.serve_ready_key(db, &key));
         }
     }

@@ -62,6 +62,6 @@ fn swap(cx: &mut Engine, args: &Args) -> Outcome {
 }
 
 fn time(cx: &mut Engine, _: &Args) -> Outcome {
-    let micros = cx.clock.unix_micros();
+    let micros = cx.scripting.running.as_ref().map_or(cx.clock.unix_micros(), |run| run.unix_micros);
     Ok(cx.reply.bulks([micros / 1_000_000, micros % 1_000_000].map(|part| part.to_string())))
 }

@@ -80,6 +80,10 @@ impl Condition {
         true
     }
 
+    pub fn count(self) -> usize {
+        [self.if_none, self.if_some, self.if_later, self.if_sooner].into_iter().filter(|given| *given).count()
+    }
+
     /// No expiry counts as the latest.
     pub fn allows(self, current: Option<u64>, new: i64) -> bool {
         match current {

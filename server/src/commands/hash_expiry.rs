@@ -127,10 +127,11 @@ fn reply_with_codes(cx: &mut Engine, codes: Vec<i64>) {
 fn expire(cx: &mut Engine, args: &Args, unit: Unit) -> Outcome {
     cx.db.hash(args[1])?;
     let (time, mut options) = (parse_time(cx, args[0], unit, args[2])?, Options(&args[3..]));
-    let (mut condition, mut conditions, mut names) = (Condition::default(), 0, None);
+    let (mut condition, mut names) = (Condition::default(), None);
     while let Ok(word) = options.value() {
         if is(word, "fields") {
             require!(names.is_none(), "ERR FIELDS keyword specified multiple times");
+            require!(options.left() >= 2, "ERR FIELDS requires at least numfields and one field argument");
             names = Some(take_fields(
                 &mut options,
                 1,
@@ -138,11 +139,10 @@ fn expire(cx: &mut Engine, args: &Args, unit: Unit) -> Outcome {
             )?);
         } else {
             require!(condition.add(word), "ERR unknown argument: {}", excerpt(word));
-            conditions += 1;
         }
     }
     let names = names.ok_or_else(|| error!("ERR missing FIELDS argument"))?;
-    require!(conditions <= 1, "ERR Multiple condition flags specified");
+    require!(condition.count() <= 1, "ERR Multiple condition flags specified");
     Change::at(cx, time)
         .run(cx, args[1], names, |current| condition.allows(current, time))
         .map(|codes| reply_with_codes(cx, codes))
@@ -167,15 +167,15 @@ fn time_left(cx: &mut Engine, args: &Args, unit: Unit) -> Outcome {
 
 fn get_and_delete(cx: &mut Engine, args: &Args) -> Outcome {
     let mut hash = cx.db.edit_or_create::<Hash>(args[1])?;
-    let (names, mut removed) = (names(&args[2..])?, Vec::new());
+    let (names, mut removed) = (names(&args[2..])?, false);
     cx.reply.array(names.len());
     for name in names {
         cx.reply.bulk_or_null(hash.get(name));
-        removed.extend(hash.remove(name).then_some(*name));
+        removed |= hash.remove(name);
     }
-    if !removed.is_empty() {
+    if removed {
         hash.changed("hdel");
-        cx.effects.log_with(&[b"HDEL", args[1]], removed);
+        cx.effects.log_with(&[b"HDEL", args[1]], names.iter().copied());
     }
     Ok(())
 }
@@ -187,7 +187,7 @@ struct Choices<'a, 'b> {
     time: Option<i64>,
     /// PERSIST for HGETEX, and KEEPTTL for HSETEX.
     other_expiry: bool,
-    /// Whether all the fields must exist, or none may; and the same of the key, which Valkey has.
+    /// Whether all the fields must exist, or none may; and the same of the key, which only Valkey's log has.
     fields_exist: Option<bool>,
     key_exists: Option<bool>,
 }
@@ -222,7 +222,7 @@ fn parse_choices<'a, 'b>(cx: &Engine, args: &'b Args<'a>, sets: bool) -> Outcome
                 it.fields_exist.replace(word[1] == b'x').is_none(),
                 "ERR Only one of FXX or FNX arguments can be specified"
             ),
-            (b"nx" | b"xx", _) if sets && it.key_exists.is_none() => it.key_exists = Some(word[0] == b'x'),
+            (b"nx" | b"xx", _) if sets && cx.applying => it.key_exists = Some(word[0] == b'x'),
             _ => fail!("ERR unknown argument: {}", excerpt(given)),
         }
     }
@@ -231,6 +231,7 @@ fn parse_choices<'a, 'b>(cx: &Engine, args: &'b Args<'a>, sets: bool) -> Outcome
 }
 
 fn get_and_expire(cx: &mut Engine, args: &Args) -> Outcome {
+    cx.db.hash(args[1])?;
     let Choices { fields, time, other_expiry, .. } = parse_choices(cx, args, false)?;
     reply_with_values(&mut cx.reply, &cx.db.hash(args[1])?.unwrap_or_default(), fields);
     match time {

@@ -85,7 +85,7 @@ fn sorted(db: &mut Keyspace, items: Vec<Vec<u8>>, by: Option<&[u8]>, order: &Ord
         let weight = look_up(db, by.unwrap_or(b"#"), &item);
         weighted.push(match weight {
             _ if order.as_text => (0.0, weight, item),
-            Some(number) if !number.is_empty() => {
+            Some(number) => {
                 let number = parse_double(number.trim_ascii_start())
                     .ok_or_else(|| error!("ERR One or more scores can't be converted into double"))?;
                 (number, None, item)
@@ -111,11 +111,12 @@ fn sort(cx: &mut Engine, args: &Args) -> Outcome {
     };
     let keeps_order = order.by.is_some_and(|pattern| !pattern.contains(&b'*'));
     // A set has no order of its own that a replica or a script could rely on.
-    if !keeps_order || (is_set && (order.store.is_some() || cx.nesting > 1)) {
+    let is_unordered = keeps_order && is_set && order.store.is_none() && cx.scripting.running.is_none();
+    if !keeps_order || (is_set && !is_unordered) {
         order.as_text |= keeps_order;
         items = sorted(&mut cx.db, items, order.by.filter(|_| !keeps_order), &order)?;
     }
-    if order.descending {
+    if order.descending && !is_unordered {
         items.reverse();
     }
     let (offset, count) = order.limit.unwrap_or((0, -1));

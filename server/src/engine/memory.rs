@@ -48,6 +48,8 @@ impl Engine {
             self.db.garbage.clear();
             self.commit_removals();
         }
+        // A cache must drop an evicted key before it reads the reply to the request that caused that.
+        self.reply.bytes.append(&mut self.clients[self.current].output.tail);
         self.note_latency("eviction-cycle", self.clock.micros - began);
         can_evict
     }

@@ -42,8 +42,8 @@ pub fn for_running(lua: &Lua) -> mlua::Result<Table> {
     let api = common(lua)?;
     type Function = fn(&Lua, Arguments) -> mlua::Result<Value>;
     let functions: [(&str, Function); 9] = [
-        ("call", |lua, args| call(lua, &args)?.map_err(|error| raise(error.0))),
-        ("pcall", |lua, args| call(lua, &args)?.or_else(|error| tagged(lua, "err", &*error.0))),
+        ("call", |lua, args| call(lua, args)?.map_err(|error| raise(error.0))),
+        ("pcall", |lua, args| call(lua, args)?.or_else(|error| tagged(lua, "err", &*error.0))),
         ("error_reply", error_reply),
         ("status_reply", |lua, args| match &args[..] {
             [status @ Value::String(_)] => tagged(lua, "ok", status),
@@ -81,10 +81,11 @@ fn command(args: &[Value]) -> Outcome<Vec<Vec<u8>>> {
         .ok_or_else(|| error!("ERR Lua redis lib command arguments must be strings or integers"))
 }
 
-fn call(lua: &Lua, args: &[Value]) -> mlua::Result<Outcome<Value>> {
-    let (frame, protocol) = with_engine(|cx| {
-        Ok((command(args).and_then(|words| cx.call_from_script(&borrowed(&words))), cx.reply.protocol))
-    })?;
+fn call(lua: &Lua, args: Arguments) -> mlua::Result<Outcome<Value>> {
+    let words = command(&args);
+    drop(args);
+    let (frame, protocol) =
+        with_engine(|cx| Ok((words.and_then(|words| cx.call_from_script(&borrowed(&words))), cx.reply.protocol)))?;
     frame.map_or_else(|error| Ok(Err(error)), |frame| to_lua(lua, frame, protocol).map(Ok))
 }
 

@@ -73,8 +73,10 @@ impl Writer<'_> {
         require!(reply.bytes.len() <= self.ceiling, "ERR the script's reply is longer than proto-max-bulk-len");
         match value {
             Value::String(text) => reply.bulk(text.as_bytes()),
-            Value::Integer(number) => reply.integer(*number),
-            Value::Number(number) => reply.integer(*number as i64),
+            Value::Integer(number) if *number < i64::MAX => reply.integer(*number),
+            Value::Number(number) if *number < i64::MAX as f64 => reply.integer(*number as i64),
+            // What Redis's cast gives on x86.
+            Value::Integer(_) | Value::Number(_) => reply.integer(i64::MIN),
             Value::Boolean(flag) if self.protocol == Protocol::Resp3 => reply.boolean(*flag),
             Value::Boolean(true) => reply.integer(1),
             Value::Table(_) if depth >= MAX_DEPTH => self.cx.reply_error(&Error::fixed("ERR reached lua stack limit")),

@@ -42,7 +42,7 @@ const MAX_UNPINNED: usize = 500;
 const NO_SCRIPT: Error = Error::fixed("NOSCRIPT No matching script. Please use EVAL.");
 
 struct Script {
-    body: mlua::Function,
+    body: Rc<mlua::RegistryKey>,
     declared: Option<Declared>,
 }
 
@@ -117,7 +117,7 @@ impl Scripts {
                 self.by_digest.remove(&oldest);
                 self.evicted += 1;
             }
-            self.by_digest.insert(digest.clone(), Script { body, declared });
+            self.by_digest.insert(digest.clone(), Script { body: Rc::new(body), declared });
             self.unpinned.insert(digest.clone(), 0);
         }
         if pin {

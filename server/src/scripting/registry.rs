@@ -13,7 +13,10 @@ use crate::{
     error::{Outcome, error, require},
 };
 use mlua::{Lua, Table, Value};
-use std::{collections::BTreeMap, rc::Rc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
 
 const NAME_RULE: &str =
     "names can only contain letters, numbers, or underscores(_) and must be at least one character long";
@@ -22,7 +25,7 @@ pub struct Function {
     pub name: String,
     pub description: Option<Vec<u8>>,
     pub declared: Declared,
-    pub body: mlua::Function,
+    pub body: mlua::RegistryKey,
 }
 
 pub struct Library {
@@ -31,7 +34,6 @@ pub struct Library {
     pub functions: Vec<Rc<Function>>,
 }
 
-/// Cloning is cheap, so a change is made to a copy and takes effect whole or not at all.
 #[derive(Clone, Default)]
 pub struct Registry {
     pub libraries: BTreeMap<String, Rc<Library>>,
@@ -66,26 +68,25 @@ impl Registry {
 
     /// Adds libraries, all or none.
     pub fn add(&mut self, libraries: Vec<Library>, replace: bool) -> Outcome {
-        let mut new = self.clone();
-        for library in &libraries {
-            require!(!new.remove(&library.name) || replace, "ERR Library {} already exists", library.name);
-        }
-        for library in libraries {
-            for function in &library.functions {
-                require!(
-                    new.functions.insert(function.name.to_lowercase(), function.clone()).is_none(),
-                    "ERR Function {} already exists",
-                    function.name
-                );
-            }
-            let name = library.name.clone();
+        let names: BTreeSet<_> = libraries.iter().map(|library| &library.name).collect();
+        require!(names.len() == libraries.len(), "ERR A library is given twice");
+        let old: Vec<_> = names.iter().filter_map(|name| self.libraries.get(*name)).collect();
+        require!(replace || old.is_empty(), "ERR Library {} already exists", old[0].name);
+        let freed: BTreeSet<_> =
+            old.iter().flat_map(|library| &library.functions).map(|it| it.name.to_lowercase()).collect();
+        let mut added = BTreeMap::new();
+        for function in libraries.iter().flat_map(|library| &library.functions) {
+            let name = function.name.to_lowercase();
+            let is_free = freed.contains(&name) || !self.functions.contains_key(&name);
             require!(
-                new.libraries.insert(name.clone(), Rc::new(library)).is_none(),
-                "ERR Library {name} already exists"
+                is_free && added.insert(name, function.clone()).is_none(),
+                "ERR Function {} already exists",
+                function.name
             );
         }
-        *self = new;
-        Ok(())
+        names.into_iter().for_each(|name| _ = self.remove(name));
+        self.functions.extend(added);
+        Ok(self.libraries.extend(libraries.into_iter().map(|library| (library.name.clone(), Rc::new(library)))))
     }
 }
 
@@ -138,7 +139,7 @@ impl Engine {
 }
 
 /// `redis.register_function(name, callback)`, or with a table of named arguments.
-pub fn register(_: &Lua, args: Arguments) -> mlua::Result<()> {
+pub fn register(lua: &Lua, args: Arguments) -> mlua::Result<()> {
     let fault = |text: &str| raise(format!("ERR {text}"));
     with_engine(|cx| {
         if cx.scripting.running.as_ref().is_none_or(|run| run.kind != Kind::Library) {
@@ -149,11 +150,11 @@ pub fn register(_: &Lua, args: Arguments) -> mlua::Result<()> {
                 name: name.to_string_lossy(),
                 description: None,
                 declared: Declared::empty(),
-                body: body.clone(),
+                body: lua.create_registry_value(body)?,
             }),
             [Value::String(_), _] => Err("second argument to redis.register_function must be a function"),
             [_, _] => Err("first argument to redis.register_function must be a string"),
-            [Value::Table(named)] => from_table(named),
+            [Value::Table(named)] => from_table(lua, named),
             [_] => Err(
                 "calling redis.register_function with a single argument is only applicable to Lua table (representing named arguments).",
             ),
@@ -170,7 +171,7 @@ pub fn register(_: &Lua, args: Arguments) -> mlua::Result<()> {
     })
 }
 
-fn from_table(named: &Table) -> Result<Function, &'static str> {
+fn from_table(lua: &Lua, named: &Table) -> Result<Function, &'static str> {
     let (mut name, mut description, mut body, mut declared) = (None, None, None, Declared::empty());
     for (key, value) in named.pairs::<Value, Value>().flatten() {
         let key = key.as_string().ok_or("named argument key given to redis.register_function is not a string")?;
@@ -181,7 +182,7 @@ fn from_table(named: &Table) -> Result<Function, &'static str> {
             }
             ("description", Value::String(text)) => description = Some(text.as_bytes().to_vec()),
             ("description", _) => return Err("description argument given to redis.register_function must be a string"),
-            ("callback", Value::Function(function)) => body = Some(function),
+            ("callback", Value::Function(function)) => body = lua.create_registry_value(function).ok(),
             ("callback", _) => return Err("callback argument given to redis.register_function must be a function"),
             ("flags", Value::Table(flags)) => {
                 let flag = |value: Value| Declared::named(&value.as_string()?.as_bytes());

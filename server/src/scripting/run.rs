@@ -31,6 +31,8 @@ pub struct Run {
     /// Kept for FUNCTION STATS.
     pub request: Vec<Vec<u8>>,
     pub began: u64,
+    /// What TIME says throughout.
+    pub unix_micros: u64,
     /// `None` for a script with no `#!` line.
     declared: Option<Declared>,
     read_only: bool,
@@ -58,7 +60,7 @@ impl Run {
 pub struct Call<'a> {
     pub kind: Kind,
     pub name: &'a str,
-    pub body: &'a mlua::Function,
+    pub body: &'a mlua::RegistryKey,
     pub declared: Option<Declared>,
     pub keys: &'a Args<'a>,
     pub arguments: &'a Args<'a>,
@@ -88,6 +90,7 @@ impl Engine {
             name: name.into(),
             request: if kind == Kind::Function { owned(request) } else { Vec::new() },
             began: self.clock.millis(),
+            unix_micros: self.clock.unix_micros(),
             declared,
             read_only: asked_read_only || declares(Declared::NO_WRITES),
             slot: call.keys.first().filter(|_| self.settings.cluster_enabled).map(|key| key_slot(key)),

@@ -61,7 +61,7 @@ for _, name in ipairs {"find", "match", "gmatch", "gsub"} do
         return search(text, pattern, ...)
     end
 end
-string.gfind, string.dump = string.gmatch, nil
+string.gfind = string.gmatch
 table.insert = guarded(insert)
 coroutine.resume = function(...) return caught(resume(...)) end
 getmetatable("").__metatable = freeze {__index = (freeze(string))}
@@ -84,6 +84,7 @@ end
 
 -- Lua 5.1's own overflows on indices that are far apart.
 function globals.unpack(list, first, last)
+    if not (first or last) then return unpack(list) end
     local low, high = tonumber(first) or 1, tonumber(last) or 0
     if low <= -2^31 or high >= 2^31 - 1 or low >= 2^31 or high - low >= 1e6 then
         if low > high and last then return end

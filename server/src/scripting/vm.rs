@@ -2,7 +2,10 @@
 
 use super::{api, libraries};
 use crate::{args::text, engine::Engine};
-use mlua::{Function, HookTriggers, Lua, LuaOptions, LuaString, StdLib, Table, Value, VmState, chunk::ChunkMode};
+use mlua::{
+    BString, Function, HookTriggers, Lua, LuaOptions, LuaString, RegistryKey, StdLib, Table, Value, VmState,
+    chunk::ChunkMode,
+};
 use std::cell::Cell;
 
 const MEMORY_LIMIT: usize = 1 << 30;
@@ -86,23 +89,21 @@ impl Vm {
         Ok(Self { lua, environment, run, run_library, source })
     }
 
-    pub fn compile(&self, code: &[u8]) -> Result<Function, String> {
-        compile(&self.lua, code, self.source, self.environment.clone())
+    /// Functions are kept in Lua's registry, because only 8000 handles to Lua values can exist at once.
+    pub fn compile(&self, code: &[u8]) -> Result<RegistryKey, String> {
+        let function = compile(&self.lua, code, self.source, self.environment.clone())?;
+        self.lua.create_registry_value(function).map_err(|error| message(&error).0)
     }
 
     /// Calls a script or a function. An error comes with its line, where that is known.
     pub fn call(
         &self,
-        body: &Function,
+        body: &RegistryKey,
         keys: &[&[u8]],
         arguments: &[&[u8]],
         as_globals: bool,
     ) -> Result<Value, (String, Option<usize>)> {
-        let list = |items: &[&[u8]]| {
-            self.lua.create_sequence_from(
-                items.iter().map(|item| self.lua.create_string(item)).collect::<mlua::Result<Vec<_>>>()?,
-            )
-        };
+        let list = |items: &[&[u8]]| self.lua.create_sequence_from(items.iter().map(|item| BString::from(*item)));
         let fault = match (|| self.run.call((body, list(keys)?, list(arguments)?, as_globals)))() {
             Ok((true, value)) => return Ok(value),
             Ok((false, fault)) => fault,
@@ -111,7 +112,7 @@ impl Vm {
         Err((error_text(&fault), self.lua.app_data_ref::<ErrorLine>().and_then(|line| line.0.take())))
     }
 
-    pub fn call_library(&self, body: &Function) -> Result<(), String> {
+    pub fn call_library(&self, body: &RegistryKey) -> Result<(), String> {
         match self.run_library.call::<(bool, Value)>(body) {
             Ok((true, _)) => Ok(()),
             Ok((false, fault)) => Err(error_text(&fault)),

@@ -4,7 +4,7 @@
 
 use crate::{
     generator::Generator,
-    harness::{Client, Server, has, number_from_env},
+    harness::{Server, has, number_from_env, respelt},
 };
 use russet_resp::Frame;
 
@@ -19,6 +19,7 @@ fn normalized(command: &[String], frame: Frame) -> Frame {
         groups.concat()
     };
     match (command[0].as_str(), frame) {
+        (name, frame) if name.starts_with('Z') => respelt(frame),
         (_, Frame::Set(members)) => Frame::Set(sorted(members, 1)),
         (_, Frame::Map(mut pairs)) => {
             pairs.sort_by_key(|(name, _)| key(name));
@@ -64,13 +65,21 @@ fn run_seed(seed: u64, servers: &[Server; 2]) -> Result<(), String> {
             }
         }
     }
-    let data = |client: &mut Client| [0, 1].map(|db| (client.run(&format!("SELECT {db}")), client.contents()));
-    let [ours, theirs] = servers.each_ref().map(|server| data(&mut server.client()));
-    if ours == theirs {
-        Ok(())
-    } else {
-        Err(format!("seed {seed}: the data differs\n  Russet: {ours:?}\n  Redis:  {theirs:?}"))
+    for db in 0..2 {
+        let [ours, theirs] = servers.each_ref().map(|server| {
+            let mut client = server.client();
+            client.check(&format!("SELECT {db}"));
+            client.contents()
+        });
+        if let Some(key) = ours.keys().chain(theirs.keys()).find(|key| ours.get(*key) != theirs.get(*key)) {
+            return Err(format!(
+                "seed {seed}: {key} differs\n  Russet: {:?}\n  Redis:  {:?}",
+                ours.get(key),
+                theirs.get(key)
+            ));
+        }
     }
+    Ok(())
 }
 
 #[test]

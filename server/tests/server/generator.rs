@@ -8,12 +8,12 @@ const FORMS: &str = "
     SETRANGE str count value; INCR str; DECR str; INCRBY str integer; DECRBY str integer; INCRBYFLOAT str float;
     LCS str str [LEN|IDX] [MINMATCHLEN count] [WITHMATCHLEN]; SETBIT str count 0|1; GETBIT str count;
     BITCOUNT str [index index] [BIT|BYTE]; BITPOS str 0|1 [index] [index] [BIT|BYTE]; BITOP AND|OR|XOR|NOT str str [str];
-    BITFIELD str [GET field count] [OVERFLOW WRAP|SAT|FAIL] [INCRBY field count integer] [SET field count integer];
+    BITFIELD str [GET field count] [OVERFLOW WRAP|SAT|FAIL] [INCRBY field count integer] [SET field count index];
     BITFIELD_RO str GET field count;
     DEL any [any]; UNLINK any; EXISTS any [any]; TYPE any; TOUCH any; RENAME any any; RENAMENX any any; KEYS pattern; DBSIZE;
     COPY any any [DB 0|1] [REPLACE]; MOVE any 0|1; SELECT 0|1; EXPIREAT any seconds [NX|XX|GT|LT];
     PEXPIREAT any millis [NX|XX|GT|LT] [XX|GT]; EXPIRETIME any; PEXPIRETIME any; PERSIST any;
-    SORT list|set|zset [LIMIT index index] [ASC|DESC] [ALPHA] [STORE list]; SORT_RO list BY nosort [GET #] [GET s:*] [DESC];
+    SORT list|set|zset [LIMIT index index] [ASC|DESC] [ALPHA] [STORE list]; SORT_RO =l:2 BY nosort [GET #] [GET s:*] [DESC];
     LPUSH|RPUSH list value [value] [value]; RPUSH list value value; LPUSHX|RPUSHX list value; LPOP|RPOP list [count]; LLEN list;
     LRANGE list index index; LINDEX list index; LSET list index value; LINSERT list BEFORE|AFTER value value;
     LREM list index value; LTRIM list index index; LPOS list value [RANK index] [COUNT count] [MAXLEN count];
@@ -66,7 +66,7 @@ const POOLS: &[(&str, &str)] = &[
     ("count", "0 1 1 2 3 5 9 20"),
     ("integer", "0 1 -1 5 127 128 255 -129 1000000 9223372036854775807 -9223372036854775808"),
     ("float", "0 1 -1 0.1 1.5 -2.25 1e3 5.0e-3 inf"),
-    ("score", "0 1 1 2 3 -1 0.1 1.5 1e20 1e-7 inf -inf"),
+    ("score", "0 1 1 2 3 -1 0.1 1.5 1e20 0x1.8p1 1e-7 inf -inf"),
     ("bound", "0 1 (1 2 (2 3 -1 1.5 -inf +inf (inf"),
     ("edge", "- + [a (a [c (c [e [ (1"),
     ("field", "u1 u4 u8 i5 i8 i16 u63 i64"),
@@ -118,7 +118,7 @@ impl Iterator for Generator {
         let may_spoil = command.len() > 1
             && !["EVAL", "BLPOP", "BRPOP", "BLMOVE", "BZPOPMIN"].contains(&&*command[0])
             && !form.contains("100000")
-            && !form.contains("=lex");
+            && !form.contains(" =");
         let (place, junk) = (self.random.usize(1..command.len().max(2)), self.word("junk"));
         match self.random.u8(..24) {
             0 if may_spoil => _ = command.remove(place),

@@ -272,10 +272,22 @@ impl Client {
                 "zset" => ("ZRANGE", &[b"0", b"-1", b"WITHSCORES"], 0),
                 _ => ("XRANGE", &[b"-", b"+"], 0),
             };
-            let value = show_sorted(&self.call(&[&[name.as_bytes(), key], rest].concat()), group);
+            let value = self.call(&[&[name.as_bytes(), key], rest].concat());
+            let value = show_sorted(&if kind == "zset" { respelt(value) } else { value }, group);
             (key.escape_ascii().to_string(), format!("{kind} {} {value}", show(&self.call(&[b"PEXPIRETIME", key]))))
         };
         keys.as_items().unwrap().iter().map(describe).collect()
+    }
+}
+
+/// Redis spells a few scores with more digits than they need. This gives each long number its shortest spelling.
+pub fn respelt(frame: Frame) -> Frame {
+    let number =
+        frame.as_str().filter(|text| text.len() > 15 || text.contains("e+")).and_then(|text| text.parse().ok());
+    match (frame, number) {
+        (Frame::Array(items), _) => Frame::Array(items.into_iter().map(respelt).collect()),
+        (Frame::Bulk(_), Some(number)) => Frame::Bulk(russet_resp::format_double(number).into()),
+        (frame, _) => frame,
     }
 }
 

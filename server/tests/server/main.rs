@@ -11,5 +11,5 @@ mod persistence;
 mod replay;
 mod replication;
 mod scripting;
-mod types;
 mod tls;
+mod types;

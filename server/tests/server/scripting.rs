@@ -4,9 +4,9 @@ use crate::harness::{Server, eventually, show};
 fn a_script_cannot_leave_its_sandbox() {
     Server::russet("").client().check(
         r#"EVAL "return io" 0 => !ERR user_script:1: Script attempted to access nonexistent global variable 'io'...
-        EVAL "return {type(os.execute), type(string.dump), type(os.clock)}" 0 => [nil nil function]
+        EVAL "return {type(os.execute), type(os.clock)}" 0 => [nil function]
         EVAL "return dofile" 0 => !ERR user_script:1: Script attempted...
-        EVAL "return type(loadstring('\\27LuaQ'))" 0 => nil
+        EVAL "return type(loadstring(string.dump(function() end)))" 0 => nil
         EVAL "\x1bLuaQ" 0 => !ERR Error compiling script...
         EVAL "leak = 1" 0 => !ERR user_script:1: Attempt to modify a readonly table...
         EVAL "rawset(redis, 'call', 1)" 0 => !ERR user_script:1: Attempt to modify a readonly table...
@@ -19,6 +19,20 @@ fn a_script_cannot_leave_its_sandbox() {
         EVAL "return redis.call('eval', 'return 1', 0)" 0 => !ERR This Redis command is not allowed from script...
         PING => PONG"#,
     );
+}
+
+#[test]
+fn scripts_and_their_arguments_can_outnumber_luas_stack() {
+    let server = Server::russet("");
+    let mut client = server.client();
+    (0..9000).for_each(|number| client.send(&["SCRIPT", "LOAD", &format!("return {number}")]));
+    (0..9000).for_each(|_| assert_eq!(show(&client.receive()).len(), 40));
+    client.check(&format!(
+        "EVAL \"return redis.call('rpush', 'l', unpack(ARGV, 1, 7500))\" 0 {} => 7500",
+        "x ".repeat(20_000)
+    ));
+    let too_many = "local t = {} for i = 1, 7999 do t[i] = 'x' .. i end for n = 7950, 7997 do pcall(function() redis.call('del', unpack(t, 1, n)) end) end";
+    client.check(&format!("EVAL \"{too_many}\" 0 => nil"));
 }
 
 #[test]

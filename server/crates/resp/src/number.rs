@@ -24,10 +24,26 @@ pub fn parse_integer(text: &[u8]) -> Option<i64> {
 /// Parses a double. NaN is refused, and so is a finite spelling that overflows or underflows.
 pub fn parse_double(text: &[u8]) -> Option<f64> {
     let text = std::str::from_utf8(text).ok()?;
-    let value: f64 = text.parse().ok()?;
+    let Ok(value) = text.parse::<f64>() else { return parse_hexadecimal(text) };
     let mantissa = || text.bytes().take_while(|byte| !matches!(byte, b'e' | b'E'));
     let lost = (value.is_infinite() || value == 0.0) && mantissa().any(|byte| matches!(byte, b'1'..=b'9'));
     (!value.is_nan() && !lost).then_some(value)
+}
+
+/// C's `0x1.8p3`.
+#[cold]
+fn parse_hexadecimal(text: &str) -> Option<f64> {
+    let (sign, text) =
+        text.strip_prefix('-').map_or((1.0, text.strip_prefix('+').unwrap_or(text)), |rest| (-1.0, rest));
+    let text = text.strip_prefix("0x").or(text.strip_prefix("0X"))?;
+    let (digits, power) = text.split_once(['p', 'P']).unwrap_or((text, "0"));
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let mantissa = whole
+        .chars()
+        .chain(fraction.chars())
+        .try_fold(0.0, |sum, digit| Some(sum * 16.0 + f64::from(digit.to_digit(16)?)))?;
+    let value = mantissa * (f64::from(power.parse::<i32>().ok()?) - 4.0 * fraction.len() as f64).exp2();
+    (whole.len() + fraction.len() > 0 && value.is_finite()).then_some(sign * value)
 }
 
 /// The shortest spelling that parses back to `value`, switching to an exponent where Redis does.
