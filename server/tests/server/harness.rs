@@ -280,13 +280,15 @@ impl Client {
     }
 }
 
-/// Redis spells a few scores with more digits than they need. This gives each long number its shortest spelling.
+/// Redis spells a few scores with more digits than they need, and sometimes keeps `-0`. This gives each one spelling.
 pub fn respelt(frame: Frame) -> Frame {
-    let number =
-        frame.as_str().filter(|text| text.len() > 15 || text.contains("e+")).and_then(|text| text.parse().ok());
+    let number = frame
+        .as_str()
+        .filter(|text| text.len() > 15 || text.contains("e+") || *text == "-0")
+        .and_then(|text| text.parse::<f64>().ok());
     match (frame, number) {
         (Frame::Array(items), _) => Frame::Array(items.into_iter().map(respelt).collect()),
-        (Frame::Bulk(_), Some(number)) => Frame::Bulk(russet_resp::format_double(number).into()),
+        (Frame::Bulk(_), Some(number)) => Frame::Bulk(russet_resp::format_double(number + 0.0).into()),
         (frame, _) => frame,
     }
 }
