@@ -134,7 +134,7 @@ impl Args {
         if self.dry_run {
             return Ok(Report { spec: archive.spec(&plan.deployment, plan.time()).await?, ..report });
         }
-        let restorer = Restorer { archive, plan, server_command: (std::env::current_exe()?, vec!["server".into()]) };
+        let restorer = Restorer { archive, plan, server_command };
         let Restored { keys, expired, files } = match (&server, &self.to_rdb) {
             (Some(server), _) => restorer.into_server(server).await?,
             (None, Some(directory)) => restorer.to_rdb(directory).await?,
@@ -142,6 +142,13 @@ impl Args {
         };
         Ok(Report { keys: Some(keys), expired: Some(expired), files, ..report })
     }
+}
+
+/// The server holds a shard in memory, so it must not outlive a restore that is killed.
+fn server_command() -> std::io::Result<std::process::Command> {
+    let mut command = std::process::Command::new(std::env::current_exe()?);
+    command.arg("server").env(crate::local::SUPERVISED, "1");
+    Ok(command)
 }
 
 /// A password may hold `=` too, but the host comes after it.

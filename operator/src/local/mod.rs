@@ -15,7 +15,7 @@ use std::{
 use anyhow::{Context, bail};
 use home::Home;
 use ports::Ports;
-pub use process::die_with_parent;
+pub use process::{SUPERVISED, die_with_parent};
 use runtime::Runtime;
 use russet_api::{Deployment, Finding, READY, yaml};
 use russet_plan::reason;

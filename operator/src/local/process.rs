@@ -13,7 +13,7 @@ use anyhow::{Context, bail};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::{Child, Command};
 
-const SUPERVISED: &str = "RUSSET_SUPERVISED";
+pub const SUPERVISED: &str = "RUSSET_SUPERVISED";
 const GRACE: Duration = Duration::from_secs(60);
 const BACKOFF: Duration = Duration::from_secs(1);
 const LOG_TAIL: u64 = 2048;

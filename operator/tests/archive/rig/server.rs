@@ -117,6 +117,7 @@ impl Server {
                 "set" => format!("SMEMBERS {key};"),
                 "zset" => format!("ZRANGE {key} 0 -1 WITHSCORES;"),
                 "hash" => format!("HGETALL {key};"),
+                "stream" => format!("XRANGE {key} - +;"),
                 _ => format!("GET {key};"),
             });
             let values = ask(reads.collect());
@@ -144,6 +145,8 @@ pub fn contents<'a>(shards: impl IntoIterator<Item = &'a Server>) -> Contents {
 }
 
 fn strings(reply: &Frame) -> Vec<String> {
-    let items = reply.as_items().unwrap_or(std::slice::from_ref(reply));
-    items.iter().map(|item| item.as_str().unwrap().into()).collect()
+    match reply.as_items() {
+        Some(items) => items.iter().flat_map(strings).collect(),
+        None => vec![reply.as_str().unwrap().into()],
+    }
 }

@@ -3,7 +3,7 @@ use russet_resp::key_slot;
 
 use super::Server;
 
-/// Seeded writes to all five types, most of which give another result if one is lost or repeated.
+/// Seeded writes to six types, most of which give another result if one is lost or repeated.
 pub struct Workload(fastrand::Rng);
 
 impl Workload {
@@ -30,7 +30,7 @@ impl Workload {
 
     fn next(&mut self) -> (u16, String) {
         let (tag, n) = (format!("{{{}}}", self.0.u8(..40)), self.0.u32(..1000));
-        let commands = match self.0.u8(..12) {
+        let commands = match self.0.u8(..14) {
             0 => format!("SET text{tag} {n} EX 3600"),
             1 => format!("APPEND text{tag} {n}"),
             2 => format!("INCRBY count{tag} {n}"),
@@ -42,6 +42,8 @@ impl Workload {
             8 => format!("HINCRBY hash{tag} f{} {n}", n % 5),
             9 => format!("EXPIRE hash{tag} {}", 3600 + n),
             10 => format!("DEL count{tag}"),
+            11 => format!("XADD stream{tag} MAXLEN ~ 5 * n {n}"),
+            12 => format!("EVAL redis.call('INCR',KEYS[1])redis.call('SADD',KEYS[2],{n}) 2 count{tag} set{tag}"),
             _ => format!("MULTI;INCR count{tag};LPUSH list{tag} {n};EXEC"),
         };
         (key_slot(tag.as_bytes()), commands)

@@ -3,7 +3,7 @@
 use super::{find, place, unit};
 use crate::{
     args::{Args, Options, text},
-    error::{Error, Outcome, error, require},
+    error::{Error, Outcome, error, fail, require},
 };
 use russet_resp::parse_double;
 use russet_store::{
@@ -100,7 +100,9 @@ impl<'a> Query<'a> {
 
     fn read_circle(&mut self, options: &mut Options) -> Outcome {
         let radius = length(options, "radius")?;
-        require!(radius >= 0.0, "ERR radius cannot be negative");
+        if radius < 0.0 {
+            fail!("ERR radius cannot be negative");
+        }
         self.unit = unit(options.value()?)?;
         self.area = Some(Area::Circle { radius: radius * self.unit });
         Ok(())

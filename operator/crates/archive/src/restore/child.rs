@@ -55,9 +55,7 @@ impl Restorer {
         std::fs::write(&password_file, &password)?;
         let port = TcpListener::bind((HOST, 0))?.local_addr()?.port();
         let log = File::create(directory.path().join("log"))?;
-        let (program, arguments) = &self.server_command;
-        let process = Command::new(program)
-            .args(arguments)
+        let process = Command::from((self.server_command)()?)
             .args(["--replay-only", "yes", "--save", "", "--appendonly", "no", "--bind", HOST])
             .args(["--port", &port.to_string(), "--databases", &databases.to_string()])
             .arg("--dir")

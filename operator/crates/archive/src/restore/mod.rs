@@ -8,7 +8,7 @@ mod nodes;
 mod replay;
 mod source;
 
-use std::{ffi::OsString, path::PathBuf};
+use std::{io, path::PathBuf, process::Command};
 
 pub use find::find_plan;
 
@@ -17,8 +17,8 @@ use crate::{Archive, Plan};
 pub struct Restorer {
     pub archive: Archive,
     pub plan: Plan,
-    /// The program and first arguments that start a Russet server, for replays that need one of their own.
-    pub server_command: (PathBuf, Vec<OsString>),
+    /// Starts a Russet server once it is given settings, for replays that need one of their own.
+    pub server_command: fn() -> io::Result<Command>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

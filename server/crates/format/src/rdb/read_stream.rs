@@ -33,7 +33,14 @@ pub fn read_stream<'a>(input: &mut Reader<'a>, layout: u8) -> Result<Stream<'a>,
         kind::STREAM_1 => (entries.first().map(|first| first.id).unwrap_or_default(), StreamId::default(), length),
         _ => (id(input)?, id(input)?, input.length()?),
     };
-    let groups = input.many(|input| group(input, layout))?;
+    let mut groups = input.many(|input| group(input, layout))?;
+    // The first layout has no counts. They start from the entries that are left, for a group at either end of those.
+    for group in groups.iter_mut().filter(|_| layout == kind::STREAM_1) {
+        group.entries_read = match group.last_delivered_id {
+            id if id == last_id || length == 0 => Some(length),
+            id => (id <= first_id).then_some((id == first_id).into()),
+        };
+    }
     if layout >= kind::STREAM_4 {
         skip_producer_cache(input)?;
     }
