@@ -86,8 +86,10 @@ impl Startup {
     }
 }
 
+/// A line ends in LF, CRLF or CR.
 fn lines(content: &[u8]) -> impl Iterator<Item = &[u8]> {
-    content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(content).split_inclusive(|byte| *byte == b'\n')
+    let content = content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(content);
+    content.chunk_by(|byte, next| *byte != b'\n' && (*byte != b'\r' || *next == b'\n'))
 }
 
 fn words_of(line: &[u8]) -> Result<Vec<Vec<u8>>, russet_resp::UnbalancedQuotes> {
@@ -153,6 +155,7 @@ mod tests {
         assert_eq!((clean.port, clean.max_memory, &clean.save_rules[..]), (7000, 1 << 30, &[[10, 1], [20, 2]][..]));
         let saved = "\u{feff}PORT 7000\r\n\r\n  # it's a note\r\nsave 10 1\r\nSave\t20 2\r\nmaxmemory 1GB";
         assert!(read(saved.as_bytes()).unwrap() == clean);
+        assert!(read(saved.replace('\n', "").as_bytes()).unwrap() == clean);
     }
 
     #[test]
