@@ -41,11 +41,11 @@ fn settings_and_the_password_change_live(here: &Namespace) {
 
 fn a_bad_image_stops_at_one_replica(here: &Namespace) {
     let pods = here.pods();
-    let never_pull = json!({"spec": {"containers": [{"name": "server", "imagePullPolicy": "Never"}]}});
-    here.edit(SHOP, json!({"image": format!("{REPOSITORY}:missing"), "podTemplate": never_pull}));
-    assert!(here.wait_for_reason(SHOP, "Ready", "NodeFailing").contains("ErrImageNeverPull"));
+    // No registry is asked for a name with capitals in it.
+    here.edit(SHOP, json!({"image": "NoSuchImage"}));
+    assert!(here.wait_for_reason(SHOP, "Ready", "NodeFailing").contains("InvalidImageName"));
     here.wait(SHOP, "Available");
-    here.edit(SHOP, json!({"image": null, "podTemplate": null}));
+    here.edit(SHOP, json!({"image": null}));
     here.wait(SHOP, "Ready");
     let replaced: Vec<_> = here.pods().into_iter().filter(|pod| !pods.contains(pod)).collect();
     assert!(matches!(&replaced[..], [pod] if pod.contains("-1 ")), "{replaced:?}");

@@ -62,7 +62,7 @@ fn describe(deployment: &Deployment) -> String {
         "{}: {} nodes in sync, image {}, backlog {}\n\n{}\n\n{}",
         deployment.reference(),
         or_dash(status.nodes.as_ref()),
-        or_dash(status.image.as_ref()),
+        or_dash(deployment.spec.image.as_ref().or(status.image.as_ref())),
         or_dash(status.backlog_bytes.map(format_bytes)),
         table(["SHARD", "PRIMARY", "SLOTS"], shards),
         table(["CONDITION", "STATUS", "MESSAGE"], conditions),

@@ -52,7 +52,12 @@ pub async fn pass(
     let (earlier, generation) = (&stored.status.conditions, stored.metadata.generation);
     let stamp = |finding: Finding| finding.stamp(earlier, generation, Timestamp::now());
     let status = match planned {
-        Ok(plan) => DeploymentStatus { conditions: plan.findings.into_iter().map(stamp).collect(), ..plan.status },
+        Ok(plan) => {
+            // An image from the spec is kept only once it has worked, so that taking a bad one out again undoes it.
+            let is_on_trial = stored.spec.image.is_some() && !plan.is_ready();
+            let image = if is_on_trial { &stored.status.image } else { &plan.status.image }.clone();
+            DeploymentStatus { conditions: plan.findings.into_iter().map(stamp).collect(), image, ..plan.status }
+        }
         Err(error) => {
             let others = earlier.iter().filter(|condition| condition.type_ != READY).cloned();
             let conditions = [stamp(not_ready(&error))].into_iter().chain(others).collect();

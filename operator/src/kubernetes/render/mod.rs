@@ -52,7 +52,7 @@ pub fn node_in(name: &str) -> Option<NodeId> {
 }
 
 fn image(deployment: &Deployment) -> &str {
-    deployment.status.image.as_deref().unwrap_or_default()
+    deployment.spec.image.as_deref().or(deployment.status.image.as_deref()).unwrap_or_default()
 }
 
 fn owner(resource: &ApiResource, owner: &ObjectMeta) -> Value {
