@@ -137,7 +137,10 @@ fn get_keys(cx: &mut Engine, args: &Args) -> Outcome {
     require!(row.keys.iter().any(|spec| spec.flags & keys::NOT_KEY == 0), "ERR The command has no key arguments");
     row.check_arity(request).map_err(|_| error!("ERR Invalid number of arguments specified for command"))?;
     let found = row.find_keys(request);
-    require!(!found.is_empty() || row.is(Flags::NO_MANDATORY_KEYS), "ERR Invalid arguments specified for command");
+    require!(
+        (row.key_counts_fit(request) && !found.is_empty()) || row.is(Flags::NO_MANDATORY_KEYS),
+        "ERR Invalid arguments specified for command"
+    );
     cx.reply.array(found.len());
     for (index, flags) in found {
         if with_flags {

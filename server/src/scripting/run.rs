@@ -101,17 +101,16 @@ impl Engine {
         let run = self.scripting.running.take().unwrap_or_default();
         self.db.select(db);
         self.reply = reply;
-        match result {
-            Ok(value) => convert::write_reply(self, &value, run.protocol),
-            Err((text, line)) => {
-                // It is counted again as this command's error.
-                if run.last_error.is_some_and(|last| last.0 == text) {
-                    self.stats.uncount_error(text.as_bytes());
-                }
-                let place = line.map(|line| format!(" script: {name}, on {}:{line}.", vm.source));
-                fail!("{text}{}", place.unwrap_or_default())
-            }
+        let (error, line) = match result.map(|value| convert::write_reply(self, &value, run.protocol)) {
+            Ok(Ok(())) => return Ok(()),
+            Ok(Err(returned)) => (returned, None),
+            Err((thrown, line)) => (Error(thrown.into()), line),
+        };
+        // It is counted again as this command's error.
+        if run.last_error.as_ref() == Some(&error) {
+            self.stats.uncount_error(error.0.as_bytes());
         }
+        fail!("{error}{}", line.map(|line| format!(" script: {name}, on {}:{line}.", vm.source)).unwrap_or_default())
     }
 
     /// Called every so many instructions. Past the threshold, other clients get BUSY and can kill the script.

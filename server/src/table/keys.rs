@@ -153,6 +153,11 @@ impl Command {
         }
     }
 
+    /// Whether each count of keys among the arguments is a number that fits them.
+    pub fn key_counts_fit(&self, args: &Args) -> bool {
+        self.keys.iter().all(|spec| !matches!(spec.place, Place::Counted { .. }) || spec.place.locate(args).is_some())
+    }
+
     pub fn has_movable_keys(&self) -> bool {
         self.keys.iter().any(|spec| !matches!(spec.place, Place::Range { .. }))
     }

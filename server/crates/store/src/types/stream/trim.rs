@@ -72,6 +72,10 @@ impl Stream {
                 }
                 first = id.next();
             }
+            // As in Redis, entries that were passed over are not made up for from later nodes.
+            if !whole {
+                break;
+            }
             index = self.nodes.partition_point(|node| node.last_id <= end);
         }
         trimmed
