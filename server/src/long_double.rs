@@ -13,7 +13,13 @@ impl LongDouble {
     pub fn parse(text: &[u8]) -> Option<Self> {
         let text = str::from_utf8(text).ok().filter(|text| text.len() < MAX_TEXT)?;
         // Rust's own parser vets the spelling, which is the same for any precision.
-        let rough = text.parse::<f64>().ok().filter(|value| !value.is_nan())?;
+        let rough = text
+            .parse::<f64>()
+            .ok()
+            .or_else(|| russet_resp::parse_double(text.as_bytes()))
+            .filter(|value| !value.is_nan())?;
+        // C's hexadecimal form needs no exponent, and this parser's does.
+        let text = if text.contains(['x', 'X']) && !text.contains(['p', 'P']) { &format!("{text}p0") } else { text };
         if !text.contains(|character: char| character.is_ascii_digit()) {
             return Some(Self(if rough < 0.0 { -X87DoubleExtended::INFINITY } else { X87DoubleExtended::INFINITY }));
         }
@@ -56,6 +62,7 @@ mod tests {
             ("0.1", "0.2", "0.3"),
             ("5.0e3", "2.0e2", "5200"),
             ("-1", "1", "0"),
+            ("0x6c1F", "-0X1.8p1", "27676"),
             ("128.1", "0", "128.10000000000000001"),
         ];
         for (left, right, sum) in cases {
