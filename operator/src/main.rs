@@ -14,9 +14,6 @@ use std::{env::ArgsOs, io::IsTerminal, path::Path, process::ExitCode};
 use clap::Parser;
 use tracing_subscriber::EnvFilter;
 
-#[global_allocator]
-static ALLOCATOR: russet_server::Allocator = russet_server::Allocator;
-
 fn main() -> ExitCode {
     local::die_with_parent();
     if let Some(arguments) = server_arguments() {

@@ -8,8 +8,11 @@ use std::{
 };
 use tikv_jemallocator::Jemalloc;
 
-/// The global allocator that the server needs: `maxmemory` goes by its count.
-pub struct Allocator;
+struct Allocator;
+
+/// `maxmemory` goes by its count, so every program that carries the server gets it.
+#[global_allocator]
+static ALLOCATOR: Allocator = Allocator;
 
 #[repr(align(128))]
 struct Counter(AtomicIsize);

@@ -23,8 +23,6 @@ mod scripting;
 mod settings;
 mod table;
 
-pub use allocator::Allocator;
-
 use std::{ffi::OsString, process::ExitCode};
 
 /// The version of Redis whose behaviour clients may expect.
