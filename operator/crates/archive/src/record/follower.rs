@@ -29,6 +29,8 @@ use crate::{
 };
 
 /// Short, because the server's backlog is running out meanwhile.
+/// A stop waits this long for a start that is under way, so that the writes made since its snapshot are read too.
+const START_GRACE: Duration = Duration::from_secs(3);
 const RETRY_DELAY: Duration = Duration::from_millis(500);
 /// Each attempt costs the server a snapshot.
 const MAX_SNAPSHOT_DELAY: Duration = Duration::from_secs(60);
@@ -110,7 +112,16 @@ impl Follower {
     }
 
     async fn attempt(&mut self, stop: &CancellationToken) -> Result<()> {
-        let Some(started) = stop.run_until_cancelled(self.start()).await else { return Ok(()) };
+        let progress = self.options.progress.subscribe();
+        let given_up = async {
+            stop.cancelled().await;
+            let is_active = progress.borrow().active;
+            sleep(if is_active { START_GRACE } else { Duration::ZERO }).await;
+        };
+        let started = tokio::select! {
+            started = self.start() => started,
+            () = given_up => return Ok(()),
+        };
         let (server, admin, link, cutter, tip) = started?;
         self.report(None);
         let Position { id, offset } = cutter.position();
