@@ -28,9 +28,9 @@ use crate::{
     source::{Link, Server, Started},
 };
 
-/// Short, because the server's backlog is running out meanwhile.
 /// A stop waits this long for a start that is under way, so that the writes made since its snapshot are read too.
 const START_GRACE: Duration = Duration::from_secs(3);
+/// Short, because the server's backlog is running out meanwhile.
 const RETRY_DELAY: Duration = Duration::from_millis(500);
 /// Each attempt costs the server a snapshot.
 const MAX_SNAPSHOT_DELAY: Duration = Duration::from_secs(60);
