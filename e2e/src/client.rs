@@ -94,6 +94,8 @@ impl<'a> Client<'a> {
         }
         assert_eq!(checked, keys.len());
 
+        // A Service learns of a ready pod a moment after the API server does.
+        crate::shell::eventually(|| self.call("PING"), |reply| reply == "PONG");
         let sample: Vec<_> = keys.iter().filter(|key| key.name.starts_with("string")).take(SAMPLE).collect();
         let script: String = sample.iter().map(|key| key.read() + "\n").collect();
         let output = self.cli(&format!("-c -h {}", self.host), &script).unwrap();
