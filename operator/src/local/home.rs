@@ -100,6 +100,7 @@ impl Home {
             system_password: self.file(SYSTEM_PASSWORD),
             manifest: self.file(MANIFEST),
             summary: self.file(SUMMARY),
+            tls: None,
         }
     }
 

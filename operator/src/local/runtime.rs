@@ -63,7 +63,7 @@ impl Runtime {
     pub fn endpoint(&self) -> Endpoint {
         let address = self.ports.server(NodeId { shard: 0, ordinal: 0 });
         // Stock redis-cli takes an empty user name for a name.
-        Endpoint { address, user: Some("default".into()), password: Some(self.password.clone()) }
+        Endpoint { address, user: Some("default".into()), password: Some(self.password.clone()), tls: None }
     }
 
     pub async fn pass(&mut self) -> anyhow::Result<Plan> {

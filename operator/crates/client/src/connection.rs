@@ -4,7 +4,7 @@ use std::{io, time::Duration};
 
 use russet_resp::{Frame, FrameError, encode_command};
 use tokio::{
-    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader},
     net::TcpStream,
     time::timeout,
 };
@@ -44,9 +44,16 @@ pub enum Error {
     Unexpected { address: Address, command: String },
 }
 
+/// Plain TCP, or TLS over it. TLS holds back what is written until it is flushed.
+pub type Socket = Box<dyn Transport>;
+
+pub trait Transport: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Transport for T {}
+
 pub struct Connection {
     address: Address,
-    stream: BufReader<TcpStream>,
+    stream: BufReader<Socket>,
     timeouts: Timeouts,
 }
 
@@ -57,7 +64,10 @@ impl Connection {
         let socket = within(timeouts.connect, &address, async {
             let socket = TcpStream::connect((address.host.as_str(), address.port)).await?;
             socket.set_nodelay(true)?;
-            Ok(socket)
+            Ok(match &endpoint.tls {
+                Some(tls) => Box::new(tls.secure(&address.host, socket).await?) as Socket,
+                None => Box::new(socket),
+            })
         })
         .await?;
         let mut connection = Self { address, stream: BufReader::with_capacity(READ_BUFFER, socket), timeouts };
@@ -101,7 +111,7 @@ impl Connection {
         let mut request = Vec::new();
         let count = commands.into_iter().map(|command| encode_command(&mut request, command.as_ref())).count();
         within(self.timeouts.reply, &self.address, async {
-            self.stream.write_all(&request).await?;
+            write(&mut self.stream, &request).await?;
             let mut replies = Vec::with_capacity(count);
             for _ in 0..count {
                 replies.push(read_frame(&mut self.stream).await?);
@@ -120,7 +130,7 @@ impl Connection {
 
     /// Sends commands that are already in the wire's form.
     pub async fn send_encoded(&mut self, commands: &[u8]) -> Result<(), Error> {
-        within(self.timeouts.reply, &self.address, self.stream.write_all(commands)).await
+        within(self.timeouts.reply, &self.address, write(&mut self.stream, commands)).await
     }
 
     /// The reply to the oldest command that was sent and not answered.
@@ -144,12 +154,12 @@ impl Connection {
         Ok(nodes)
     }
 
-    /// The socket, at the first byte after the last reply. No timeout applies to it, and writes are not buffered.
-    pub fn stream(&mut self) -> &mut BufReader<TcpStream> {
+    /// The socket, at the first byte after the last reply. No timeout applies to it.
+    pub fn stream(&mut self) -> &mut BufReader<Socket> {
         &mut self.stream
     }
 
-    pub fn into_stream(self) -> BufReader<TcpStream> {
+    pub fn into_stream(self) -> BufReader<Socket> {
         self.stream
     }
 
@@ -173,8 +183,13 @@ async fn within<T>(limit: Duration, address: &Address, work: impl Future<Output 
     }
 }
 
+async fn write(stream: &mut BufReader<Socket>, bytes: &[u8]) -> io::Result<()> {
+    stream.write_all(bytes).await?;
+    stream.flush().await
+}
+
 /// Consumes exactly one frame, so that what follows it stays in the stream.
-async fn read_frame(stream: &mut BufReader<TcpStream>) -> io::Result<Frame> {
+async fn read_frame(stream: &mut BufReader<Socket>) -> io::Result<Frame> {
     let mut taken = Vec::new();
     loop {
         let fresh = stream.fill_buf().await?;

@@ -4,8 +4,10 @@ mod address;
 mod connection;
 mod info;
 mod nodes;
+mod tls;
 
 pub use address::{Address, Endpoint, UrlError};
-pub use connection::{Connection, Error, Timeouts};
+pub use connection::{Connection, Error, Socket, Timeouts};
 pub use info::{Info, NodeState, Role};
 pub use nodes::ClusterNode;
+pub use tls::{Pem, Tls};

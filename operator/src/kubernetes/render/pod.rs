@@ -27,11 +27,12 @@ pub(super) fn mount(volume: &str) -> Value {
     json!({"name": volume, "mountPath": directory(volume), "readOnly": true})
 }
 
-pub(super) fn files() -> Files {
+pub(super) fn files(_: Option<&Deployment>) -> Files {
     Files {
         system_password: path(SYSTEM, PASSWORD_KEY),
         manifest: path(MANIFEST, storage::MANIFEST_KEY),
         summary: "/dev/termination-log".into(),
+        tls: None,
     }
 }
 

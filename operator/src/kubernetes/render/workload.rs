@@ -100,7 +100,7 @@ fn server(deployment: &Deployment, shard: u16) -> Value {
         ("peer-host", network::host(deployment, &format!("{}-$(ORDINAL)", shard_name(deployment, shard)))),
         ("health-port", HEALTH_PORT.to_string()),
         ("requirepass-file", pod::path(AUTH, PASSWORD_KEY)),
-        ("system-password-file", pod::files().system_password),
+        ("system-password-file", pod::files(Some(deployment)).system_password),
     ];
     let mut server =
         pod::container(SERVER, image(deployment), server_arguments(pod::path(CONFIG_VOLUME, CONFIG_FILE), place));
@@ -120,7 +120,7 @@ fn server(deployment: &Deployment, shard: u16) -> Value {
 fn agent(deployment: &Deployment) -> Option<Value> {
     let backup = deployment.spec.backup.as_ref()?;
     let (server, status) = (Address::new("127.0.0.1", PORT), Address::new("::", AGENT_PORT));
-    let arguments = pod::files().agent(server, &backup.destination, status);
+    let arguments = pod::files(Some(deployment)).agent(server, &backup.destination, status);
     let mut agent = pod::archiver(image(deployment), &arguments, backup.s3.as_ref(), Some(deployment));
     agent["restartPolicy"] = json!("Always");
     agent["ports"] = json!([{"name": "agent", "containerPort": AGENT_PORT}]);

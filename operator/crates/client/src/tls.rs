@@ -1,0 +1,134 @@
+//! Whom a TLS connection trusts, and what it presents.
+
+use std::{borrow::Cow, io, path::PathBuf, sync::Arc};
+
+use tokio::net::TcpStream;
+use tokio_rustls::{
+    TlsConnector,
+    client::TlsStream,
+    rustls::{
+        CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+        client::{
+            WebPkiServerVerifier,
+            danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
+        },
+        crypto::aws_lc_rs,
+        pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
+    },
+};
+
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Tls {
+    /// When absent, the system's roots.
+    pub authority: Option<Pem>,
+    /// With `key`, for a server that asks clients for a certificate.
+    pub certificate: Option<Pem>,
+    pub key: Option<Pem>,
+    /// Takes any certificate that the authority signed, as a pod's address is in none.
+    pub any_name: bool,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub enum Pem {
+    /// Read for each connection, so that it can be rotated.
+    File(PathBuf),
+    Bytes(Vec<u8>),
+}
+
+impl Pem {
+    fn read(&self) -> io::Result<Cow<'_, [u8]>> {
+        match self {
+            Self::Bytes(bytes) => Ok(bytes.into()),
+            Self::File(path) => std::fs::read(path).map(Into::into).map_err(|error| self.fault(error)),
+        }
+    }
+
+    fn chain(&self) -> io::Result<Vec<CertificateDer<'static>>> {
+        let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&self.read()?).collect();
+        let chain = chain.map_err(|error| self.fault(error))?;
+        if chain.is_empty() { Err(self.fault("it holds no PEM certificate")) } else { Ok(chain) }
+    }
+
+    fn fault(&self, cause: impl std::fmt::Display) -> io::Error {
+        io::Error::other(match self {
+            Self::File(path) => format!("cannot read {}: {cause}", path.display()),
+            Self::Bytes(_) => format!("cannot read a certificate or key: {cause}"),
+        })
+    }
+}
+
+impl Tls {
+    /// Whether the files can be read, and the key fits the certificate.
+    pub fn check(&self) -> io::Result<()> {
+        self.config().map(drop)
+    }
+
+    pub(crate) async fn secure(&self, host: &str, socket: TcpStream) -> io::Result<TlsStream<TcpStream>> {
+        let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
+        TlsConnector::from(Arc::new(self.config()?)).connect(name, socket).await
+    }
+
+    fn config(&self) -> io::Result<ClientConfig> {
+        let provider = Arc::new(aws_lc_rs::default_provider());
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(match &self.authority {
+            Some(authority) => authority.chain()?,
+            None => rustls_native_certs::load_native_certs().certs,
+        });
+        let strict = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone());
+        let verifier = Verifier { strict: strict.build().map_err(io::Error::other)?, any_name: self.any_name };
+        let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+        let builder = builder.map_err(io::Error::other)?.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
+        let Some(certificate) = &self.certificate else { return Ok(builder.with_no_client_auth()) };
+        let source = self.key.as_ref().unwrap_or(certificate);
+        let key = PrivateKeyDer::from_pem_slice(&source.read()?).map_err(|error| source.fault(error))?;
+        builder.with_client_auth_cert(certificate.chain()?, key).map_err(|error| source.fault(error))
+    }
+}
+
+#[derive(Debug)]
+struct Verifier {
+    strict: Arc<WebPkiServerVerifier>,
+    any_name: bool,
+}
+
+impl ServerCertVerifier for Verifier {
+    /// The name is checked last, so an error about it means that the chain is good.
+    fn verify_server_cert(
+        &self,
+        own: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        match self.strict.verify_server_cert(own, intermediates, name, ocsp, now) {
+            Err(Error::InvalidCertificate(
+                CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. },
+            )) if self.any_name => Ok(ServerCertVerified::assertion()),
+            verdict => verdict,
+        }
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        self.strict.verify_tls12_signature(message, certificate, signature)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        self.strict.verify_tls13_signature(message, certificate, signature)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.strict.supported_verify_schemes()
+    }
+}
