@@ -24,8 +24,12 @@ pub struct Nodes<'a> {
 impl Nodes<'_> {
     /// An address may have passed to another deployment's server, so each connection checks who answers.
     async fn open(&self, id: NodeId, address: Address) -> anyhow::Result<(Connection, Info)> {
-        let endpoint =
-            Endpoint { address, user: Some(SYSTEM_USER.into()), password: Some(self.system_password.into()), tls: None };
+        let endpoint = Endpoint {
+            address,
+            user: Some(SYSTEM_USER.into()),
+            password: Some(self.system_password.into()),
+            tls: None,
+        };
         let mut connection = Connection::open(&endpoint, Timeouts { connect: PATIENCE, reply: PATIENCE }).await?;
         let info = connection.info(&["russet", "replication", "memory"]).await?;
         let is_meant = info.text("deployment_id") == self.deployment.status.deployment_id.as_deref()

@@ -1,7 +1,7 @@
 //! The command lines of servers, agents and jobs, and what a job says as it ends.
 
 use russet_api::{Deployment, RestoreFrom};
-use russet_client::{Address, Endpoint};
+use russet_client::{Address, Endpoint, Tls};
 use russet_plan::{NodeId, Outcome};
 use russet_resp::SlotSet;
 use serde::Deserialize;
@@ -14,10 +14,7 @@ pub struct Files {
     pub system_password: String,
     pub manifest: String,
     pub summary: String,
-}
-
-fn url(address: Address) -> String {
-    Endpoint { address, user: Some(SYSTEM_USER.into()), password: None }.to_string()
+    pub tls: Option<Tls>,
 }
 
 /// Each value is joined to its flag, so that none can be taken for a flag.
@@ -26,12 +23,16 @@ fn flags<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> impl Iterat
 }
 
 /// `place` holds the settings that say which node this is, and where its ports and files are.
-pub fn server_arguments<const N: usize>(config_file: String, place: [(&str, String); N]) -> Vec<String> {
+pub fn server_arguments<'a>(config_file: String, place: impl IntoIterator<Item = (&'a str, String)>) -> Vec<String> {
     let place = place.into_iter().flat_map(|(name, value)| [format!("--{name}"), value]);
     ["server".into(), config_file].into_iter().chain(place).collect()
 }
 
 impl Files {
+    fn url(&self, address: Address) -> String {
+        Endpoint { address, user: Some(SYSTEM_USER.into()), password: None, tls: self.tls.clone() }.to_string()
+    }
+
     pub fn agent(&self, server: Address, archive: &str, status: Address) -> Vec<String> {
         self.record("agent", server, archive, ("status-address", &status.to_string()))
     }
@@ -42,7 +43,7 @@ impl Files {
 
     fn record(&self, command: &str, server: Address, archive: &str, own: (&str, &str)) -> Vec<String> {
         let common = [("to", archive), ("password-file", &self.system_password), ("spec-file", &self.manifest), own];
-        [command.into(), url(server)].into_iter().chain(flags(common)).collect()
+        [command.into(), self.url(server)].into_iter().chain(flags(common)).collect()
     }
 
     pub fn dry_run(&self, from: &RestoreFrom) -> Vec<String> {
@@ -62,7 +63,7 @@ impl Files {
         }
         let targets = targets.iter().map(|(id, slots)| {
             let slots = if into.is_cluster() { format!("={slots}") } else { String::new() };
-            format!("--into-node={}{slots}", url(address(*id)))
+            format!("--into-node={}{slots}", self.url(address(*id)))
         });
         self.restore(from).chain(flags([("password-file", self.system_password.as_str())])).chain(targets).collect()
     }

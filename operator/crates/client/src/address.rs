@@ -99,7 +99,8 @@ fn read_options(url: &Url) -> Result<Tls, UrlError> {
 
 fn write_options(tls: &Tls) -> String {
     let mut options = form_urlencoded::Serializer::new(String::new());
-    for (name, pem) in [("ssl_ca_certs", &tls.authority), ("ssl_certfile", &tls.certificate), ("ssl_keyfile", &tls.key)] {
+    for (name, pem) in [("ssl_ca_certs", &tls.authority), ("ssl_certfile", &tls.certificate), ("ssl_keyfile", &tls.key)]
+    {
         if let Some(Pem::File(path)) = pem {
             options.append_pair(name, &path.to_string_lossy());
         }
@@ -181,7 +182,9 @@ mod tests {
     fn the_password_is_never_shown() {
         let endpoint: Endpoint = "redis://ann:secret@[::1]".parse().unwrap();
         assert_eq!(format!("{endpoint} {endpoint:?}"), "redis://ann@[::1]:6379 redis://ann@[::1]:6379");
-        for bad in ["rediss://a?password=secret", "http://:secret@a", "redis://:secret@a/3", "redis://:secret/x@a", "secret"] {
+        for bad in
+            ["rediss://a?password=secret", "http://:secret@a", "redis://:secret@a/3", "redis://:secret/x@a", "secret"]
+        {
             assert!(!bad.parse::<Endpoint>().unwrap_err().to_string().contains("secret"), "{bad}");
         }
     }

@@ -78,7 +78,8 @@ impl Tls {
         let strict = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone());
         let verifier = Verifier { strict: strict.build().map_err(io::Error::other)?, any_name: self.any_name };
         let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-        let builder = builder.map_err(io::Error::other)?.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
+        let builder =
+            builder.map_err(io::Error::other)?.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
         let Some(certificate) = &self.certificate else { return Ok(builder.with_no_client_auth()) };
         let source = self.key.as_ref().unwrap_or(certificate);
         let key = PrivateKeyDer::from_pem_slice(&source.read()?).map_err(|error| source.fault(error))?;

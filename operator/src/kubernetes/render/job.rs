@@ -25,7 +25,7 @@ pub fn operation_job_name(operation: &ObjectMeta) -> String {
 
 pub fn restore_job(deployment: &Deployment, task: &Task, targets: &[(NodeId, SlotSet)]) -> anyhow::Result<Value> {
     let (Task::Pin(from) | Task::Load(from)) = task;
-    let arguments = pod::files().load(from, deployment, targets, |id| address(deployment, id));
+    let arguments = pod::files(Some(deployment)).load(from, deployment, targets, |id| address(deployment, id));
     let mut container = pod::archiver(image(deployment), &arguments, from.s3.as_ref(), Some(deployment));
     // Some restores replay a whole shard of the source here first, and its size is not known.
     container["resources"]["limits"].take();
@@ -37,7 +37,7 @@ pub fn restore_job(deployment: &Deployment, task: &Task, targets: &[(NodeId, Slo
 }
 
 pub fn backup_job(backup: &RedisBackup, source: &Deployment, archive: &str, s3: Option<&S3>) -> anyhow::Result<Value> {
-    let arguments = pod::files().backup(Address::new(source.name(), PORT), archive);
+    let arguments = pod::files(Some(source)).backup(Address::new(source.name(), PORT), archive);
     let container = pod::archiver(image(source), &arguments, s3, Some(source));
     let pod = job_pod(container, s3, Some(source), source.spec.pod_template.as_ref())?;
     Ok(job(&operation_job_name(&backup.metadata), &RedisBackup::resource(), &backup.metadata, 2, pod))
@@ -49,7 +49,7 @@ pub fn dry_run_job(
     from: &RestoreFrom,
     overrides: Option<&Value>,
 ) -> anyhow::Result<Value> {
-    let container = pod::archiver(image, &pod::files().dry_run(from), from.s3.as_ref(), None);
+    let container = pod::archiver(image, &pod::files(None).dry_run(from), from.s3.as_ref(), None);
     let pod = job_pod(container, from.s3.as_ref(), None, overrides)?;
     Ok(job(&operation_job_name(&restore.metadata), &RedisRestore::resource(), &restore.metadata, 1, pod))
 }

@@ -67,7 +67,7 @@ impl Restorer {
             .stderr(log)
             .kill_on_drop(true)
             .spawn()?;
-        let endpoint = Endpoint { address: Address::new(HOST, port), user: None, password: Some(password) };
+        let endpoint = Endpoint { address: Address::new(HOST, port), user: None, password: Some(password), tls: None };
         Ok(ChildServer { process, endpoint, directory })
     }
 }
