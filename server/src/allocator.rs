@@ -1,11 +1,17 @@
 //! jemalloc, with a count of the bytes in use that is cheap enough to read before every command.
 #![allow(unsafe_code)]
 
+use russet_store::Compactor;
 use std::{
     alloc::{GlobalAlloc, Layout},
     cell::Cell,
-    sync::atomic::{AtomicBool, AtomicIsize, Ordering::Relaxed},
+    ptr::null_mut,
+    sync::{
+        LazyLock,
+        atomic::{AtomicBool, AtomicIsize, Ordering::Relaxed},
+    },
 };
+use tikv_jemalloc_ctl::{Access, AsName, background_thread, epoch, stats};
 use tikv_jemallocator::Jemalloc;
 
 struct Allocator;
@@ -28,6 +34,11 @@ thread_local! {
 pub(crate) fn claim_engine_thread() {
     static CLAIMED: AtomicBool = AtomicBool::new(false);
     IS_ENGINE.set(IS_ENGINE.get() || !CLAIMED.swap(true, Relaxed));
+    // Without its own thread, jemalloc returns free pages only while the program allocates.
+    _ = background_thread::write(true);
+    // A huge page stays whole for the sake of one value in it.
+    #[cfg(target_os = "linux")]
+    let _ = nix::sys::prctl::set_thp_disable(true);
 }
 
 #[inline]
@@ -98,7 +109,6 @@ pub(crate) struct AllocatorStats {
 
 impl AllocatorStats {
     pub fn read() -> Self {
-        use tikv_jemalloc_ctl::{epoch, stats};
         _ = epoch::advance();
         let [allocated, active, resident] =
             [stats::allocated::read(), stats::active::read(), stats::resident::read()].map(|it| it.unwrap_or(0));
@@ -111,9 +121,66 @@ impl AllocatorStats {
     }
 }
 
+/// What jemalloc's pages hold, in bytes.
+#[derive(Clone, Copy)]
+pub(crate) struct Pages {
+    pub allocated: usize,
+    /// In pages that hold an allocation.
+    pub active: usize,
+    /// In free pages that the kernel has not got back.
+    pub dirty: usize,
+}
+
+impl Pages {
+    pub fn read() -> Self {
+        _ = epoch::advance();
+        let [allocated, active, resident, metadata] =
+            [stats::allocated::read(), stats::active::read(), stats::resident::read(), stats::metadata::read()]
+                .map(|it| it.unwrap_or(0));
+        Self { allocated, active, dirty: resident.saturating_sub(active + metadata) }
+    }
+
+    pub fn waste(self) -> usize {
+        self.active.saturating_sub(self.allocated)
+    }
+}
+
+pub(crate) fn compactor() -> Compactor {
+    // SAFETY: jemalloc is the global allocator, so any live allocation is one that the function may be given.
+    unsafe { Compactor::new(is_in_sparse_slab) }
+}
+
+/// jemalloc fills its oldest slabs first, so moving everything out of those with gaps empties the newer ones.
+///
+/// # Safety
+/// `start` must be a live allocation of jemalloc's.
+unsafe fn is_in_sparse_slab(mut start: *const u8) -> bool {
+    static QUERY: LazyLock<Option<[usize; 3]>> = LazyLock::new(|| {
+        let mut query = [0; 3];
+        tikv_jemalloc_ctl::raw::name_to_mib(b"experimental.utilization.batch_query\0", &mut query).ok().map(|()| query)
+    });
+    let Some(query) = &*QUERY else { return false };
+    let mut answer = [0usize; 3];
+    let (mut length, input) = (size_of_val(&answer), (&raw mut start).cast());
+    // SAFETY: the control reads one pointer to a live allocation, and writes three words for it.
+    let code = unsafe {
+        let (output, size) = (answer.as_mut_ptr().cast(), size_of::<*const u8>());
+        tikv_jemalloc_sys::mallctlbymib(query.as_ptr(), query.len(), output, &mut length, input, size)
+    };
+    let [free, places, _bytes] = answer;
+    code == 0 && free * 32 > places
+}
+
+/// The thread's cache would hand the place that was just left to the next thing that moves.
+pub(crate) fn without_cache(work: impl FnOnce()) {
+    let enable = |enabled: bool| _ = b"thread.tcache.enabled\0".name().write(enabled);
+    enable(false);
+    work();
+    enable(true);
+}
+
 /// Returns free pages to the kernel.
 pub(crate) fn purge() -> Result<(), i32> {
-    use std::ptr::null_mut;
     // SAFETY: the name ends in NUL, and this control reads and writes nothing. Arena 4096 stands for all arenas.
     let code =
         unsafe { tikv_jemalloc_sys::mallctl(c"arena.4096.purge".as_ptr(), null_mut(), null_mut(), null_mut(), 0) };

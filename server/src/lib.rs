@@ -30,6 +30,7 @@ const REDIS_VERSION: &str = "8.0.0";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const USAGE: &str = "\
 Usage: russet-server [CONFIG-FILE] [--SETTING VALUE...]...
+       russet-server check [--repair] RDB-FILE|AOF-FILE|MANIFEST|AOF-DIRECTORY
        russet-server --version
 
 The file and the settings are those of redis.conf. For example:
@@ -41,6 +42,12 @@ pub fn run(arguments: impl Iterator<Item = OsString>) -> ExitCode {
     match arguments.peek().and_then(|first| first.to_str()) {
         Some("-v" | "--version") => println!("Russet server v={VERSION} redis={REDIS_VERSION}"),
         Some("-h" | "--help") => println!("{USAGE}"),
+        Some("check") => {
+            if let Err(error) = persistence::check::run(arguments.skip(1)) {
+                eprintln!("russet-server: {error:#}");
+                return ExitCode::FAILURE;
+            }
+        }
         _ => {
             let Err(error) = settings::file::Startup::from_arguments(arguments).and_then(engine::run);
             eprintln!("russet-server: {error:#}");

@@ -52,6 +52,8 @@ impl Engine {
     }
 
     fn read(&mut self, key: ClientKey, buffer: &mut [u8]) -> usize {
+        // Requests that wait for it to read must run before its end of input is acted on.
+        let (is_backed_up, resumes) = (self.is_backed_up(key), std::mem::take(&mut self.clients[key].output.resumes));
         let client = &mut self.clients[key];
         let Some(socket) = client.socket.as_mut().filter(|_| client.state.contains(State::READABLE)) else { return 0 };
         match socket.read(buffer) {
@@ -69,6 +71,8 @@ impl Engine {
             Err(error) if error.kind() == ErrorKind::WouldBlock => client.state.remove(State::READABLE),
             Err(error) if error.kind() == ErrorKind::Interrupted => {}
             // One that has only stopped sending still gets its replies.
+            Ok(0) if resumes => {}
+            Ok(0) if is_backed_up => client.state.remove(State::READABLE),
             Ok(0) if !client.output.is_empty() && client.follower.is_none() => {
                 client.state = (client.state | State::CLOSING) - State::READABLE;
             }
@@ -110,6 +114,7 @@ impl Engine {
             let (client, rest) = (&self.clients[key], &input[used..]);
             if rest.is_empty()
                 || client.blocked.is_some()
+                || self.is_backed_up(key)
                 || client.is(State::POSTPONED | State::CLOSING | State::CLOSED)
             {
                 break;

@@ -6,6 +6,8 @@ use russet_resp::Reply;
 use std::{collections::VecDeque, io};
 
 const CHUNK: usize = 64 * 1024;
+/// Unsent replies below this never make a client's requests wait.
+const LEAST_BACKLOG: usize = 1 << 20;
 /// A reply that is built from a count, not from data, stops here.
 const MAX_GENERATED_REPLY: usize = 512 << 20;
 
@@ -17,6 +19,8 @@ pub struct Output {
     pub tail: Vec<u8>,
     /// How much of the first chunk, or else of the tail, is sent.
     sent: usize,
+    /// Whether requests that waited for the client to read are about to run.
+    pub(super) resumes: bool,
 }
 
 impl Output {
@@ -115,6 +119,18 @@ impl Engine {
         }
     }
 
+    /// Whether a client's requests must wait until it has read some replies. Where `maxmemory` is the only limit, its
+    /// replies would otherwise evict every key and then outgrow it.
+    #[inline]
+    pub(super) fn is_backed_up(&self, key: ClientKey) -> bool {
+        let (unsent, settings) = (self.clients[key].output.len(), &self.settings);
+        unsent > LEAST_BACKLOG
+            && (1..unsent.saturating_mul(100)).contains(&settings.max_memory)
+            && settings.client_memory_limit() == 0
+            && settings.output_limits[0].hard == 0
+            && !self.clients[key].is(State::FOLLOWER)
+    }
+
     /// The size at which a reply that is built from a count must stop.
     pub fn reply_ceiling(&self) -> usize {
         match self.settings.output_limits[0].hard {
@@ -135,6 +151,7 @@ impl Engine {
 
     fn send_to(&mut self, key: ClientKey) {
         let durable = self.acknowledgeable_offset();
+        let was_backed_up = self.clients.get(key).is_some() && self.is_backed_up(key);
         let Some(client) = self.clients.get_mut(key) else { return };
         client.state.remove(State::OUTPUT_QUEUED);
         if client.is(State::CLOSED | State::CONGESTED | State::EXECUTING) {
@@ -160,6 +177,11 @@ impl Engine {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => client.state.insert(State::CONGESTED),
             Err(error) if client.follower.is_some() => self.drop_follower(key, &error.to_string()),
             _ => self.clients.close(key),
+        }
+        if was_backed_up && !self.is_backed_up(key) {
+            self.clients[key].output.resumes = true;
+            self.clients[key].state.insert(State::READABLE);
+            self.clients.queue(key);
         }
     }
 }

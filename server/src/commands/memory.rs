@@ -80,7 +80,7 @@ fn doctor(cx: &mut Engine, _: &Args) -> Outcome {
     let (used, allocator) = (used_memory(), AllocatorStats::read());
     let findings = [
         (cx.stats.peak_memory.saturating_sub(used), "were in use at the peak and are not now"),
-        (allocator.active.saturating_sub(allocator.allocated), "are lost to fragmentation; a restart returns them"),
+        (allocator.active.saturating_sub(allocator.allocated), "are lost to fragmentation; activedefrag returns them"),
         (cx.clients.memory, "are in clients' buffers; CLIENT LIST shows whose"),
         (cx.memory_exempt_from_eviction(), "are held for slow followers or a snapshot"),
     ];

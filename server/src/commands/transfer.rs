@@ -18,7 +18,7 @@ use std::{
 
 commands! {
     "dump", 2, [READONLY KEYSPACE], [key(1, RO | ACCESS)]
-        => |cx, args| Ok(cx.reply.bulk_or_null(cx.db.get(args[1]).map(|entry| values::dump(entry.value()))));
+        => |cx, args| Ok(cx.reply.bulk_or_null(cx.db.get(args[1]).map(|entry| values::dump_as(entry.value(), cx.settings.rdb_form))));
     "migrate", -6, [WRITE KEYSPACE DANGEROUS], [key(3, RW | ACCESS | DELETE), after("KEYS", -2, -1, 0, RW | ACCESS | DELETE | INCOMPLETE)]
         => migrate;
     "restore", -4, [WRITE DENYOOM KEYSPACE DANGEROUS], [key(1, OW | UPDATE)] => restore;
@@ -134,7 +134,7 @@ fn migrate(cx: &mut Engine, args: &Args) -> Outcome {
         let ttl = entry.expires_at().map_or(0, |time| time.saturating_sub(cx.db.now).max(1)).to_string();
         let sent = send(
             &mut link,
-            &[name.as_bytes(), key, ttl.as_bytes(), &values::dump(entry.value()), b"REPLACE"]
+            &[name.as_bytes(), key, ttl.as_bytes(), &values::dump_as(entry.value(), cx.settings.rdb_form), b"REPLACE"]
                 [..4 + usize::from(replace)],
         );
         if sent.is_ok() && !copy && cx.db.remove(key, Event::DEL) {

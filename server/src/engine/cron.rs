@@ -10,6 +10,7 @@ pub struct Chores {
     pub next_tick: u64,
     pub evicting: bool,
     sweeping: bool,
+    pub compaction: super::compaction::Compaction,
     /// DEBUG SET-ACTIVE-EXPIRE 0.
     pub sweep_disabled: bool,
     /// DEBUG PAUSE-CRON 1.
@@ -18,7 +19,7 @@ pub struct Chores {
 
 impl Chores {
     pub fn is_behind(&self) -> bool {
-        self.evicting || self.sweeping
+        self.evicting || self.sweeping || self.compaction.has_time()
     }
 }
 
@@ -38,6 +39,7 @@ impl Engine {
         if self.chores.evicting {
             self.make_room();
         }
+        self.compact_in_background();
     }
 
     fn tick(&mut self) {
@@ -47,6 +49,7 @@ impl Engine {
         self.tend_clients();
         self.tend_tracking();
         self.tend_persistence();
+        self.tend_memory();
         self.tend_followers();
         self.tend_upstream();
         self.tend_cluster();

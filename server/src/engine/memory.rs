@@ -23,19 +23,22 @@ impl Engine {
     pub fn make_room(&mut self) -> bool {
         self.chores.evicting = false;
         let exempt = self.replication.upstream.is_some() && self.settings.replica_ignores_max_memory;
-        !self.is_over_limit() || exempt || self.phase != Phase::Serving || self.evict()
+        self.pay_for_growth();
+        let growth = std::mem::take(&mut self.chores.compaction.unevicted);
+        !self.is_over_limit() || exempt || self.phase != Phase::Serving || self.evict(growth)
     }
 
+    /// However long it takes, this frees as much as memory has grown, or large writes would outrun it.
     #[cold]
-    fn evict(&mut self) -> bool {
+    fn evict(&mut self, growth: usize) -> bool {
         if self.pause.holds_writes() || self.settings.replay_only {
             return true;
         }
-        let began = self.clock.tick();
+        let (began, before_growth) = (self.clock.tick(), used_memory().saturating_sub(growth));
         self.db.journal.observed = self.changes_are_observed();
         let mut can_evict = true;
         while can_evict && self.is_over_limit() && !self.snapshot_is_congested() {
-            if self.clock.tick() - began > EVICTION_MICROS {
+            if self.clock.tick() - began > EVICTION_MICROS && used_memory() <= before_growth {
                 self.chores.evicting = true;
                 break;
             }
@@ -50,6 +53,7 @@ impl Engine {
         }
         // A cache must drop an evicted key before it reads the reply to the request that caused that.
         self.reply.bytes.append(&mut self.clients[self.current].output.tail);
+        self.chores.compaction.last_used = used_memory();
         self.note_latency("eviction-cycle", self.clock.micros - began);
         can_evict
     }

@@ -3,6 +3,7 @@
 mod admission;
 mod background;
 mod clock;
+mod compaction;
 mod cron;
 mod dispatch;
 mod effects;

@@ -1,8 +1,13 @@
 //! The AOF: the write log's bytes as they are, with a note wherever a restart could not tell their position.
 
-use super::{aof_files::AofFiles, temporary_file};
+use super::{
+    aof_files::AofFiles,
+    files::SYNC_BYTES,
+    log_file::{POSITION_NOTE, SYNCED_NOTE},
+    temporary_file,
+};
 use crate::{
-    engine::Engine,
+    engine::{Background, Engine},
     replication::WriteLog,
     settings::{Fsync, Settings},
 };
@@ -15,8 +20,9 @@ use std::{
 };
 use tempfile::TempPath;
 
-pub const POSITION_NOTE: &str = "#russet-position ";
 const SYNC_MILLIS: u64 = 1000;
+/// Under `everysec`, replies wait while a write this old is not synced.
+const UNSYNCED_MILLIS: u64 = 2000;
 
 pub struct Aof {
     files: AofFiles,
@@ -24,18 +30,34 @@ pub struct Aof {
     file: Arc<File>,
     /// Whether the manifest leads to `file`. Until it does, a restart would not find these writes.
     listed: bool,
-    /// Offsets in the log.
+    /// An offset in the log, and the file's length.
     pub written: u64,
-    synced: u64,
+    length: u64,
+    synced: Progress,
+    /// Writes up to this offset may be acknowledged, and whether later ones must wait.
+    released: u64,
+    is_holding: bool,
     /// Notes to write, each when the log is written up to its offset.
     notes: VecDeque<(u64, Vec<u8>)>,
-    syncing: Option<mpsc::Receiver<(u64, io::Result<()>)>>,
+    /// What the last note said was synced.
+    noted: Progress,
+    syncing: Option<mpsc::Receiver<(Progress, io::Result<()>)>>,
     last_sync: u64,
     write_error: Option<String>,
     /// After a failed fsync the file may have holes that a later fsync would not report, so only a rewrite clears this.
     sync_error: Option<String>,
+    /// Whether that fsync was of this file, which a rewrite that is under way would keep.
+    is_spoilt: bool,
     pub size: u64,
     pub size_after_rewrite: u64,
+}
+
+/// How far the file had got at some time.
+#[derive(Clone, Copy, Default)]
+struct Progress {
+    offset: u64,
+    length: u64,
+    millis: u64,
 }
 
 impl Aof {
@@ -46,14 +68,29 @@ impl Aof {
 
     /// How much of the log would survive a power cut.
     pub fn fsynced(&self) -> Option<u64> {
-        self.listed.then_some(self.synced)
+        self.listed.then_some(self.synced.offset)
     }
 
-    pub fn needs_rewrite(&self, settings: &Settings) -> bool {
+    /// Whether only a rewrite can make the files lead to the data.
+    pub fn is_incomplete(&self) -> bool {
+        !self.listed || self.sync_error.is_some()
+    }
+
+    pub fn has_grown(&self, settings: &Settings) -> bool {
         let growth = (u128::from(self.size) * 100 / u128::from(self.size_after_rewrite.max(1))).saturating_sub(100);
-        let has_grown =
-            (1..=growth).contains(&settings.rewrite_percentage.into()) && self.size > settings.rewrite_min_size as u64;
-        !self.listed || self.sync_error.is_some() || (has_grown && self.write_error.is_none())
+        (1..=growth).contains(&settings.rewrite_percentage.into())
+            && self.size > settings.rewrite_min_size as u64
+            && self.write_error.is_none()
+    }
+
+    fn progress(&self, millis: u64) -> Progress {
+        Progress { offset: self.written, length: self.length, millis }
+    }
+
+    /// Lets a loader tell a hole that a power cut left from damage to what was safe.
+    fn note_synced_length(&mut self, log: &WriteLog, now: u64) {
+        self.notes.push_back((log.end(), format!("{SYNCED_NOTE}{}\r\n", self.synced.length).into()));
+        self.noted = Progress { millis: now, ..self.synced };
     }
 
     /// A write that stops partway goes on from there next time.
@@ -79,25 +116,65 @@ impl Aof {
                 }
             };
             self.size += count as u64;
+            self.length += count as u64;
         }
     }
 
-    fn record_sync(&mut self, offset: u64, outcome: io::Result<()>) {
+    fn record_sync(&mut self, progress: Progress, outcome: io::Result<()>) {
         match outcome {
-            Ok(()) if self.sync_error.is_none() => self.synced = offset.max(self.synced),
+            Ok(()) if self.sync_error.is_none() && progress.length >= self.synced.length => self.synced = progress,
             Ok(()) => {}
             Err(error) => {
                 log::warn!("Cannot sync the AOF, so writes are refused until it is rewritten: {error}");
-                (self.sync_error, self.listed) = (Some(error.to_string()), false);
+                (self.sync_error, self.listed, self.is_spoilt) = (Some(error.to_string()), false, true);
             }
         }
+    }
+
+    fn sync(&mut self, now: u64) {
+        // An error is reported to one fsync only, which may be the one under way.
+        if let Some((progress, outcome)) = self.syncing.take().and_then(|syncing| syncing.recv().ok()) {
+            self.record_sync(progress, outcome);
+        }
+        self.record_sync(self.progress(now), self.file.sync_data());
+    }
+
+    fn sync_in_background(&mut self, background: &Background, now: u64) {
+        let ((report, outcome), file, progress) = (mpsc::channel(), self.file.clone(), self.progress(now));
+        (self.syncing, self.last_sync) = (Some(outcome), now);
+        let wake = background.wake.clone();
+        background.runtime.spawn_blocking(move || {
+            _ = report.send((progress, file.sync_data()));
+            wake.wake();
+        });
+    }
+
+    /// Decides which writes may be acknowledged. One that once might stays so, or its client's reads would wait too.
+    fn release(&mut self, fsync: Fsync, now: u64) {
+        let needs_sync = self.sync_error.is_some()
+            || (fsync == Fsync::Always && self.write_error.is_some())
+            || (fsync == Fsync::EverySecond && now >= self.synced.millis + UNSYNCED_MILLIS);
+        self.is_holding = needs_sync || self.write_error.is_some();
+        self.released = self.released.max(if needs_sync { self.synced.offset } else { self.written });
     }
 }
 
 impl Engine {
     /// Writes the log's new bytes, and syncs them as `appendfsync` says.
     pub fn write_aof(&mut self) {
-        let (now, Some(aof)) = (self.clock.millis(), &mut self.persistence.aof) else { return };
+        let (now, fsync, Some(aof)) = (self.clock.millis(), self.settings.fsync, &mut self.persistence.aof) else {
+            return;
+        };
+        if let Some((progress, outcome)) = aof.syncing.as_ref().and_then(|syncing| syncing.try_recv().ok()) {
+            aof.syncing = None;
+            aof.record_sync(progress, outcome);
+        }
+        if aof.synced.offset >= aof.written {
+            aof.synced.millis = now;
+        }
+        if aof.synced.offset > aof.noted.offset && now >= aof.noted.millis + SYNC_MILLIS && aof.fault().is_none() {
+            aof.note_synced_length(&self.log, now);
+        }
         let error = aof.write(&self.log).err().map(|error| error.to_string());
         match (&aof.write_error, &error) {
             (None, Some(error)) => log::warn!("Cannot write the AOF, so writes are refused: {error}"),
@@ -105,27 +182,16 @@ impl Engine {
             _ => {}
         }
         aof.write_error = error;
-        if let Some((offset, outcome)) = aof.syncing.as_ref().and_then(|syncing| syncing.try_recv().ok()) {
-            aof.syncing = None;
-            aof.record_sync(offset, outcome);
-        }
-        if aof.synced >= aof.written || aof.sync_error.is_some() {
-            return;
-        }
-        let awaited = !self.blocking.polled.is_empty();
-        match self.settings.fsync {
-            Fsync::Always => aof.record_sync(aof.written, aof.file.sync_data()),
-            Fsync::EverySecond if aof.syncing.is_none() && (awaited || now >= aof.last_sync + SYNC_MILLIS) => {
-                let ((report, outcome), file, offset) = (mpsc::channel(), aof.file.clone(), aof.written);
-                (aof.syncing, aof.last_sync) = (Some(outcome), now);
-                let wake = self.background.wake.clone();
-                self.background.runtime.spawn_blocking(move || {
-                    _ = report.send((offset, file.sync_data()));
-                    wake.wake();
-                });
+        if aof.synced.offset < aof.written && aof.sync_error.is_none() {
+            let is_awaited = !self.blocking.polled.is_empty();
+            let is_due = fsync == Fsync::EverySecond && (is_awaited || now >= aof.last_sync + SYNC_MILLIS);
+            if fsync == Fsync::Always {
+                aof.sync(now);
+            } else if aof.syncing.is_none() && (is_due || aof.length - aof.synced.length >= 2 * SYNC_BYTES as u64) {
+                aof.sync_in_background(&self.background, now);
             }
-            _ => {}
         }
+        aof.release(fsync, now);
     }
 
     /// Fails unless the whole log is then safely in the AOF.
@@ -133,22 +199,14 @@ impl Engine {
         self.write_aof();
         let aof = self.persistence.aof.as_mut().filter(|aof| aof.listed);
         let aof = aof.ok_or_else(|| io::Error::other("the AOF is not yet complete"))?;
-        // An error is reported to one fsync only, which may be the one under way.
-        if let Some((offset, outcome)) = aof.syncing.take().and_then(|syncing| syncing.recv().ok()) {
-            aof.record_sync(offset, outcome);
-        }
-        aof.record_sync(aof.written, aof.file.sync_data());
+        aof.sync(self.clock.millis());
         aof.fault().map_or(Ok(()), |fault| Err(io::Error::other(fault.clone())))
     }
 
     /// A write past this offset may not yet be acknowledged.
     #[inline]
     pub fn acknowledgeable_offset(&self) -> u64 {
-        match &self.persistence.aof {
-            Some(aof) if aof.fault().is_some() && self.settings.fsync == Fsync::Always => aof.synced,
-            Some(aof) if aof.write_error.is_some() => aof.written,
-            _ => u64::MAX,
-        }
+        self.persistence.aof.as_ref().filter(|aof| aof.is_holding).map_or(u64::MAX, |aof| aof.released)
     }
 
     pub fn aof_is_stalled(&self) -> bool {
@@ -169,23 +227,31 @@ impl Engine {
     fn use_increment(&mut self, files: AofFiles, (increment, file): (AofFile, File), listed: bool) {
         let (old, end) = (self.persistence.aof.take(), self.log.end());
         let (size, size_after_rewrite) = (files.size_of(files.manifest.files()), files.size_of(&files.manifest.base));
-        let (synced, sync_error) =
-            old.filter(|_| !listed).map_or((end, None), |old| (old.synced, old.fault().cloned()));
-        self.persistence.aof = Some(Aof {
+        let (offset, released, sync_error) = old
+            .filter(|_| !listed)
+            .map_or((end, end, None), |old| (old.synced.offset, old.released, old.fault().cloned()));
+        let (now, length) = (self.clock.millis(), files.size_of([&increment]));
+        let aof = self.persistence.aof.insert(Aof {
             files,
             increment,
             file: Arc::new(file),
             listed,
             written: end,
-            synced,
+            length,
+            synced: Progress { offset, length: 0, millis: now },
+            released,
+            is_holding: sync_error.is_some(),
             notes: VecDeque::new(),
+            noted: Progress::default(),
             syncing: None,
             last_sync: 0,
             write_error: None,
             sync_error,
+            is_spoilt: false,
             size,
             size_after_rewrite,
         });
+        aof.note_synced_length(&self.log, now);
         self.activate_log();
         self.note_position_in_aof();
     }
@@ -200,7 +266,9 @@ impl Engine {
             files.list_increment(increment.0.clone())?;
         }
         self.use_increment(files, increment, true);
-        self.sync_aof()
+        // On a full disk it still starts, and serves reads.
+        _ = self.sync_aof();
+        Ok(())
     }
 
     /// Starts the incremental file that will follow a snapshot of this instant, and opens a file for that snapshot.
@@ -216,6 +284,8 @@ impl Engine {
                 files.list_increment(increment.0.clone())?;
             }
             self.use_increment(files, increment, listed);
+            // The first note must be safe before any write is, or a hole in its place would pass for damage.
+            _ = self.sync_aof();
         }
         Ok(base)
     }
@@ -223,9 +293,12 @@ impl Engine {
     pub(super) fn finish_rewrite(&mut self, base: TempPath) -> io::Result<()> {
         let old = match &mut self.persistence.aof {
             Some(aof) => {
-                aof.file.sync_data()?;
+                aof.sync(self.clock.millis());
+                if let Some(error) = aof.sync_error.clone().filter(|_| aof.is_spoilt) {
+                    return Err(io::Error::other(error));
+                }
                 let old = aof.files.replace(base, Some(aof.increment.clone()))?;
-                (aof.listed, aof.sync_error, aof.synced) = (true, None, aof.written);
+                (aof.listed, aof.sync_error, aof.synced) = (true, None, aof.progress(self.clock.millis()));
                 aof.size = aof.files.size_of(aof.files.manifest.files());
                 aof.size_after_rewrite = aof.size;
                 old

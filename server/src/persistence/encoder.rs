@@ -1,7 +1,7 @@
 //! The thread that turns a snapshot's batches into RDB, for every file and follower that shares it.
 
 use super::{PacedFile, Spool, values::Out};
-use crate::engine::Wake;
+use crate::{engine::Wake, settings::RdbForm};
 use russet_format::rdb::{Checksum, encode};
 use russet_store::Batch;
 use std::{
@@ -22,6 +22,9 @@ pub struct Encoder {
     /// The weight of the batches that are sent and not yet written.
     pub in_flight: Arc<AtomicUsize>,
     pub key_delay: Duration,
+    pub form: RdbForm,
+    /// The most that one follower's spool may keep on disk.
+    pub spill_limit: u64,
     pub wake: Wake,
 }
 
@@ -29,6 +32,7 @@ impl Encoder {
     /// Each batch comes with whether it is the last. Returns how each file fared, or `None` if the batches stop early.
     pub fn run(mut self, mut bytes: Vec<u8>, batches: Receiver<(Batch, bool)>) -> Option<[Option<io::Result<()>>; 2]> {
         let (mut checksum, mut db, key_delay) = (Checksum::default(), None, self.key_delay);
+        let (form, mut filters) = (self.form, 0);
         loop {
             let (batch, is_last) = batches.recv().ok()?;
             let in_flight = self.in_flight.clone();
@@ -42,8 +46,7 @@ impl Encoder {
                 if db.replace(record.db) != Some(record.db) {
                     encode::select_db(out.bytes, record.db as u32);
                 }
-                record.expires_at.into_iter().for_each(|time| encode::expiry(out.bytes, time));
-                out.value(Some(record.key), record.value);
+                filters += usize::from(out.record(&record, form) == encode::BLOOM);
                 if !key_delay.is_zero() && Arc::strong_count(&in_flight) > 2 {
                     std::thread::sleep(key_delay);
                 }
@@ -55,6 +58,9 @@ impl Encoder {
             if is_last {
                 break;
             }
+        }
+        if filters > 0 && self.files[0].is_some() {
+            log::warn!("The RDB file holds {filters} Bloom filters, so Redis cannot load it without its Bloom module");
         }
         encode::footer(&mut bytes, checksum);
         self.write(&bytes);
@@ -72,7 +78,7 @@ impl Encoder {
         self.spools.retain(|spool| {
             let Some(spool) = spool.upgrade() else { return false };
             spool
-                .write(bytes)
+                .write(bytes, self.spill_limit)
                 .map_err(|error| spool.end(Err(format!("cannot spill its snapshot to disk: {error}"))))
                 .is_ok()
         });

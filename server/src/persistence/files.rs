@@ -10,7 +10,7 @@ use tempfile::TempPath;
 
 const TEMPORARY_PREFIX: &str = "temp-russet-";
 /// Dirty pages count against a container's memory limit, so a large file is synced as it grows.
-const SYNC_BYTES: usize = 8 << 20;
+pub const SYNC_BYTES: usize = 8 << 20;
 
 /// A file that is removed with its path, unless that is installed.
 pub fn temporary_file(directory: &Path) -> io::Result<(File, TempPath)> {

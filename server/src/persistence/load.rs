@@ -1,17 +1,23 @@
 //! Loading files: at the start, after a full sync, and for DEBUG.
 
-use super::{Loading, aof::POSITION_NOTE, aof_files::AofFiles, files, loader::Loader};
+use super::{
+    Loading,
+    aof_files::AofFiles,
+    files,
+    loader::Loader,
+    log_file::{self, Ending, LogFile, POSITION_NOTE},
+};
 use crate::{
     args::text,
     clients::INTERNAL,
     cluster::Phase,
     engine::{Engine, random_id},
-    replication::{LogReader, Position, Unit},
+    replication::{Position, Unit},
 };
 use anyhow::{Context, anyhow, bail, ensure};
 use std::{
     fs::File,
-    io::{BufRead, BufReader, Read, Seek, SeekFrom},
+    io::{BufRead, BufReader},
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -133,7 +139,7 @@ impl Engine {
         let loaded = self.as_client(INTERNAL, |cx| {
             cx.applying_log(&mut db, |cx| {
                 paths.iter().enumerate().try_for_each(|(index, path)| {
-                    let loaded = cx.load_file(path, is_aof, index + 1 == paths.len(), keep_alive);
+                    let loaded = cx.load_file(path, is_aof, log_file::are_empty(&paths[index + 1..]), keep_alive);
                     loaded.with_context(|| format!("cannot load {}", path.display()))
                 })
             })
@@ -156,9 +162,8 @@ impl Engine {
         keep_alive: &mut dyn FnMut(),
     ) -> anyhow::Result<()> {
         let mut file = BufReader::with_capacity(PIECE, File::open(path)?);
-        let start = file.fill_buf()?;
         self.db.select(0);
-        if !is_aof || start.starts_with(b"REDIS") || start.starts_with(b"VALKEY") {
+        if !is_aof || log_file::starts_with_snapshot(&mut file)? {
             self.load_snapshot(&mut file, keep_alive)?;
         }
         if is_aof { self.load_log(path, &mut file, is_last) } else { Ok(()) }
@@ -198,61 +203,62 @@ impl Engine {
     }
 
     fn load_log(&mut self, path: &Path, file: &mut BufReader<File>, is_last: bool) -> anyhow::Result<()> {
-        let (mut reader, mut offset, mut is_placed) = (LogReader::default(), file.stream_position()?, false);
+        let (mut file, mut is_placed) = (LogFile::new(file)?, false);
         // The SELECT that comes with a note is no part of the log, so each one waits to see what follows it.
+        // A last one may belong to a note that was cut off. Leaving it out loses nothing: the position is just earlier.
         let mut select = Vec::new();
-        let fault = 'file: loop {
-            let bytes = file.fill_buf()?;
-            let count = bytes.len();
-            reader.feed(bytes);
-            file.consume(count);
-            loop {
-                let before = reader.pending().len();
-                match reader.next_unit() {
-                    Ok(Some(Unit::Commands(commands))) => {
-                        self.apply_unit(commands, Self::apply_leniently)
-                            .map_err(|fault| anyhow!("at byte {offset}: {}", fault.0.trim_start_matches("ERR ")))?;
-                        self.log.append(&std::mem::take(&mut select));
-                        if commands.starts_with(b"*2\r\n$6\r\nSELECT\r\n") {
-                            select = commands.to_vec();
-                        } else {
-                            // Without a note before them, these bytes were written by another server.
-                            self.log.active &= is_placed;
-                            self.log.append(commands);
-                        }
-                    }
-                    Ok(Some(Unit::Note(note))) => {
-                        if let Some(position) = text(note).strip_prefix(POSITION_NOTE).and_then(|it| it.parse().ok()) {
-                            self.place_log(position);
-                            (select, is_placed) = (Vec::new(), true);
-                        }
-                    }
-                    Ok(None) if count == 0 => break 'file None,
-                    Ok(None) => break,
-                    Err(fault) => break 'file Some(fault),
-                }
-                offset += (before - reader.pending().len()) as u64;
-            }
+        let ending = loop {
+            let read = file.read_piece(|unit| self.load_unit(unit, &mut select, &mut is_placed));
+            let (count, ending) = read.with_context(|| format!("at byte {}", file.offset))?;
             self.log.forget_before(self.log.end().saturating_sub(self.settings.backlog_size as u64));
             self.count_loaded(count);
+            if let Some(ending) = ending {
+                break ending;
+            }
         };
-        // A last SELECT may belong to a note that was cut off. Leaving it out loses nothing: the position is just earlier.
-        if reader.pending().is_empty() {
-            return Ok(());
-        }
-        if let Some(fault) =
-            fault.filter(|_| !ends_in_zeros(file, offset + reader.sound_length() as u64).unwrap_or(false))
-        {
-            bail!("it is damaged at byte {}: {fault}", offset + reader.sound_length() as u64);
-        }
-        ensure!(is_last, "it ends in the middle of a write at byte {offset}, and later files follow it");
+        let (offset, help) = (file.offset, "`russet-server check` says what a repair would drop");
+        let has_hole = match ending {
+            Ending::Whole => return Ok(()),
+            Ending::Damaged { at, fault } => bail!("it is damaged at byte {at}: {fault}; {help}"),
+            Ending::Torn { has_hole } => has_hole,
+        };
+        ensure!(is_last, "it ends in the middle of a write at byte {offset}, and later files follow it; {help}");
         ensure!(
             self.settings.aof_load_truncated,
             "it ends in the middle of a write at byte {offset}, and aof-load-truncated is no"
         );
         log::warn!("{} ends in the middle of a write, and is cut at byte {offset}", path.display());
-        let file = File::options().write(true).open(path)?;
-        Ok(file.set_len(offset).and_then(|()| file.sync_all())?)
+        if has_hole {
+            match log_file::keep_copy(path, offset, "tail") {
+                Ok(copy) => log::warn!("The unsynced bytes after that are kept in {}", copy.display()),
+                Err(error) => log::warn!("Cannot keep the unsynced bytes after that: {error}"),
+            }
+        }
+        Ok(log_file::cut(path, offset)?)
+    }
+
+    fn load_unit(&mut self, unit: Unit, select: &mut Vec<u8>, is_placed: &mut bool) -> anyhow::Result<()> {
+        match unit {
+            Unit::Commands(commands) => {
+                self.apply_unit(commands, Self::apply_leniently)
+                    .map_err(|fault| anyhow!("{}", fault.0.trim_start_matches("ERR ")))?;
+                self.log.append(&std::mem::take(select));
+                if commands.starts_with(b"*2\r\n$6\r\nSELECT\r\n") {
+                    *select = commands.to_vec();
+                } else {
+                    // Without a note before them, these bytes were written by another server.
+                    self.log.active &= *is_placed;
+                    self.log.append(commands);
+                }
+            }
+            Unit::Note(note) => {
+                if let Some(position) = text(note).strip_prefix(POSITION_NOTE).and_then(|it| it.parse().ok()) {
+                    self.place_log(position);
+                    (*select, *is_placed) = (Vec::new(), true);
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Keeps the log's bytes so far as the backlog, if they lead to this position.
@@ -267,24 +273,4 @@ impl Engine {
         }
         self.log.active = true;
     }
-}
-
-/// Whether the file from `offset` on is the start of a command and then only zeros, as a power cut can leave it.
-fn ends_in_zeros(file: &mut BufReader<File>, offset: u64) -> std::io::Result<bool> {
-    let (mut end, mut position) = (offset, file.seek(SeekFrom::Start(offset))?);
-    for byte in file.by_ref().bytes() {
-        position += 1;
-        end = if byte? == 0 { end } else { position };
-    }
-    file.seek(SeekFrom::Start(offset))?;
-    let (mut reader, mut start) = (LogReader::default(), file.take(end - offset));
-    while let bytes @ [_, ..] = start.fill_buf()? {
-        let count = bytes.len();
-        reader.feed(bytes);
-        start.consume(count);
-        if reader.next_unit() != Ok(None) {
-            return Ok(false);
-        }
-    }
-    Ok(true)
 }

@@ -2,11 +2,13 @@
 
 mod aof;
 mod aof_files;
+pub mod check;
 pub mod commands;
 mod encoder;
 mod files;
 mod load;
 mod loader;
+mod log_file;
 pub mod replay;
 mod snapshot;
 mod spool;
@@ -24,6 +26,8 @@ use crate::{
 
 /// How long after a failure a snapshot is tried again.
 const RETRY_MILLIS: u64 = 5000;
+/// How much longer a rewrite waits when it would only save space. On a disk that is too small each try fills it.
+const OPTIONAL_RETRY_MILLIS: u64 = 55_000;
 
 #[derive(Default)]
 pub struct Persistence {
@@ -123,8 +127,11 @@ impl Engine {
         if settings.save_rules.iter().any(|[seconds, least]| failed || (age >= *seconds && changes >= *least)) {
             self.persistence.save.want(now);
         }
-        if settings.append_only && self.persistence.aof.as_ref().is_none_or(|aof| aof.needs_rewrite(settings)) {
-            self.persistence.rewrite.want(now);
+        let Persistence { aof, rewrite, .. } = &mut self.persistence;
+        let is_rested = rewrite.error.is_none() || now >= rewrite.retry_at + OPTIONAL_RETRY_MILLIS;
+        let is_due = |aof: &aof::Aof| aof.is_incomplete() || (is_rested && aof.has_grown(settings));
+        if settings.append_only && aof.as_ref().is_none_or(is_due) {
+            rewrite.want(now);
         }
     }
 

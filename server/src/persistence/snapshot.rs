@@ -1,6 +1,6 @@
 //! Driving a snapshot. One walk of the keyspace serves every purpose that is waiting when it starts.
 
-use super::{PacedFile, Spool, encoder::Encoder, files, temporary_file};
+use super::{PacedFile, Spool, encoder::Encoder, files, temporary_file, values::expiring_hash_type};
 use crate::{allocator::used_memory, engine::Engine};
 use anyhow::bail;
 use russet_format::rdb::encode;
@@ -127,8 +127,16 @@ impl Engine {
         let (in_flight, key_delay) =
             (Arc::new(AtomicUsize::new(0)), Duration::from_micros(self.settings.key_save_micros));
         let wake = self.background.wake.clone();
-        let encoder =
-            Encoder { files, spools: spools.clone(), in_flight: in_flight.clone(), key_delay, wake: wake.clone() };
+        let (form, spill_limit) = (self.settings.rdb_form, self.settings.spill_limit as u64);
+        let encoder = Encoder {
+            files,
+            spools: spools.clone(),
+            in_flight: in_flight.clone(),
+            key_delay,
+            form,
+            spill_limit,
+            wake: wake.clone(),
+        };
         let ((batches, arrivals), (report, outcomes)) = (mpsc::channel(), mpsc::channel());
         // If the thread does not start, `report` is dropped, and that is seen as a failure.
         _ = std::thread::Builder::new().name("snapshot".into()).spawn(move || {
@@ -174,7 +182,7 @@ impl Engine {
         let mut header = Vec::new();
         encode::header(
             &mut header,
-            if has_expiring_fields { encode::HASH_WITH_EXPIRY.version } else { encode::BASE_VERSION },
+            if has_expiring_fields { expiring_hash_type(self.settings.rdb_form).version } else { encode::BASE_VERSION },
         );
         fields.into_iter().for_each(|(name, value)| encode::aux(&mut header, name, value));
         self.scripting.functions.libraries.values().for_each(|library| encode::function(&mut header, &library.source));

@@ -1,6 +1,7 @@
 //! A snapshot's bytes between the thread that encodes them and one follower's socket. What a slow follower has not
 //! taken goes to an unnamed file, so that it holds up neither the other users of the snapshot nor memory.
 
+use super::files::SYNC_BYTES;
 use std::{
     collections::VecDeque,
     fs::File,
@@ -45,7 +46,8 @@ impl Spool {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn write(&self, bytes: &[u8]) -> io::Result<()> {
+    /// The file may take `limit` bytes, unless that is 0, and never more than it leaves free on its disk.
+    pub fn write(&self, bytes: &[u8], limit: u64) -> io::Result<()> {
         let mut state = self.state();
         state.total += bytes.len() as u64;
         if state.file_read == state.file_written && state.in_memory < MEMORY_LIMIT {
@@ -53,11 +55,23 @@ impl Spool {
             return Ok(state.pieces.push_back(bytes.to_vec()));
         }
         let file = state.file.clone().map_or_else(|| tempfile::tempfile_in(".").map(Arc::new), Ok)?;
-        let offset = state.file_written;
+        if state.file_read == state.file_written {
+            (state.file_read, state.file_written) = (0, 0);
+        }
+        let (offset, end) = (state.file_written, state.file_written + bytes.len() as u64);
         state.file = Some(file.clone());
         // The engine must not wait on the disk for this lock.
         drop(state);
+        let disk = nix::sys::statvfs::fstatvfs(&*file)?;
+        if (1..end).contains(&limit) {
+            return Err(io::Error::other(format!("it would pass repl-snapshot-spill-limit, {limit} bytes")));
+        } else if end > disk.blocks_available().saturating_mul(disk.fragment_size()) {
+            return Err(io::Error::other(format!("its {end} bytes would take over half of the free space")));
+        }
         file.write_all_at(bytes, offset)?;
+        if offset / SYNC_BYTES as u64 != end / SYNC_BYTES as u64 {
+            file.sync_data()?;
+        }
         self.state().file_written += bytes.len() as u64;
         Ok(())
     }

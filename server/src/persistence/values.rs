@@ -1,11 +1,12 @@
 //! Values between the keyspace and RDB's form, which DUMP shares.
 
+use crate::settings::RdbForm;
 use russet_format::{
     StreamEntry, Value,
     rdb::encode::{self, ValueType},
 };
 use russet_store::{
-    EncodingLimits, End, Entry, Field, Hash, List, Object, Set, SortedSet, ValueRef,
+    EncodingLimits, End, Entry, Field, Hash, List, Object, Record, Set, SortedSet, ValueRef,
     bloom::{Bloom, Layer},
     stream::Stream,
 };
@@ -47,16 +48,29 @@ impl Out<'_> {
         items.for_each(|item| write(self, item));
     }
 
+    /// Writes a key of a file.
+    #[inline]
+    pub fn record(&mut self, record: &Record, form: RdbForm) -> ValueType {
+        if let ValueRef::Boxed(Object::Stream(stream)) = record.value
+            && stream.has_active_times()
+        {
+            let consumers = stream.groups.values().flat_map(|group| group.consumers());
+            encode::active_times(self.bytes, consumers.map(|(_, consumer)| consumer.active_at));
+        }
+        record.expires_at.into_iter().for_each(|time| encode::expiry(self.bytes, time));
+        self.value(Some(record.key), record.value, form)
+    }
+
     /// Writes the type byte, the key if there is one, and the value.
     #[inline]
-    pub fn value(&mut self, key: Option<&[u8]>, value: ValueRef) -> ValueType {
+    fn value(&mut self, key: Option<&[u8]>, value: ValueRef, form: RdbForm) -> ValueType {
         if let Some(string) = value.string() {
             let value_type = self.head(encode::STRING, key);
             self.string(string);
             return value_type;
         }
         let object = value.object();
-        let value_type = self.head(type_of(&object), key);
+        let value_type = self.head(type_of(&object, form, key.is_some()), key);
         match &*object {
             Object::String(text) => self.string(&text.0),
             Object::List(list) => self.collection(list.len(), list.iter(), Self::string),
@@ -65,6 +79,12 @@ impl Out<'_> {
                 out.string(member);
                 encode::double(out.bytes, score);
             }),
+            Object::Hash(hash) if value_type == encode::VALKEY_HASH_WITH_EXPIRY => {
+                self.collection(hash.len(), hash.iter(), |out, field| {
+                    encode::valkey_hash_field(out.bytes, field.name, field.value, field.expires_at);
+                    out.pace();
+                })
+            }
             Object::Hash(hash) => self.hash(hash),
             Object::Stream(stream) => self.stream(stream, value_type),
             Object::Bloom(bloom) => self.bloom(bloom),
@@ -104,15 +124,23 @@ impl Out<'_> {
     }
 }
 
-fn type_of(object: &Object) -> ValueType {
+pub fn expiring_hash_type(form: RdbForm) -> ValueType {
+    match form {
+        RdbForm::Redis => encode::HASH_WITH_EXPIRY,
+        RdbForm::Valkey => encode::VALKEY_HASH_WITH_EXPIRY,
+    }
+}
+
+/// A file's version is declared before its streams are seen, so there they keep the form that every peer loads.
+fn type_of(object: &Object, form: RdbForm, is_in_file: bool) -> ValueType {
     match object {
         Object::String(_) => encode::STRING,
         Object::List(_) => encode::LIST,
         Object::Set(_) => encode::SET,
         Object::SortedSet(_) => encode::SORTED_SET,
-        Object::Hash(hash) if hash.next_deadline().is_some() => encode::HASH_WITH_EXPIRY,
+        Object::Hash(hash) if hash.next_deadline().is_some() => expiring_hash_type(form),
         Object::Hash(_) => encode::HASH,
-        Object::Stream(stream) if stream.has_active_times() => encode::STREAM_WITH_ACTIVE_TIMES,
+        Object::Stream(stream) if !is_in_file && stream.has_active_times() => encode::STREAM_WITH_ACTIVE_TIMES,
         Object::Stream(_) => encode::STREAM,
         Object::Bloom(_) => encode::BLOOM,
     }
@@ -120,8 +148,12 @@ fn type_of(object: &Object) -> ValueType {
 
 /// The payload of DUMP.
 pub fn dump(value: ValueRef) -> Vec<u8> {
+    dump_as(value, RdbForm::Redis)
+}
+
+pub fn dump_as(value: ValueRef, form: RdbForm) -> Vec<u8> {
     let mut payload = Vec::new();
-    let value_type = Out { bytes: &mut payload, drain: &mut |_| {} }.value(None, value);
+    let value_type = Out { bytes: &mut payload, drain: &mut |_| {} }.value(None, value, form);
     russet_format::dump::seal(&mut payload, value_type.version);
     payload
 }

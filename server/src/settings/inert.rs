@@ -5,12 +5,7 @@ use super::{Setting, Traits, kinds::*};
 
 /// Names, and the default. A value must look like the default: yes or no, a number, or any text.
 const INERT: &[(&[&str], &str)] = &[
-    (&["active-defrag-cycle-max"], "25"),
-    (&["active-defrag-cycle-min"], "1"),
-    (&["active-defrag-ignore-bytes"], "104857600"),
     (&["active-defrag-max-scan-fields"], "1000"),
-    (&["active-defrag-threshold-lower"], "10"),
-    (&["active-defrag-threshold-upper"], "100"),
     (&["active-expire-effort"], "1"),
     (&["activerehashing"], "yes"),
     (&["always-show-logo"], "no"),
@@ -60,7 +55,6 @@ const INERT: &[(&[&str], &str)] = &[
 
 /// Accepted only with this value.
 const UNSUPPORTED: &[(&[&str], &str)] = &[
-    (&["activedefrag"], "no"),
     (&["daemonize"], "no"),
     (&["enable-module-command"], "no"),
     (&["oom-score-adj"], "no"),

@@ -6,7 +6,7 @@ mod inert;
 pub mod kinds;
 mod table;
 
-pub use table::{ClientCertificates, Fsync, POLICY, Permit, Settings};
+pub use table::{ClientCertificates, Fsync, POLICY, Permit, RdbForm, Settings};
 
 use russet_store::{AccessPolicy, EncodingLimits};
 use std::sync::LazyLock;

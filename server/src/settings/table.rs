@@ -13,6 +13,13 @@ pub enum Fsync {
     No,
 }
 
+/// Whose form expiring hash fields take in RDB files and DUMP payloads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RdbForm {
+    Redis,
+    Valkey,
+}
+
 /// Who may do something dangerous.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Permit {
@@ -30,6 +37,7 @@ pub enum ClientCertificates {
 
 const PERMIT: Choice<Permit> = Choice(&[("no", Permit::No), ("yes", Permit::Yes), ("local", Permit::Local)]);
 const FSYNC: Choice<Fsync> = Choice(&[("everysec", Fsync::EverySecond), ("always", Fsync::Always), ("no", Fsync::No)]);
+const RDB_FORM: Choice<RdbForm> = Choice(&[("redis", RdbForm::Redis), ("valkey", RdbForm::Valkey)]);
 const CERTIFICATES: Choice<ClientCertificates> = Choice(&[
     ("no", ClientCertificates::Ignored),
     ("yes", ClientCertificates::Required),
@@ -145,6 +153,12 @@ settings! {
     "replica-ignore-maxmemory" | "slave-ignore-maxmemory" [] YesNo => replica_ignores_max_memory: bool = true;
     "lfu-log-factor" [] Number(0, i32::MAX as u32) => lfu_log_factor: u32 = 10;
     "lfu-decay-time" [] Number(0, i32::MAX as u32) => lfu_decay_minutes: u32 = 1;
+    "activedefrag" [] YesNo => defragments: bool = true;
+    "active-defrag-ignore-bytes" [] Size(1) => defrag_ignored_bytes: usize = 100 * MIB;
+    "active-defrag-threshold-lower" [] Number(0, 1000) => defrag_lower_percent: u64 = 10;
+    "active-defrag-threshold-upper" [] Number(0, 1000) => defrag_upper_percent: u64 = 100;
+    "active-defrag-cycle-min" [] Number(1, 99) => defrag_least_effort: u64 = 1;
+    "active-defrag-cycle-max" [] Number(1, 99) => defrag_most_effort: u64 = 25;
     "hash-max-listpack-entries" | "hash-max-ziplist-entries" [] COUNT => hash_entries: usize = 512;
     "hash-max-listpack-value" | "hash-max-ziplist-value" [] Size(0) => hash_value: usize = 64;
     "set-max-intset-entries" [] COUNT => set_integers: usize = 512;
@@ -161,6 +175,7 @@ settings! {
     "dbfilename" [PROTECTED] FILE_NAME => rdb_name: String = "dump.rdb".into();
     "save" [] SaveRules => save_rules: Vec<[u64; 2]> = vec![[3600, 1], [300, 100], [60, 10_000]];
     "stop-writes-on-bgsave-error" [] YesNo => stop_writes_on_save_error: bool = true;
+    "rdb-field-expiry-form" [] RDB_FORM => rdb_form: RdbForm = RdbForm::Redis;
     "rdb-key-save-delay" [HIDDEN] Number(0, 10_000_000) => key_save_micros: u64 = 0;
     "key-load-delay" [HIDDEN] Number(0, 10_000_000) => key_load_micros: u64 = 0;
     "appendonly" [] YesNo => append_only: bool = false;
@@ -180,6 +195,7 @@ settings! {
     "replica-announce-ip" | "slave-announce-ip" [] NAME => replica_announce_host: String = String::new();
     "replica-announce-port" | "slave-announce-port" [] PORT => replica_announce_port: u16 = 0;
     "repl-backlog-size" [] Size(1) => backlog_size: usize = MIB;
+    "repl-snapshot-spill-limit" [] Size(0) => spill_limit: usize = 0;
     "repl-timeout" [] Number(1, i32::MAX as u64) => replication_timeout: u64 = 60;
     "min-replicas-to-write" | "min-slaves-to-write" [] COUNT => min_replicas: usize = 0;
     "min-replicas-max-lag" | "min-slaves-max-lag" [] DURATION => min_replicas_lag: u64 = 10;

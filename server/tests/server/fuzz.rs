@@ -208,3 +208,34 @@ fn snapshot_and_log() {
     });
     assert_well(&server);
 }
+
+/// Each attempt damages the manifest, the base or the incremental file, and runs `check` and a start on them.
+#[test]
+fn aof_files() {
+    let logged = |program| {
+        let mut server = filled(program);
+        server.client().check("CONFIG SET appendonly yes");
+        server.await_info("aof_rewrite_in_progress", "0");
+        let mut client = server.client();
+        Generator::new(2).take(300).for_each(|command| _ = client.call(&command));
+        server.terminate();
+        let files = std::fs::read_dir(server.path("appendonlydir")).unwrap().flatten();
+        files.map(|file| (file.file_name(), std::fs::read(file.path()).unwrap())).collect::<Vec<_>>()
+    };
+    let sets: Vec<_> = [RUSSET, "redis-server"].into_iter().filter(|it| crate::harness::has(it)).map(logged).collect();
+    fuzz("AOF files", 40, |random| {
+        let (mut server, files) = (Server::new(RUSSET, &format!("{OPTIONS} --appendonly yes")), random.choice(&sets).unwrap());
+        let (directory, damaged) = (server.path("appendonlydir"), random.usize(..files.len()));
+        std::fs::create_dir(&directory).unwrap();
+        for (index, (name, bytes)) in files.iter().enumerate() {
+            let bytes = if index == damaged { mutated(random, bytes) } else { bytes.clone() };
+            std::fs::write(directory.join(name), bytes).unwrap();
+        }
+        let checked = std::process::Command::new(RUSSET).arg("check").arg(&directory).output().unwrap();
+        assert!(matches!(checked.status.code(), Some(0 | 1)), "{checked:?}");
+        match server.try_start() {
+            Ok(()) => assert_well(&server),
+            Err(log) => assert!(log.contains("russet-server: ") && !log.contains("panicked"), "{log}"),
+        }
+    });
+}

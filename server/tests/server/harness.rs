@@ -52,6 +52,7 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
 pub struct Server {
     program: &'static str,
     pub options: String,
+    pub environment: Vec<(&'static str, PathBuf)>,
     pub port: u16,
     directory: TempDir,
     child: Option<Child>,
@@ -60,7 +61,8 @@ pub struct Server {
 impl Server {
     /// A server that is not yet started.
     pub fn new(program: &'static str, options: &str) -> Self {
-        Self { program, options: options.into(), port: free_port(), directory: TempDir::new().unwrap(), child: None }
+        let (options, directory) = (options.into(), TempDir::new().unwrap());
+        Self { program, options, environment: Vec::new(), port: free_port(), directory, child: None }
     }
 
     pub fn russet(options: &str) -> Self {
@@ -86,6 +88,7 @@ impl Server {
         let mut command = Command::new(self.program);
         let mut child = command
             .args(options)
+            .envs(self.environment.clone())
             .current_dir(&self.directory)
             .stdout(log.try_clone().unwrap())
             .stderr(log)

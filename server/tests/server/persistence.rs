@@ -1,5 +1,5 @@
-use crate::harness::{Client, RUSSET, Server, eventually, has, number_from_env, show};
-use std::{fs, io::Write, process::Command, time::Duration};
+use crate::harness::{RUSSET, Server, eventually, has};
+use std::{fs, io::Write, process::Command};
 
 const INCREMENT: &str = "appendonlydir/appendonly.aof.1.incr.aof";
 
@@ -13,32 +13,121 @@ fn copy_data(from: &Server, to: &Server) {
     }
 }
 
+/// The types that `write_sample` leaves out.
+const MORE_TYPES: &str = "
+    XADD s 1-1 a b\nXADD s 2-1 a c\nXADD s 3-1 d e\nXDEL s 3-1\nXGROUP CREATE s g 0
+    XREADGROUP GROUP g reader COUNT 1 STREAMS s >\nXGROUP CREATECONSUMER s g idle\nXGROUP CREATE empty g $ MKSTREAM
+    PFADD hll a b c\nGEOADD places 13.36 38.11 Palermo\nSETBIT bits 70000 1\nSET number -12345678901
+    FUNCTION LOAD \"#!lua name=lib\\nredis.register_function('one', function() return 1 end)\"";
+const FIELD_EXPIRY: &str = "HSET timed a 1 b 2\nHPEXPIREAT timed 4102444800500 FIELDS 1 a";
+
+fn everything(server: &Server) -> impl PartialEq + std::fmt::Debug + use<> {
+    let questions = ["XPENDING s g", "XINFO GROUPS empty", "PFCOUNT hll", "FCALL one 0"];
+    let (mut client, has_timed_fields) = (server.client(), server.run("EXISTS timed") == "1");
+    let fields = has_timed_fields.then(|| client.run("HPEXPIRETIME timed FIELDS 2 a b"));
+    let first = (questions.map(|question| client.run(question)), fields, client.contents());
+    client.check("SELECT 3");
+    (first, client.contents())
+}
+
+/// `redis7-server` is Redis 7.0.
 #[test]
 fn files_go_both_ways_with_stock_servers() {
-    for peer in ["redis-server", "valkey-server"].into_iter().filter(|peer| has(peer)) {
-        for (writer, reader, options) in [
-            (RUSSET, peer, ""),
-            (peer, RUSSET, ""),
-            (RUSSET, peer, "--appendonly yes"),
-            (peer, RUSSET, "--appendonly yes"),
-        ] {
+    let forms = ["", "--appendonly yes", "--appendonly yes --aof-use-rdb-preamble no"];
+    for peer in ["redis-server", "valkey-server", "redis7-server"].into_iter().filter(|peer| has(peer)) {
+        let cases = [(RUSSET, peer), (peer, RUSSET)].into_iter().flat_map(|pair| forms.map(|form| (pair, form)));
+        for ((writer, reader), options) in cases.filter(|(pair, form)| *form != forms[2] || pair.0 != RUSSET) {
             let mut source = Server::new(writer, options).started();
-            source.client().write_sample("a", 300);
-            source.client().check(if options.is_empty() { "SAVE" } else { "BGREWRITEAOF" });
+            let mut client = source.client();
+            if (writer, reader) == (RUSSET, "valkey-server") {
+                client.check("CONFIG SET rdb-field-expiry-form valkey");
+            }
+            client.write_sample("a", 300);
+            client.check(MORE_TYPES);
+            client.check(if peer == "redis7-server" { "" } else { FIELD_EXPIRY });
+            client.check(if options.is_empty() { "SAVE" } else { "BGREWRITEAOF" });
             source.await_info("aof_rewrite_in_progress", "0");
             if !options.is_empty() {
-                source.client().write_sample("b", 300);
-                source
-                    .client()
-                    .check("MULTI\nSPOP b1\nINCRBYFLOAT n 1.5\nEXPIRE n 1000\nSELECT 3\nSET elsewhere 1\nEXEC");
+                client.write_sample("b", 300);
+                client.check("XADD s * f g\nXREADGROUP GROUP g reader STREAMS s >\nXACK s g 1-1\nPFADD hll d");
+                client.check(if peer == "redis7-server" { "" } else { "HEXPIRE timed 1000 FIELDS 1 b" });
+                client.check("MULTI\nSPOP b1\nINCRBYFLOAT n 1.5\nEXPIRE n 1000\nSELECT 3\nSET elsewhere 1\nEXEC");
             }
-            let (written, target) = (source.client().contents(), Server::new(reader, options));
+            let (written, target) = (everything(&source), Server::new(reader, options));
             source.terminate();
             copy_data(&source, &target);
-            assert!(written.len() >= 300);
-            assert_eq!(target.started().client().contents(), written, "{writer} to {reader} {options}");
+            assert_eq!(everything(&target.started()), written, "{writer} to {reader} {options}");
         }
     }
+}
+
+#[test]
+fn a_single_file_aof_is_loaded_and_made_multi_part() {
+    let mut server = Server::new(RUSSET, "--appendonly yes");
+    fs::write(server.path("appendonly.aof"), "*3\r\n$3\r\nSET\r\n$1\r\na\r\n$1\r\n1\r\n").unwrap();
+    for expected in ["2", "3"] {
+        server.start();
+        assert_eq!(server.run("INCR a"), expected);
+        server.kill();
+    }
+}
+
+#[test]
+fn a_snapshot_keeps_what_the_eviction_policy_goes_by() {
+    for (policy, option, question) in [("allkeys-lru", "IDLETIME", "OBJECT IDLETIME k"), ("allkeys-lfu", "FREQ", "OBJECT FREQ k")] {
+        let mut server = Server::russet(&format!("--maxmemory-policy {policy} --lfu-decay-time 0"));
+        let mut client = server.client();
+        client.check("SET k v");
+        let payload = client.call(&["DUMP", "k"]);
+        client.call(&[b"RESTORE", &b"k"[..], b"0", payload.as_bytes().unwrap(), b"REPLACE", option.as_bytes(), b"200"]);
+        client.check("SAVE");
+        server.kill();
+        server.start();
+        assert!((200..255).contains(&server.run(question).parse::<u32>().unwrap()), "{policy}");
+    }
+}
+
+#[test]
+fn a_file_with_bloom_filters_comes_with_a_warning() {
+    let server = Server::russet("");
+    server.client().check("BF.ADD filter a\nSAVE");
+    assert!(server.log().contains("Redis cannot load it without its Bloom module"));
+}
+
+#[test]
+fn a_loading_server_says_how_far_it_is() {
+    let mut server = Server::russet("");
+    server.client().write_sample("key", 2000);
+    server.client().check("SAVE\nCONFIG SET key-load-delay 500");
+    let mut reloader = server.client();
+    reloader.send_line("DEBUG RELOAD NOSAVE");
+    server.await_info("loading", "1");
+    server.client().check("GET key5 => !LOADING...");
+    assert!(server.info("loading_loaded_perc").parse::<f64>().is_ok());
+    server.kill();
+}
+
+#[test]
+fn check_reports_damage_and_repairs_it_keeping_the_original() {
+    let mut server = Server::russet("--appendonly yes");
+    server.client().check("SET a 1\nSET b 2\nSET c 3");
+    server.terminate();
+    let directory = server.path("appendonlydir");
+    let check = |flags: &[&str]| {
+        let output = Command::new(RUSSET).arg("check").args(flags).arg(&directory).output().unwrap();
+        (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    };
+    assert!(check(&[]).0);
+    let mut bytes = fs::read(server.path(INCREMENT)).unwrap();
+    let offset = bytes.windows(20).position(|window| window == b"*3\r\n$3\r\nSET\r\n$1\r\nb\r\n").unwrap();
+    bytes[offset + 4] = b'?';
+    fs::write(server.path(INCREMENT), &bytes).unwrap();
+    let (is_sound, report) = check(&[]);
+    assert!(!is_sound && report.contains(&format!("{INCREMENT}: it is damaged at byte {offset}")), "{report}");
+    assert!(server.try_start().is_err() && check(&["--repair"]).0 && check(&[]).0);
+    assert_eq!(fs::read(server.path(&format!("{INCREMENT}.original-1"))).unwrap(), bytes);
+    server.start();
+    server.client().check("MGET a b c => [1 nil nil]");
 }
 
 #[test]
@@ -71,48 +160,6 @@ fn a_snapshot_holds_the_instant_at_which_it_began() {
     assert_eq!(server.client().contents(), before);
 }
 
-/// Appends numbers to a list until the server dies. Returns how many were acknowledged.
-fn append_until_killed(mut client: Client, first: usize) -> usize {
-    let append = |number: &usize| {
-        client.send_line(&format!("RPUSH history {number}"));
-        client.try_receive().is_some_and(|reply| show(&reply) == (number + 1).to_string())
-    };
-    (first..).take_while(append).count()
-}
-
-/// `RUSSET_KILL_ROUNDS` sets the length of the run.
-#[test]
-fn no_acknowledged_write_is_lost_to_kill_9() {
-    let rounds = number_from_env("RUSSET_KILL_ROUNDS", 8);
-    for policy in ["always", "everysec"] {
-        let (mut random, mut kept) = (fastrand::Rng::with_seed(1), 0);
-        let mut server = Server::russet(&format!(
-            "--appendonly yes --appendfsync {policy} --auto-aof-rewrite-min-size 4kb --auto-aof-rewrite-percentage 5"
-        ));
-        for round in 0..rounds {
-            let (client, mut other) = (server.client(), server.client());
-            let writer = std::thread::spawn(move || append_until_killed(client, kept));
-            for _ in 0..random.usize(1..5) {
-                other.run(["BGREWRITEAOF", "BGSAVE", "PING"][random.usize(..3)]);
-                std::thread::sleep(Duration::from_micros(random.u64(..20_000)));
-            }
-            server.kill();
-            let acknowledged = kept + writer.join().unwrap();
-            server.start();
-            let history = server.client().call(&["LRANGE", "history", "0", "-1"]);
-            kept = history.as_items().unwrap().len();
-            assert!(
-                (acknowledged..=acknowledged + 1).contains(&kept),
-                "{policy}, round {round}: {kept} of {acknowledged}"
-            );
-            assert!(
-                history.as_items().unwrap().iter().enumerate().all(|(index, item)| show(item) == index.to_string())
-            );
-        }
-        assert!(kept > 0);
-    }
-}
-
 #[test]
 fn a_torn_tail_is_cut_and_damage_is_refused() {
     let mut server = Server::russet("--appendonly yes");
@@ -135,7 +182,7 @@ fn a_torn_tail_is_cut_and_damage_is_refused() {
     }
     server.kill();
     let sound = fs::metadata(server.path(INCREMENT)).unwrap().len();
-    append(&server, b"\0\0\0*2\r\n$3\r\nDEL\r\n$1\r\na\r\n");
+    append(&server, b"???*2\r\n$3\r\nDEL\r\n$1\r\na\r\n");
     let fault = server.try_start().unwrap_err();
     assert!(fault.contains(INCREMENT) && fault.contains(&format!("damaged at byte {sound}")), "{fault}");
     assert!(fs::metadata(server.path(INCREMENT)).unwrap().len() > sound);

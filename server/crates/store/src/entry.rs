@@ -7,6 +7,7 @@
 #![allow(unsafe_code)]
 
 use crate::{
+    Compactor,
     table::Keyed,
     thin::ThinBytes,
     types::{Collection, Kind, Object, Text},
@@ -194,6 +195,26 @@ impl Entry {
     pub(crate) fn share(&self) -> Option<Arc<Object>> {
         // SAFETY: by the invariant the pointer came from `into_raw`; ManuallyDrop leaves it with the entry.
         self.pointer().map(|pointer| Arc::clone(&ManuallyDrop::new(unsafe { Arc::from_raw(pointer) })))
+    }
+
+    /// Moves what the compactor picks, going on from `cursor`. Returns the next cursor, or 0 when it is done.
+    pub(crate) fn compact(&mut self, compactor: &mut Compactor, cursor: u64) -> u64 {
+        if cursor == 0 && compactor.should_move(&self.0) {
+            *self = self.clone();
+        }
+        // A value that a snapshot or another key shares would only be doubled.
+        let Some(shared) = self.share().filter(|shared| Arc::count(shared) == 2) else { return 0 };
+        let moves = cursor == 0 && compactor.should_move(&shared);
+        drop(shared);
+        let Some(object) = self.object_mut() else { return 0 };
+        let next = object.compact(compactor, cursor);
+        if moves {
+            let moved = Arc::new(std::mem::replace(object, Object::String(Text::default())));
+            let mut entry = Self::boxed(self.key(), moved, self.expires_at());
+            entry.set_access(self.access());
+            *self = entry;
+        }
+        next
     }
 
     /// The boxed value, first copied if a snapshot or another key shares it.

@@ -1,5 +1,6 @@
 //! The keyspace and its value types. Nothing here does I/O, reads a clock or knows any command.
 
+mod compactor;
 mod entry;
 pub mod geo;
 pub mod hyperloglog;
@@ -11,10 +12,11 @@ mod table;
 mod thin;
 mod types;
 
+pub use compactor::Compactor;
 pub use entry::{Entry, ValueRef};
 pub use keyspace::{
-    AccessPolicy, Batch, Change, DatabaseSize, Edit, Event, EventClass, EvictionPolicy, Expired, ExpiryMode, Garbage,
-    Journal, Keyspace, Record, Stats, WrongType,
+    AccessPolicy, Batch, Change, CompactionCursor, DatabaseSize, Edit, Event, EventClass, EvictionPolicy, Expired,
+    ExpiryMode, Garbage, Journal, Keyspace, Record, Stats, WrongType,
 };
 pub use rank_tree::RankTree;
 pub use types::{

@@ -4,6 +4,7 @@
 //! item: [length][bytes][length, reversed]      length: 7 bits a byte, the top bit saying that more follow
 //! ```
 
+use crate::Compactor;
 use std::ops::Range;
 
 /// The most bytes that a collection keeps in its key's allocation. Changing it there means copying it.
@@ -142,6 +143,10 @@ impl Pack {
     pub fn append(&mut self, other: &Self) {
         self.bytes.extend_from_slice(&other.bytes);
         self.len += other.len;
+    }
+
+    pub fn compact(&mut self, compactor: &mut Compactor) {
+        compactor.bytes(&mut self.bytes);
     }
 
     pub fn split_off(&mut self, index: usize) -> Self {

@@ -88,6 +88,10 @@ impl ThinBytes {
     pub fn concat(parts: &[&[u8]]) -> Self {
         Self(Raw::concat(parts))
     }
+
+    pub fn address(&self) -> *const u8 {
+        self.0.0.as_ptr()
+    }
 }
 
 impl Deref for ThinBytes {
@@ -130,6 +134,10 @@ impl SharedBytes {
         // SAFETY: the prefix has the size and alignment of the count.
         unsafe { raw.0.cast::<AtomicU32>().write(AtomicU32::new(1)) };
         Self(raw)
+    }
+
+    pub fn address(&self) -> *const u8 {
+        self.0.0.as_ptr()
     }
 
     fn references(&self) -> &AtomicU32 {

@@ -94,6 +94,7 @@ pub fn memory(cx: &Engine, out: &mut Report) {
         mem_clients_normal: cx.clients.memory,
         mem_snapshot_buffers: cx.snapshot_memory(),
         mem_allocator: "jemalloc",
+        active_defrag_running: cx.chores.compaction.effort(&cx.settings),
         lazyfree_pending_objects: cx.background.unfreed_objects(),
         lazyfreed_objects: cx.background.discarded.saturating_sub(cx.background.unfreed_objects()),
     }
@@ -119,6 +120,8 @@ pub fn stats(cx: &Engine, out: &mut Report) {
         evicted_keys: keys.evicted_keys,
         evicted_clients: stats.evicted_clients,
         evicted_scripts: cx.scripting.scripts.evicted,
+        active_defrag_hits: cx.chores.compaction.hits,
+        active_defrag_misses: cx.chores.compaction.misses,
         keyspace_hits: keys.hits,
         keyspace_misses: keys.misses,
         pubsub_channels: cx.channels.of(Scope::Channel).len(),

@@ -19,6 +19,9 @@ impl Dialect {
 
 pub const VALKEY_VERSION: u16 = 80;
 
+/// An auxiliary field before a stream in Redis 7.0's form, with the consumers' active times that this form lacks.
+pub const ACTIVE_TIMES: &[u8] = b"russet-active-times";
+
 pub mod opcode {
     /// In Redis, a module's metadata for the next key. In Valkey, a slot import under way.
     pub const KEY_META_OR_SLOT_IMPORT: u8 = 243;

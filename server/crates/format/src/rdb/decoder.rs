@@ -1,6 +1,11 @@
 //! Decodes an RDB file as its bytes arrive.
 
-use super::{Checksum, Dialect, Problem, RdbError, Reader, Stop, codes::opcode, read_value, skim::Skimmer};
+use super::{
+    Checksum, Dialect, Problem, RdbError, Reader, Stop,
+    codes::{ACTIVE_TIMES, opcode},
+    read_value,
+    skim::Skimmer,
+};
 use crate::{Bytes, Value};
 
 /// The name of the [`Item::Aux`] that stands for a module's own data, such as an index definition, which is
@@ -57,6 +62,7 @@ struct Context {
     expires_at: Option<u64>,
     idle: Option<u64>,
     frequency: Option<u8>,
+    active_times: Option<String>,
 }
 
 impl Decoder {
@@ -160,7 +166,10 @@ impl Context {
     /// Changes `self` only once the record is whole.
     fn read_record<'a>(&mut self, input: &mut Reader<'a>, dialect: Dialect) -> Result<Option<Item<'a>>, Stop> {
         match input.byte()? {
-            opcode::AUX => return Ok(Some(Item::Aux { name: input.string()?, value: input.string()? })),
+            opcode::AUX => match (input.string()?, input.string()?) {
+                (name, times) if name == ACTIVE_TIMES => self.active_times = String::from_utf8(times.into()).ok(),
+                (name, value) => return Ok(Some(Item::Aux { name, value })),
+            },
             opcode::FUNCTION => return Ok(Some(Item::Function(input.string()?))),
             opcode::MODULE_AUX => {
                 let module = input.module_name()?;
@@ -182,7 +191,11 @@ impl Context {
             }
             opcode::KEY_META_OR_SLOT_IMPORT => return Err(Problem::Unsupported("a module's key metadata").into()),
             type_byte => {
-                let (key, value) = (input.string()?, read_value(input, type_byte, dialect)?);
+                let (key, mut value) = (input.string()?, read_value(input, type_byte, dialect)?);
+                if let (Some(times), Value::Stream(stream)) = (self.active_times.take(), &mut value) {
+                    let consumers = stream.metadata.groups.iter_mut().flat_map(|group| &mut group.consumers);
+                    consumers.zip(times.split(',')).for_each(|(consumer, time)| consumer.active_at = time.parse().ok());
+                }
                 let (expires_at, idle, frequency) = (self.expires_at.take(), self.idle.take(), self.frequency.take());
                 if !value.is_void() {
                     return Ok(Some(Item::Key { db: self.db, key, expires_at, idle, frequency, value }));

@@ -10,12 +10,13 @@
 //! | [`SORTED_SET`] | [`length`], then a [`string`] and a [`double`] each |
 //! | [`HASH`] | [`length`], then two [`string`]s each |
 //! | [`HASH_WITH_EXPIRY`] | [`expiring_hash_header`], then an [`expiring_hash_field`] each |
+//! | [`VALKEY_HASH_WITH_EXPIRY`] | [`length`], then a [`valkey_hash_field`] each |
 //! | [`STREAM`], [`STREAM_WITH_ACTIVE_TIMES`] | [`length`] of nodes, a [`stream_node`] each, [`stream_metadata`] |
 //! | [`BLOOM`] | [`crate::Bloom::framing`], with a layer's bits between each two pieces |
 
 pub use super::{
     Checksum,
-    write_stream::{stream_metadata, stream_node, stream_type},
+    write_stream::{active_times, stream_metadata, stream_node, stream_type},
 };
 use super::{
     codes::{VALKEY_VERSION, kind, opcode},
@@ -40,6 +41,8 @@ pub const SORTED_SET: ValueType = ValueType { byte: kind::ZSET, version: BASE_VE
 pub const HASH: ValueType = ValueType { byte: kind::HASH, version: BASE_VERSION };
 /// Redis's form, which Valkey does not load.
 pub const HASH_WITH_EXPIRY: ValueType = ValueType { byte: kind::HASH_EXPIRING, version: 12 };
+/// Valkey's form, which Redis does not load.
+pub const VALKEY_HASH_WITH_EXPIRY: ValueType = ValueType { byte: kind::VALKEY_HASH_EXPIRING, version: VALKEY_VERSION };
 /// On loading, each consumer's active time becomes its seen time.
 pub const STREAM: ValueType = ValueType { byte: kind::STREAM_2, version: BASE_VERSION };
 pub const STREAM_WITH_ACTIVE_TIMES: ValueType = ValueType { byte: kind::STREAM_3, version: 11 };
@@ -125,6 +128,12 @@ pub fn expiring_hash_field(out: &mut Vec<u8>, earliest: u64, field: &[u8], value
     length(out, expires_at.map_or(0, |time| time.saturating_sub(earliest).saturating_add(1)));
     string(out, field);
     string(out, value);
+}
+
+pub fn valkey_hash_field(out: &mut Vec<u8>, field: &[u8], value: &[u8], expires_at: Option<u64>) {
+    string(out, field);
+    string(out, value);
+    out.extend_from_slice(&expires_at.unwrap_or(u64::MAX).to_le_bytes());
 }
 
 /// Ends a file. `earlier` covers the bytes already taken out of `out`, and none of those still in it.

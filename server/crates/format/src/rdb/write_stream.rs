@@ -1,8 +1,8 @@
 //! Writes a stream: listpack nodes of entries, then the metadata.
 
 use super::{
-    codes::entry_flag,
-    encode::{STREAM, STREAM_WITH_ACTIVE_TIMES, ValueType, length, string},
+    codes::{ACTIVE_TIMES, entry_flag},
+    encode::{STREAM, STREAM_WITH_ACTIVE_TIMES, ValueType, aux, length, string},
     listpack::Builder,
 };
 use crate::{ConsumerGroup, Stream, StreamEntry, StreamId, StreamMetadata};
@@ -20,6 +20,12 @@ pub fn stream_type(metadata: &StreamMetadata<'_>) -> ValueType {
     } else {
         STREAM_WITH_ACTIVE_TIMES
     }
+}
+
+/// Goes before the key of a [`STREAM`], so that Russet loses nothing of it and every peer still loads it.
+pub fn active_times(out: &mut Vec<u8>, times: impl Iterator<Item = Option<u64>>) {
+    let times: Vec<_> = times.map(|time| time.map_or(String::new(), |time| time.to_string())).collect();
+    aux(out, ACTIVE_TIMES, times.join(","));
 }
 
 pub fn stream(out: &mut Vec<u8>, stream: &Stream<'_>) {

@@ -3,6 +3,7 @@
 
 mod access;
 mod browse;
+mod compaction;
 mod edit;
 mod eviction;
 mod expiry;
@@ -13,6 +14,7 @@ mod snapshot;
 mod tests;
 
 pub use access::AccessPolicy;
+pub use compaction::CompactionCursor;
 pub use edit::Edit;
 pub use eviction::EvictionPolicy;
 pub use journal::{Change, Event, EventClass, Expired, Journal};

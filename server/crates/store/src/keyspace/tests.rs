@@ -1,5 +1,5 @@
 use super::*;
-use crate::{End, Field, List, Object, ValueRef};
+use crate::{Compactor, End, Field, List, Object, Set, SortedSet, ValueRef};
 use std::collections::BTreeMap;
 
 const SET: Event = Event::string("set");
@@ -11,6 +11,8 @@ fn items(value: ValueRef) -> Vec<Vec<u8>> {
         Object::String(text) => vec![text.0.clone()],
         Object::List(list) => list.iter().map(<[u8]>::to_vec).collect(),
         Object::Hash(hash) => hash.iter().map(|field| format!("{field:?}").into_bytes()).collect(),
+        Object::Set(set) => set.iter().map(|member| member.to_vec()).collect(),
+        Object::SortedSet(set) => set.iter().map(|member| format!("{member:?}").into_bytes()).collect(),
         _ => panic!("these tests write no other type"),
     }
 }
@@ -30,7 +32,14 @@ fn contents(keyspace: &mut Keyspace) -> Contents {
 }
 
 fn random_write(keyspace: &mut Keyspace, random: &mut fastrand::Rng) {
-    let limits = EncodingLimits { hash_entries: 4, list_chunk: 4, ..EncodingLimits::default() };
+    let limits = EncodingLimits {
+        hash_entries: 4,
+        list_chunk: 4,
+        set_integers: 4,
+        set_entries: 4,
+        sorted_set_entries: 4,
+        ..EncodingLimits::default()
+    };
     let name = |random: &mut fastrand::Rng, count| random.u32(..count).to_string().into_bytes();
     let (key, few, value) = (name(random, 3000), [b"few", &name(random, 3)[..]].concat(), name(random, 500));
     let expires_at = random.bool().then(|| keyspace.now + random.u64(..3000));
@@ -39,7 +48,11 @@ fn random_write(keyspace: &mut Keyspace, random: &mut fastrand::Rng) {
     match random.u32(..2000) {
         0 => keyspace.flush(keyspace.selected()),
         1..5 => keyspace.swap(0, 1),
-        5..20 => _ = keyspace.expire_some(),
+        5 => {
+            let (mut cursor, mut compactor) = (CompactionCursor::default(), Compactor::of_everything());
+            (0..random.u32(..500)).for_each(|_| _ = keyspace.compact_some(&mut cursor, &mut compactor));
+        }
+        6..20 => _ = keyspace.expire_some(),
         20..40 => _ = keyspace.evict_one(EvictionPolicy::VolatileTtl, 3),
         40..200 => _ = keyspace.remove(&key, Event::DEL),
         200..250 => keyspace.set_expiry(&key, expires_at, SET),
@@ -58,6 +71,18 @@ fn random_write(keyspace: &mut Keyspace, random: &mut fastrand::Rng) {
             if let Ok(mut hash) = keyspace.edit_or_create::<Hash>(&few) {
                 hash.insert(Field { name: &value, value: &key, expires_at }, &limits);
                 hash.changed("hset");
+            }
+        }
+        1700..1850 => {
+            if let Ok(mut set) = keyspace.edit_or_create::<Set>(b"set") {
+                _ = if random.u8(..3) == 0 { set.remove(&value) } else { set.insert(&value, &limits) };
+                set.changed("sadd");
+            }
+        }
+        1850.. => {
+            if let Ok(mut set) = keyspace.edit_or_create::<SortedSet>(b"sorted") {
+                set.insert(&value, random.f64(), &limits);
+                set.changed("zadd");
             }
         }
         roll => keyspace.put(Entry::string(&key, &value.repeat(if roll < 810 { 5000 } else { 1 }), expires_at), SET),
@@ -88,6 +113,23 @@ fn a_snapshot_under_random_writes_is_the_data_at_its_start() {
             }
             assert!(saved == expected, "seed {seed}");
         }
+    }
+}
+
+#[test]
+fn compaction_visits_everything_and_changes_nothing() {
+    for seed in 0..6 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut keyspace = Keyspace::new(2, seed == 0);
+        (0..4000).for_each(|_| random_write(&mut keyspace, &mut random));
+        let mut large = Set::default();
+        (0..5000).for_each(|number| _ = large.insert(format!("m{number}").as_bytes(), &EncodingLimits::default()));
+        keyspace.put(Entry::new(b"large", large, Some(u64::MAX - 1)), SET);
+        let before = contents(&mut keyspace);
+        let (mut cursor, mut compactor) = (CompactionCursor::default(), Compactor::of_everything());
+        while keyspace.compact_some(&mut cursor, &mut compactor) {}
+        assert!(contents(&mut keyspace) == before, "seed {seed}");
+        assert!(compactor.moved >= keyspace.key_count() as u64 + 5000, "seed {seed}");
     }
 }
 

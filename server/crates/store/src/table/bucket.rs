@@ -6,6 +6,8 @@
 //! ```
 //! A tag is seven bits of the item's hash with the top bit set; 0 is an empty place. A chain has no gaps.
 
+use crate::Compactor;
+
 const CHAINED_ITEMS: usize = 6;
 
 #[derive(Clone)]
@@ -132,6 +134,17 @@ impl<T> Bucket<T> {
         let Some((tag, item)) = self.get_mut(index) else { return Some(last) };
         *tag = last_tag;
         Some(std::mem::replace(item, last))
+    }
+
+    pub fn compact(&mut self, compactor: &mut Compactor, mut visit: impl FnMut(&mut T, &mut Compactor)) {
+        match self {
+            Self::Last { items, .. } => items.iter_mut().flatten().for_each(|item| visit(item, compactor)),
+            Self::Chained { items, next, .. } => {
+                items.iter_mut().flatten().for_each(|item| visit(item, compactor));
+                compactor.boxed(next);
+                next.compact(compactor, visit);
+            }
+        }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &T> {

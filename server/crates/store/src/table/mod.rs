@@ -8,6 +8,7 @@
 
 mod bucket;
 
+use crate::Compactor;
 use bucket::Bucket;
 use std::sync::LazyLock;
 use triomphe::Arc;
@@ -173,6 +174,16 @@ impl<T: Keyed> Table<T> {
                 target.push(tag, item);
             }
         }
+    }
+
+    /// Returns false when there is no such bucket. `visit` must leave each item's key as it is.
+    pub fn compact_bucket(
+        &mut self,
+        index: usize,
+        compactor: &mut Compactor,
+        visit: impl FnMut(&mut T, &mut Compactor),
+    ) -> bool {
+        (index < self.buckets).then(|| self.bucket_mut(index).compact(compactor, visit)).is_some()
     }
 
     /// The widest mask that [`Self::class`] accepts. Each of its classes is one or two buckets.

@@ -2,6 +2,7 @@
 
 use super::{EncodingLimits, Shape, sampled_memory};
 use crate::{
+    Compactor,
     pack::Pack,
     rank_tree::RankTree,
     table::{Keyed, Table},
@@ -258,6 +259,19 @@ impl Shape for Hash {
                 stored + large.fields.overhead() + large.deadlines.len() * size_of::<Stored>()
             }
         }
+    }
+
+    fn compact(&mut self, compactor: &mut Compactor, cursor: u64) -> u64 {
+        match &mut self.0 {
+            Form::Packed(pack) | Form::Timed(pack) => pack.compact(compactor),
+            Form::Table(large) => {
+                compactor.boxed(large);
+                let (sparse, next) = compactor.sparse_items(&large.fields, cursor, |stored| &stored.0);
+                sparse.into_iter().for_each(|stored| _ = large.insert(stored.field()));
+                return next;
+            }
+        }
+        0
     }
 
     fn allocations(&self) -> usize {

@@ -1,7 +1,7 @@
 //! Lists: one pack, or a deque of them.
 
 use super::{EncodingLimits, Shape, sampled_memory};
-use crate::pack::Pack;
+use crate::{Compactor, pack::Pack};
 use either::Either;
 use std::{collections::VecDeque, ops::Range};
 use triomphe::Arc;
@@ -263,6 +263,14 @@ impl Shape for List {
             Form::Packed(pack) => pack.size(),
             Form::Chunked(list) => sampled_memory(list.chunks.len(), list.chunks.iter().map(|chunk| chunk.size())),
         }
+    }
+
+    fn compact(&mut self, compactor: &mut Compactor, cursor: u64) -> u64 {
+        match &mut self.0 {
+            Form::Packed(pack) => pack.compact(compactor),
+            Form::Chunked(list) => return compactor.chunks(&mut list.chunks, cursor, Pack::compact),
+        }
+        0
     }
 
     fn allocations(&self) -> usize {

@@ -16,7 +16,7 @@ pub use list::{End, List};
 pub use set::{Member, Set};
 pub use sorted_set::SortedSet;
 
-use crate::EventClass;
+use crate::{Compactor, EventClass};
 
 /// When a packed value takes its large form. These are the `*-max-listpack-*` settings.
 #[derive(Clone, Copy, Debug)]
@@ -57,6 +57,11 @@ pub trait Shape: Clone + Default {
     fn memory(&self) -> usize;
     /// Roughly how many allocations it has.
     fn allocations(&self) -> usize;
+
+    /// Moves what the compactor picks, a short step at a time. Returns the next cursor, or 0 when it is done.
+    fn compact(&mut self, _compactor: &mut Compactor, _cursor: u64) -> u64 {
+        0
+    }
 
     /// Its bytes and a trailer, when it is small enough to live in its key's allocation.
     fn inline(&self) -> Option<(&[u8], [u8; 2])> {
@@ -115,6 +120,10 @@ macro_rules! value_types {
 
             pub(crate) fn allocations(&self) -> usize {
                 match self { $(Self::$variant(value) => value.allocations()),* }
+            }
+
+            pub(crate) fn compact(&mut self, compactor: &mut Compactor, cursor: u64) -> u64 {
+                match self { $(Self::$variant(value) => value.compact(compactor, cursor)),* }
             }
 
             pub(crate) fn from_inline(kind: Kind, stored: &[u8]) -> Self {
@@ -176,6 +185,11 @@ impl Shape for Text {
 
     fn memory(&self) -> usize {
         self.0.capacity()
+    }
+
+    fn compact(&mut self, compactor: &mut Compactor, _: u64) -> u64 {
+        compactor.bytes(&mut self.0);
+        0
     }
 
     fn allocations(&self) -> usize {

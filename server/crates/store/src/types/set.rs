@@ -2,6 +2,7 @@
 
 use super::{EncodingLimits, Shape, int_set::IntSet, sampled_memory};
 use crate::{
+    Compactor,
     pack::{MAX_INLINE, Pack},
     table::{self, Keyed, Table},
     thin::SharedBytes,
@@ -185,6 +186,19 @@ impl Shape for Set {
             Form::Packed(pack) => pack.size(),
             Form::Table(table) => table.overhead() + sampled_memory(table.len(), table.iter().map(|item| item.len())),
         }
+    }
+
+    fn compact(&mut self, compactor: &mut Compactor, cursor: u64) -> u64 {
+        match &mut self.0 {
+            Form::Integers(integers) => compactor.bytes(&mut integers.bytes),
+            Form::Packed(pack) => pack.compact(compactor),
+            Form::Table(table) => {
+                let (sparse, next) = compactor.sparse_items(table, cursor, |member| member);
+                sparse.into_iter().for_each(|member| _ = table.insert(SharedBytes::concat(&[&member])));
+                return next;
+            }
+        }
+        0
     }
 
     fn allocations(&self) -> usize {

@@ -2,6 +2,7 @@
 
 use super::{EncodingLimits, Shape, sampled_memory};
 use crate::{
+    Compactor,
     pack::Pack,
     rank_tree::RankTree,
     table::{Keyed, Table},
@@ -189,6 +190,19 @@ impl Shape for SortedSet {
                 stored + large.members.overhead() + self.len() * size_of::<(f64, Scored)>()
             }
         }
+    }
+
+    fn compact(&mut self, compactor: &mut Compactor, cursor: u64) -> u64 {
+        match &mut self.0 {
+            Form::Packed(pack) => pack.compact(compactor),
+            Form::Tree(large) => {
+                compactor.boxed(large);
+                let (sparse, next) = compactor.sparse_items(&large.members, cursor, |scored| &scored.0);
+                sparse.into_iter().for_each(|scored| _ = large.insert(scored.key(), split(&scored.0).1));
+                return next;
+            }
+        }
+        0
     }
 
     fn allocations(&self) -> usize {

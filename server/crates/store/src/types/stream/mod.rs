@@ -13,6 +13,7 @@ pub use node::Message;
 pub use trim::{References, Threshold, Trim, Trimmed};
 
 use super::Shape;
+use crate::Compactor;
 use node::Node;
 use russet_format::StreamId;
 use std::{
@@ -146,6 +147,10 @@ impl Shape for Stream {
         let nodes = self.nodes.iter().map(|node| size_of::<Node>() + node.size());
         let groups = self.groups.values().map(Group::memory);
         super::sampled_memory(self.nodes.len(), nodes) + super::sampled_memory(self.groups.len(), groups)
+    }
+
+    fn compact(&mut self, compactor: &mut Compactor, cursor: u64) -> u64 {
+        compactor.chunks(&mut self.nodes, cursor, Node::compact)
     }
 
     fn allocations(&self) -> usize {

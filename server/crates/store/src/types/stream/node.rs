@@ -6,7 +6,10 @@
 //!
 //! Numbers take 7 bits a byte. An entry that is `shared` has the node's field names, and stores only its values.
 
-use crate::pack::{self, Pack};
+use crate::{
+    Compactor,
+    pack::{self, Pack},
+};
 use russet_format::{StreamEntry, StreamId};
 
 #[derive(Clone)]
@@ -73,6 +76,10 @@ impl Node {
 
     pub fn len(&self) -> usize {
         self.entries.len()
+    }
+
+    pub fn compact(&mut self, compactor: &mut Compactor) {
+        [&mut self.names, &mut self.entries].into_iter().for_each(|pack| pack.compact(compactor));
     }
 
     pub fn size(&self) -> usize {

@@ -1,0 +1,156 @@
+//! Moving allocations out of pages that are partly empty, so that the allocator can return those pages.
+#![allow(unsafe_code)]
+
+use crate::{
+    table::{Keyed, Table},
+    thin::{SharedBytes, ThinBytes},
+};
+use std::collections::VecDeque;
+use triomphe::Arc;
+
+/// Classes of a table, or chunks of a deque, that one call visits.
+const STEP: usize = 64;
+
+/// Something that keeps one heap allocation alive.
+///
+/// # Safety
+/// `start` gives the address of that allocation, or `None` when nothing is allocated.
+pub unsafe trait Allocation {
+    fn start(&self) -> Option<*const u8>;
+    fn size(&self) -> usize;
+}
+
+// SAFETY: a vector with capacity points at the start of its allocation.
+unsafe impl Allocation for Vec<u8> {
+    fn start(&self) -> Option<*const u8> {
+        (self.capacity() > 0).then_some(self.as_ptr())
+    }
+
+    fn size(&self) -> usize {
+        self.capacity()
+    }
+}
+
+// SAFETY: a box of something with a size points at the start of its allocation.
+unsafe impl<T> Allocation for Box<T> {
+    fn start(&self) -> Option<*const u8> {
+        (size_of::<T>() > 0).then_some(std::ptr::from_ref(&**self).cast())
+    }
+
+    fn size(&self) -> usize {
+        size_of::<T>()
+    }
+}
+
+// SAFETY: `heap_ptr` is the start of the allocation, which always holds a count.
+unsafe impl<T> Allocation for Arc<T> {
+    fn start(&self) -> Option<*const u8> {
+        Some(self.heap_ptr().cast())
+    }
+
+    fn size(&self) -> usize {
+        size_of::<T>()
+    }
+}
+
+// SAFETY: `address` is the start of the allocation, which always holds a length.
+unsafe impl Allocation for ThinBytes {
+    fn start(&self) -> Option<*const u8> {
+        Some(self.address())
+    }
+
+    fn size(&self) -> usize {
+        self.len()
+    }
+}
+
+// SAFETY: as for ThinBytes.
+unsafe impl Allocation for SharedBytes {
+    fn start(&self) -> Option<*const u8> {
+        Some(self.address())
+    }
+
+    fn size(&self) -> usize {
+        self.len()
+    }
+}
+
+/// Decides what to move, and counts it. To move something is to copy it and drop the original.
+pub struct Compactor {
+    is_in_sparse_page: unsafe fn(*const u8) -> bool,
+    pub visited: u64,
+    pub visited_bytes: usize,
+    pub moved: u64,
+    pub moved_bytes: usize,
+}
+
+impl Compactor {
+    /// # Safety
+    /// `is_in_sparse_page` must be safe to call with the start of any live allocation of the global allocator.
+    pub unsafe fn new(is_in_sparse_page: unsafe fn(*const u8) -> bool) -> Self {
+        Self { is_in_sparse_page, visited: 0, visited_bytes: 0, moved: 0, moved_bytes: 0 }
+    }
+
+    #[cfg(test)]
+    pub(crate) fn of_everything() -> Self {
+        // SAFETY: the function does not look at its argument.
+        unsafe { Self::new(|_| true) }
+    }
+
+    pub(crate) fn should_move(&mut self, allocation: &impl Allocation) -> bool {
+        // SAFETY: by `Allocation`'s contract the address is of a live allocation, as `new` requires.
+        let moves = allocation.start().is_some_and(|start| unsafe { (self.is_in_sparse_page)(start) });
+        self.visited += 1;
+        self.visited_bytes += allocation.size();
+        self.moved += u64::from(moves);
+        self.moved_bytes += if moves { allocation.size() } else { 0 };
+        moves
+    }
+
+    pub(crate) fn bytes(&mut self, bytes: &mut Vec<u8>) {
+        if self.should_move(bytes) {
+            *bytes = bytes.clone();
+        }
+    }
+
+    pub(crate) fn boxed<T: Default>(&mut self, boxed: &mut Box<T>) {
+        if self.should_move(boxed) {
+            let mut moved = Box::default();
+            std::mem::swap(&mut *moved, &mut **boxed);
+            *boxed = moved;
+        }
+    }
+
+    /// Visits some chunks from `cursor` on, passing over those that a snapshot shares. Returns the next cursor, or 0.
+    pub(crate) fn chunks<T: Clone>(
+        &mut self,
+        chunks: &mut VecDeque<Arc<T>>,
+        cursor: u64,
+        visit: impl Fn(&mut T, &mut Self),
+    ) -> u64 {
+        for chunk in chunks.iter_mut().skip(cursor as usize).take(STEP).filter(|chunk| chunk.is_unique()) {
+            if self.should_move(chunk) {
+                *chunk = Arc::new(T::clone(chunk));
+            }
+            visit(Arc::make_mut(chunk), self);
+        }
+        Some(cursor + STEP as u64).filter(|next| *next < chunks.len() as u64).unwrap_or(0)
+    }
+
+    /// Scans part of a table from `cursor` on. Returns the items to insert afresh, and the next cursor or 0.
+    pub(crate) fn sparse_items<T: Keyed>(
+        &mut self,
+        table: &Table<T>,
+        mut cursor: u64,
+        bytes: impl Fn(&T) -> &SharedBytes,
+    ) -> (Vec<T>, u64) {
+        let mut found = Vec::new();
+        for _ in 0..STEP {
+            cursor = table.scan(cursor, |item| found.extend(self.should_move(bytes(item)).then(|| item.clone())));
+            if cursor == 0 {
+                break;
+            }
+        }
+        (found, cursor)
+    }
+}
