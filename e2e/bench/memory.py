@@ -11,7 +11,7 @@ import time
 
 from rig import MIB, RELEASE, Client, children, encode, fill, kib_field, running, server
 
-SERVERS = {"Russet": [RELEASE / "russet", "server"], "Redis": ["redis-server"]}
+SERVERS = {"Russet": [RELEASE / "russet-server"], "Redis": ["redis-server"]}
 
 
 def writer(port: int, keys: int, size: int, pipeline: int = 16):

@@ -11,7 +11,7 @@ use std::{
         atomic::{AtomicBool, AtomicIsize, Ordering::Relaxed},
     },
 };
-use tikv_jemalloc_ctl::{Access, AsName, background_thread, epoch, stats};
+use tikv_jemalloc_ctl::{background_thread, epoch, stats};
 use tikv_jemallocator::Jemalloc;
 
 struct Allocator;
@@ -173,7 +173,8 @@ unsafe fn is_in_sparse_slab(mut start: *const u8) -> bool {
 
 /// The thread's cache would hand the place that was just left to the next thing that moves.
 pub(crate) fn without_cache(work: impl FnOnce()) {
-    let enable = |enabled: bool| _ = b"thread.tcache.enabled\0".name().write(enabled);
+    // SAFETY: the name ends in NUL, and this control takes a bool.
+    let enable = |enabled: bool| _ = unsafe { tikv_jemalloc_ctl::raw::write(b"thread.tcache.enabled\0", enabled) };
     enable(false);
     work();
     enable(true);

@@ -10,6 +10,7 @@ mod commands;
 mod engine;
 mod error;
 mod glob;
+mod logged;
 mod logging;
 mod long_double;
 #[cfg(test)]
@@ -22,6 +23,8 @@ mod replication;
 mod scripting;
 mod settings;
 mod table;
+
+pub use logged::{key_matches, keys_of};
 
 use std::{ffi::OsString, process::ExitCode};
 

@@ -127,6 +127,8 @@ fn store(cx: &mut Engine, args: &Args, options: SetOptions) -> Outcome<bool> {
     {
         return Ok(false);
     }
+    // The condition is logged too, for a restore that leaves out an earlier write.
+    let condition = options.exists.map(|wanted| if wanted { &b"XX"[..] } else { b"NX" });
     match time {
         Some(time) if cx.is_past(time) => {
             if existed {
@@ -137,12 +139,13 @@ fn store(cx: &mut Engine, args: &Args, options: SetOptions) -> Outcome<bool> {
             cx.db.put(Entry::string(key, value, Some(time as u64)), SET);
             cx.db.journal.record(cx.db.selected(), key, Event::generic("expire"));
             if !(args.len() == 5 && is(args[3], "pxat")) {
-                cx.effects.log(&[b"SET", key, value, b"PXAT", itoa::Buffer::new().format(time).as_bytes()]);
+                let mut digits = itoa::Buffer::new();
+                cx.effects.log_with(&[b"SET", key, value, b"PXAT", digits.format(time).as_bytes()], condition);
             }
         }
         None => {
             cx.db.put(Entry::string(key, value, kept), SET);
-            cx.effects.log(&[b"SET", key, value, b"KEEPTTL"][..3 + usize::from(options.other_expiry)]);
+            cx.effects.log_with(&[b"SET", key, value, b"KEEPTTL"][..3 + usize::from(options.other_expiry)], condition);
         }
     }
     Ok(true)

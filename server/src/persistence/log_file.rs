@@ -78,7 +78,7 @@ impl<'a> LogFile<'a> {
         let rest = Rest::survey(self.file, at)?;
         // A damaged length can swallow the rest of the file, and only the notes in there show that this was synced.
         let was_synced = self.notes_syncs && rest.synced > at;
-        let Some(fault) = fault.or(was_synced.then_some(ProtocolError::BulkLength)) else {
+        let Some(fault) = fault.or(was_synced.then_some(ProtocolError::BadLength)) else {
             return Ok(Ending::Torn { has_hole: false });
         };
         Ok(match rest.first_hole {

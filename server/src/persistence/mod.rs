@@ -10,6 +10,7 @@ mod load;
 mod loader;
 mod log_file;
 pub mod replay;
+mod replay_end;
 mod snapshot;
 mod spool;
 pub mod values;

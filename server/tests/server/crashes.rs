@@ -109,12 +109,12 @@ fn a_full_or_failing_disk_refuses_writes_serves_reads_and_recovers() {
         server.await_info("aof_last_bgrewrite_status", "err");
         disk.end(fault);
         eventually("writes are taken again", || server.run("SET after 1") == "OK");
-        server.client().check("SET after 2\nWAITAOF 1 0 0 => [1 0]");
         let served = history_length(&server);
+        server.client().check("SET after 2\nWAITAOF 1 0 0 => [1 0]");
         disk.cut_power(&mut server, &mut Rng::with_seed(0));
         server.start();
         server.client().check("MGET refused after => [nil 2]");
-        assert!(history_length(&server) >= served.min(writer.join().unwrap().len()), "{fault}, {policy}");
+        assert!(history_length(&server) >= served && writer.join().is_ok(), "{fault}, {policy}");
     }
 }
 

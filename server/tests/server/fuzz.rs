@@ -224,7 +224,8 @@ fn aof_files() {
     };
     let sets: Vec<_> = [RUSSET, "redis-server"].into_iter().filter(|it| crate::harness::has(it)).map(logged).collect();
     fuzz("AOF files", 40, |random| {
-        let (mut server, files) = (Server::new(RUSSET, &format!("{OPTIONS} --appendonly yes")), random.choice(&sets).unwrap());
+        let (mut server, files) =
+            (Server::new(RUSSET, &format!("{OPTIONS} --appendonly yes")), random.choice(&sets).unwrap());
         let (directory, damaged) = (server.path("appendonlydir"), random.usize(..files.len()));
         std::fs::create_dir(&directory).unwrap();
         for (index, (name, bytes)) in files.iter().enumerate() {

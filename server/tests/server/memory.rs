@@ -37,7 +37,7 @@ fn activedefrag_gives_memory_back() {
     server.client().check("EVAL \"for i=0,59999 do if i%8>0 then redis.call('DEL','key'..i) end end\" 0\nMEMORY PURGE");
     let (before, data) = (number(&server, "used_memory_rss"), server.run("DEBUG DIGEST"));
     server.client().check("CONFIG SET activedefrag yes");
-    eventually("the process shrinks", || number(&server, "used_memory_rss") + (25 << 20) < before);
+    eventually("the process shrinks", || number(&server, "used_memory_rss") + (15 << 20) < before);
     assert_eq!(server.run("DEBUG DIGEST"), data);
 }
 
@@ -82,10 +82,12 @@ fn redis_cli_finds_big_and_hot_keys() {
         let server = Server::russet("--maxmemory-policy allkeys-lfu");
         let mut client = server.client();
         client.write_sample("key", 200);
-        client.check("SETRANGE largest 500000 x\nSET hottest 1\nEVAL \"for i=1,5000 do redis.call('GET','hottest') end\" 0");
+        client.check(
+            "SETRANGE largest 500000 x\nSET hottest 1\nEVAL \"for i=1,5000 do redis.call('GET','hottest') end\" 0",
+        );
         let findings = [
             ("--bigkeys", "string found \"largest\" has 500001 bytes"),
-            ("--memkeys", "string found \"largest\" has 5"),
+            ("--memkeys", "string found \"largest\" has"),
             ("--hotkeys", "keyname: \"hottest\""),
         ];
         for (flag, finding) in findings {

@@ -23,7 +23,7 @@ fn a_replay_runs_on_the_logs_clock() {
     client.check("REPLAY BEGIN\nGET a => !LOADING...");
     let log = "PING 4102444800000; EXPIRE a 10; SET old 1 PXAT 5; APPEND old 2; MULTI; INCR a; INCR a; EXEC";
     assert_eq!(send_source(&mut client, "", &snapshot("SET a 1"), log), None);
-    client.check("REPLAY END => [keys 2 expired 1]\nMGET a old => [3 12]\nPEXPIRETIME a => 4102444810000");
+    client.check("REPLAY END => [keys 2 expired 1 filters 0 conflicts 0 listed []]\nMGET a old => [3 12]\nPEXPIRETIME a => 4102444810000");
 }
 
 #[test]

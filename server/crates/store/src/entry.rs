@@ -144,7 +144,7 @@ impl Entry {
 
     /// When the key or one of its fields next expires.
     #[inline]
-    pub(crate) fn next_deadline(&self) -> Option<u64> {
+    pub fn next_deadline(&self) -> Option<u64> {
         match (self.expires_at(), self.field_deadline()) {
             (Some(key), Some(field)) => Some(key.min(field)),
             (key, field) => key.or(field),

@@ -1,0 +1,90 @@
+//! What REPLAY END may do to the data: keep only some keys, and move expiry times.
+
+use crate::{
+    args::{Args, Options},
+    engine::Engine,
+    error::{Error, Outcome},
+    glob,
+};
+use russet_store::{Entry, Event, Field, Hash, Keyspace, Kind};
+
+#[derive(Default)]
+pub struct Finish<'a> {
+    /// Milliseconds to add to every expiry time.
+    shift: u64,
+    /// With none, every key stays.
+    patterns: Vec<&'a [u8]>,
+}
+
+impl<'a> Finish<'a> {
+    pub fn parse(args: &Args<'a>) -> Outcome<Self> {
+        let (mut finish, mut options) = (Self::default(), Options(args));
+        while let Some(word) = options.word() {
+            match &word[..] {
+                b"shift" => finish.shift = options.integer()?.try_into().map_err(|_| Error::SYNTAX)?,
+                b"match" => finish.patterns.push(options.value()?),
+                _ => return Err(Error::SYNTAX),
+            }
+        }
+        finish.patterns.iter().try_for_each(|pattern| glob::check_cost(pattern))?;
+        Ok(finish)
+    }
+
+    pub fn apply(&self, keyspace: &mut Keyspace) {
+        if !self.patterns.is_empty() {
+            let is_unwanted = |entry: &Entry| !self.patterns.iter().any(|pattern| glob::matches(pattern, entry.key()));
+            for_each_key(keyspace, is_unwanted, |keyspace, key| _ = keyspace.remove(key, Event::DEL));
+        }
+        if self.shift > 0 {
+            for_each_key(
+                keyspace,
+                |entry| entry.next_deadline().is_some(),
+                |keyspace, key| self.postpone(keyspace, key),
+            );
+        }
+    }
+
+    fn postpone(&self, keyspace: &mut Keyspace, key: &[u8]) {
+        let (later, limits) = (|time: u64| time.saturating_add(self.shift).min(i64::MAX as u64), keyspace.limits);
+        if let Some(time) = keyspace.stored(key).and_then(Entry::expires_at) {
+            keyspace.set_expiry(key, Some(later(time)), Event::generic("expire"));
+        }
+        if let Ok(Some(mut hash)) = keyspace.edit::<Hash>(key) {
+            let timed = hash.iter().filter_map(|it| Some((it.expires_at?, it.name.to_vec(), it.value.to_vec())));
+            for (time, name, value) in timed.collect::<Vec<_>>() {
+                hash.insert(Field { name: &name, value: &value, expires_at: Some(later(time)) }, &limits);
+            }
+            hash.changed("hexpire");
+        }
+    }
+}
+
+/// A key is visited twice only if `change` makes the table shrink.
+fn for_each_key(keyspace: &mut Keyspace, picks: impl Fn(&Entry) -> bool, mut change: impl FnMut(&mut Keyspace, &[u8])) {
+    let (mut cursor, mut keys) = (0, Vec::new());
+    loop {
+        cursor = keyspace.scan(cursor, |entry| keys.extend(picks(entry).then(|| entry.key().to_vec())));
+        keys.drain(..).for_each(|key| change(keyspace, &key));
+        if cursor == 0 {
+            return;
+        }
+    }
+}
+
+impl Engine {
+    /// The keys that have expired by now, and the Bloom filters. Only an export needs the second count.
+    pub(super) fn count_replayed(&mut self) -> (usize, usize) {
+        let (now, mut expired, mut filters) = (self.db.now, 0, 0);
+        for db in 0..self.db.database_count() {
+            if self.db.size(db).expiring > 0 || self.settings.replay_only {
+                self.db.within(db, |keyspace| {
+                    for entry in keyspace.entries() {
+                        expired += usize::from(entry.expires_at().is_some_and(|time| time < now));
+                        filters += usize::from(entry.kind() == Kind::Bloom);
+                    }
+                });
+            }
+        }
+        (expired, filters)
+    }
+}
