@@ -1,6 +1,6 @@
 //! The ACL command.
 
-use super::{DEFAULT_USER, Denial, User, denials, read_users, selector::Selector};
+use super::{DEFAULT_USER, Denial, User, denials, selector::Selector};
 use crate::{
     args::{Args, excerpt, integer, text},
     engine::Engine,
@@ -114,15 +114,7 @@ fn check_has_file(cx: &Engine) -> Outcome {
 
 fn load(cx: &mut Engine, _: &Args) -> Outcome {
     check_has_file(cx)?;
-    let users = read_users(&cx.settings).map_err(|fault| error!("ERR {fault:#}. No user has changed."))?;
-    if !users.contains_key(DEFAULT_USER) {
-        cx.acl.set_default_password(&cx.settings).map_err(|fault| error!("ERR {fault:#}"))?;
-        let mut default = cx.acl.default.borrow_mut();
-        (default.enabled, default.root, default.selectors) = (true, Selector::unrestricted(), Vec::new());
-    }
-    cx.acl.users.retain(|name, _| name == DEFAULT_USER || users.contains_key(name));
-    users.into_values().for_each(|user| cx.acl.store(user));
-    cx.enforce_users();
+    cx.load_acl_file().map_err(|fault| error!("ERR {fault:#}. No user has changed."))?;
     Ok(cx.reply.ok())
 }
 

@@ -2,6 +2,7 @@
 
 pub mod commands;
 mod denials;
+mod files;
 mod selector;
 mod user;
 
@@ -14,10 +15,11 @@ use crate::{
     engine::Engine,
     error::{Error, Outcome, error},
     messaging::Scope,
-    settings::{Settings, file::directives},
+    settings::Settings,
     table::Row,
 };
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{anyhow, ensure};
+use files::{read_acl_file, read_password, read_previous_password, users_in};
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
 
 pub const DEFAULT_USER: &str = "default";
@@ -31,9 +33,7 @@ pub struct Acl {
     default: UserRef,
     system: Option<UserRef>,
     pub system_password: Vec<u8>,
-    /// The default user's password, as the settings last gave it.
-    file_password: Vec<u8>,
-    next_reread: u64,
+    loaded: files::Loaded,
     denials: denials::Denials,
 }
 
@@ -46,8 +46,7 @@ impl Acl {
             default,
             system: None,
             system_password: Vec::new(),
-            file_password: Vec::new(),
-            next_reread: 0,
+            loaded: Default::default(),
             denials: Default::default(),
         };
         if !settings.system_password_file.is_empty() {
@@ -61,9 +60,12 @@ impl Acl {
         );
         let users = match settings.acl_file.as_str() {
             "" => parse_users(declared.iter().map(|words| ("the config file".into(), &words[..])), settings)?,
-            _ => read_users(settings)?,
+            _ => {
+                acl.loaded.users = read_acl_file(settings)?;
+                users_in(&acl.loaded.users, settings)?
+            }
         };
-        users.into_values().for_each(|user| acl.store(user));
+        acl.store_declared(users, settings);
         Ok(acl)
     }
 
@@ -72,9 +74,17 @@ impl Acl {
             "" => settings.password.clone(),
             path => read_password(path)?,
         };
-        self.default.borrow_mut().set_password(Some(&password[..]).filter(|password| !password.is_empty()));
-        self.file_password = password;
+        (self.loaded.password, self.loaded.previous_password) = (password, read_previous_password(settings));
+        self.give_default_passwords();
         Ok(())
+    }
+
+    fn give_default_passwords(&self) {
+        let [current, previous] = [&self.loaded.password, &self.loaded.previous_password]
+            .map(|password| Some(&password[..]).filter(|password| !password.is_empty()));
+        let mut default = self.default.borrow_mut();
+        default.set_password(current);
+        current.and(previous).into_iter().for_each(|previous| default.add_password(previous));
     }
 
     #[inline]
@@ -86,23 +96,11 @@ impl Acl {
         self.users.contains_key(name) || (name == SYSTEM_USER && self.system.is_some())
     }
 
-    /// Follows changes to the password files, so that a Secret rotates with no restart. Open connections stay.
-    pub fn reread_passwords(&mut self, settings: &Settings, now: u64) {
-        if now < self.next_reread {
-            return;
-        }
-        self.next_reread = now + 1000;
-        let users = [
-            (&settings.password_file, &mut self.file_password, Some(&self.default)),
-            (&settings.system_password_file, &mut self.system_password, self.system.as_ref()),
-        ];
-        for (path, known, user) in users.into_iter().filter(|(path, ..)| !path.is_empty()) {
-            // A file that is missing or empty for a moment leaves the password as it is.
-            if let Some((password, user)) = read_password(path).ok().filter(|password| password != known).zip(user) {
-                log::info!("The password in {path} has changed");
-                user.borrow_mut().set_password(Some(&password));
-                *known = password;
-            }
+    /// `requirepass-file` alone gives the default user's password, whatever else is declared of that user.
+    fn store_declared(&mut self, users: BTreeMap<String, User>, settings: &Settings) {
+        users.into_values().for_each(|user| self.store(user));
+        if !settings.password_file.is_empty() {
+            self.give_default_passwords();
         }
     }
 
@@ -125,27 +123,6 @@ impl Acl {
         let implied = implied.unwrap_or_default();
         self.lines().into_iter().filter(|line| settings.acl_file.is_empty() && !implied.contains(line)).collect()
     }
-}
-
-fn read_password(path: &str) -> anyhow::Result<Vec<u8>> {
-    let content = std::fs::read(path).with_context(|| format!("cannot read the password file {path}"))?;
-    let password = content.strip_suffix(b"\r\n").or(content.strip_suffix(b"\n")).unwrap_or(&content);
-    ensure!(!password.is_empty(), "the password file {path} is empty");
-    Ok(password.to_vec())
-}
-
-fn read_users(settings: &Settings) -> anyhow::Result<BTreeMap<String, User>> {
-    let path = &settings.acl_file;
-    let lines = directives(&std::fs::read(path).with_context(|| format!("cannot read the ACL file {path}"))?)?;
-    let mut declared = Vec::new();
-    for (number, words) in &lines {
-        ensure!(
-            crate::args::is(&words[0], "user") && words.len() > 1,
-            "{path}:{number} should start with user keyword"
-        );
-        declared.push((format!("{path}:{number}"), &words[1..]));
-    }
-    parse_users(declared.into_iter(), settings)
 }
 
 /// Each item is a place, for errors, and a user's name and rules.

@@ -52,6 +52,11 @@ impl User {
         (self.no_password, self.passwords) = (password.is_none(), password.map(digest).into_iter().collect());
     }
 
+    pub fn add_password(&mut self, password: &[u8]) {
+        // Only taking a password away can fail.
+        _ = self.change_password(digest(password), true);
+    }
+
     #[inline]
     pub fn needs_no_login(&self) -> bool {
         self.enabled && self.no_password

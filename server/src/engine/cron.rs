@@ -45,7 +45,7 @@ impl Engine {
     fn tick(&mut self) {
         self.chores.sweeping = !self.chores.sweep_disabled;
         self.stats.sample(self.clock.millis());
-        self.acl.reread_passwords(&self.settings, self.clock.millis());
+        self.follow_credential_files();
         self.tend_clients();
         self.tend_tracking();
         self.tend_persistence();

@@ -1,18 +1,38 @@
 //! The health port. It answers from another thread, so that a slow command cannot fail a liveness probe.
 
-use crate::{cluster::Phase, engine::Engine};
+use crate::{
+    cluster::Phase,
+    engine::{Engine, Wake},
+    observe::metrics,
+};
 use std::{io, time::Duration};
 use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream},
-    sync::watch,
+    sync::{mpsc, oneshot, watch},
 };
 
-const MAX_REQUEST: u64 = 8192;
+const MAX_REQUEST: usize = 8192;
+const MAX_HEADERS: usize = 64;
+const MAX_WAITING: usize = 16;
 const PATIENCE: Duration = Duration::from_secs(5);
+const TEXT: &str = "text/plain; charset=utf-8";
+const UNAVAILABLE: &str = "503 Service Unavailable";
 
-/// Why the node is not ready, if it is not.
-pub type Readiness = watch::Sender<Option<&'static str>>;
+/// The engine's end of the port.
+pub struct Health {
+    /// Why the node is not ready, if it is not.
+    unready: watch::Sender<Option<&'static str>>,
+    /// Requests for the text of INFO.
+    questions: mpsc::Receiver<oneshot::Sender<String>>,
+}
+
+#[derive(Clone)]
+struct Port {
+    unready: watch::Receiver<Option<&'static str>>,
+    questions: mpsc::Sender<oneshot::Sender<String>>,
+    wake: Wake,
+}
 
 impl Engine {
     pub fn unready_reason(&self) -> Option<&'static str> {
@@ -24,47 +44,72 @@ impl Engine {
     }
 
     pub fn start_health_port(&mut self) -> anyhow::Result<()> {
-        let (readiness, reason) = watch::channel(Some("it is starting"));
+        let ((unready, reason), (ask, questions)) =
+            (watch::channel(Some("it is starting")), mpsc::channel(MAX_WAITING));
+        let port = Port { unready: reason, questions: ask, wake: self.background.wake.clone() };
         let _context = self.background.runtime.enter();
         for listener in super::bind_all(&self.settings, self.settings.health_port)? {
-            let (listener, reason) = (TcpListener::from_std(listener)?, reason.clone());
-            tokio::spawn(async move {
-                loop {
-                    match listener.accept().await {
-                        Ok((stream, _)) => {
-                            _ = tokio::spawn(tokio::time::timeout(PATIENCE, answer(stream, *reason.borrow())))
-                        }
-                        Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
-                    }
-                }
-            });
+            tokio::spawn(port.clone().serve(TcpListener::from_std(listener)?));
         }
-        self.net.health = Some(readiness).filter(|_| self.settings.health_port != 0);
+        self.net.health = Some(Health { unready, questions }).filter(|_| self.settings.health_port != 0);
         Ok(())
     }
 
     #[inline]
-    pub fn publish_readiness(&self) {
-        if let Some(readiness) = &self.net.health
-            && *readiness.borrow() != self.unready_reason()
-        {
-            readiness.send_replace(self.unready_reason());
+    pub fn publish_readiness(&mut self) {
+        let Some(health) = &self.net.health else { return };
+        if *health.unready.borrow() != self.unready_reason() {
+            health.unready.send_replace(self.unready_reason());
+        }
+        if let Some(asker) = self.net.health.as_mut().and_then(|health| health.questions.try_recv().ok()) {
+            _ = asker.send(self.info_text(|_, _| true));
         }
     }
 }
 
-async fn answer(mut stream: TcpStream, unready: Option<&'static str>) -> io::Result<()> {
-    let mut lines = BufReader::new((&mut stream).take(MAX_REQUEST)).lines();
-    let request = lines.next_line().await?.unwrap_or_default();
-    while lines.next_line().await?.is_some_and(|header| !header.is_empty()) {}
-    let (status, body) = match (request.split(' ').nth(1), unready) {
-        (Some("/ready"), Some(reason)) => ("503 Service Unavailable", reason),
-        (Some("/ready" | "/live"), _) => ("200 OK", "ok"),
-        _ => ("404 Not Found", "try /live or /ready"),
-    };
-    let head = format!(
-        "HTTP/1.1 {status}\r\nContent-Type: text/plain\r\nContent-Length: {}\r\nConnection: close",
-        body.len() + 1
-    );
-    stream.write_all(format!("{head}\r\n\r\n{body}\n").as_bytes()).await
+impl Port {
+    async fn serve(self, listener: TcpListener) {
+        loop {
+            match listener.accept().await {
+                Ok((stream, _)) => _ = tokio::spawn(tokio::time::timeout(PATIENCE, self.clone().answer(stream))),
+                Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+            }
+        }
+    }
+
+    async fn answer(self, mut stream: TcpStream) -> io::Result<()> {
+        let target = read_target(&mut stream).await?;
+        let unready = *self.unready.borrow();
+        let (status, kind, body) = match (target.split('?').next().unwrap_or_default(), unready) {
+            ("/ready", Some(reason)) => (UNAVAILABLE, TEXT, format!("{reason}\n")),
+            ("/ready" | "/live", _) => ("200 OK", TEXT, "ok\n".into()),
+            (path @ ("/metrics" | "/info"), _) => match self.info().await {
+                Some(info) if path == "/info" => ("200 OK", TEXT, metrics::public_fields(&info)),
+                Some(info) => ("200 OK", metrics::CONTENT_TYPE, metrics::encode(&info).map_err(io::Error::other)?),
+                None => (UNAVAILABLE, TEXT, "the server is busy\n".into()),
+            },
+            _ => ("404 Not Found", TEXT, "try /live, /ready, /metrics or /info\n".into()),
+        };
+        let headers = format!("Content-Type: {kind}\r\nContent-Length: {}\r\nConnection: close", body.len());
+        stream.write_all(format!("HTTP/1.1 {status}\r\n{headers}\r\n\r\n{body}").as_bytes()).await
+    }
+
+    async fn info(&self) -> Option<String> {
+        let (asker, answer) = oneshot::channel();
+        self.questions.try_send(asker).ok()?;
+        self.wake.wake();
+        answer.await.ok()
+    }
+}
+
+async fn read_target(stream: &mut TcpStream) -> io::Result<String> {
+    let (mut head, mut limited) = (Vec::with_capacity(MAX_REQUEST), stream.take(MAX_REQUEST as u64));
+    while limited.read_buf(&mut head).await? > 0 {
+        let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
+        let mut request = httparse::Request::new(&mut headers);
+        if request.parse(&head).map_err(io::Error::other)?.is_complete() {
+            return Ok(request.path.unwrap_or_default().into());
+        }
+    }
+    Err(io::ErrorKind::UnexpectedEof.into())
 }

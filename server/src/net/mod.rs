@@ -52,7 +52,7 @@ pub struct Network {
     pub accept_failed: bool,
     /// Clients read into this, so that an idle one holds no buffer.
     pub read_buffer: Vec<u8>,
-    health: Option<health::Readiness>,
+    health: Option<health::Health>,
 }
 
 impl Network {

@@ -8,12 +8,15 @@ use rustls::{
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     server::WebPkiClientVerifier,
 };
-use std::{io, sync::Arc, time::SystemTime};
+use std::{io, sync::Arc};
 
 #[derive(Default)]
 pub struct Certificates {
     config: Option<Arc<ServerConfig>>,
-    modified: [Option<SystemTime>; 3],
+    /// What the files of the certificate, the key and the authority held when they last took effect.
+    pub loaded: [Vec<u8>; 3],
+    /// Why what they hold now has not.
+    pub fault: Option<String>,
     next_check: u64,
 }
 
@@ -21,9 +24,14 @@ impl Certificates {
     /// On an error, the certificate in use stays.
     pub fn load(&mut self, settings: &Settings) -> anyhow::Result<()> {
         if settings.tls_port != 0 {
-            self.modified = modification_times(settings);
-            self.config = Some(Arc::new(read_config(settings)?));
+            self.take(read_files(settings)?, settings)?;
         }
+        Ok(())
+    }
+
+    fn take(&mut self, files: [Vec<u8>; 3], settings: &Settings) -> anyhow::Result<()> {
+        self.config = Some(Arc::new(config_from(&files, settings)?));
+        self.loaded = files;
         Ok(())
     }
 
@@ -32,12 +40,15 @@ impl Certificates {
             return;
         }
         self.next_check = now + 1000;
-        if modification_times(settings) != self.modified {
-            match self.load(settings) {
-                Ok(()) => log::info!("Reloaded the TLS certificate"),
-                Err(error) => log::warn!("Keeping the TLS certificate in use: {error:#}"),
-            }
+        let outcome = read_files(settings).and_then(|files| match files == self.loaded {
+            true => Ok(()),
+            false => self.take(files, settings).inspect(|()| log::info!("Reloaded the TLS certificate")),
+        });
+        let fault = outcome.err().map(|error| format!("{error:#}"));
+        if let Some(fault) = fault.as_ref().filter(|_| fault != self.fault) {
+            log::warn!("Keeping the TLS certificate in use: {fault}");
         }
+        self.fault = fault;
     }
 
     pub(super) fn accept(&self, stream: mio::net::TcpStream) -> io::Result<Socket> {
@@ -46,21 +57,24 @@ impl Certificates {
     }
 }
 
-fn modification_times(settings: &Settings) -> [Option<SystemTime>; 3] {
-    let paths = [&settings.tls_certificate, &settings.tls_key, &settings.tls_authority];
-    paths.map(|path| std::fs::metadata(path).and_then(|file| file.modified()).ok())
+fn read_files(settings: &Settings) -> anyhow::Result<[Vec<u8>; 3]> {
+    let read = |setting, path| std::fs::read(path).with_context(|| format!("cannot read {setting} '{path}'"));
+    let (certificate, key) =
+        (read("tls-cert-file", &settings.tls_certificate)?, read("tls-key-file", &settings.tls_key)?);
+    let authority = Some(&settings.tls_authority).filter(|path| !path.is_empty());
+    Ok([certificate, key, authority.map(|path| read("tls-ca-cert-file", path)).transpose()?.unwrap_or_default()])
 }
 
-fn read_chain(setting: &str, path: &str) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    let chain: Result<Vec<_>, _> = CertificateDer::pem_file_iter(path).and_then(Iterator::collect);
+fn chain_in(pem: &[u8], setting: &str, path: &str) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+    let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem).collect();
     let chain = chain.with_context(|| format!("cannot read {setting} '{path}'"))?;
     ensure!(!chain.is_empty(), "{setting} '{path}' holds no PEM certificate");
     Ok(chain)
 }
 
-fn read_config(settings: &Settings) -> anyhow::Result<ServerConfig> {
-    let chain = read_chain("tls-cert-file", &settings.tls_certificate)?;
-    let key = PrivateKeyDer::from_pem_file(&settings.tls_key);
+fn config_from([certificate, key, authority]: &[Vec<u8>; 3], settings: &Settings) -> anyhow::Result<ServerConfig> {
+    let chain = chain_in(certificate, "tls-cert-file", &settings.tls_certificate)?;
+    let key = PrivateKeyDer::from_pem_slice(key);
     let key = key.with_context(|| format!("cannot read tls-key-file '{}'", settings.tls_key))?;
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let verifier = if settings.tls_clients == ClientCertificates::Ignored {
@@ -68,7 +82,8 @@ fn read_config(settings: &Settings) -> anyhow::Result<ServerConfig> {
     } else {
         ensure!(!settings.tls_authority.is_empty(), "tls-auth-clients needs tls-ca-cert-file, or the value no");
         let mut roots = RootCertStore::empty();
-        read_chain("tls-ca-cert-file", &settings.tls_authority)?.into_iter().try_for_each(|root| roots.add(root))?;
+        let authorities = chain_in(authority, "tls-ca-cert-file", &settings.tls_authority)?;
+        authorities.into_iter().try_for_each(|root| roots.add(root))?;
         let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
         if settings.tls_clients == ClientCertificates::Optional { verifier.allow_unauthenticated() } else { verifier }
             .build()?

@@ -1,6 +1,7 @@
 //! What the server records about its own work: counters, slow commands, latency spikes, and MONITOR.
 
 pub mod latency;
+pub mod metrics;
 pub mod monitor;
 pub mod slow_log;
 mod stats;

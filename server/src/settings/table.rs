@@ -125,6 +125,7 @@ settings! {
 
     "requirepass" [SECRET] Binary => password: Vec<u8> = Vec::new();
     "requirepass-file" [PROTECTED] ANY_TEXT => password_file: String = String::new();
+    "previous-password-file" [FIXED] ANY_TEXT => previous_password_file: String = String::new();
     "system-password-file" [FIXED] ANY_TEXT => system_password_file: String = String::new();
     "aclfile" [FIXED] ANY_TEXT => acl_file: String = String::new();
     "acllog-max-len" [] COUNT => acl_log_length: usize = 128;

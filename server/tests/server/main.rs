@@ -12,6 +12,7 @@ mod crashes;
 mod differential;
 mod fuzz;
 mod memory;
+mod mounted;
 mod persistence;
 mod replay;
 mod replication;

@@ -1,6 +1,7 @@
 //! The INFO command.
 
 mod data;
+mod node;
 mod process;
 
 use crate::{
@@ -18,7 +19,7 @@ commands! {
 /// Its title, whether it is shown by default, and what writes it.
 type Section = (&'static str, bool, fn(&Engine, &mut Report));
 
-const SECTIONS: [Section; 14] = [
+const SECTIONS: [Section; 15] = [
     ("Server", true, process::server),
     ("Clients", true, process::clients),
     ("Memory", true, process::memory),
@@ -32,6 +33,7 @@ const SECTIONS: [Section; 14] = [
     ("Latencystats", false, process::latencies),
     ("Cluster", true, |cx, out| out.flag("cluster_enabled", cx.settings.cluster_enabled)),
     ("Russet", true, data::russet),
+    ("Node", true, node::node),
     ("Keyspace", true, data::keyspace),
 ];
 
@@ -56,12 +58,20 @@ use fields;
 
 fn info(cx: &mut Engine, args: &Args) -> Outcome {
     let asks = |word: &str| args[1..].iter().any(|arg| is(arg, word));
-    let mut report = Report(String::new());
-    for (title, is_default, write) in SECTIONS {
-        if asks(title) || asks("all") || asks("everything") || (is_default && (args.len() == 1 || asks("default"))) {
+    let asks_default = args.len() == 1 || asks("default");
+    let text = cx
+        .info_text(|title, is_default| asks(title) || asks("all") || asks("everything") || is_default && asks_default);
+    Ok(cx.reply.text(text))
+}
+
+impl Engine {
+    /// `is_wanted` gets each section's title, and whether it is shown by default.
+    pub fn info_text(&self, is_wanted: impl Fn(&str, bool) -> bool) -> String {
+        let mut report = Report(String::new());
+        for (title, _, write) in SECTIONS.into_iter().filter(|(title, is_default, _)| is_wanted(title, *is_default)) {
             report.0 += &format!("{}# {title}\r\n", if report.0.is_empty() { "" } else { "\r\n" });
-            write(cx, &mut report);
+            write(self, &mut report);
         }
+        report.0
     }
-    Ok(cx.reply.text(report.0))
 }
