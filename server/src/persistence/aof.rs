@@ -21,8 +21,8 @@ use std::{
 use tempfile::TempPath;
 
 const SYNC_MILLIS: u64 = 1000;
-/// Under `everysec`, replies wait while a write this old is not synced.
-const UNSYNCED_MILLIS: u64 = 2000;
+/// Under `everysec`, replies wait while a write this old is not synced, so that a power cut loses under two seconds.
+const UNSYNCED_MILLIS: u64 = 1900;
 
 pub struct Aof {
     files: AofFiles,

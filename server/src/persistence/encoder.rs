@@ -3,7 +3,7 @@
 use super::{PacedFile, Spool, values::Out};
 use crate::{engine::Wake, settings::RdbForm};
 use russet_format::rdb::{Checksum, encode};
-use russet_store::Batch;
+use russet_store::{AccessPolicy, Batch};
 use std::{
     io,
     sync::{
@@ -11,7 +11,7 @@ use std::{
         atomic::{AtomicUsize, Ordering::Relaxed},
         mpsc::Receiver,
     },
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 pub struct Encoder {
@@ -23,6 +23,8 @@ pub struct Encoder {
     pub in_flight: Arc<AtomicUsize>,
     pub key_delay: Duration,
     pub form: RdbForm,
+    /// Present where eviction goes by use, so that a restart or a replica need not guess at it.
+    pub access: Option<AccessPolicy>,
     /// The most that one follower's spool may keep on disk.
     pub spill_limit: u64,
     pub wake: Wake,
@@ -36,6 +38,9 @@ impl Encoder {
         loop {
             let (batch, is_last) = batches.recv().ok()?;
             let in_flight = self.in_flight.clone();
+            // A second on, as a use that seems to be in the future would be taken for the oldest of all.
+            let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64 + 1000;
+            let usage = self.access.map(|policy| (policy, now));
             let mut drain = |bytes: &mut Vec<u8>| {
                 checksum.update(bytes);
                 self.write(bytes);
@@ -46,7 +51,7 @@ impl Encoder {
                 if db.replace(record.db) != Some(record.db) {
                     encode::select_db(out.bytes, record.db as u32);
                 }
-                filters += usize::from(out.record(&record, form) == encode::BLOOM);
+                filters += usize::from(out.record(&record, form, usage) == encode::BLOOM);
                 if !key_delay.is_zero() && Arc::strong_count(&in_flight) > 2 {
                     std::thread::sleep(key_delay);
                 }

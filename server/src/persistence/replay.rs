@@ -1,9 +1,6 @@
 //! REPLAY: rebuilding data from an archive's snapshots and logs. `docs/managed-nodes.md` has the protocol.
 
-use super::{
-    loader::{Loader, Origin},
-    replay_end::Finish,
-};
+use super::{loader::Loader, replay_end::Finish};
 use crate::{
     args::{Args, integer_between, text},
     clients::ClientKey,
@@ -60,14 +57,6 @@ struct Filter {
     is_first: bool,
 }
 
-impl Filter {
-    /// The slots to pick as the data arrives. Outside a cluster one write can span slots, so a first source that was
-    /// no cluster is replayed whole, and trimmed at its end.
-    fn slots(&self, origin: &Origin) -> Option<&SlotSet> {
-        self.slots.as_ref().filter(|_| !self.is_first || origin.field("russet-slots").is_some())
-    }
-}
-
 impl Engine {
     pub fn is_replaying_for(&self, client: ClientKey) -> bool {
         self.replay.as_ref().is_some_and(|replay| replay.client == client)
@@ -111,7 +100,7 @@ fn next_source(cx: &mut Engine, replay: &mut Replay, args: &Args) -> Outcome {
     require!(args.len() <= 3, "ERR the slots are one argument, such as 0-5460,6000");
     let slots = args.get(2).map(|slots| text(slots).parse()).transpose().map_err(|fault| error!("ERR {fault}"))?;
     let filter = Filter { slots, is_first: replay.source.is_none() };
-    end_source(cx, replay)?;
+    end_source(replay)?;
     let (loader, reader) = Default::default();
     replay.source = Some(Source { filter, loader, reader, db: None, skips_next: false, has_diverged: false });
     Ok(cx.reply.ok())
@@ -123,7 +112,7 @@ fn source(source: &mut Option<Source>) -> Outcome<&mut Source> {
 
 fn snapshot(cx: &mut Engine, replay: &mut Replay, args: &Args) -> Outcome {
     let Source { filter, loader, .. } = source(&mut replay.source)?;
-    let wanted = |origin: &Origin, key: &[u8]| filter.slots(origin).is_none_or(|slots| slots.contains(key_slot(key)));
+    let wanted = |_: &_, key: &[u8]| filter.slots.as_ref().is_none_or(|slots| slots.contains(key_slot(key)));
     loader.feed(cx, args[2], !filter.is_first, wanted).map_err(|fault| error!("ERR {fault:#}"))?;
     require!(loader.decoder.remainder().is_empty(), "ERR bytes follow the end of the snapshot");
     Ok(cx.reply.ok())
@@ -144,7 +133,7 @@ fn log(cx: &mut Engine, replay: &mut Replay, args: &Args) -> Outcome {
         loader.origin.number("repl-stream-db") as usize
     });
     reader.feed(args[2]);
-    let (now, slots) = (cx.db.now, filter.slots(&loader.origin));
+    let (now, slots) = (cx.db.now, filter.slots.as_ref());
     let applied: Outcome = cx.applying_log(db, |cx| {
         while let Some(unit) = reader.next_unit().map_err(|fault| error!("ERR the log is damaged: {fault}"))? {
             let Unit::Commands(commands) = unit else { continue };
@@ -234,21 +223,17 @@ fn is_done_by_expiry(cx: &Engine, row: &Row, expiries_before: u64) -> bool {
         && cx.db.stats.expired_keys + cx.db.stats.expired_fields > expiries_before
 }
 
-fn end_source(cx: &mut Engine, replay: &mut Replay) -> Outcome {
-    let Some(Source { filter, loader, reader, skips_next, .. }) = replay.source.take() else { return Ok(()) };
+fn end_source(replay: &mut Replay) -> Outcome {
+    let Some(Source { loader, reader, skips_next, .. }) = replay.source.take() else { return Ok(()) };
     require!(loader.decoder.is_finished(), "ERR the snapshot is not whole");
     require!(reader.pending().is_empty(), "ERR the log ends inside a command or a transaction");
     require!(!skips_next, "ERR there is no write at the position to skip");
-    if let (Some(slots), None) = (&filter.slots, filter.slots(&loader.origin)) {
-        let unwanted = SlotSet::all().difference(slots);
-        cx.applying_log(&mut 0, |cx| (0..cx.db.database_count()).for_each(|db| cx.db.flush_slots(db, &unwanted)));
-    }
     Ok(())
 }
 
 fn end(cx: &mut Engine, replay: &mut Replay, args: &Args) -> Outcome {
     let finish = Finish::parse(&args[2..])?;
-    end_source(cx, replay)?;
+    end_source(replay)?;
     for mut db in 0..cx.db.database_count() {
         cx.applying_log(&mut db, |cx| finish.apply(&mut cx.db));
     }

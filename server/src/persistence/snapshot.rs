@@ -134,6 +134,7 @@ impl Engine {
             in_flight: in_flight.clone(),
             key_delay,
             form,
+            access: self.settings.eviction_policy.goes_by_use().then_some(self.db.access),
             spill_limit,
             wake: wake.clone(),
         };

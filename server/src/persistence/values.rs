@@ -6,7 +6,7 @@ use russet_format::{
     rdb::encode::{self, ValueType},
 };
 use russet_store::{
-    EncodingLimits, End, Entry, Field, Hash, List, Object, Record, Set, SortedSet, ValueRef,
+    AccessPolicy, EncodingLimits, End, Entry, Field, Hash, List, Object, Record, Set, SortedSet, ValueRef,
     bloom::{Bloom, Layer},
     stream::Stream,
 };
@@ -48,9 +48,9 @@ impl Out<'_> {
         items.for_each(|item| write(self, item));
     }
 
-    /// Writes a key of a file.
+    /// Writes a key of a file. With the policy and the time in `usage`, it says how the key has been used.
     #[inline]
-    pub fn record(&mut self, record: &Record, form: RdbForm) -> ValueType {
+    pub fn record(&mut self, record: &Record, form: RdbForm, usage: Option<(AccessPolicy, u64)>) -> ValueType {
         if let ValueRef::Boxed(Object::Stream(stream)) = record.value
             && stream.has_active_times()
         {
@@ -58,6 +58,13 @@ impl Out<'_> {
             encode::active_times(self.bytes, consumers.map(|(_, consumer)| consumer.active_at));
         }
         record.expires_at.into_iter().for_each(|time| encode::expiry(self.bytes, time));
+        match usage {
+            Some((AccessPolicy::Recency, now)) => {
+                encode::idle(self.bytes, AccessPolicy::idle_seconds(record.access, now))
+            }
+            Some((policy, now)) => encode::frequency(self.bytes, policy.frequency(record.access, now)),
+            None => {}
+        }
         self.value(Some(record.key), record.value, form)
     }
 

@@ -36,6 +36,8 @@ struct Journal {
 impl Journal {
     fn parse(text: &str) -> Self {
         let mut journal = Self::default();
+        // A kill can cut the last line short.
+        let text = &text[..text.rfind('\n').unwrap_or(0)];
         for words in text.lines().filter(|line| !line.is_empty()).map(|line| line.split(' ').collect::<Vec<_>>()) {
             let inode = words[1].parse().unwrap();
             if words[0] == "names" {

@@ -73,6 +73,23 @@ fn a_single_file_aof_is_loaded_and_made_multi_part() {
 }
 
 #[test]
+fn a_snapshot_keeps_what_the_eviction_policy_goes_by() {
+    for (policy, option, question) in
+        [("allkeys-lru", "IDLETIME", "OBJECT IDLETIME k"), ("allkeys-lfu", "FREQ", "OBJECT FREQ k")]
+    {
+        let mut server = Server::russet(&format!("--maxmemory-policy {policy} --lfu-decay-time 0"));
+        let mut client = server.client();
+        client.check("SET k v");
+        let payload = client.call(&["DUMP", "k"]);
+        client.call(&[b"RESTORE", &b"k"[..], b"0", payload.as_bytes().unwrap(), b"REPLACE", option.as_bytes(), b"200"]);
+        client.check("SAVE");
+        server.kill();
+        server.start();
+        assert!((200..255).contains(&server.run(question).parse::<u32>().unwrap()), "{policy}");
+    }
+}
+
+#[test]
 fn a_file_with_bloom_filters_comes_with_a_warning() {
     let server = Server::russet("");
     server.client().check("BF.ADD filter a\nSAVE");

@@ -31,7 +31,7 @@ fn each_source_gives_only_its_slots() {
     let (server, data) = (Server::russet("--replay-only yes"), snapshot("MSET a old b old c old"));
     let mut client = server.client();
     client.check("REPLAY BEGIN");
-    assert_eq!(send_source(&mut client, &key_slot(b"a").to_string(), &data, "MSET a first b first"), None);
+    assert_eq!(send_source(&mut client, &key_slot(b"a").to_string(), &data, "SET a first; SET b first"), None);
     assert_eq!(
         send_source(&mut client, &key_slot(b"b").to_string(), &data, "FLUSHALL; SET a second; APPEND b second"),
         None
@@ -55,4 +55,26 @@ fn a_fault_names_its_cause_and_drops_the_data() {
         assert_eq!([server.info("db0"), server.info("node_state")], ["", "fenced"]);
     }
     Server::russet("").client().check("REPLAY BEGIN => !ERR REPLAY needs a fenced node...");
+}
+
+#[test]
+fn a_skipped_write_is_left_out_and_what_no_longer_applies_is_listed() {
+    let (server, data) = (Server::russet("--replay-only yes"), snapshot("MSET a 1 b 1 old 7"));
+    let mut client = server.client();
+    client.check("REPLAY BEGIN");
+    assert_eq!(send_source(&mut client, "", &data, "PING 4102444800000; PEXPIREAT old 4102444800500"), None);
+    client.check("REPLAY SKIP");
+    let log = "MULTI; FLUSHALL; SELECT 2; SET dropped 1; EXEC; SET there 1; SELECT 0; PING 4102444801000; \
+               SET a 2 NX; LPUSH b x; INCR old; HSET h f v; HPEXPIREAT h 4102444900000 FIELDS 1 f; SET unwanted 1";
+    let mut bytes = Vec::new();
+    log.split("; ")
+        .for_each(|command| russet_resp::encode_command(&mut bytes, &command.split(' ').collect::<Vec<_>>()));
+    client.call(&[&b"REPLAY"[..], b"LOG", &bytes]);
+    let report = client.run("REPLAY END SHIFT 5 MATCH ? MATCH old MATCH there MATCH dropped");
+    assert!(
+        report.contains("conflicts 2 listed [[set 0 a it no longer changes anything] [lpush 0 b WRONGTYPE"),
+        "{report}"
+    );
+    client.check("MGET a b old unwanted => [1 1 1 nil]\nHPEXPIRETIME h FIELDS 1 f => [4102444900005]");
+    client.check("SELECT 2\nKEYS * => [there]");
 }

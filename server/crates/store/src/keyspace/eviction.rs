@@ -22,6 +22,10 @@ impl EvictionPolicy {
         matches!(self, Self::AllKeysLfu | Self::VolatileLfu)
     }
 
+    pub fn goes_by_use(self) -> bool {
+        self.counts_frequency() || matches!(self, Self::AllKeysLru | Self::VolatileLru)
+    }
+
     fn takes_any_key(self) -> bool {
         matches!(self, Self::AllKeysLru | Self::AllKeysLfu | Self::AllKeysRandom)
     }

@@ -45,6 +45,7 @@ pub struct Batch {
 
 struct Head {
     db: u32,
+    access: u32,
     kind: Kind,
     key_length: usize,
     inline_length: usize,
@@ -56,6 +57,7 @@ pub struct Record<'a> {
     pub db: usize,
     pub key: &'a [u8],
     pub expires_at: Option<u64>,
+    pub access: u32,
     pub value: ValueRef<'a>,
 }
 
@@ -70,6 +72,7 @@ impl Batch {
         let (key_length, inline_length) = (key.len(), inline.len());
         self.heads.push(Head {
             db: db as u32,
+            access: entry.access(),
             kind: entry.kind(),
             key_length,
             inline_length,
@@ -87,7 +90,7 @@ impl Batch {
         self.heads.iter().scan(&self.bytes[..], |rest, head| {
             let (key, inline) = rest.split_off(..head.key_length + head.inline_length)?.split_at(head.key_length);
             let value = head.object.as_deref().map_or(ValueRef::Inline(head.kind, inline), ValueRef::Boxed);
-            Some(Record { db: head.db as usize, key, expires_at: head.expires_at, value })
+            Some(Record { db: head.db as usize, key, expires_at: head.expires_at, access: head.access, value })
         })
     }
 }
