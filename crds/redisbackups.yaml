@@ -41,8 +41,20 @@ spec:
                 description: How to reach the store. When absent, as the source's `backup.s3` says.
                 nullable: true
                 properties:
+                  caSecret:
+                    description: A Secret whose `ca.crt` is the certificate authority of the store, in place of the public ones.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
                   credentialsSecret:
                     description: A Secret with the keys `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`. When absent, the pod's own identity.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  encryptionSecret:
+                    description: A Secret whose `key` holds encryption keys, one on each line. The first encrypts. Keep a copy elsewhere.
                     maxLength: 253
                     nullable: true
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
@@ -52,6 +64,10 @@ spec:
                     nullable: true
                     pattern: ^https?://\S+$
                     type: string
+                  pathStyle:
+                    description: Whether the bucket goes in a request's path, and not its host. When absent, true with an `endpoint`.
+                    nullable: true
+                    type: boolean
                   region:
                     description: Such as `eu-west-1`.
                     nullable: true

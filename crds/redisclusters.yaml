@@ -57,12 +57,36 @@ spec:
                     description: '`s3://bucket/prefix`. The bucket must exist.'
                     pattern: ^s3://[^/\s]+(/.*)?$
                     type: string
+                  keepBackups:
+                    description: This many backups stay, however old. With no `retention`, so does every moment since the oldest of them.
+                    format: uint16
+                    maximum: 65535.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  retention:
+                    description: Every moment this recent stays restorable, and what is older is removed. Such as `7d` or `36h`.
+                    nullable: true
+                    pattern: ^([0-9]+[wdhms])+$
+                    type: string
                   s3:
                     description: How to reach the store.
                     nullable: true
                     properties:
+                      caSecret:
+                        description: A Secret whose `ca.crt` is the certificate authority of the store, in place of the public ones.
+                        maxLength: 253
+                        nullable: true
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
                       credentialsSecret:
                         description: A Secret with the keys `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`. When absent, the pod's own identity.
+                        maxLength: 253
+                        nullable: true
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      encryptionSecret:
+                        description: A Secret whose `key` holds encryption keys, one on each line. The first encrypts. Keep a copy elsewhere.
                         maxLength: 253
                         nullable: true
                         pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
@@ -72,11 +96,25 @@ spec:
                         nullable: true
                         pattern: ^https?://\S+$
                         type: string
+                      pathStyle:
+                        description: Whether the bucket goes in a request's path, and not its host. When absent, true with an `endpoint`.
+                        nullable: true
+                        type: boolean
                       region:
                         description: Such as `eu-west-1`.
                         nullable: true
                         type: string
                     type: object
+                  schedule:
+                    description: 'When to take snapshots: a cron expression in UTC, such as `0 3 * * *`. With retention and no schedule, daily.'
+                    nullable: true
+                    pattern: ^\s*(@[a-zA-Z]+|\S+(\s+\S+){4,5})\s*$
+                    type: string
+                  verifySchedule:
+                    description: 'When to restore the latest state as a test: a cron expression in UTC. The condition Verified has the result.'
+                    nullable: true
+                    pattern: ^\s*(@[a-zA-Z]+|\S+(\s+\S+){4,5})\s*$
+                    type: string
                 required:
                 - destination
                 type: object
@@ -348,16 +386,45 @@ spec:
                 description: Fills a new deployment from an archive. It runs once, and never over existing data.
                 nullable: true
                 properties:
+                  backup:
+                    description: 'In place of a time: a backup''s id, from `russet backup list`.'
+                    nullable: true
+                    type: string
+                  before:
+                    description: 'In place of a time: stop just short of the write at this position, from `russet log`.'
+                    nullable: true
+                    pattern: ^[0-9]+-[0-9a-f]+-[0-9]+$
+                    type: string
                   deploymentId:
                     description: Whose history to restore, where the archive holds more than one.
+                    nullable: true
+                    type: string
+                  expiry:
+                    description: Whether keys keep their `Absolute` expiry times, as when this is absent, or the time `Remaining` at the target.
+                    enum:
+                    - Absolute
+                    - Remaining
+                    - null
                     nullable: true
                     type: string
                   s3:
                     description: How to reach the store. When absent, as `backup.s3` says.
                     nullable: true
                     properties:
+                      caSecret:
+                        description: A Secret whose `ca.crt` is the certificate authority of the store, in place of the public ones.
+                        maxLength: 253
+                        nullable: true
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
                       credentialsSecret:
                         description: A Secret with the keys `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`. When absent, the pod's own identity.
+                        maxLength: 253
+                        nullable: true
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      encryptionSecret:
+                        description: A Secret whose `key` holds encryption keys, one on each line. The first encrypts. Keep a copy elsewhere.
                         maxLength: 253
                         nullable: true
                         pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
@@ -367,23 +434,39 @@ spec:
                         nullable: true
                         pattern: ^https?://\S+$
                         type: string
+                      pathStyle:
+                        description: Whether the bucket goes in a request's path, and not its host. When absent, true with an `endpoint`.
+                        nullable: true
+                        type: boolean
                       region:
                         description: Such as `eu-west-1`.
                         nullable: true
                         type: string
                     type: object
+                  skip:
+                    description: Positions of writes to leave out. Later writes are kept.
+                    items:
+                      pattern: ^[0-9]+-[0-9a-f]+-[0-9]+$
+                      type: string
+                    type: array
                   source:
-                    description: '`s3://bucket/prefix`.'
+                    description: '`s3://bucket/prefix`: an archive, or your own RDB file or AOF.'
                     pattern: ^s3://[^/\s]+(/.*)?$
                     type: string
                   time:
-                    description: The moment to restore, such as `2026-12-25T10:15:30.250Z`. When absent, the latest.
-                    format: date-time
+                    description: The moment to restore, such as `2026-12-25T10:15:30.250Z` or `10m ago`. When absent, the latest.
+                    maxLength: 64
                     nullable: true
                     type: string
+                    x-kubernetes-validations:
+                    - message: must have its zone, as 2026-12-25T10:15:30.250Z and '2026-12-25 18:15:30+08:00' do, or be like '10m ago'
+                      rule: self.matches('(?i)^(now|.* ago|.*:[0-9.]+ ?(z|utc|[+-][0-9:]+))$')
                 required:
                 - source
                 type: object
+                x-kubernetes-validations:
+                - message: give at most one of time, backup and before
+                  rule: '[has(self.time), has(self.backup), has(self.before)].filter(given, given).size() <= 1'
               shards:
                 default: 3
                 description: How many primaries share the slots.
@@ -477,16 +560,45 @@ spec:
                   pinned:
                     description: The same with its history fixed, and any time made exact. Every attempt, for every shard, uses this.
                     properties:
+                      backup:
+                        description: 'In place of a time: a backup''s id, from `russet backup list`.'
+                        nullable: true
+                        type: string
+                      before:
+                        description: 'In place of a time: stop just short of the write at this position, from `russet log`.'
+                        nullable: true
+                        pattern: ^[0-9]+-[0-9a-f]+-[0-9]+$
+                        type: string
                       deploymentId:
                         description: Whose history to restore, where the archive holds more than one.
+                        nullable: true
+                        type: string
+                      expiry:
+                        description: Whether keys keep their `Absolute` expiry times, as when this is absent, or the time `Remaining` at the target.
+                        enum:
+                        - Absolute
+                        - Remaining
+                        - null
                         nullable: true
                         type: string
                       s3:
                         description: How to reach the store. When absent, as `backup.s3` says.
                         nullable: true
                         properties:
+                          caSecret:
+                            description: A Secret whose `ca.crt` is the certificate authority of the store, in place of the public ones.
+                            maxLength: 253
+                            nullable: true
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
                           credentialsSecret:
                             description: A Secret with the keys `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`. When absent, the pod's own identity.
+                            maxLength: 253
+                            nullable: true
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                          encryptionSecret:
+                            description: A Secret whose `key` holds encryption keys, one on each line. The first encrypts. Keep a copy elsewhere.
                             maxLength: 253
                             nullable: true
                             pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
@@ -496,36 +608,81 @@ spec:
                             nullable: true
                             pattern: ^https?://\S+$
                             type: string
+                          pathStyle:
+                            description: Whether the bucket goes in a request's path, and not its host. When absent, true with an `endpoint`.
+                            nullable: true
+                            type: boolean
                           region:
                             description: Such as `eu-west-1`.
                             nullable: true
                             type: string
                         type: object
+                      skip:
+                        description: Positions of writes to leave out. Later writes are kept.
+                        items:
+                          pattern: ^[0-9]+-[0-9a-f]+-[0-9]+$
+                          type: string
+                        type: array
                       source:
-                        description: '`s3://bucket/prefix`.'
+                        description: '`s3://bucket/prefix`: an archive, or your own RDB file or AOF.'
                         pattern: ^s3://[^/\s]+(/.*)?$
                         type: string
                       time:
-                        description: The moment to restore, such as `2026-12-25T10:15:30.250Z`. When absent, the latest.
-                        format: date-time
+                        description: The moment to restore, such as `2026-12-25T10:15:30.250Z` or `10m ago`. When absent, the latest.
+                        maxLength: 64
                         nullable: true
                         type: string
+                        x-kubernetes-validations:
+                        - message: must have its zone, as 2026-12-25T10:15:30.250Z and '2026-12-25 18:15:30+08:00' do, or be like '10m ago'
+                          rule: self.matches('(?i)^(now|.* ago|.*:[0-9.]+ ?(z|utc|[+-][0-9:]+))$')
                     required:
                     - source
                     type: object
+                    x-kubernetes-validations:
+                    - message: give at most one of time, backup and before
+                      rule: '[has(self.time), has(self.backup), has(self.before)].filter(given, given).size() <= 1'
                   requested:
                     description: '`spec.restoreFrom`, as it was when the target was fixed.'
                     properties:
+                      backup:
+                        description: 'In place of a time: a backup''s id, from `russet backup list`.'
+                        nullable: true
+                        type: string
+                      before:
+                        description: 'In place of a time: stop just short of the write at this position, from `russet log`.'
+                        nullable: true
+                        pattern: ^[0-9]+-[0-9a-f]+-[0-9]+$
+                        type: string
                       deploymentId:
                         description: Whose history to restore, where the archive holds more than one.
+                        nullable: true
+                        type: string
+                      expiry:
+                        description: Whether keys keep their `Absolute` expiry times, as when this is absent, or the time `Remaining` at the target.
+                        enum:
+                        - Absolute
+                        - Remaining
+                        - null
                         nullable: true
                         type: string
                       s3:
                         description: How to reach the store. When absent, as `backup.s3` says.
                         nullable: true
                         properties:
+                          caSecret:
+                            description: A Secret whose `ca.crt` is the certificate authority of the store, in place of the public ones.
+                            maxLength: 253
+                            nullable: true
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
                           credentialsSecret:
                             description: A Secret with the keys `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`. When absent, the pod's own identity.
+                            maxLength: 253
+                            nullable: true
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                          encryptionSecret:
+                            description: A Secret whose `key` holds encryption keys, one on each line. The first encrypts. Keep a copy elsewhere.
                             maxLength: 253
                             nullable: true
                             pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
@@ -535,23 +692,39 @@ spec:
                             nullable: true
                             pattern: ^https?://\S+$
                             type: string
+                          pathStyle:
+                            description: Whether the bucket goes in a request's path, and not its host. When absent, true with an `endpoint`.
+                            nullable: true
+                            type: boolean
                           region:
                             description: Such as `eu-west-1`.
                             nullable: true
                             type: string
                         type: object
+                      skip:
+                        description: Positions of writes to leave out. Later writes are kept.
+                        items:
+                          pattern: ^[0-9]+-[0-9a-f]+-[0-9]+$
+                          type: string
+                        type: array
                       source:
-                        description: '`s3://bucket/prefix`.'
+                        description: '`s3://bucket/prefix`: an archive, or your own RDB file or AOF.'
                         pattern: ^s3://[^/\s]+(/.*)?$
                         type: string
                       time:
-                        description: The moment to restore, such as `2026-12-25T10:15:30.250Z`. When absent, the latest.
-                        format: date-time
+                        description: The moment to restore, such as `2026-12-25T10:15:30.250Z` or `10m ago`. When absent, the latest.
+                        maxLength: 64
                         nullable: true
                         type: string
+                        x-kubernetes-validations:
+                        - message: must have its zone, as 2026-12-25T10:15:30.250Z and '2026-12-25 18:15:30+08:00' do, or be like '10m ago'
+                          rule: self.matches('(?i)^(now|.* ago|.*:[0-9.]+ ?(z|utc|[+-][0-9:]+))$')
                     required:
                     - source
                     type: object
+                    x-kubernetes-validations:
+                    - message: give at most one of time, backup and before
+                      rule: '[has(self.time), has(self.backup), has(self.before)].filter(given, given).size() <= 1'
                   time:
                     description: The latest moment that the restored data holds, once it is loaded.
                     nullable: true

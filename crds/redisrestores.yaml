@@ -28,21 +28,38 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: Creates a deployment from an archive. Deleting this resource leaves the deployment.
+        description: Restores an archive into a new deployment, or a live one. Deleting this resource leaves the deployment.
         properties:
           spec:
             properties:
               archive:
-                description: '`s3://bucket/prefix`.'
+                description: '`s3://bucket/prefix`: an archive, or your own RDB file or AOF.'
                 nullable: true
                 pattern: ^s3://[^/\s]+(/.*)?$
+                type: string
+              backup:
+                description: 'In place of a time: a backup''s id, from `russet backup list`.'
+                nullable: true
+                type: string
+              before:
+                description: 'In place of a time: stop just short of the write at this position, from `russet log`.'
+                nullable: true
+                pattern: ^[0-9]+-[0-9a-f]+-[0-9]+$
                 type: string
               deploymentId:
                 description: Whose history to restore, where the archive holds more than one.
                 nullable: true
                 type: string
+              expiry:
+                description: Whether keys keep their `Absolute` expiry times, as when this is absent, or the time `Remaining` at the target.
+                enum:
+                - Absolute
+                - Remaining
+                - null
+                nullable: true
+                type: string
               into:
-                description: The deployment to create. It gets the spec that the archive keeps, less `backup`.
+                description: The deployment to fill. A missing one is created, and gets the spec that the archive keeps, less `backup`.
                 properties:
                   kind:
                     description: The deployment's kind.
@@ -59,6 +76,14 @@ spec:
                 - kind
                 - name
                 type: object
+              keys:
+                description: Patterns, as in KEYS. Only keys that match are restored, into a deployment that exists and keeps its other data.
+                items:
+                  type: string
+                type: array
+              overwrite:
+                description: Confirms that what `into` holds is to be replaced, after a safety backup of it.
+                type: boolean
               podTemplate:
                 description: Overrides for the pod that first reads the archive, such as a service account. When absent, the source's.
                 type: object
@@ -67,8 +92,20 @@ spec:
                 description: How to reach the store. When absent, as the source's `backup.s3` says.
                 nullable: true
                 properties:
+                  caSecret:
+                    description: A Secret whose `ca.crt` is the certificate authority of the store, in place of the public ones.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
                   credentialsSecret:
                     description: A Secret with the keys `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`. When absent, the pod's own identity.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  encryptionSecret:
+                    description: A Secret whose `key` holds encryption keys, one on each line. The first encrypts. Keep a copy elsewhere.
                     maxLength: 253
                     nullable: true
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
@@ -78,11 +115,21 @@ spec:
                     nullable: true
                     pattern: ^https?://\S+$
                     type: string
+                  pathStyle:
+                    description: Whether the bucket goes in a request's path, and not its host. When absent, true with an `endpoint`.
+                    nullable: true
+                    type: boolean
                   region:
                     description: Such as `eu-west-1`.
                     nullable: true
                     type: string
                 type: object
+              skip:
+                description: Positions of writes to leave out. Later writes are kept.
+                items:
+                  pattern: ^[0-9]+-[0-9a-f]+-[0-9]+$
+                  type: string
+                type: array
               source:
                 description: A deployment in this namespace, standing for its history in its `backup.destination`.
                 nullable: true
@@ -103,10 +150,13 @@ spec:
                 - name
                 type: object
               time:
-                description: The moment to restore, such as `2026-12-25T10:15:30.250Z`. When absent, the latest.
-                format: date-time
+                description: The moment to restore, such as `2026-12-25T10:15:30.250Z` or `10m ago`. When absent, the latest.
+                maxLength: 64
                 nullable: true
                 type: string
+                x-kubernetes-validations:
+                - message: must have its zone, as 2026-12-25T10:15:30.250Z and '2026-12-25 18:15:30+08:00' do, or be like '10m ago'
+                  rule: self.matches('(?i)^(now|.* ago|.*:[0-9.]+ ?(z|utc|[+-][0-9:]+))$')
             required:
             - into
             type: object
@@ -115,6 +165,8 @@ spec:
               rule: self == oldSelf
             - message: give either source or archive
               rule: has(self.source) != has(self.archive)
+            - message: give at most one of time, backup and before
+              rule: '[has(self.time), has(self.backup), has(self.before)].filter(given, given).size() <= 1'
           status:
             nullable: true
             properties:

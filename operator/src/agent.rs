@@ -2,18 +2,25 @@
 
 use std::{
     net::{Ipv4Addr, SocketAddr},
-    path::PathBuf,
+    path::{Path, PathBuf},
+    sync::atomic::AtomicU64,
+    time::Duration,
 };
 
-use anyhow::anyhow;
-use russet_archive::{Archive, Progress, archive_node};
+use anyhow::{Context, anyhow};
+use prometheus_client::{encoding::text::encode, metrics::gauge::Gauge, registry::Registry};
+use russet_api::BackupPolicy;
+use russet_archive::{Archive, Archiving, Policy, Progress, Status, Time, archive_node, parse_duration};
 use tiny_http::{Header, Response, Server};
 use tokio::sync::watch;
 
 use crate::{
-    cli::archive_options::{SourceOptions, SpoolOptions},
+    cli::archive_options::{ArchiverOptions, SourceOptions, server_command},
     shutdown,
 };
+
+const SPEC_INTERVAL: Duration = Duration::from_secs(1);
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,22 +31,32 @@ pub struct Args {
     #[arg(long, value_name = "ARCHIVE")]
     to: String,
 
-    /// The deployment's spec as JSON, to keep in the archive; it may change while this runs
+    /// The deployment's manifest as JSON, to keep in the archive. Its spec.backup gives the schedules and retention
+    /// that no flag does. It may change while this runs
     #[arg(long, value_name = "FILE")]
     spec_file: Option<PathBuf>,
 
-    /// Answer GET /status here
+    /// Run the manifest's verifySchedule in a child process, which needs the memory of one shard
+    #[arg(long)]
+    verify_here: bool,
+
+    /// Answer GET /status and /metrics here
     #[arg(long, value_name = "IP:PORT")]
     status_address: Option<SocketAddr>,
 
     #[command(flatten)]
-    spool: SpoolOptions,
+    archiver: ArchiverOptions,
 }
 
 impl Args {
     pub async fn run(self) -> anyhow::Result<()> {
         let (stop, origin) = (shutdown::requested()?, self.source.origin()?);
-        let options = self.spool.archiving(self.spec_file);
+        let (changes, policy) = watch::channel(self.archiver.policy());
+        let mut options = Archiving { spec_file: self.spec_file.clone(), policy, ..self.archiver.archiving() };
+        options.server_command = options.server_command.or(self.verify_here.then_some(server_command));
+        if let Some(file) = self.spec_file {
+            tokio::spawn(follow_policy(file, self.archiver.policy(), changes));
+        }
         if let Some(address) = self.status_address {
             // [::] takes IPv4 too, but does not exist where the kernel has no IPv6.
             let any_ipv4 = address.ip().is_unspecified().then(|| (Ipv4Addr::UNSPECIFIED, address.port()).into());
@@ -55,12 +72,74 @@ impl Args {
     }
 }
 
+/// A manifest that cannot be used leaves the last good policy in force.
+async fn follow_policy(file: PathBuf, flags: Policy, changes: watch::Sender<Policy>) {
+    let mut last_problem = None;
+    loop {
+        let problem = read_policy(&file, flags.clone()).map(|policy| changes.send_replace(policy)).err();
+        let problem = problem.map(|error| format!("cannot read spec.backup in {}: {error:#}", file.display()));
+        problem.iter().filter(|_| problem != last_problem).for_each(|problem| tracing::warn!("{problem}"));
+        last_problem = problem;
+        tokio::time::sleep(SPEC_INTERVAL).await;
+    }
+}
+
+fn read_policy(file: &Path, mut policy: Policy) -> anyhow::Result<Policy> {
+    let mut manifest: serde_json::Value = serde_json::from_slice(&std::fs::read(file)?)?;
+    let Some(backup) = manifest.pointer_mut("/spec/backup").map(serde_json::Value::take) else { return Ok(policy) };
+    let backup: BackupPolicy = serde_json::from_value(backup)?;
+    let schedule = |text: Option<String>| text.map(|text| text.parse().map_err(anyhow::Error::msg)).transpose();
+    policy.schedule = policy.schedule.or(schedule(backup.schedule)?);
+    policy.verify_schedule = policy.verify_schedule.or(schedule(backup.verify_schedule)?);
+    let age = backup.retention.as_deref().map(parse_duration).transpose().context("retention")?;
+    policy.retention.age = policy.retention.age.or(age);
+    policy.retention.backups = policy.retention.backups.or(backup.keep_backups.map(usize::from));
+    Ok(policy)
+}
+
 fn serve_status(server: &Server, progress: &watch::Receiver<Progress>) {
     for request in server.incoming_requests() {
         let status = progress.borrow().status();
-        _ = match (request.url(), serde_json::to_vec(&status), Header::from_bytes("Content-Type", "application/json")) {
-            ("/status", Ok(json), Ok(kind)) => request.respond(Response::from_data(json).with_header(kind)),
-            _ => request.respond(Response::empty(404)),
+        let (body, kind) = match request.url() {
+            "/status" => (serde_json::to_string(&status).ok(), "application/json"),
+            "/metrics" => (metrics(&status, Time::now()), OPEN_METRICS),
+            _ => (None, ""),
+        };
+        _ = match body.zip(Header::from_bytes("Content-Type", kind).ok()) {
+            Some((body, kind)) => request.respond(Response::from_data(body).with_header(kind)),
+            None => request.respond(Response::empty(404)),
         };
     }
+}
+
+/// A figure that this agent does not have, as beside a replica, is left out.
+fn metrics(status: &Status, now: Time) -> Option<String> {
+    let (flag, seconds) = (|holds: bool| f64::from(u8::from(holds)), |time: Time| time.0 as f64 / 1000.0);
+    let end = status.archived_to.filter(|_| status.active);
+    let is_healthy = status.error.is_none() && status.upkeep_error.is_none();
+    let figures = [
+        ("active", "Whether this node is the one that archives its shard", Some(flag(status.active))),
+        ("healthy", "Whether the log, scheduled snapshots and pruning all work", Some(flag(is_healthy))),
+        ("lag_seconds", "The age of the end of the archived log", end.map(|end| now.since(end).as_secs_f64())),
+        ("spooled_bytes", "Compressed log that waits for the store", Some(status.spooled_bytes as f64)),
+        (
+            "restorable_from_timestamp_seconds",
+            "The start of the last unbroken window",
+            status.restorable_from.map(seconds),
+        ),
+        ("restorable_to_timestamp_seconds", "The end of this shard's archived log", end.map(seconds)),
+        ("holes", "Holes before that window", status.holes.map(|holes| holes as f64)),
+        (
+            "last_snapshot_timestamp_seconds",
+            "This shard's newest snapshot",
+            status.last_snapshot.filter(|_| status.active).map(seconds),
+        ),
+    ];
+    let (mut registry, mut text) = (Registry::with_prefix("russet_archive"), String::new());
+    for (name, help, value) in figures.into_iter().filter_map(|(name, help, value)| Some((name, help, value?))) {
+        let gauge = Gauge::<f64, AtomicU64>::default();
+        gauge.set(value);
+        registry.register(name, help, gauge);
+    }
+    encode(&mut text, &registry).ok().map(|()| text)
 }

@@ -1,6 +1,6 @@
 //! The command lines of servers, agents and jobs, and what a job says as it ends.
 
-use russet_api::{Deployment, RestoreFrom};
+use russet_api::{Deployment, Expiry, RestoreFrom, RestoreSpec};
 use russet_client::{Address, Endpoint, Tls};
 use russet_plan::{NodeId, Outcome};
 use russet_resp::SlotSet;
@@ -68,9 +68,29 @@ impl Files {
         self.restore(from).chain(flags([("password-file", self.system_password.as_str())])).chain(targets).collect()
     }
 
+    /// A restore into a deployment that is serving.
+    pub fn in_place(&self, from: &RestoreFrom, spec: &RestoreSpec, server: Address) -> Vec<String> {
+        let (url, keys) = (self.url(server), spec.keys.iter().map(|pattern| ("keys", &**pattern)));
+        let own = flags([("into", &*url), ("password-file", &self.system_password)].into_iter().chain(keys));
+        self.restore(from).chain(own).chain(spec.overwrite.then(|| "--overwrite".into())).collect()
+    }
+
+    pub fn verify(&self, archive: &str, history: &str) -> Vec<String> {
+        let own = flags([("deployment-id", history), ("summary-file", &self.summary)]);
+        ["backup", "verify", archive].map(String::from).into_iter().chain(own).collect()
+    }
+
     fn restore<'a>(&'a self, from: &'a RestoreFrom) -> impl Iterator<Item = String> {
-        let options = [("time", &from.time), ("deployment-id", &from.deployment_id)];
-        let given = options.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?)));
+        let choice = &from.choice;
+        let options = [
+            ("time", &from.time),
+            ("backup", &choice.backup),
+            ("before", &choice.before),
+            ("deployment-id", &from.deployment_id),
+        ];
+        let given = (options.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?))))
+            .chain(choice.skip.iter().map(|position| ("skip", &**position)))
+            .chain((choice.expiry == Some(Expiry::Remaining)).then_some(("expiry", "remaining")));
         ["restore".into(), from.source.clone()]
             .into_iter()
             .chain(flags(given.chain([("summary-file", &*self.summary)])))
@@ -85,12 +105,28 @@ pub struct Summary {
     error: Option<String>,
     /// The manifest that the archive keeps, from a dry run.
     pub spec: Option<Value>,
+    pub keys: Option<u64>,
+    expired: Option<u64>,
+    conflict_count: Option<u64>,
+    safety_backup: Option<String>,
 }
 
 impl Summary {
     /// A task that died before it wrote a summary leaves its last words, or its cause of death.
     pub fn read(text: &str) -> Self {
         serde_json::from_str(text).unwrap_or_else(|_| Self { error: Some(text.trim().into()), ..Self::default() })
+    }
+
+    /// What a restore did, for a status.
+    pub fn describe(&self) -> String {
+        let counts = [
+            (self.expired, "of them have expired since"),
+            (self.conflict_count, "writes did not take effect, as the Job's log lists"),
+        ];
+        let counts =
+            counts.into_iter().filter_map(|(count, what)| Some(format!("; {} {what}", count.filter(|it| *it > 0)?)));
+        let safety = self.safety_backup.iter().map(|undo| format!("; the safety backup is {undo}"));
+        format!("{} keys are restored{}", self.keys.unwrap_or_default(), counts.chain(safety).collect::<String>())
     }
 
     pub fn outcome(&self) -> Outcome {

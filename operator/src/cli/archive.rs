@@ -2,7 +2,7 @@
 
 use russet_archive::{Archive, archive_deployment};
 
-use super::archive_options::{SourceOptions, SpoolOptions};
+use super::archive_options::{ArchiverOptions, SourceOptions};
 use crate::shutdown;
 
 #[derive(clap::Args)]
@@ -15,14 +15,14 @@ pub struct Args {
     to: String,
 
     #[command(flatten)]
-    spool: SpoolOptions,
+    archiver: ArchiverOptions,
 }
 
 impl Args {
     pub async fn run(self) -> anyhow::Result<()> {
         let (stop, origin) = (shutdown::requested()?, self.source.origin()?);
         let archive = Archive::open(&self.to).await?;
-        let outcome = archive_deployment(&archive, &origin, &self.spool.archiving(None), stop).await;
+        let outcome = archive_deployment(&archive, &origin, &self.archiver.archiving(), stop).await;
         archive.close().await;
         Ok(outcome?)
     }

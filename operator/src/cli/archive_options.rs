@@ -1,14 +1,25 @@
 //! The options that the archive's commands share.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use clap::builder::NonEmptyStringValueParser;
-use russet_archive::{Archiving, Origin};
+use russet_api::DeploymentRef;
+use russet_archive::{
+    Archive, Archiving, Origin, Plan, Policy, Retention, Schedule, Target, Time, WritePosition, find_plan,
+    parse_duration, parse_time, plan_files,
+};
+use tokio::sync::watch;
+
+use super::{Cluster, in_cluster};
+
+/// In a Job that runs a command for a user, these say what the deployment's name in it stands for.
+pub const ARCHIVE_VARIABLE: &str = "RUSSET_RELAYED_ARCHIVE";
+pub const HISTORY_VARIABLE: &str = "RUSSET_RELAYED_HISTORY";
 
 #[derive(clap::Args)]
 pub struct SourceOptions {
-    /// redis://[user[:password]@]host[:port]; in a cluster, any node
+    /// redis[s]://[user[:password]@]host[:port]; in a cluster, any node
     #[arg(value_name = "SOURCE")]
     pub source: String,
 
@@ -28,10 +39,59 @@ pub struct LoginOptions {
 }
 
 #[derive(clap::Args)]
-pub struct SpoolOptions {
+pub struct ArchiverOptions {
     /// How much compressed log each shard may keep in $TMPDIR while uploads fail
     #[arg(long, value_name = "MIB", default_value_t = 1024)]
     spool_mib: u32,
+
+    /// When to take snapshots, in UTC, such as '0 3 * * *'
+    #[arg(long, value_name = "CRON")]
+    schedule: Option<Schedule>,
+
+    /// When to restore the latest state as a test, in a child process that holds one shard
+    #[arg(long, value_name = "CRON")]
+    verify_schedule: Option<Schedule>,
+
+    #[command(flatten)]
+    retention: RetentionOptions,
+}
+
+#[derive(clap::Args)]
+pub struct RetentionOptions {
+    /// Keep every moment this recent restorable, and remove what is older
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    retention: Option<Duration>,
+
+    /// Keep this many backups, however old; alone, it also keeps every moment since the oldest of them
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..))]
+    keep_backups: Option<u32>,
+}
+
+/// An archive to read.
+#[derive(clap::Args)]
+pub struct ArchiveOptions {
+    /// s3://bucket/prefix, a directory, or a deployment such as rediscluster/shop
+    pub archive: String,
+
+    /// The history, where the archive has several
+    #[arg(long, value_name = "ID")]
+    pub deployment_id: Option<String>,
+}
+
+#[derive(clap::Args)]
+#[group(id = "moment", multiple = false)]
+pub struct TargetOptions {
+    /// Such as 2026-12-25T10:15:30.250Z, '2026-12-25 18:15:30+08:00' or '10m ago' [default: the latest state]
+    #[arg(long)]
+    time: Option<String>,
+
+    /// This backup, and no log
+    #[arg(long, value_name = "ID")]
+    backup: Option<String>,
+
+    /// Just short of this write, from `russet log`
+    #[arg(long, value_name = "POSITION")]
+    before: Option<WritePosition>,
 }
 
 impl SourceOptions {
@@ -52,8 +112,83 @@ impl LoginOptions {
     }
 }
 
-impl SpoolOptions {
-    pub fn archiving(&self, spec_file: Option<PathBuf>) -> Archiving {
-        Archiving { spool_limit: u64::from(self.spool_mib) << 20, spec_file, progress: Default::default() }
+impl ArchiverOptions {
+    pub fn policy(&self) -> Policy {
+        let (schedule, verify_schedule) = (self.schedule.clone(), self.verify_schedule.clone());
+        Policy { schedule, retention: self.retention.retention(), verify_schedule }
     }
+
+    pub fn archiving(&self) -> Archiving {
+        Archiving {
+            spool_limit: u64::from(self.spool_mib) << 20,
+            spec_file: None,
+            progress: Default::default(),
+            policy: watch::channel(self.policy()).1,
+            server_command: self.verify_schedule.is_some().then_some(server_command),
+        }
+    }
+}
+
+impl RetentionOptions {
+    pub fn retention(&self) -> Retention {
+        Retention { age: self.retention, backups: self.keep_backups.map(|count| count as usize) }
+    }
+}
+
+impl TargetOptions {
+    pub fn target(&self) -> anyhow::Result<Target> {
+        Ok(match (&self.time, &self.backup, self.before) {
+            (Some(time), ..) => Target::Time(parse_time(time, Time::now())?),
+            (_, Some(id), _) => Target::Backup(id.clone()),
+            (.., Some(position)) => Target::Before(position),
+            _ => Target::Latest,
+        })
+    }
+}
+
+impl ArchiveOptions {
+    /// Where a deployment stands for its archive, this runs the whole command in its namespace, and gives `None`.
+    pub async fn resolve(self, cluster: &Cluster) -> anyhow::Result<Option<Self>> {
+        if !DeploymentRef::is_meant_by(&self.archive) {
+            ensure!(!cluster.is_given(), "--namespace and --context go only with a deployment's name");
+            return Ok(Some(self));
+        }
+        let Ok(archive) = std::env::var(ARCHIVE_VARIABLE) else {
+            return in_cluster::relay(cluster, &self.archive).await.map(|()| None);
+        };
+        let own = std::env::var(HISTORY_VARIABLE).ok().filter(|name| !name.is_empty());
+        Ok(Some(Self { archive, deployment_id: self.deployment_id.or(own) }))
+    }
+
+    pub async fn open(&self) -> anyhow::Result<Archive> {
+        Ok(Archive::open(&self.archive).await?)
+    }
+
+    /// The archive may also be a user's own RDB or AOF files.
+    pub async fn plan(
+        &self,
+        target: &Target,
+        skips: &[WritePosition],
+        wait: Duration,
+    ) -> anyhow::Result<(Archive, Plan)> {
+        if let Some(found) = plan_files(&self.archive).await? {
+            let is_plain = *target == Target::Latest && skips.is_empty() && self.deployment_id.is_none();
+            ensure!(
+                is_plain,
+                "{} is no archive, and holds one moment: it has no times, positions or histories",
+                self.archive
+            );
+            return Ok(found);
+        }
+        let archive = self.open().await?;
+        let plan = find_plan(&archive, self.deployment_id.as_deref(), target, skips, wait).await?;
+        Ok((archive, plan))
+    }
+}
+
+/// The server holds a shard in memory, so it must not outlive a restore that is killed.
+pub fn server_command() -> std::io::Result<std::process::Command> {
+    let mut command = std::process::Command::new(std::env::current_exe()?);
+    command.arg("server").env(crate::local::SUPERVISED, "1");
+    Ok(command)
 }

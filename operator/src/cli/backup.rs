@@ -14,7 +14,7 @@ use super::{
     archive_options::LoginOptions,
     archive_summary::{Outcome, SummaryOptions, unless_interrupted},
     backup_list::{self, Backup},
-    in_cluster,
+    backup_prune, backup_verify, in_cluster,
 };
 
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ pub struct Args {
     #[command(subcommand)]
     command: Option<Command>,
 
-    /// redis://[user[:password]@]host[:port]; in a cluster, any node. Or a deployment, such as rediscluster/shop
+    /// redis[s]://[user[:password]@]host[:port]; in a cluster, any node. Or a deployment, such as rediscluster/shop
     #[arg(required = true)]
     source: Option<String>,
 
@@ -53,6 +53,10 @@ pub struct Args {
 enum Command {
     /// Show an archive's backups, and the times that it can restore
     List(backup_list::Args),
+    /// Restore for real, in a child process, and check the result
+    Verify(backup_verify::Args),
+    /// Remove what no retained moment needs
+    Prune(backup_prune::Args),
 }
 
 #[derive(Serialize)]
@@ -74,6 +78,8 @@ impl Args {
         self.in_cluster.refuse_if_given()?;
         match self.command {
             Some(Command::List(list)) => list.run(output).await,
+            Some(Command::Verify(verify)) => verify.run(output).await,
+            Some(Command::Prune(prune)) => prune.run(output).await,
             None => self.summary.finish(self.take().await, output),
         }
     }

@@ -2,25 +2,27 @@
 
 use bytesize::ByteSize;
 use comfy_table::Table;
-use russet_archive::{Archive, Manifest, Time, Window};
+use russet_archive::{Manifest, Time, Window};
 use serde::Serialize;
 
 use super::{
-    Output,
+    Cluster, Output,
+    archive_options::ArchiveOptions,
     archive_summary::{Outcome, SummaryOptions},
 };
 
+const TIMELINE_WIDTH: u64 = 64;
+
 #[derive(clap::Args)]
 pub struct Args {
-    /// s3://bucket/prefix or a directory
-    archive: String,
-
-    /// Show only this history
-    #[arg(long, value_name = "ID")]
-    deployment_id: Option<String>,
+    #[command(flatten)]
+    archive: ArchiveOptions,
 
     #[command(flatten)]
     summary: SummaryOptions,
+
+    #[command(flatten)]
+    cluster: Cluster,
 }
 
 #[derive(Serialize)]
@@ -61,22 +63,21 @@ impl From<&Manifest> for Backup {
 
 impl Args {
     pub async fn run(self, output: Output) -> anyhow::Result<()> {
-        let is_deployment = russet_api::DeploymentRef::is_meant_by(&self.archive);
-        anyhow::ensure!(!is_deployment, "this release cannot list by a deployment's name; give its backup.destination");
-        self.summary.finish(self.list().await, output)
+        let Some(options) = self.archive.resolve(&self.cluster).await? else { return Ok(()) };
+        self.summary.finish(list(&options).await, output)
     }
+}
 
-    async fn list(&self) -> anyhow::Result<Listing> {
-        let (archive, mut histories) = (Archive::open(&self.archive).await?, Vec::new());
-        for deployment_id in archive.deployments().await? {
-            if self.deployment_id.as_ref().is_none_or(|wanted| *wanted == deployment_id) {
-                let history = archive.history(&deployment_id).await?;
-                let backups = history.backups().map(Backup::from).collect();
-                histories.push(History { deployment_id, windows: history.windows(), backups });
-            }
+async fn list(options: &ArchiveOptions) -> anyhow::Result<Listing> {
+    let (archive, mut histories) = (options.open().await?, Vec::new());
+    for deployment_id in archive.deployments().await? {
+        if options.deployment_id.as_ref().is_none_or(|wanted| *wanted == deployment_id) {
+            let history = archive.history(&deployment_id).await?;
+            let backups = history.backups().map(Backup::from).collect();
+            histories.push(History { deployment_id, windows: history.windows(), backups });
         }
-        Ok(Listing { archive: archive.location(), histories })
     }
+    Ok(Listing { archive: archive.location(), histories })
 }
 
 impl Outcome for Listing {
@@ -91,9 +92,14 @@ impl Outcome for Listing {
 impl History {
     fn text(&self) -> String {
         let mut lines = vec![format!("History {}", self.deployment_id)];
+        lines
+            .extend(timeline(&self.windows, self.backups.iter().map(|backup| backup.time)).map(|it| format!("  {it}")));
         for (index, Window { from, to }) in self.windows.iter().enumerate() {
             if index > 0 {
-                lines.push("  (hole)".into());
+                lines.push(format!(
+                    "  hole of {:#}",
+                    jiff::SignedDuration::from_millis((from.0 - self.windows[index - 1].to.0 - 1) as i64)
+                ));
             }
             lines.push(if from == to {
                 format!("  restorable at {from}")
@@ -105,9 +111,7 @@ impl History {
             lines.push("  no time is restorable yet".into());
         }
         if !self.backups.is_empty() {
-            let mut table = Table::new();
-            table.load_style(comfy_table::presets::NOTHING).set_header(["BACKUP", "TIME", "SHARDS", "KEYS", "SIZE"]);
-            table.add_rows(self.backups.iter().map(|Backup { id, time, shards, keys, stored_bytes }| {
+            let rows = self.backups.iter().map(|Backup { id, time, shards, keys, stored_bytes }| {
                 [
                     id.clone(),
                     time.to_string(),
@@ -115,10 +119,48 @@ impl History {
                     keys.to_string(),
                     ByteSize(*stored_bytes).to_string(),
                 ]
-            }));
+            });
             lines.push(String::new());
-            lines.extend(table.trim_fmt().lines().map(|line| format!(" {line}")));
+            lines.extend(
+                table(["BACKUP", "TIME", "SHARDS", "KEYS", "SIZE"], rows).lines().map(|line| format!(" {line}")),
+            );
         }
         lines.join("\n")
+    }
+}
+
+pub fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    Table::new().load_style(comfy_table::presets::NOTHING).set_header(header).add_rows(rows).trim_fmt()
+}
+
+/// A line to scale, in which even the shortest hole shows.
+fn timeline(windows: &[Window], backups: impl Iterator<Item = Time>) -> Option<String> {
+    let (start, end) = (windows.first()?.from.0, windows.last()?.to.0);
+    let column = |time: Time| {
+        Some(((time.0.clamp(start, end) - start) * (TIMELINE_WIDTH - 1)).checked_div(end - start)? as usize)
+    };
+    let mut line = ['━'; TIMELINE_WIDTH as usize];
+    let mut holes = Vec::new();
+    for pair in windows.windows(2) {
+        let (after, before) = (column(pair[0].to)? + 1, column(pair[1].from)?);
+        holes.extend(if after < before { after..before } else { before..before + 1 });
+    }
+    column(Time(end))?;
+    backups.filter_map(column).for_each(|index| line[index] = '●');
+    holes.into_iter().for_each(|index| line[index] = '·');
+    Some(format!("{}   ━ restorable  ● backup  · hole", String::from_iter(line)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_timeline_is_to_scale_and_shows_every_hole() {
+        let windows =
+            [(0, 1000), (1002, 2000), (4000, 6300)].map(|(from, to)| Window { from: Time(from), to: Time(to) });
+        let expected = format!("●{}·{}{}{}●", "━".repeat(9), "━".repeat(10), "·".repeat(19), "━".repeat(23));
+        assert!(timeline(&windows, [Time(0), Time(6300)].into_iter()).unwrap().starts_with(&expected));
+        assert_eq!(timeline(&[Window { from: Time(5), to: Time(5) }], [].into_iter()), None);
     }
 }

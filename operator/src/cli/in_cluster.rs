@@ -5,15 +5,19 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use kube::api::ApiResource;
 use russet_api::{
-    API_VERSION, BackupSpec, COMPLETE, DeploymentRef, OperationStatus, Phase, RedisBackup, RedisRestore, RestoreSpec,
-    S3, condition,
+    API_VERSION, BackupSpec, COMPLETE, DeploymentRef, OperationStatus, Phase, RedisBackup, RedisRestore, RestoreChoice,
+    RestoreSpec, S3, condition,
 };
-use russet_archive::Target;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Cluster, archive_summary::Outcome, cluster::existing};
-use crate::kubernetes::{Namespace, Stored};
+use super::{
+    Cluster,
+    archive_options::{ARCHIVE_VARIABLE, ArchiveOptions, HISTORY_VARIABLE},
+    archive_summary::Outcome,
+    cluster::existing,
+};
+use crate::kubernetes::{Namespace, Stored, run_once};
 
 const POLL: Duration = Duration::from_millis(500);
 
@@ -21,7 +25,7 @@ const POLL: Duration = Duration::from_millis(500);
 #[group(id = "in_cluster")]
 pub struct Options {
     #[command(flatten)]
-    cluster: Cluster,
+    pub cluster: Cluster,
     /// The store's URL, as pods reach it [default: as the deployment's spec.backup.s3 says]
     #[arg(long, value_name = "URL")]
     s3_endpoint: Option<String>,
@@ -31,6 +35,20 @@ pub struct Options {
     /// A Secret with the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY
     #[arg(long, value_name = "NAME")]
     s3_secret: Option<String>,
+    /// A Secret whose ca.crt is the store's certificate authority
+    #[arg(long, value_name = "NAME")]
+    s3_ca_secret: Option<String>,
+    /// A Secret whose `key` holds the archive's encryption keys
+    #[arg(long, value_name = "NAME")]
+    s3_encryption_secret: Option<String>,
+}
+
+/// What to restore, beside where from and to.
+pub struct Request {
+    pub time: Option<String>,
+    pub choice: RestoreChoice,
+    pub keys: Vec<String>,
+    pub overwrite: bool,
 }
 
 #[derive(Serialize)]
@@ -73,6 +91,9 @@ impl Options {
             endpoint: self.s3_endpoint.clone().or(own.endpoint.clone()),
             region: self.s3_region.clone().or(own.region.clone()),
             credentials_secret: self.s3_secret.clone().or(own.credentials_secret.clone()),
+            ca_secret: self.s3_ca_secret.clone().or(own.ca_secret.clone()),
+            encryption_secret: self.s3_encryption_secret.clone().or(own.encryption_secret.clone()),
+            path_style: own.path_style,
         };
         (s3 != own).then_some(s3)
     }
@@ -89,21 +110,12 @@ impl Options {
 
     pub async fn restore(
         &self,
-        archive: &str,
-        target: Target,
-        deployment_id: Option<String>,
+        ArchiveOptions { archive, deployment_id }: &ArchiveOptions,
+        Request { time, choice, keys, overwrite }: Request,
         into: Option<&str>,
     ) -> anyhow::Result<Done> {
         let into = into.filter(|into| DeploymentRef::is_meant_by(into));
-        let into: DeploymentRef =
-            into.context("a deployment's archive restores only --into another deployment")?.parse()?;
-        let time = match target {
-            Target::Latest => None,
-            Target::Time(time) => Some(time.to_string()),
-            Target::Backup(_) => {
-                bail!("--backup does not go with a deployment's name; give the backup's time as --time")
-            }
-        };
+        let into: DeploymentRef = into.context("a deployment's archive restores only --into a deployment")?.parse()?;
         let (source, archive) = match DeploymentRef::is_meant_by(archive) {
             true => (Some(archive.parse()?), None),
             false => (None, Some(require_s3(archive)?.into())),
@@ -118,12 +130,28 @@ impl Options {
             archive,
             s3: self.s3(own),
             time,
-            deployment_id,
+            choice,
+            keys,
+            overwrite,
+            deployment_id: deployment_id.clone(),
             into: into.clone(),
             pod_template: None,
         };
         run(&namespace, &RedisRestore::resource(), &into, json!(spec)).await
     }
+}
+
+/// Runs this very command in a Job that can reach the deployment's archive, and prints what it prints.
+pub async fn relay(cluster: &Cluster, source: &str) -> anyhow::Result<()> {
+    let (source, namespace): (DeploymentRef, _) = (source.parse()?, cluster.connect().await?);
+    let deployment = existing(&namespace, &source).await?;
+    let backup = deployment.spec.backup.as_ref().with_context(|| format!("{source} has no spec.backup"))?;
+    let history = deployment.status.deployment_id.as_deref().unwrap_or_default();
+    let variables = [(ARCHIVE_VARIABLE, &*backup.destination), (HISTORY_VARIABLE, history), ("RUSSET_LOG", "off")];
+    let arguments: Vec<String> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into()).collect();
+    tracing::info!("reading {} in a Job", backup.destination);
+    let printed = run_once(&namespace, &deployment, &arguments, &variables).await?;
+    super::Output::Text.print(&(), || printed)
 }
 
 fn require_s3(archive: &str) -> anyhow::Result<&str> {

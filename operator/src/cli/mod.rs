@@ -5,9 +5,14 @@ pub mod archive_options;
 mod archive_summary;
 mod backup;
 mod backup_list;
+mod backup_prune;
+mod backup_verify;
 mod cluster;
 mod in_cluster;
+mod inspect;
+mod log;
 mod output;
+mod progress;
 mod restore;
 mod status;
 
@@ -33,10 +38,14 @@ enum Command {
     Up(crate::local::Args),
     /// Show a deployment's shards and health
     Status(status::Args),
-    /// Take one snapshot of every shard, or list what an archive holds
+    /// Take one snapshot of every shard, or list, verify or prune an archive
     Backup(backup::Args),
     /// Archive a snapshot and then the write log, until stopped
     Archive(archive::Args),
+    /// Search the archived writes, and print their positions
+    Log(log::Args),
+    /// List the biggest keys and prefixes of a snapshot or an RDB file
+    Inspect(inspect::Args),
     /// Bring back the data of any archived moment
     Restore(restore::Args),
     /// Run one server: russet server [redis.conf] [--name value]...
@@ -57,6 +66,8 @@ impl Arguments {
         match self.command {
             Command::Backup(arguments) => arguments.run(output).await,
             Command::Archive(arguments) => arguments.run().await,
+            Command::Log(arguments) => arguments.run(output).await,
+            Command::Inspect(arguments) => arguments.run(output).await,
             Command::Restore(arguments) => arguments.run(output).await,
             Command::Agent(arguments) => arguments.run().await,
             Command::Up(arguments) => arguments.run(output).await,

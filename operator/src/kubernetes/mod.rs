@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, bail};
 use controller::Operator;
+pub use jobs::run_once;
 use kube::Client;
 use kube_lease_manager::LeaseManagerBuilder;
 pub use namespace::{Namespace, Stored};

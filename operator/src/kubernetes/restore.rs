@@ -1,10 +1,12 @@
 //! A RedisRestore: a Job finds the exact moment, and a new deployment then restores it through `spec.restoreFrom`.
+//! For a deployment that exists, a second Job writes the keys into it.
 
-use std::time::Duration;
+use std::{ops::ControlFlow, time::Duration};
 
 use k8s_openapi::api::{batch::v1::Job, core::v1::PersistentVolumeClaim};
 use russet_api::{
-    API_VERSION, Deployment, Invalid, Phase, READY, RESTORED, RedisRestore, RestoreFrom, RestoreSpec, condition, holds,
+    API_VERSION, AVAILABLE, Deployment, Finding, Invalid, Phase, READY, RESTORED, RedisRestore, RestoreFrom,
+    RestoreSpec, condition, holds,
 };
 use russet_plan::{Outcome, reason};
 use serde_json::{Value, json};
@@ -28,7 +30,15 @@ pub async fn pass(operator: &Operator, namespace: &Namespace, name: &str) -> any
     let into = &restore.spec.into;
     let progress = match namespace.deployment(into).await? {
         Some(made) if annotation(&made.metadata, CREATED_BY) == restore.metadata.uid.as_deref() => Ok(follow(&made)),
-        Some(_) => Ok(failed(format!("{into} exists, and a restore never overwrites data; give a new name"))),
+        Some(live) if restore.spec.overwrite || !restore.spec.keys.is_empty() => {
+            in_place(operator, namespace, &restore, &live).await
+        }
+        Some(_) => {
+            Ok(failed(format!("{into} exists; give a new name, or confirm with overwrite that its data is to go")))
+        }
+        None if !restore.spec.keys.is_empty() => {
+            Ok(failed(format!("keys go into a live deployment, and {into} does not exist")))
+        }
         None if status.phase == Phase::Running => Ok(failed(format!("{into} was deleted"))),
         None => start(operator, namespace, &restore).await,
     };
@@ -66,27 +76,13 @@ async fn start(operator: &Operator, namespace: &Namespace, restore: &RedisRestor
             spec.into
         )));
     }
-    let source = match &spec.source {
-        Some(reference) => namespace.deployment(reference).await?,
-        None => None,
+    let (pinned, _, kept) = match pin(operator, namespace, restore).await? {
+        ControlFlow::Continue(found) => found,
+        ControlFlow::Break(progress) => return Ok(progress),
     };
-    let Some(request) = request(spec, source.as_ref()) else {
-        return Ok(failed("the source does not exist, or has no spec.backup; give the archive's s3:// URL instead"));
-    };
-    let reading = Progress::new(Phase::Pending, format!("reading the archive {}", request.source));
-    let Some(job) = jobs::observe(namespace, &render::operation_job_name(&restore.metadata), &restore.metadata).await?
-    else {
-        let overrides = spec.pod_template.as_ref().or(source.as_ref().and_then(|it| it.spec.pod_template.as_ref()));
-        namespace.create(&Job::resource(), render::dry_run_job(restore, &operator.image, &request, overrides)?).await?;
-        return Ok(reading);
-    };
-    let pinned = match job.outcome {
-        Outcome::Running => return Ok(reading),
-        Outcome::Stalled(cause) => return Ok(Progress::new(Phase::Pending, cause)),
-        Outcome::Failed(cause) => return Ok(failed(cause)),
-        Outcome::Succeeded { time, deployment_id } => request.pinned(time, deployment_id),
-    };
-    let Some(kept) = job.summary.spec.or(source.map(|source| source.manifest())) else {
+    // A user's own files come with no spec.
+    let kept = kept.or(pinned.deployment_id.is_none().then(|| json!({"spec": {}})));
+    let Some(kept) = kept else {
         return Ok(failed("the archive keeps no usable spec; create the deployment yourself, with spec.restoreFrom"));
     };
     let made = match derive(spec, kept, pinned) {
@@ -99,11 +95,103 @@ async fn start(operator: &Operator, namespace: &Namespace, restore: &RedisRestor
     Ok(follow(&made))
 }
 
+/// Runs a dry run. Goes on with the exact request, its time, and the manifest of the deployment that was archived.
+async fn pin(
+    operator: &Operator,
+    namespace: &Namespace,
+    restore: &RedisRestore,
+) -> anyhow::Result<ControlFlow<Progress, (RestoreFrom, String, Option<Value>)>> {
+    let spec = &restore.spec;
+    let source = match &spec.source {
+        Some(reference) => namespace.deployment(reference).await?,
+        None => None,
+    };
+    let Some(request) = request(spec, source.as_ref()) else {
+        let problem = "the source does not exist, or has no spec.backup; give the archive's s3:// URL instead";
+        return Ok(ControlFlow::Break(failed(problem)));
+    };
+    let reading = Progress::new(Phase::Pending, format!("reading the archive {}", request.source));
+    let Some(job) = jobs::observe(namespace, &render::operation_job_name(&restore.metadata), &restore.metadata).await?
+    else {
+        let overrides = spec.pod_template.as_ref().or(source.as_ref().and_then(|it| it.spec.pod_template.as_ref()));
+        namespace.create(&Job::resource(), render::dry_run_job(restore, &operator.image, &request, overrides)?).await?;
+        return Ok(ControlFlow::Break(reading));
+    };
+    Ok(match job.outcome {
+        Outcome::Running => ControlFlow::Break(reading),
+        Outcome::Stalled(cause) => ControlFlow::Break(Progress::new(Phase::Pending, cause)),
+        Outcome::Failed(cause) => ControlFlow::Break(failed(cause)),
+        Outcome::Succeeded { time, deployment_id } => {
+            let kept = job.summary.spec.or(source.map(|source| source.manifest()));
+            ControlFlow::Continue((request.pinned(time.clone(), deployment_id), time, kept))
+        }
+    })
+}
+
+async fn in_place(
+    operator: &Operator,
+    namespace: &Namespace,
+    restore: &RedisRestore,
+    into: &Deployment,
+) -> anyhow::Result<Progress> {
+    let running = Progress::new(Phase::Running, format!("restoring into {}", into.reference()));
+    let has_begun = restore.status.as_ref().is_some_and(|status| status.phase == Phase::Running);
+    if let Some(job) = jobs::observe(namespace, &render::in_place_job_name(restore), &restore.metadata).await? {
+        return Ok(match job.outcome {
+            Outcome::Running => running,
+            Outcome::Stalled(cause) => Progress::new(Phase::Running, cause),
+            Outcome::Failed(cause) => failed(cause),
+            Outcome::Succeeded { time, .. } => {
+                Progress::new(Phase::Completed, job.summary.describe()).of(None, Some(&time))
+            }
+        });
+    }
+    let (pinned, time, _) = match pin(operator, namespace, restore).await? {
+        ControlFlow::Continue(found) => found,
+        ControlFlow::Break(progress) => return Ok(progress),
+    };
+    // The status goes first, so that the deployment is not Ready by the time that anything changes.
+    if has_begun {
+        namespace.create(&Job::resource(), render::in_place_job(restore, into, &pinned)?).await?;
+    } else if !holds(&into.status.conditions, AVAILABLE) {
+        return Ok(Progress::new(Phase::Pending, format!("waiting for {} to be Available", into.reference())));
+    }
+    Ok(running.of(Some(&pinned.source), Some(&time)))
+}
+
+/// Keeps a deployment from being Ready while a restore that replaces all of its data has begun and not completed.
+pub async fn unfinished(namespace: &Namespace, deployment: &Deployment) -> anyhow::Result<Option<Finding>> {
+    let replaces = |restore: &RedisRestore| {
+        (restore.spec.into == deployment.reference() && restore.spec.overwrite && restore.spec.keys.is_empty())
+            && restore.status.as_ref().is_some_and(|status| status.time.is_some())
+            && annotation(&deployment.metadata, CREATED_BY) != restore.metadata.uid.as_deref()
+            && restore.metadata.creation_timestamp >= deployment.metadata.creation_timestamp
+    };
+    let restores = namespace.list::<RedisRestore>("").await?.into_iter().filter(replaces);
+    let Some(last) = restores.max_by_key(|restore| restore.metadata.creation_timestamp.clone()) else {
+        return Ok(None);
+    };
+    let name = format!("redisrestore/{}", name_of(&last.metadata));
+    Ok(match last.status.unwrap_or_default().phase {
+        Phase::Completed => None,
+        Phase::Failed => {
+            let message = format!(
+                "{name} failed, and may have left part of the data; restore again, or delete it to accept that"
+            );
+            Some(Finding::new(READY, false, reason::RESTORE_FAILED, message))
+        }
+        Phase::Pending | Phase::Running => {
+            Some(Finding::new(READY, false, "Restoring", format!("{name} is replacing the data")))
+        }
+    })
+}
+
 fn request(spec: &RestoreSpec, source: Option<&Deployment>) -> Option<RestoreFrom> {
     let policy = source.and_then(|source| source.spec.backup.as_ref());
     Some(RestoreFrom {
         source: spec.archive.clone().or(policy.map(|policy| policy.destination.clone()))?,
         time: spec.time.clone(),
+        choice: spec.choice.clone(),
         deployment_id: spec.deployment_id.clone().or(source.and_then(|source| source.status.deployment_id.clone())),
         s3: spec.s3.clone().or(policy.and_then(|policy| policy.s3.clone())),
     })

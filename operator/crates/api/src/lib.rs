@@ -15,7 +15,7 @@ mod units;
 mod validate;
 pub mod yaml;
 
-pub use archive::{BackupPolicy, RestoreFrom, S3};
+pub use archive::{BackupPolicy, Expiry, RestoreChoice, RestoreFrom, S3, SecretFile};
 pub use deployment::{Deployment, DeploymentRef, Kind, PAUSED, Topology};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 pub use kinds::{RedisCluster, RedisSentinel, RedisStandalone};

@@ -5,7 +5,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Condition, DeploymentRef, S3, archive::S3_URL, spec::any_object, validate::rule};
+use crate::{
+    Condition, DeploymentRef, RestoreChoice, S3,
+    archive::{S3_URL, target_rule, time_rule},
+    spec::any_object,
+    validate::rule,
+};
 
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "russet.dev", version = "v1", kind = "RedisBackup", namespaced, category = "russet")]
@@ -29,7 +34,7 @@ pub struct BackupSpec {
 
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "russet.dev", version = "v1", kind = "RedisRestore", namespaced, category = "russet")]
-#[kube(doc = "Creates a deployment from an archive. Deleting this resource leaves the deployment.")]
+#[kube(doc = "Restores an archive into a new deployment, or a live one. Deleting this resource leaves the deployment.")]
 #[kube(status = "OperationStatus")]
 #[kube(printcolumn(name = "Into", type_ = "string", json_path = ".spec.into.name"))]
 #[kube(printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"))]
@@ -38,27 +43,36 @@ pub struct BackupSpec {
 #[schemars(extend("x-kubernetes-validations" = [
     rule("self == oldSelf", "cannot change; create another RedisRestore"),
     rule("has(self.source) != has(self.archive)", "give either source or archive"),
+    target_rule(),
 ]))]
 #[serde(rename_all = "camelCase")]
 pub struct RestoreSpec {
     /// A deployment in this namespace, standing for its history in its `backup.destination`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<DeploymentRef>,
-    /// `s3://bucket/prefix`.
+    /// `s3://bucket/prefix`: an archive, or your own RDB file or AOF.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(pattern(S3_URL))]
     pub archive: Option<String>,
     /// How to reach the store. When absent, as the source's `backup.s3` says.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub s3: Option<S3>,
-    /// The moment to restore, such as `2026-12-25T10:15:30.250Z`. When absent, the latest.
+    /// The moment to restore, such as `2026-12-25T10:15:30.250Z` or `10m ago`. When absent, the latest.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(extend("format" = "date-time"))]
+    #[schemars(length(max = 64), extend("x-kubernetes-validations" = [time_rule()]))]
     pub time: Option<String>,
+    #[serde(flatten)]
+    pub choice: RestoreChoice,
+    /// Patterns, as in KEYS. Only keys that match are restored, into a deployment that exists and keeps its other data.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub keys: Vec<String>,
+    /// Confirms that what `into` holds is to be replaced, after a safety backup of it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub overwrite: bool,
     /// Whose history to restore, where the archive holds more than one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deployment_id: Option<String>,
-    /// The deployment to create. It gets the spec that the archive keeps, less `backup`.
+    /// The deployment to fill. A missing one is created, and gets the spec that the archive keeps, less `backup`.
     pub into: DeploymentRef,
     /// Overrides for the pod that first reads the archive, such as a service account. When absent, the source's.
     #[serde(default, skip_serializing_if = "Option::is_none")]

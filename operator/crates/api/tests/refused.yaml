@@ -4,7 +4,7 @@
 - {says: replicasPerShard, spec: {replicasPerShard: 10}}
 - {says: unknown field, spec: {replicas: 1}}
 - {says: unknown field, kind: RedisStandalone, spec: {shards: 1}}
-- {says: unknown field, spec: {backup: {destination: "s3://b/p", retention: 7d}}}
+- {says: unknown field, spec: {backup: {destination: "s3://b/p", keepFor: 7d}}}
 - {says: destination, spec: {backup: {}}}
 - {says: cannot run a RedisSentinel, kind: RedisSentinel, spec: {}}
 - {says: at most 40, name: a-name-that-leaves-no-room-for-any-suffix, spec: {}}

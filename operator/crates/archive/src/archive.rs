@@ -5,7 +5,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     Error, Result, Time,
-    format::{envelope, layout},
+    format::{cipher::Keys, envelope, layout},
     store::Store,
 };
 
@@ -15,12 +15,13 @@ const MAX_JSON: usize = 16 << 20;
 #[derive(Clone)]
 pub struct Archive {
     pub(crate) store: Store,
+    pub(crate) keys: Keys,
 }
 
 impl Archive {
     /// `location` is `s3://bucket/prefix` or a directory. Nothing is read or written yet.
     pub async fn open(location: &str) -> Result<Self> {
-        Ok(Self { store: Store::open(location).await? })
+        Ok(Self { store: Store::open(location).await?, keys: Keys::from_environment() })
     }
 
     /// Call before exiting, so that interrupted uploads are cleaned up.
@@ -63,9 +64,9 @@ impl Archive {
         Ok(())
     }
 
-    async fn names(&self, folder: &str) -> Result<Vec<String>> {
+    pub(crate) async fn names(&self, folder: &str) -> Result<Vec<String>> {
         let mut names = Vec::new();
-        self.store.list(folder, "", |name| names.push(name.to_string())).await?;
+        self.store.list(folder, "", None, |name| names.push(name.to_string())).await?;
         names.sort();
         names.dedup();
         Ok(names)
@@ -79,15 +80,20 @@ impl Archive {
         Ok(self.names(folder).await?.iter().map(|name| layout::unescape(name)).collect())
     }
 
-    /// Oldest first.
-    pub(crate) async fn read_all_json<T: DeserializeOwned>(&self, folder: &str) -> Result<Vec<T>> {
-        let names = stream::iter(self.json_names(folder).await?);
-        let reads = names.map(|name| async move { self.read_json(&format!("{folder}{name}")).await });
-        reads.buffered(PARALLEL_READS).try_collect().await
+    /// Oldest first, each with its object's name. One that is pruned meanwhile is left out.
+    pub(crate) async fn read_all_json<T: DeserializeOwned>(&self, folder: &str) -> Result<Vec<(String, T)>> {
+        let reads = stream::iter(self.json_names(folder).await?).map(|name| async move {
+            let name = format!("{folder}{name}");
+            match self.read_json(&name).await {
+                Err(Error::Missing { .. }) => Ok(None),
+                read => read.map(|value| Some((name, value))),
+            }
+        });
+        Ok(reads.buffered(PARALLEL_READS).try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
     }
 
     async fn read_json<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
-        let (mut reader, mut json) = (envelope::Reader::open(&self.store, name).await?, Vec::new());
+        let (mut reader, mut json) = (envelope::Reader::open(self, name).await?, Vec::new());
         while json.len() <= MAX_JSON {
             match reader.read(u64::MAX).await? {
                 [] => return serde_json::from_slice(&json).map_err(|error| reader.damaged(error)),
@@ -99,7 +105,7 @@ impl Archive {
 
     pub(crate) async fn write_json(&self, folder: &str, time: Time, value: &impl Serialize) -> Result<()> {
         let name = format!("{folder}{}", layout::file_name(time, layout::JSON_SUFFIX));
-        let sealed = envelope::Writer::new(Vec::new()).and_then(|mut writer| {
+        let sealed = envelope::Writer::new(Vec::new(), &self.keys).and_then(|mut writer| {
             writer.write(&serde_json::to_vec_pretty(value)?)?;
             writer.finish(&name)
         });

@@ -16,6 +16,8 @@ pub enum Error {
     Damaged { object: String, problem: String },
     #[error("{object} needs a newer russet: it uses {feature}")]
     TooNew { object: String, feature: String },
+    #[error("{object} is encrypted, and no key here opens it\nhelp: set {variable} to a file that holds its key")]
+    NoKey { object: String, variable: &'static str },
     #[error(transparent)]
     Server(#[from] russet_client::Error),
     #[error("{address} {problem}")]

@@ -7,16 +7,29 @@ mod archive;
 mod catalog;
 mod error;
 mod format;
+mod inspect;
+mod prune;
 mod record;
+mod records;
 mod restore;
+mod schedule;
 mod source;
 mod store;
 mod time;
+mod writes;
 
 pub use archive::Archive;
-pub use catalog::{History, Plan, Source, Target, Window};
+pub use catalog::{History, Plan, Retention, Source, Target, Window};
 pub use error::{Error, Result};
-pub use format::{Manifest, ManifestKind, Snapshot};
-pub use record::{Archiving, Origin, Progress, Status, archive_deployment, archive_node, backup, with_password};
-pub use restore::{Restored, Restorer, find_plan};
+pub use format::{Manifest, ManifestKind, Snapshot, WritePosition};
+pub use inspect::{Inspection, Inspector, printable};
+pub use prune::Pruned;
+pub use record::{
+    Archiving, Origin, Policy, Progress, Status, archive_deployment, archive_node, backup, with_password,
+};
+pub use restore::{
+    Conflict, FileForm, Restored, Restorer, ServerCommand, Verified, find_history, find_plan, plan_files,
+};
+pub use schedule::Schedule;
 pub use time::{Time, TimeError, parse_duration, parse_time};
+pub use writes::{Command, Write, Writes};

@@ -36,6 +36,44 @@ pub fn restore_job(deployment: &Deployment, task: &Task, targets: &[(NodeId, Slo
     Ok(job)
 }
 
+pub fn in_place_job_name(restore: &RedisRestore) -> String {
+    format!("{}-in", operation_job_name(&restore.metadata))
+}
+
+/// It is never tried again, as a second safety backup would be of half the data.
+pub fn in_place_job(restore: &RedisRestore, into: &Deployment, from: &RestoreFrom) -> anyhow::Result<Value> {
+    let arguments = pod::files(Some(into)).in_place(from, &restore.spec, Address::new(into.name(), PORT));
+    let mut container = pod::archiver(image(into), &arguments, from.s3.as_ref(), Some(into));
+    container["resources"]["limits"].take();
+    let overrides = restore.spec.pod_template.as_ref().or(into.spec.pod_template.as_ref());
+    let pod = job_pod(container, from.s3.as_ref(), Some(into), overrides)?;
+    Ok(job(&in_place_job_name(restore), &RedisRestore::resource(), &restore.metadata, 0, pod))
+}
+
+pub fn verify_job_name(deployment: &Deployment) -> String {
+    format!("{}-verify", deployment.name())
+}
+
+pub fn verify_job(deployment: &Deployment, archive: &str, history: &str) -> anyhow::Result<Value> {
+    reading_job(deployment, &verify_job_name(deployment), &pod::files(None).verify(archive, history), &[])
+}
+
+/// Runs any command on a deployment's archive. It may replay a shard, so it has no memory limit.
+pub fn reading_job(
+    deployment: &Deployment,
+    name: &str,
+    arguments: &[String],
+    variables: &[(&str, &str)],
+) -> anyhow::Result<Value> {
+    let s3 = deployment.spec.backup.as_ref().and_then(|backup| backup.s3.as_ref());
+    let mut container = pod::archiver(image(deployment), arguments, s3, None);
+    container["resources"]["limits"].take();
+    let variables = variables.iter().map(|(name, value)| json!({"name": name, "value": value.replace('$', "$$")}));
+    container["env"] = container["env"].as_array().into_iter().flatten().cloned().chain(variables).collect();
+    let pod = job_pod(container, s3, None, deployment.spec.pod_template.as_ref())?;
+    Ok(job(name, &deployment.kind.resource(), &deployment.metadata, 0, pod))
+}
+
 pub fn backup_job(backup: &RedisBackup, source: &Deployment, archive: &str, s3: Option<&S3>) -> anyhow::Result<Value> {
     let arguments = pod::files(Some(source)).backup(Address::new(source.name(), PORT), archive);
     let container = pod::archiver(image(source), &arguments, s3, Some(source));

@@ -9,7 +9,7 @@ mod storage;
 pub mod tests;
 mod workload;
 
-pub use job::{backup_job, dry_run_job, operation_job_name, restore_job, restore_job_name};
+pub use job::*;
 use kube::{api::ApiResource, core::ObjectMeta};
 pub use network::{address, network_policy, services};
 use russet_api::Deployment;

@@ -61,7 +61,7 @@ fn overrides_merge_by_name_and_reach_jobs_through_the_agent() {
     );
     assert_eq!(pod["spec"]["initContainers"], json!([]));
 
-    let from = RestoreFrom { source: "s3://b/$(B)".into(), time: None, deployment_id: None, s3: None };
+    let from = RestoreFrom { source: "s3://b/$(B)".into(), ..RestoreFrom::default() };
     let job = restore_job(&shop, &Task::Pin(from), &[]).unwrap()["spec"]["template"]["spec"].take();
     let [container] = &job["containers"].as_array().unwrap()[..] else { panic!("{job}") };
     assert_eq!(

@@ -1,20 +1,24 @@
 //! One deployment's history: its shards together, and which of them owned each slot.
 
-use std::{cmp::Reverse, collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt};
 
 use russet_resp::SlotSet;
 use serde::Serialize;
 
-use super::{Shard, Source};
-use crate::{Error, Manifest, ManifestKind, Result, Snapshot, Time, format::Claim};
+use super::{Shard, Source, owners::Grants, search::missing_between};
+use crate::{
+    Error, Manifest, ManifestKind, Result, Snapshot, Time, WritePosition,
+    format::{Basis, Position, ReplicationId},
+};
 
 pub struct History {
     pub deployment: String,
     /// Oldest first.
     pub manifests: Vec<Manifest>,
-    shards: BTreeMap<String, Shard>,
-    /// Each with its shard's name, and the strongest first.
-    claims: Vec<(String, Claim)>,
+    /// Those of every shard, with the parts of scheduled ones joined; oldest first.
+    backups: Vec<Manifest>,
+    pub(crate) shards: BTreeMap<String, Shard>,
+    pub(super) grants: Grants,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,7 +27,12 @@ pub enum Target {
     Latest,
     Time(Time),
     Backup(String),
+    /// Its shard just short of this write, and the others just short of its millisecond.
+    Before(WritePosition),
 }
+
+/// Why there is no plan.
+type Reason = String;
 
 /// Every millisecond in it, both ends included, can be restored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -44,9 +53,30 @@ impl Plan {
         self.sources.iter().map(|source| source.time).max().unwrap_or_default()
     }
 
+    /// Whether it is of a user's own RDB or AOF files, and no archive.
+    pub fn is_of_files(&self) -> bool {
+        self.sources.iter().any(|source| !source.files.is_empty())
+    }
+
+    /// Of a plan for the latest state, the time of the shard that is furthest behind.
+    pub fn earliest_time(&self) -> Time {
+        self.sources.iter().map(|source| source.time).min().unwrap_or_default()
+    }
+
     /// The shards may hold keys outside their slots, so each is replayed whole.
     pub fn merges_by_key(&self) -> bool {
         self.sources.len() > 1 && self.sources.iter().any(|source| source.slots.is_none())
+    }
+}
+
+impl Target {
+    /// `Time::MAX` where it names none.
+    pub(crate) fn time(&self) -> Time {
+        match self {
+            Self::Time(time) => *time,
+            Self::Before(position) => position.time,
+            Self::Latest | Self::Backup(_) => Time::MAX,
+        }
     }
 }
 
@@ -56,64 +86,49 @@ impl fmt::Display for Target {
             Self::Latest => f.write_str("the latest state"),
             Self::Time(time) => time.fmt(f),
             Self::Backup(id) => write!(f, "the backup '{id}'"),
+            Self::Before(position) => write!(f, "the state before {position}"),
         }
     }
 }
 
-/// The slots of each shard that has any. Outside a cluster, a shard has `None`.
-type Owners<'a> = BTreeMap<&'a str, Option<SlotSet>>;
-
-/// Gives each slot to the first claim that has it. The error says what no claim has.
-fn owners<'a>(strongest_first: impl Iterator<Item = (&'a str, &'a Claim)>) -> std::result::Result<Owners<'a>, String> {
-    let (mut owners, mut taken, mut required) = (Owners::new(), SlotSet::default(), None);
-    for (shard, claim) in strongest_first {
-        let Some(cluster) = &claim.cluster else {
-            if owners.is_empty() {
-                return Ok([(shard, None)].into());
-            }
-            continue;
-        };
-        required.get_or_insert(&cluster.cluster_slots);
-        let won = cluster.slots.difference(&taken);
-        if !won.is_empty() {
-            taken = taken.union(&won);
-            let slots = owners.entry(shard).or_default().get_or_insert_default();
-            *slots = slots.union(&won);
-        }
+fn whole_backups(manifests: &[Manifest]) -> Vec<Manifest> {
+    let mut scheduled = BTreeMap::<&str, BTreeMap<&str, &Snapshot>>::new();
+    for part in manifests.iter().filter(|manifest| manifest.kind == ManifestKind::Scheduled) {
+        scheduled.entry(&part.id).or_default().extend(part.snapshots.iter().map(|one| (&*one.shard, one)));
     }
-    match required.map(|required| required.difference(&taken)) {
-        Some(missing) if !missing.is_empty() => Err(format!("slots {missing} have no snapshot by then")),
-        _ if owners.is_empty() => Err("there is no snapshot by then".into()),
-        _ => Ok(owners),
-    }
+    let joined = scheduled
+        .into_iter()
+        .map(|(id, parts)| Manifest::new(id.into(), ManifestKind::Scheduled, parts.into_values().cloned().collect()));
+    let asked = manifests.iter().filter(|manifest| manifest.kind == ManifestKind::Backup).cloned();
+    let mut backups: Vec<_> = asked.chain(joined.filter(|backup| backup_sources(backup).is_ok())).collect();
+    backups.sort_by_key(Manifest::time);
+    backups
 }
 
 impl History {
     pub(crate) fn new(deployment: String, manifests: Vec<Manifest>, shards: BTreeMap<String, Shard>) -> Self {
-        let mut claims = Vec::new();
-        for (name, shard) in &shards {
-            let changes = shard.claims.chunk_by(|a, b| a.cluster == b.cluster).map(|same| same[0].clone());
-            claims.extend(changes.map(|claim| (name.clone(), claim)));
-        }
-        claims.sort_by_key(|(_, claim)| Reverse((claim.epoch(), claim.since)));
-        Self { deployment, manifests, shards, claims }
-    }
-
-    fn owners_at(&self, time: Time) -> std::result::Result<Owners<'_>, String> {
-        owners(self.claims.iter().filter(|(_, claim)| claim.since <= time).map(|(name, claim)| (&**name, claim)))
+        let claims = shards
+            .iter()
+            .flat_map(|(name, shard)| shard.claims.iter().map(move |claim| (&**name, claim, shard.holds_until(claim))));
+        Self { deployment, backups: whole_backups(&manifests), manifests, grants: Grants::new(claims), shards }
     }
 
     fn covers(&self, time: Time) -> bool {
-        self.owners_at(time).is_ok_and(|owners| owners.keys().all(|name| self.shards[*name].covers(time)))
+        self.grants.shares(&self.shards, time).is_ok_and(|shares| {
+            shares
+                .iter()
+                .all(|it| self.shards[it.shard].covers(it.departure.map_or(time, |note| note.since.previous())))
+        })
     }
 
     pub fn backups(&self) -> impl DoubleEndedIterator<Item = &Manifest> {
-        self.manifests.iter().filter(|manifest| manifest.kind == ManifestKind::Backup)
+        self.backups.iter()
     }
 
     /// Oldest first. What lies between two is a hole.
     pub fn windows(&self) -> Vec<Window> {
-        let mut points: Vec<Time> = self.shards.values().flat_map(Shard::turning_points).collect();
+        let mut points: Vec<Time> =
+            self.shards.values().flat_map(Shard::turning_points).chain(self.grants.turning_points()).collect();
         points.sort();
         points.dedup();
         let covered = points.windows(2).filter(|pair| self.covers(pair[0]));
@@ -130,42 +145,54 @@ impl History {
 
     /// Whether a running archiver could still make `time` restorable.
     pub(crate) fn may_reach(&self, time: Time) -> bool {
-        self.manifests.iter().any(|manifest| manifest.kind == ManifestKind::Base)
+        self.manifests.iter().any(|manifest| manifest.kind != ManifestKind::Backup)
             && self.shards.values().any(|shard| shard.log_end().is_none_or(|end| end <= time))
     }
 
-    pub fn plan(&self, target: &Target) -> Result<Plan> {
+    /// The writes at `skips` are left out.
+    pub fn plan(&self, target: &Target, skips: &[WritePosition]) -> Result<Plan> {
         let sources = match target {
-            Target::Latest => self.sources_at(None),
+            Target::Latest => self.sources_at(Time::MAX),
             // A cluster's snapshots are moments apart, so without a log its backup is known by the last of them.
-            Target::Time(time) => self.sources_at(Some(*time)).or_else(|reason| {
+            Target::Time(time) => self.sources_at(*time).or_else(|reason| {
                 self.backups().find(|backup| backup.time() == *time).map_or(Err(reason), backup_sources)
             }),
             Target::Backup(id) => match self.backups().rfind(|backup| backup.id == *id) {
                 Some(backup) => backup_sources(backup),
                 None => Err("there is none with that id".into()),
             },
+            Target::Before(position) => self.sources_before(*position),
         };
         let mut sources = sources.map_err(|reason| self.refusal(target, &reason))?;
+        for skip in skips {
+            let refusal =
+                |reason| Error::Unrestorable(format!("cannot skip {skip} in '{}': {reason}", self.deployment));
+            self.skip(*skip, &mut sources).map_err(refusal)?;
+        }
         if sources.iter().any(|source| self.has_unlogged_moves(source)) {
             sources.iter_mut().for_each(|source| source.slots = None);
         }
+        sources.retain(|source| source.slots.as_ref().is_none_or(|slots| !slots.is_empty()));
         sources.sort_by_key(|source| source.snapshot.cluster.as_ref().map(|cluster| cluster.epoch));
         Ok(Plan { deployment: self.deployment.clone(), sources })
     }
 
-    fn sources_at(&self, target: Option<Time>) -> std::result::Result<Vec<Source>, String> {
-        let limit = target.unwrap_or(Time::MAX);
-        let source = |shard: &Shard| target.map_or_else(|| shard.latest(), |time| shard.source_at(time));
-        let (owners, mut sources) = (self.owners_at(limit)?, Vec::new());
-        for (name, slots) in &owners {
-            let shard = &self.shards[*name];
-            sources.push(Source { slots: slots.clone(), ..source(shard).ok_or_else(|| gap(name, shard, limit))? });
+    /// `Time::MAX` is the latest.
+    fn sources_at(&self, time: Time) -> std::result::Result<Vec<Source>, Reason> {
+        let source = |shard: &Shard| if time == Time::MAX { shard.latest() } else { shard.source_at(time) };
+        let (shares, mut sources) = (self.grants.shares(&self.shards, time)?, Vec::new());
+        for share in &shares {
+            let shard = &self.shards[share.shard];
+            let found = match share.departure.and_then(|note| Some((note, note.offset?))) {
+                Some((note, offset)) => shard.replay(Position { id: note.id, offset }, note.since, offset),
+                None => source(shard),
+            };
+            sources.push(Source { slots: share.slots.clone(), ..found.ok_or_else(|| gap(share.shard, shard, time))? });
         }
         // A shard that is importing its first slot key by key has keys, though it owns nothing.
         let earliest = sources.iter().map(|source| source.time).min().unwrap_or_default();
-        for (_, shard) in self.shards.iter().filter(|(name, _)| !owners.contains_key(name.as_str())) {
-            let claim = shard.claims.iter().rfind(|claim| claim.since <= limit);
+        for (_, shard) in self.shards.iter().filter(|(name, _)| shares.iter().all(|share| share.shard != *name)) {
+            let claim = shard.claims.iter().rfind(|claim| claim.since <= time);
             if claim.and_then(|claim| claim.cluster.as_ref()).is_some_and(|cluster| cluster.slots.is_empty()) {
                 let found = source(shard).filter(|source| source.time >= earliest);
                 sources.extend(found.map(|source| Source { slots: Some(SlotSet::default()), ..source }));
@@ -174,22 +201,81 @@ impl History {
         Ok(sources)
     }
 
+    fn locate(&self, write: WritePosition) -> std::result::Result<(&str, &Shard, Position), Reason> {
+        let found = self.shards.iter().find_map(|(name, shard)| Some((&**name, shard, shard.locate(write)?)));
+        found.ok_or_else(|| "the archived log has no such position".into())
+    }
+
+    fn sources_before(&self, write: WritePosition) -> std::result::Result<Vec<Source>, Reason> {
+        let (name, shard, position) = self.locate(write)?;
+        let own = shard.replay(position, write.time, position.offset).ok_or("no snapshot leads to it")?;
+        if own.snapshot.cluster.is_none() {
+            return Ok(vec![own]);
+        }
+        // Slots that moved in its own millisecond must be taken from where they went.
+        let moved = shard.claims.iter().any(|claim| claim.basis == Basis::Note && claim.since == write.time);
+        let time = if moved { write.time } else { write.time.previous() };
+        let cut = |source: Source| match source.snapshot.shard == name && source.tip.offset >= position.offset {
+            true => Source { slots: source.slots, ..own.clone() },
+            false => source,
+        };
+        Ok(self.sources_at(time)?.into_iter().map(cut).collect())
+    }
+
+    fn skip(&self, write: WritePosition, sources: &mut [Source]) -> std::result::Result<(), Reason> {
+        let (name, shard, position) = self.locate(write)?;
+        let end = sources.iter().map(|source| source.time).max().unwrap_or_default();
+        if let Some((slots, left)) = shard.slots_lost_between(write.time, end) {
+            return Err(format!(
+                "slots {slots} left shard {name} by {left}, without the keys that the skip would keep\n\
+                 help: restore to an earlier --time, or bring keys back with --before and --keys"
+            ));
+        }
+        let has_it = |source: &&mut Source| {
+            source.snapshot.shard == name && write.time <= source.time && shard.leads_through(position, source.tip)
+        };
+        let source = sources.iter_mut().find(has_it).ok_or("it is after the target, or a failover dropped it")?;
+        let mut skips = std::mem::take(&mut source.skips);
+        skips.push(position.offset);
+        skips.sort();
+        skips.dedup();
+        let older = shard.replay(source.tip, source.time, skips[0]).ok_or("no earlier snapshot leads to it")?;
+        *source = Source { skips, slots: source.slots.take(), ..older };
+        Ok(())
+    }
+
+    /// The replay of an earlier snapshot and the log that should give the same data as this one.
+    pub(crate) fn rebuilding(&self, snapshot: &Snapshot) -> Option<Source> {
+        let (shard, Position { offset, .. }) = (self.shards.get(&snapshot.shard)?, snapshot.position);
+        let source = shard.replay(snapshot.position, Time::MAX, offset.checked_sub(1)?)?;
+        let slots = snapshot.cluster.as_ref().map(|cluster| cluster.slots.clone());
+        Some(Source { slots, ..source })
+    }
+
+    /// Whether a branch has a snapshot, or any log from `time` on.
+    pub(crate) fn has_branch_since(&self, shard: &str, id: ReplicationId, time: Time) -> bool {
+        self.shards.get(shard).is_some_and(|shard| {
+            shard.snapshots.iter().any(|snapshot| snapshot.position.id == id)
+                || shard.runs.iter().any(|run| run.id == id && run.last >= time)
+        })
+    }
+
     /// Whether slots may have moved with no record of when each key did.
     fn has_unlogged_moves(&self, source: &Source) -> bool {
         let Snapshot { shard, cluster: Some(base), stamped, time, .. } = &source.snapshot else { return false };
         let later = self.shards[shard].claims.iter().filter(|claim| (*time..=source.time).contains(&claim.since));
         let mut slots = &base.slots;
-        let mut changes = later.filter_map(|claim| Some((claim.cluster.as_ref()?, claim.logged)));
+        let mut changes = later.filter_map(|claim| Some((claim.cluster.as_ref()?, claim.basis)));
         *stamped
-            || changes.any(|(cluster, logged)| {
-                let changed = *std::mem::replace(&mut slots, &cluster.slots) != cluster.slots;
-                cluster.moving || (changed && !logged)
+            || changes.any(|(cluster, basis)| {
+                let changed = basis != Basis::Branch && *std::mem::replace(&mut slots, &cluster.slots) != cluster.slots;
+                cluster.moving || (changed && cluster.holdings.is_none())
             })
     }
 
     fn refusal(&self, target: &Target, reason: &str) -> Error {
         let windows = self.windows();
-        let time = if let Target::Time(time) = target { *time } else { Time::MAX };
+        let time = target.time();
         let before = windows.iter().rfind(|window| window.to < time);
         let help = match (target, before, windows.iter().find(|window| window.from > time)) {
             (Target::Backup(_), ..) => "`russet backup list` shows the backups".into(),
@@ -205,23 +291,17 @@ impl History {
     }
 }
 
-fn backup_sources(backup: &Manifest) -> std::result::Result<Vec<Source>, String> {
-    let mut claims: Vec<_> = backup.snapshots.iter().map(|snapshot| (&*snapshot.shard, snapshot.claim())).collect();
-    claims.sort_by_key(|(_, claim)| Reverse(claim.epoch()));
-    let owners = owners(claims.iter().map(|(shard, claim)| (*shard, claim)))?;
+fn backup_sources(backup: &Manifest) -> std::result::Result<Vec<Source>, Reason> {
+    let claims: Vec<_> = backup.snapshots.iter().map(|snapshot| (&*snapshot.shard, snapshot.claim())).collect();
+    let grants = Grants::new(claims.iter().map(|(shard, claim)| (*shard, claim, Time::MAX)));
+    let owners = grants.owners(Time::MAX)?;
     let slots = |shard: &str| owners.get(shard).cloned().unwrap_or(Some(SlotSet::default()));
     Ok(backup.snapshots.iter().map(|one| Source { slots: slots(&one.shard), ..Source::of_snapshot(one) }).collect())
 }
 
-fn gap(name: &str, shard: &Shard, time: Time) -> String {
+fn gap(name: &str, shard: &Shard, time: Time) -> Reason {
     match (shard.break_before(time), shard.log_end()) {
-        (Some((before, after)), _) => format!(
-            "shard {name} has a hole in its log: bytes {} to {} are missing, between {} and {}",
-            before.end,
-            after.start,
-            before.file_name(),
-            after.file_name()
-        ),
+        (Some((before, after)), _) => format!("shard {name} has a hole in its log: {}", missing_between(before, after)),
         (None, Some(_)) if time == Time::MAX => format!("no snapshot of shard {name} leads to the end of its log"),
         (None, Some(end)) if end > time => format!("shard {name} has a hole in its log there"),
         (None, Some(end)) => format!("the log of shard {name} ends at {end}"),

@@ -2,11 +2,21 @@
 
 mod history;
 mod load;
+mod owners;
+mod retention;
+mod search;
 mod shard;
+mod source;
 #[cfg(test)]
 mod tests;
 
+use std::time::Duration;
+
 pub use history::{History, Plan, Target, Window};
 pub(crate) use load::Depth;
-pub use shard::Source;
+pub use retention::Retention;
 pub(crate) use shard::{Resumption, Shard};
+pub use source::Source;
+
+/// For times that come from different clocks.
+const CLOCK_MARGIN: Duration = Duration::from_secs(60);

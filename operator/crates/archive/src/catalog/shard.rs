@@ -6,13 +6,14 @@
 //!                        hole
 //! ```
 
-use std::{cmp::Reverse, collections::BTreeMap, fmt, ops::Range};
+use std::{cmp::Reverse, collections::BTreeMap, ops::Range};
 
 use russet_resp::SlotSet;
 
+use super::Source;
 use crate::{
-    Snapshot, Time,
-    format::{Claim, Position, ReplicationId, Segment},
+    Snapshot, Time, WritePosition,
+    format::{Basis, Claim, Position, ReplicationId, Segment},
 };
 
 pub(crate) struct Shard {
@@ -20,7 +21,7 @@ pub(crate) struct Shard {
     /// Those that were written, and one for each snapshot; oldest first.
     pub claims: Vec<Claim>,
     /// By id and offset.
-    runs: Vec<Run>,
+    pub(super) runs: Vec<Run>,
     /// Highest rank first.
     branches: Vec<Branch>,
 }
@@ -30,44 +31,33 @@ struct Branch {
     since: Time,
 }
 
-struct Run {
-    id: ReplicationId,
-    start: u64,
+pub(super) struct Run {
+    pub id: ReplicationId,
+    pub start: u64,
     end: u64,
-    last: Time,
+    pub last: Time,
     parent: Option<ReplicationId>,
     /// By offset. They may overlap.
-    segments: Vec<Segment>,
-    reach: Reach,
+    pub segments: Vec<Segment>,
+    pub reach: Reach,
 }
 
 /// What a run and its ancestors can restore together.
 #[derive(Default)]
-struct Reach {
+pub(super) struct Reach {
     /// The time of the earliest snapshot on the way.
-    from: Option<Time>,
+    pub from: Option<Time>,
     /// Where the log is whole, but the times of its writes are not known.
     untimed: Vec<Range<Time>>,
     lineage: Vec<ReplicationId>,
 }
 
 /// The part of one branch that a later position builds on.
-struct Span<'a> {
+pub(super) struct Span<'a> {
     id: ReplicationId,
     start: u64,
-    end: u64,
-    segments: &'a [Segment],
-}
-
-/// What to replay for one shard.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Source {
-    pub snapshot: Snapshot,
-    /// The state that it gives is that of this time.
-    pub time: Time,
-    /// The slots to keep. `None` keeps every key.
-    pub slots: Option<SlotSet>,
-    pub(crate) log: Vec<(Segment, Range<u64>)>,
+    pub end: u64,
+    pub segments: &'a [Segment],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,24 +65,6 @@ pub(crate) struct Resumption {
     pub position: Position,
     /// No later than the time of the writes that follow.
     pub time: Time,
-}
-
-impl Source {
-    /// At most this much log is replayed.
-    pub fn log_bytes(&self) -> u64 {
-        self.log.iter().map(|(_, range)| range.end - range.start).sum()
-    }
-
-    pub(super) fn of_snapshot(snapshot: &Snapshot) -> Self {
-        Self { snapshot: snapshot.clone(), time: snapshot.time, slots: None, log: Vec::new() }
-    }
-}
-
-impl fmt::Display for Source {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Snapshot { shard, time, .. } = &self.snapshot;
-        write!(f, "shard {shard}: the snapshot of {time}, then {} log segments", self.log.len())
-    }
 }
 
 impl Span<'_> {
@@ -108,7 +80,7 @@ impl Run {
             && !self.reach.untimed.iter().any(|range| range.contains(&time))
     }
 
-    fn tip(&self) -> Position {
+    pub fn tip(&self) -> Position {
         Position { id: self.id, offset: self.end }
     }
 }
@@ -146,9 +118,12 @@ fn rank_branches(claims: &[Claim], runs: &[Run]) -> Vec<Branch> {
 
 impl Shard {
     pub fn new(snapshots: Vec<Snapshot>, mut claims: Vec<Claim>, segments: Vec<Segment>) -> Self {
-        claims.extend(snapshots.iter().map(Snapshot::claim));
-        claims.sort_by_key(|claim| claim.since);
         let runs = join_runs(segments);
+        // A claim is stored before the segment that holds its note, and the data that it speaks of.
+        let is_reached = |claim: &Claim| runs.iter().any(|run| run.id == claim.id && Some(run.end) > claim.offset);
+        claims.retain(|claim| claim.basis != Basis::Note || is_reached(claim));
+        claims.extend(snapshots.iter().map(Snapshot::claim));
+        claims.sort_by_key(|claim| (claim.since, claim.offset, claim.basis == Basis::Note));
         let mut shard = Self { branches: rank_branches(&claims, &runs), snapshots, claims, runs };
         for index in 0..shard.runs.len() {
             shard.runs[index].reach = shard.reach(shard.runs[index].tip());
@@ -157,7 +132,7 @@ impl Shard {
     }
 
     /// The archived log that leads to a position with no byte missing, oldest first.
-    fn path(&self, tip: Position) -> Vec<Span<'_>> {
+    pub(super) fn path(&self, tip: Position) -> Vec<Span<'_>> {
         let (mut spans, mut next) = (Vec::new(), Some(tip));
         // The bound stops a cycle, which only tampering can make.
         while let Some(Position { id, offset }) = next.filter(|_| spans.len() <= self.runs.len()) {
@@ -225,7 +200,7 @@ impl Shard {
 
     pub fn source_at(&self, time: Time) -> Option<Source> {
         match self.run_at(time) {
-            Some(run) => self.replay(run.tip(), time),
+            Some(run) => self.replay(run.tip(), time, u64::MAX),
             None => self.snapshot_at(time).map(Source::of_snapshot),
         }
     }
@@ -238,7 +213,7 @@ impl Shard {
             let reached = snapshot.map(|snapshot| (snapshot.position.offset, snapshot.time));
             match (self.runs_of(branch.id).next_back(), snapshot) {
                 (Some(run), _) if Some((run.end, run.last)) > reached => {
-                    let source = self.replay(run.tip(), Time::MAX)?;
+                    let source = self.replay(run.tip(), Time::MAX, u64::MAX)?;
                     return Some(Source { time: run.last.max(source.snapshot.time), ..source });
                 }
                 (_, Some(snapshot)) => return Some(Source::of_snapshot(snapshot)),
@@ -248,9 +223,10 @@ impl Shard {
         None
     }
 
-    fn replay(&self, tip: Position, time: Time) -> Option<Source> {
+    /// The log towards `tip` up to `time`, from the last snapshot that is not past the offset `base_limit`.
+    pub fn replay(&self, tip: Position, time: Time, base_limit: u64) -> Option<Source> {
         let path = self.path(tip);
-        let bases = self.bases(&path).filter(|snapshot| snapshot.time <= time);
+        let bases = self.bases(&path).filter(|one| one.time <= time && one.position.offset <= base_limit);
         let base = bases.max_by_key(|snapshot| (snapshot.position.offset, snapshot.time))?;
         let (mut log, mut offset) = (Vec::new(), base.position.offset);
         'path: for span in &path {
@@ -264,7 +240,55 @@ impl Shard {
                 }
             }
         }
-        Some(Source { snapshot: base.clone(), time, slots: None, log })
+        Some(Source { snapshot: base.clone(), time, log, tip, ..Source::default() })
+    }
+
+    /// The full form of a position, if this shard's log has it.
+    pub fn locate(&self, write: WritePosition) -> Option<Position> {
+        let run = self.runs.iter().find(|run| write.is_on(run.id) && (run.start..run.end).contains(&write.offset))?;
+        Some(Position { id: run.id, offset: write.offset })
+    }
+
+    /// Whether the write at `position` is among those before `tip`.
+    pub fn leads_through(&self, position: Position, tip: Position) -> bool {
+        self.path(tip).iter().any(|span| span.holds(position) && position.offset < span.end)
+    }
+
+    /// The offset at which a higher branch left this one, and the time from which that holds.
+    pub(super) fn abandonment(&self, id: ReplicationId) -> Option<(u64, Time)> {
+        let higher = self.branches.iter().take_while(|branch| branch.id != id);
+        higher.filter_map(|it| Some((self.runs_of(it.id).find(|run| run.parent == Some(id))?.start, it.since))).min()
+    }
+
+    /// The last time at which a claim holds: a failover can drop a note from the log.
+    pub(super) fn holds_until(&self, claim: &Claim) -> Time {
+        let fork = (claim.basis == Basis::Note).then(|| self.abandonment(claim.id)).flatten();
+        // Once its own log has ended, a restore goes by the later branch's, even before that one took over.
+        let end = self.runs_of(claim.id).next_back().map_or(Time::MAX, |run| run.last);
+        fork.filter(|(offset, _)| claim.offset >= Some(*offset))
+            .map_or(Time::MAX, |(_, since)| since.min(end).previous())
+    }
+
+    /// Those of `slots` that the shard has given away by `time`, each with the first claim that lacks them.
+    pub(super) fn departures(&self, slots: &SlotSet, time: Time) -> Vec<(SlotSet, &Claim)> {
+        let (mut held, mut departures) = (SlotSet::default(), Vec::<(SlotSet, _)>::new());
+        let holds = |claim: &&Claim| (claim.since..=self.holds_until(claim)).contains(&time);
+        for claim in self.claims.iter().filter(holds) {
+            let Some(now) = claim.cluster.as_ref().filter(|cluster| cluster.holdings.is_some()) else { continue };
+            departures.iter_mut().for_each(|(gone, _)| *gone = gone.difference(&now.slots));
+            departures.push((held.difference(&now.slots), claim));
+            departures.retain(|(gone, _)| !gone.is_empty());
+            held = now.slots.intersection(slots);
+        }
+        departures
+    }
+
+    /// The first slots that the shard is known to have lost between two times, and by when.
+    pub(super) fn slots_lost_between(&self, from: Time, to: Time) -> Option<(SlotSet, Time)> {
+        let known = self.claims.iter().filter(|claim| claim.basis != Basis::Branch && claim.since <= to);
+        let known: Vec<_> = known.filter_map(|claim| Some((&claim.cluster.as_ref()?.slots, claim.since))).collect();
+        let mut losses = known.windows(2).map(|pair| (pair[0].0.difference(pair[1].0), pair[1].1));
+        losses.find(|(slots, since)| *since >= from && !slots.is_empty())
     }
 
     /// Where to go on with a server that is on branch `id`, which left its parent at `fork`. The archive is often

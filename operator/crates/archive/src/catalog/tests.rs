@@ -1,11 +1,11 @@
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use russet_resp::SlotSet;
 
-use super::{History, Shard, Target};
+use super::{Depth, History, Retention, Shard, Target};
 use crate::{
-    Manifest, ManifestKind, Snapshot, Time,
-    format::{Claim, Ownership, Position, ReplicationId, Segment},
+    Manifest, ManifestKind, Snapshot, Time, WritePosition,
+    format::{Basis, Claim, Holdings, Ownership, Position, ReplicationId, Segment},
 };
 
 fn id(letter: &str) -> ReplicationId {
@@ -14,7 +14,8 @@ fn id(letter: &str) -> ReplicationId {
 
 /// Lines of `SHARD KIND BRANCH` and then:
 /// - `snapshot`: offset, time, and in a cluster the epoch and slots
-/// - `claim`, `move` (a logged claim): since, seen, and in a cluster the epoch and slots
+/// - `claim`: since, seen, and in a cluster the epoch and slots
+/// - `note`: since, offset, the epoch and holdings
 /// - `log`: start, end, first, last, and perhaps a parent or `late`
 fn shards(lines: &str) -> BTreeMap<String, Shard> {
     let mut parts = BTreeMap::<String, (Vec<_>, Vec<_>, Vec<_>)>::new();
@@ -22,8 +23,10 @@ fn shards(lines: &str) -> BTreeMap<String, Shard> {
         let words: Vec<&str> = line.split_whitespace().collect();
         let number = |index: usize| words[index].parse::<u64>().unwrap();
         let cluster = || {
-            let slots = words.get(6)?.parse().unwrap();
-            Some(Ownership { epoch: number(5), slots, cluster_slots: SlotSet::all(), moving: false })
+            let text = words.get(6)?.trim_matches('"');
+            let holdings = text.parse::<Holdings>().ok();
+            let slots = holdings.as_ref().map_or_else(|| text.parse().unwrap(), Holdings::slots);
+            Some(Ownership { epoch: number(5), slots, cluster_slots: SlotSet::all(), moving: false, holdings })
         };
         let ((snapshots, claims, segments), branch) = (parts.entry(words[0].into()).or_default(), id(words[2]));
         match words[1] {
@@ -32,13 +35,8 @@ fn shards(lines: &str) -> BTreeMap<String, Shard> {
                 file: format!("{}{}", words[2], words[3]),
                 position: Position { id: branch, offset: number(3) },
                 time: Time(number(4)),
-                stamped: false,
                 cluster: cluster(),
-                server: String::new(),
-                databases: None,
-                keys: 0,
-                rdb_bytes: 0,
-                stored_bytes: 0,
+                ..Snapshot::default()
             }),
             "log" => segments.push(Segment {
                 id: branch,
@@ -50,8 +48,10 @@ fn shards(lines: &str) -> BTreeMap<String, Shard> {
                 late: words.last() == Some(&"late"),
             }),
             kind => {
-                let (since, seen) = (Time(number(3)), Time(number(4)));
-                claims.push(Claim { id: branch, since, seen, cluster: cluster(), logged: kind == "move" });
+                let (since, offset) = (Time(number(3)), (kind == "note").then(|| number(4)));
+                let (seen, basis) =
+                    if kind == "note" { (since, Basis::Note) } else { (Time(number(4)), Basis::Observation) };
+                claims.push(Claim { id: branch, since, seen, cluster: cluster(), basis, offset });
             }
         }
     }
@@ -64,7 +64,11 @@ fn history(lines: &str) -> History {
 
 /// Each source's snapshot, log ranges and slots.
 fn describe(history: &History, target: Target) -> String {
-    let Ok(plan) = history.plan(&target) else { return "refused".into() };
+    describe_skipping(history, target, &[])
+}
+
+fn describe_skipping(history: &History, target: Target, skips: &[WritePosition]) -> String {
+    let Ok(plan) = history.plan(&target, skips) else { return "refused".into() };
     let sources = plan.sources.iter().map(|source| {
         let log = source.log.iter().map(|(segment, range)| format!(" {}{range:?}", &segment.id.to_string()[..1]));
         let slots = source.slots.as_ref().map(|slots| format!(" [{slots}]")).unwrap_or_default();
@@ -83,7 +87,7 @@ fn check(lines: &str, windows: &[(u64, u64)], latest: &str, cases: &[(u64, &str)
     }
     for time in 0..100 {
         let listed = windows.iter().any(|(from, to)| (*from..=*to).contains(&time));
-        assert_eq!(history.plan(&Target::Time(Time(time))).is_ok(), listed, "at {time}");
+        assert_eq!(history.plan(&Target::Time(Time(time)), &[]).is_ok(), listed, "at {time}");
     }
 }
 
@@ -101,7 +105,7 @@ fn a_restore_starts_from_the_last_snapshot_before_its_time() {
 fn a_hole_is_refused_with_the_nearest_times() {
     let lines = "0 snapshot a 0 10; 0 log a 0 100 11 20; 0 snapshot a 500 50; 0 log a 500 600 51 60";
     check(lines, &[(10, 19), (50, 59)], "a500 a500..600", &[]);
-    let message = history(lines).plan(&Target::Time(Time(30))).unwrap_err().to_string();
+    let message = history(lines).plan(&Target::Time(Time(30)), &[]).unwrap_err().to_string();
     assert!(message.contains("--time 1970-01-01T00:00:00.019Z or --time 1970-01-01T00:00:00.050Z"), "{message}");
 }
 
@@ -109,7 +113,7 @@ fn a_hole_is_refused_with_the_nearest_times() {
 fn a_missing_segment_never_gives_an_older_state_as_the_latest() {
     let lines = "0 snapshot a 0 10; 0 log a 0 100 11 20; 0 log a 200 300 31 40";
     check(lines, &[(10, 19)], "refused", &[]);
-    let message = history(lines).plan(&Target::Latest).unwrap_err().to_string();
+    let message = history(lines).plan(&Target::Latest, &[]).unwrap_err().to_string();
     assert!(message.contains("bytes 100 to 200 are missing"), "{message}");
 }
 
@@ -165,15 +169,153 @@ fn writes_that_arrived_late_leave_their_times_unrestorable() {
     );
 }
 
+const TWO_SHARDS: &str = "0 snapshot a 0 10 1 0-99@1; 0 log a 0 100 11 60; 1 snapshot b 0 20 2 100-16383@2";
+
 #[test]
 fn each_slot_comes_from_its_owner_at_the_time() {
     check(
-        "0 snapshot a 0 10 1 0-99; 0 log a 0 100 11 60; 0 move a 28 28 1 0-49;
-         1 snapshot b 0 20 2 100-16383; 1 log b 0 100 21 50; 1 move b 30 30 3 50-16383",
+        &format!("{TWO_SHARDS}; 1 log b 0 100 21 50; 1 note b 30 70 3 50-99@3,100-16383@2; 0 note a 32 40 1 0-49@1"),
         &[(20, 49)],
         "a0 a0..100 [0-49], b0 b0..100 [50-16383]",
         &[(29, "a0 a0..100 [0-99], b0 b0..100 [100-16383]"), (30, "a0 a0..100 [0-49], b0 b0..100 [50-16383]")],
     );
+}
+
+#[test]
+fn slots_that_clock_skew_leaves_between_two_shards_are_cut_before_they_were_dropped() {
+    check(
+        &format!("{TWO_SHARDS}; 1 log b 0 100 21 50; 1 note b 30 70 3 50-99@3,100-16383@2; 0 note a 28 40 1 0-49@1"),
+        &[(20, 49)],
+        "a0 a0..100 [0-49], b0 b0..100 [50-16383]",
+        &[(29, "a0 a0..40 [50-99], a0 a0..100 [0-49], b0 b0..100 [100-16383]")],
+    );
+}
+
+#[test]
+fn a_move_counts_only_once_the_takers_log_has_it() {
+    check(
+        &format!("{TWO_SHARDS}; 1 log b 0 70 21 29; 1 note b 30 70 3 50-99@3,100-16383@2; 0 note a 25 40 1 0-49@1"),
+        &[(20, 24)],
+        "a0 a0..40 [50-99], a0 a0..100 [0-49], b0 b0..70 [100-16383]",
+        &[],
+    );
+}
+
+#[test]
+fn a_move_that_a_failover_dropped_is_undone() {
+    check(
+        &format!(
+            "{TWO_SHARDS}; 1 log b 0 100 21 35; 1 note b 30 70 2 50-99@3,100-16383@2; 1 claim c 40 40 4 100-16383@2;
+                  1 log c 60 200 40 50 b"
+        ),
+        &[(20, 49)],
+        "a0 a0..100 [0-99], b0 b0..60 c60..200 [100-16383]",
+        &[(31, "a0 a0..100 [0-49], b0 b0..100 [50-16383]"), (37, "a0 a0..100 [0-99], b0 b0..60 [100-16383]")],
+    );
+}
+
+fn write_at(time: u64, branch: &str, offset: u64) -> WritePosition {
+    WritePosition::new(Time(time), Position { id: id(branch), offset }).to_string().parse().unwrap()
+}
+
+#[test]
+fn a_position_cuts_its_own_shard_by_offset_and_the_others_by_time() {
+    let history =
+        history(&format!("{TWO_SHARDS}; 0 snapshot a 50 30 1 0-99@1; 1 log b 0 50 21 29; 1 log b 50 90 30 40"));
+    let before = |position| describe(&history, Target::Before(position));
+    assert_eq!(before(write_at(30, "a", 40)), "a0 a0..40 [0-99], b0 b0..50 [100-16383]");
+    assert_eq!([before(write_at(30, "a", 100)), before(write_at(30, "c", 40))], ["refused", "refused"]);
+}
+
+#[test]
+fn a_skip_starts_from_an_older_snapshot_or_is_refused() {
+    let forked =
+        history("0 snapshot a 10 10; 0 log a 0 100 5 20; 0 claim b 30 30; 0 log b 80 200 30 50 a; 0 snapshot b 150 40");
+    for (target, skip, expected) in [
+        (Target::Latest, write_at(45, "b", 150), "b150 b150..200"),
+        (Target::Latest, write_at(15, "a", 50), "a10 a10..80 b80..200"),
+        (Target::Latest, write_at(19, "a", 80), "refused"),
+        (Target::Latest, write_at(6, "a", 5), "refused"),
+        (Target::Time(Time(35)), write_at(45, "b", 150), "refused"),
+    ] {
+        assert_eq!(describe_skipping(&forked, target, &[skip]), expected, "{skip}");
+    }
+    let moved = history(&format!(
+        "{TWO_SHARDS}; 1 log b 0 100 21 50; 1 note b 30 70 3 50-99@3,100-16383@2; 0 note a 32 40 1 0-49@1"
+    ));
+    let refusal = moved.plan(&Target::Latest, &[write_at(25, "a", 20)]).unwrap_err().to_string();
+    assert!(refusal.contains("slots 50-99 left shard 0"), "{refusal}");
+}
+
+/// One shard's objects through random snapshots, failovers and holes.
+fn random_shard(random: &mut fastrand::Rng) -> (Vec<Snapshot>, Vec<Claim>, Vec<Segment>) {
+    let (mut snapshots, mut claims, mut segments) = (Vec::<Snapshot>::new(), Vec::new(), Vec::new());
+    let (mut branch, mut offset, mut parent) = (0, 0, None);
+    for time in (10..400).step_by(5) {
+        let mut roll = if snapshots.is_empty() { 0 } else { random.u8(..20) };
+        if roll == 1 && parent.is_none() && branch < 15 {
+            (parent, branch, offset) = (Some(id(&format!("{branch:x}"))), branch + 1, offset - random.u64(..10));
+        } else if roll == 2 {
+            (offset, parent, roll) = (offset + 50, None, 0);
+        }
+        let position = Position { id: id(&format!("{branch:x}")), offset };
+        let here =
+            Snapshot { shard: "0".into(), file: format!("s{time}"), position, time: Time(time), ..Default::default() };
+        claims.extend(parent.map(|_| here.claim()));
+        snapshots.extend([0, 3, 4].contains(&roll).then_some(here));
+        let (first, last, end) = (Time(time), Time(time + 4), offset + random.u64(10..30));
+        segments.push(Segment { id: position.id, start: offset, end, first, last, parent: parent.take(), late: false });
+        offset = end;
+    }
+    (snapshots, claims, segments)
+}
+
+#[test]
+fn pruning_that_stops_anywhere_leaves_every_retained_moment_as_it_was() {
+    let mut removed = 0;
+    for seed in 0..150 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (snapshots, claims, segments) = random_shard(&mut random);
+        let build = |snapshots: &[Snapshot], segments: &[Segment], depth: Depth| {
+            let manifest = |one: &Snapshot| Manifest::new(one.file.clone(), ManifestKind::Backup, vec![one.clone()]);
+            let mut listed = Vec::new();
+            segments.iter().for_each(|segment| depth.add(&mut listed, *segment, snapshots));
+            let shards = [("0".into(), Shard::new(snapshots.to_vec(), claims.clone(), listed))].into();
+            History::new("shop".into(), snapshots.iter().map(manifest).collect(), shards)
+        };
+        let (before, outline) =
+            (build(&snapshots, &segments, Depth::WHOLE), build(&snapshots, &segments, Depth::OUTLINE));
+        assert_eq!(outline.windows(), before.windows(), "seed {seed}");
+        let (horizon, count) = (random.u64(..450), random.usize(1..4));
+        let retention = Retention { age: Some(Duration::from_millis(1000 - horizon)), backups: Some(count) };
+        let expiry = outline.expiry(retention, Time(1000));
+        let share = [random.f64(), 1.0][random.usize(..2)];
+        let (mut snapshots, mut segments) = (snapshots.clone(), segments.clone());
+        snapshots.retain(|one| expiry.manifests.iter().all(|it| it.id != one.file) || random.f64() > share);
+        removed += segments.extract_if(.., |segment| segment.last < expiry.floors["0"] && random.f64() < share).count();
+        let after = build(&snapshots, &segments, Depth::WHOLE);
+        let backups = before.backups().rev().take(count).map(|backup| Target::Backup(backup.id.clone()));
+        for target in (horizon..410).map(|time| Target::Time(Time(time))).chain([Target::Latest]).chain(backups) {
+            let plans = [&after, &before].map(|history| history.plan(&target, &[]).ok());
+            assert_eq!(plans[0], plans[1], "seed {seed}, {target:?}");
+        }
+    }
+    assert!(removed > 2000, "{removed}");
+}
+
+#[test]
+fn a_count_alone_keeps_the_log_since_the_oldest_backup_and_a_drained_shard_goes() {
+    let lines = "0 snapshot a 0 10 1 0-99@1; 0 log a 0 100 11 30; 0 note a 21 50 1 \"\";
+        1 snapshot b 0 10 2 100-16383@2; 1 log b 0 90 11 39; 1 note b 20 50 3 0-99@3,100-16383@2; 1 log b 90 200 40 49;
+        1 snapshot b 150 45 3 0-99@3,100-16383@2; 1 log b 200 300 50 70; 1 snapshot b 250 60 3 0-99@3,100-16383@2";
+    let shards = shards(lines);
+    let part = |one: &Snapshot| Manifest::new(one.time.0.to_string(), ManifestKind::Scheduled, vec![one.clone()]);
+    let history = History::new("shop".into(), shards.values().flat_map(|it| &it.snapshots).map(part).collect(), shards);
+    assert_eq!(history.backups().map(|backup| backup.snapshots.len()).collect::<Vec<_>>(), [2, 1, 1]);
+    let expiry = |backups| history.expiry(Retention { age: None, backups }, Time(1000));
+    assert!([None, Some(4)].into_iter().all(|backups| expiry(backups).floors.is_empty()));
+    assert_eq!(expiry(Some(2)).floors, [("0", Time(45)), ("1", Time(40))].into());
+    assert_eq!(expiry(Some(2)).manifests.iter().map(|it| &*it.id).collect::<Vec<_>>(), ["10", "10"]);
 }
 
 #[test]
@@ -196,7 +338,7 @@ fn a_cluster_with_a_shard_missing_is_refused() {
 fn a_clusters_backup_is_restored_by_its_id_or_its_time() {
     let shards = shards("0 snapshot a 0 10 1 0-99; 1 snapshot b 0 12 2 100-16383");
     let snapshots = shards.values().flat_map(|shard| shard.snapshots.clone()).collect();
-    let manifest = Manifest { id: "nightly".into(), kind: ManifestKind::Backup, snapshots };
+    let manifest = Manifest::new("nightly".into(), ManifestKind::Backup, snapshots);
     let history = History::new("shop".into(), vec![manifest], shards);
     for target in [Target::Backup("nightly".into()), Target::Time(Time(12)), Target::Latest] {
         assert_eq!(describe(&history, target), "a0 [0-99], b0 [100-16383]");

@@ -3,7 +3,7 @@
 use russet_resp::SlotSet;
 use serde::{Deserialize, Serialize};
 
-use super::{Position, ReplicationId};
+use super::{Holdings, Position, ReplicationId};
 use crate::Time;
 
 /// Written after its snapshots' data, and makes them exist together.
@@ -13,6 +13,9 @@ pub struct Manifest {
     pub id: String,
     pub kind: ManifestKind,
     pub snapshots: Vec<Snapshot>,
+    /// The name of the object that it was read from.
+    #[serde(skip)]
+    pub(crate) object: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,9 +25,11 @@ pub enum ManifestKind {
     Backup,
     /// One shard, taken by its archiver for the log to build on.
     Base,
+    /// One shard's part of a scheduled backup. The parts have one id.
+    Scheduled,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Snapshot {
     pub shard: String,
@@ -54,8 +59,21 @@ pub struct Claim {
     /// When the archiver saw it. This ranks branches, because a branch's log begins before it took over.
     pub seen: Time,
     pub cluster: Option<Ownership>,
-    /// The log holds the data of the slots gained, and the moment of the change.
-    pub logged: bool,
+    pub basis: Basis,
+    /// Where in the log the note or the snapshot is.
+    pub offset: Option<u64>,
+}
+
+/// What a claim's slots rest on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Basis {
+    /// A snapshot, or what a server said whose log does not show its changes of slots.
+    Observation,
+    /// A note in the log, which also holds the data of the slots gained.
+    Note,
+    /// Nothing: the claim only ranks its branch, whose slots are in snapshots and notes.
+    Branch,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,9 +87,15 @@ pub struct Ownership {
     pub cluster_slots: SlotSet,
     /// A slot was moving key by key, so its keys may be on two shards.
     pub moving: bool,
+    /// On Russet, `slots` with their own epochs, which decide between shards in place of `epoch`.
+    pub holdings: Option<Holdings>,
 }
 
 impl Manifest {
+    pub(crate) fn new(id: String, kind: ManifestKind, snapshots: Vec<Snapshot>) -> Self {
+        Self { id, kind, snapshots, object: String::new() }
+    }
+
     pub fn time(&self) -> Time {
         self.snapshots.iter().map(|snapshot| snapshot.time).max().unwrap_or_default()
     }
@@ -87,7 +111,8 @@ impl Manifest {
 
 impl Snapshot {
     pub(crate) fn claim(&self) -> Claim {
-        Claim { id: self.position.id, since: self.time, seen: self.time, cluster: self.cluster.clone(), logged: false }
+        let (Position { id, offset }, cluster) = (self.position, self.cluster.clone());
+        Claim { id, since: self.time, seen: self.time, cluster, basis: Basis::Observation, offset: Some(offset) }
     }
 }
 

@@ -1,11 +1,14 @@
 //! What an archive stores. Whatever has been released here must stay readable for ever.
 
+pub mod cipher;
 pub mod envelope;
+mod holdings;
 pub mod layout;
 mod metadata;
 mod position;
 mod segment;
 
-pub use metadata::{Claim, Manifest, ManifestKind, Ownership, Snapshot};
-pub use position::{Position, ReplicationId};
+pub use holdings::Holdings;
+pub use metadata::{Basis, Claim, Manifest, ManifestKind, Ownership, Snapshot};
+pub use position::{Position, ReplicationId, WritePosition};
 pub use segment::{RecordHeader, Segment};

@@ -1,6 +1,9 @@
 //! One snapshot of every shard.
 
+use std::time::Duration;
+
 use futures::{StreamExt, TryStreamExt, stream};
+use tokio::time::{sleep, timeout};
 
 use super::{
     Origin,
@@ -10,13 +13,16 @@ use crate::{Archive, Error, Manifest, ManifestKind, Result, Snapshot, format::la
 
 /// Each holds two parts of an upload in memory.
 const PARALLEL_SHARDS: usize = 4;
+/// For a replica to answer, and to get the writes that were made before the backup.
+const REPLICA_PATIENCE: Duration = Duration::from_secs(3);
 
 /// Returns the name of the history that the backup joined, and its manifest.
 pub async fn backup(archive: &Archive, origin: &Origin, id: Option<String>) -> Result<(String, Manifest)> {
     let (origin, servers) = origin.survey(archive).await?;
     let first = servers.first().ok_or_else(|| Error::at(origin.address(), "is in a cluster with no shards"))?;
     let history = origin.history(first);
-    let shards: Vec<_> = servers.iter().map(|server| snapshot(archive, &origin, server)).collect();
+    let primaries: Vec<Origin> = servers.iter().map(|server| origin.at(server.address.clone())).collect();
+    let shards: Vec<_> = primaries.iter().map(|primary| snapshot_shard(archive, primary, &history)).collect();
     let snapshots: Vec<Snapshot> = stream::iter(shards).buffered(PARALLEL_SHARDS).try_collect().await?;
 
     let owners = snapshots.iter().filter_map(|snapshot| snapshot.cluster.as_ref());
@@ -27,18 +33,48 @@ pub async fn backup(archive: &Archive, origin: &Origin, id: Option<String>) -> R
             format!("is in a cluster where no shard's snapshot has slots {missing}; try again once it is whole");
         return Err(Error::at(origin.address(), problem));
     }
-    let mut manifest = Manifest { id: String::new(), kind: ManifestKind::Backup, snapshots };
+    let mut manifest = Manifest::new(String::new(), ManifestKind::Backup, snapshots);
     manifest.id = id.unwrap_or_else(|| default_id(manifest.time()));
     archive.write_json(&layout::manifests(&history), manifest.time(), &manifest).await?;
     Ok((history, manifest))
 }
 
-async fn snapshot(archive: &Archive, origin: &Origin, server: &Server) -> Result<Snapshot> {
+/// From a replica where one is in sync, as a snapshot takes time from clients.
+pub(super) async fn snapshot_shard(archive: &Archive, origin: &Origin, history: &str) -> Result<Snapshot> {
+    let (primary, _) = origin.connect().await?;
+    primary.require_data()?;
+    for address in &primary.replicas {
+        let replica = origin.at(address.clone());
+        let taken = match timeout(REPLICA_PATIENCE, caught_up(&replica, &primary)).await {
+            Ok(Ok(server)) => snapshot(archive, history, &replica, &server).await,
+            Ok(Err(error)) => Err(error),
+            Err(_) => Err(Error::at(address, "is behind its primary, or out of reach")),
+        };
+        match taken {
+            Err(error @ (Error::Server(_) | Error::Source { .. })) => tracing::warn!("{error}; trying another node"),
+            outcome => return outcome,
+        }
+    }
+    snapshot(archive, history, origin, &origin.connect().await?.0).await
+}
+
+async fn caught_up(replica: &Origin, primary: &Server) -> Result<Server> {
+    loop {
+        let (server, _) = replica.connect().await?;
+        if server.position.id != primary.position.id {
+            return Err(Error::at(&server.address, format!("does not follow {}", primary.address)));
+        } else if server.position.offset >= primary.position.offset && server.has_data {
+            // A replica may not know of a slot that is moving.
+            let (has_marks, cluster) = (primary.has_marks, primary.cluster.clone());
+            return Ok(Server { has_marks, cluster, shard: primary.shard.clone(), ..server });
+        }
+        sleep(Duration::from_millis(50)).await;
+    }
+}
+
+async fn snapshot(archive: &Archive, history: &str, origin: &Origin, server: &Server) -> Result<Snapshot> {
     tracing::info!("taking a snapshot of shard {} from {}", server.shard, server.address);
-    let origin = origin.at(server.address.clone());
-    // Its turn may have come long after the survey.
-    let (server, _) = origin.connect().await?;
-    let mut link = origin.link(&server).await?;
+    let mut link = origin.link(server).await?;
     let position = link.start_snapshot().await?;
-    store_snapshot(archive, &origin.history(&server), &server, &mut link, position).await
+    store_snapshot(archive, history, server, &mut link, position).await
 }

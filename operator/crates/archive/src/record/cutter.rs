@@ -8,7 +8,7 @@ use super::stamps::{Probe, Stamps};
 use crate::{
     Time,
     catalog::Resumption,
-    format::{Position, RecordHeader, ReplicationId, Segment, envelope},
+    format::{Holdings, Position, RecordHeader, ReplicationId, Segment, cipher::Keys, envelope},
     source::{Scanner, Unit},
 };
 
@@ -23,6 +23,14 @@ pub struct Sealed {
     pub segment: Segment,
     pub file: SpooledTempFile,
     pub length: u64,
+    pub notes: Vec<Note>,
+}
+
+/// A change of slots, as the log has it.
+pub struct Note {
+    pub time: Time,
+    pub offset: u64,
+    pub holdings: Holdings,
 }
 
 pub struct Cutter {
@@ -31,6 +39,8 @@ pub struct Cutter {
     /// Segments that are ready to upload, oldest first.
     pub sealed: Vec<Sealed>,
     folder: String,
+    keys: Keys,
+    notes: Vec<Note>,
     scanner: Scanner,
     scanned: usize,
     /// After the last whole unit.
@@ -49,11 +59,13 @@ pub struct Cutter {
 
 impl Cutter {
     /// Goes on from `from` on the branch `id`. `folder` is where the segments will be stored.
-    pub fn new(folder: String, id: ReplicationId, from: Resumption, stamped: bool) -> Self {
+    pub fn new(folder: String, keys: Keys, id: ReplicationId, from: Resumption, stamped: bool) -> Self {
         Self {
             held: Vec::new(),
             sealed: Vec::new(),
             folder,
+            keys,
+            notes: Vec::new(),
             scanner: Scanner::default(),
             scanned: 0,
             position: Position { id, offset: from.position.offset },
@@ -101,6 +113,10 @@ impl Cutter {
             if self.begun == 0 {
                 recorded += self.begin(unit, now, &held[recorded..end])?;
             }
+            if unit == Unit::Slots && self.stamps.is_none() {
+                let holdings = mem::take(&mut self.scanner.holdings);
+                self.notes.push(Note { time: self.time, offset: self.position.offset, holdings });
+            }
             let start = mem::replace(&mut end, held.len() - input.len());
             self.position.offset += mem::take(&mut self.begun) + (end - start) as u64;
         }
@@ -129,7 +145,7 @@ impl Cutter {
             _ => (self.time, false),
         };
         let time = time.max(self.time);
-        if unit == Unit::Write {
+        if matches!(unit, Unit::Write | Unit::Slots) {
             self.last_write = time;
         }
         let needs_segment = late && !self.open.as_ref().is_some_and(|(open, _)| open.late && open.first == time);
@@ -175,14 +191,14 @@ impl Cutter {
             None => {
                 let (id, start, time, parent) = (self.position.id, self.segment_start, self.time, self.parent.take());
                 let segment = Segment { id, start, end: start, first: time, last: time, parent, late: false };
-                (segment, envelope::Writer::new(tempfile::spooled_tempfile(KEPT_IN_MEMORY))?)
+                (segment, envelope::Writer::new(tempfile::spooled_tempfile(KEPT_IN_MEMORY), &self.keys)?)
             }
         };
         Ok(self.open.insert(open))
     }
 
     pub fn discard(&mut self) {
-        self.open = None;
+        (self.open, self.notes) = (None, Vec::new());
     }
 
     /// Ends the segment after the last whole unit. If that is not [`Self::is_between_units`], nothing may follow.
@@ -191,7 +207,7 @@ impl Cutter {
         let segment = Segment { end: self.position.offset, ..segment };
         let (file, length) = writer.finish(&(self.folder.clone() + &segment.file_name()))?;
         (self.segment_start, self.sealed_until) = (segment.end, segment.last);
-        self.sealed.push(Sealed { segment, file, length });
+        self.sealed.push(Sealed { segment, file, length, notes: mem::take(&mut self.notes) });
         Ok(())
     }
 }
@@ -206,7 +222,13 @@ mod tests {
 
     fn cutter(stamped: bool) -> Cutter {
         let id = "a".repeat(40).parse().unwrap();
-        Cutter::new(String::new(), id, Resumption { position: Position { id, offset: 0 }, time: Time(10) }, stamped)
+        Cutter::new(
+            String::new(),
+            Keys::default(),
+            id,
+            Resumption { position: Position { id, offset: 0 }, time: Time(10) },
+            stamped,
+        )
     }
 
     fn log(commands: &str) -> Vec<u8> {
@@ -261,6 +283,20 @@ mod tests {
             assert_eq!((segment.start, segment.end as usize), (0, whole.len()));
             assert_eq!((segment.first.0, segment.last.0), (10, 40));
             assert!(*times == expected, "{step}");
+        }
+    }
+
+    #[test]
+    fn a_note_of_slots_has_its_time_and_offset_however_long_it_is() {
+        let scattered: Vec<_> = (0..16384).map(|slot| format!("{slot}@{}", slot % 2)).collect();
+        for text in [String::new(), "0-99@3".into(), scattered.join(",")] {
+            let (mut cutter, mut bytes) = (cutter(false), log("PING 20,SET a 1"));
+            let offset = bytes.len() as u64;
+            encode_command(&mut bytes, &["PING", &format!("slots {text}")]);
+            bytes.chunks(1000).for_each(|piece| feed(&mut cutter, piece, 0));
+            cutter.seal().unwrap();
+            let [note] = &cutter.sealed[0].notes[..] else { panic!("not one note") };
+            assert!((note.time, note.offset, note.holdings.to_string()) == (Time(20), offset, text));
         }
     }
 

@@ -45,7 +45,7 @@ pub async fn archive_deployment(
             tokio::time::sleep(SURVEY_INTERVAL).await;
             if let Some(answer) = ask_any(&origin, &guide).await {
                 guide = answer;
-                primaries = guide.shard_addresses();
+                primaries = guide.primaries(true);
             }
         }
     };

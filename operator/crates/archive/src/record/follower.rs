@@ -9,20 +9,22 @@ use std::{
 use russet_client::Connection;
 use tokio::{
     sync::watch,
+    task::JoinSet,
     time::{sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Origin, Progress,
+    Origin, Policy, Progress,
     cutter::Cutter,
     session::{Session, TICK, Tip, probe},
     snapshot::{default_id, store_snapshot},
     spool::{Object, Spool},
     stamps::Probe,
+    upkeep::{Duty, Upkeep},
 };
 use crate::{
-    Archive, Error, Manifest, ManifestKind, Result, Time,
+    Archive, Error, Manifest, ManifestKind, Result, ServerCommand, Time,
     catalog::{Depth, Resumption},
     format::{Position, layout},
     source::{Link, Server, Started},
@@ -44,6 +46,10 @@ pub struct Archiving {
     /// JSON to keep in the archive, and to keep up to date.
     pub spec_file: Option<PathBuf>,
     pub progress: watch::Sender<Progress>,
+    /// It may change while archiving goes on.
+    pub policy: watch::Receiver<Policy>,
+    /// With none, `verify_schedule` is left to a process that has the memory for it.
+    pub server_command: Option<ServerCommand>,
 }
 
 pub(super) struct Follower {
@@ -55,6 +61,7 @@ pub(super) struct Follower {
     tip: Option<Tip>,
     failed_snapshots: u32,
     problem: Option<String>,
+    duty: watch::Sender<Option<Duty>>,
 }
 
 /// Archives one node whenever it is its shard's primary, until `stop` ends. Only a stop that leaves writes out of
@@ -84,17 +91,23 @@ impl Follower {
             tip: None,
             failed_snapshots: 0,
             problem: None,
+            duty: watch::Sender::default(),
         }
     }
 
     pub async fn run(mut self, stop: CancellationToken) -> Result<()> {
+        let (archive, origin, options) = (self.archive.clone(), self.origin.clone(), self.options.clone());
+        let mut upkeep = JoinSet::new();
+        upkeep.spawn(Upkeep { archive, origin, options, duty: self.duty.subscribe() }.run());
         while !stop.is_cancelled() {
             if let Err(error) = self.attempt(&stop).await {
                 self.report(Some(error.to_string()));
             }
+            self.duty.send_replace(None);
             let delay = RETRY_DELAY.saturating_mul(2u32.saturating_pow(self.failed_snapshots));
             stop.run_until_cancelled(sleep(delay.min(MAX_SNAPSHOT_DELAY))).await;
         }
+        upkeep.shutdown().await;
         timeout(DRAIN_LIMIT, self.spool.drained()).await.map_err(|_| Error::Store {
             action: "write the end of the log to",
             object: self.archive.location(),
@@ -129,6 +142,7 @@ impl Follower {
         if server.needs_replicas && !server.is_russet {
             tracing::warn!("{} counts the archiver toward min-replicas-to-write", server.address);
         }
+        self.duty.send_replace(Some(Duty { history: tip.history.clone(), shard: tip.shard.clone() }));
         let specs = keep_spec(self.options.spec_file.clone(), tip.history.clone(), &self.spool);
         let (tip, spool, only_while_primary) = (self.tip.insert(tip), &self.spool, self.only_while_primary);
         tokio::select! {
@@ -174,7 +188,8 @@ impl Follower {
                 (position.id, Resumption { position, time }, probes)
             }
         };
-        let mut cutter = Cutter::new(layout::log(&history, &server.shard), id, end, !server.is_russet);
+        let mut cutter =
+            Cutter::new(layout::log(&history, &server.shard), self.archive.keys.clone(), id, end, !server.has_marks);
         probes.into_iter().for_each(|probe| cutter.add_probe(probe));
         let claim = self.tip.take().filter(|tip| tip.history == history && tip.shard == server.shard);
         let tip = Tip { history, shard: server.shard.clone(), end, claim: claim.and_then(|tip| tip.claim) };
@@ -193,7 +208,8 @@ impl Follower {
         }
         self.spool.drained().await;
         let manifests = self.archive.manifests(history).await?;
-        for depth in [Depth::SnapshotBefore(Time::MAX), Depth::Whole] {
+        for from in [Some(Time::MAX), None] {
+            let depth = Depth { from, landmark: server.fork.map(|fork| fork.offset), ..Depth::OUTLINE };
             let shard = self.archive.load_shard(history, &server.shard, &manifests, depth).await?;
             if let Some(found) = shard.resumption(server.position.id, server.fork) {
                 return Ok(Some(found));
@@ -212,12 +228,13 @@ impl Follower {
         position: Position,
     ) -> Result<(Time, Vec<Probe>)> {
         tracing::info!("taking a snapshot of shard {} from {}", server.shard, server.address);
-        let done = AtomicBool::new(server.is_russet);
+        let done = AtomicBool::new(server.has_marks);
         let store = async {
             let snapshot = store_snapshot(&self.archive, history, server, link, position).await?;
             let time = snapshot.time;
-            let manifest = Manifest { id: default_id(time), kind: ManifestKind::Base, snapshots: vec![snapshot] };
+            let manifest = Manifest::new(default_id(time), ManifestKind::Base, vec![snapshot]);
             self.archive.write_json(&layout::manifests(history), time, &manifest).await?;
+            self.options.progress.send_modify(|progress| progress.last_snapshot = Some(time));
             done.store(true, Ordering::Relaxed);
             Ok(time)
         };

@@ -10,9 +10,11 @@ mod snapshot;
 mod spool;
 mod stamps;
 mod status;
+mod upkeep;
 
 pub use backup::backup;
 pub use deployment::archive_deployment;
 pub use follower::{Archiving, archive_node};
 pub use origin::{Origin, with_password};
 pub use status::{Progress, Status};
+pub use upkeep::Policy;

@@ -7,14 +7,14 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    cutter::Cutter,
+    cutter::{Cutter, Note},
     spool::{Object, Spool},
     stamps::Probe,
 };
 use crate::{
     Error, Result, Time,
     catalog::Resumption,
-    format::{Claim, Position, layout},
+    format::{Basis, Claim, Ownership, Position, layout},
     source::{Link, SILENCE_LIMIT, Server},
 };
 
@@ -70,7 +70,7 @@ impl Session<'_> {
                 (next_tick, ticks) = (Instant::now() + TICK, ticks.wrapping_add(1));
                 // Offset 0 satisfies no WAIT.
                 self.link.acknowledge(0).await?;
-                if !self.server.is_russet {
+                if !self.server.has_marks {
                     self.cutter.add_probe(probe(&mut self.admin).await?);
                 }
                 if ticks % TICKS_PER_CHECK == 0 && !self.check().await? {
@@ -104,7 +104,7 @@ impl Session<'_> {
     /// Whether to go on. A change of slots is noted for the next segment's claim.
     async fn check(&mut self) -> Result<bool> {
         let now = Server::ask(&mut self.admin).await?;
-        let same_branch = now.position.id == self.cutter.position().id;
+        let same_branch = now.position.id == self.cutter.position().id && now.has_marks == self.server.has_marks;
         let go_on = same_branch && now.has_data && (now.is_primary || !self.only_while_primary);
         if go_on {
             self.server = now;
@@ -148,13 +148,22 @@ impl Session<'_> {
 
     fn hand_over(&mut self, outcome: io::Result<()>) -> Result<()> {
         let Tip { history, shard, end, claim: claimed } = self.tip;
-        for sealed in self.cutter.sealed.drain(..) {
-            let (id, cluster) = (sealed.segment.id, &self.server.cluster);
-            if claimed.as_ref().is_none_or(|claim| claim.id != id || claim.cluster != *cluster) {
-                let seen = if self.server.is_russet { self.server.time } else { Time::now() };
-                let claim = Claim { id, since: sealed.segment.first, seen, cluster: cluster.clone(), logged: false };
-                self.spool.push(Object::Claim { folder: layout::claims(history, shard), claim: claim.clone() });
-                *claimed = Some(claim);
+        for mut sealed in self.cutter.sealed.drain(..) {
+            let (id, cluster, folder) =
+                (sealed.segment.id, self.server.cluster.clone(), layout::claims(history, shard));
+            let seen = if self.server.has_marks { self.server.time } else { Time::now() };
+            // What the server says is of the present, and the log may be far behind that.
+            let basis = if self.server.has_marks { Basis::Branch } else { Basis::Observation };
+            let claim = Claim { id, since: sealed.segment.first, seen, cluster, basis, offset: None };
+            if claimed.as_ref().is_none_or(|last| last.id != id || last.cluster != claim.cluster) {
+                self.spool.push(Object::Claim { folder: folder.clone(), claim: claim.clone() });
+                *claimed = Some(claim.clone());
+            }
+            for Note { time, offset, holdings } in sealed.notes.drain(..) {
+                let noted = |asked| Ownership { slots: holdings.slots(), holdings: Some(holdings), ..asked };
+                let cluster = claim.cluster.clone().map(noted);
+                let claim = Claim { since: time, cluster, basis: Basis::Note, offset: Some(offset), ..claim };
+                self.spool.push(Object::Claim { folder: folder.clone(), claim });
             }
             *end = Resumption { position: Position { id, offset: sealed.segment.end }, time: sealed.segment.last };
             self.spool.push(Object::Segment { folder: layout::log(history, shard), sealed });

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Holds the auxiliary fields, however scattered the slots are.
-const HEAD_LENGTH: usize = 128 << 10;
+const HEAD_LENGTH: usize = 1 << 20;
 
 /// Call as soon as the server has announced the snapshot: a stock snapshot's time is that moment.
 /// The snapshot exists only once a manifest names it.
@@ -26,7 +26,7 @@ pub async fn store_snapshot(
     let file = layout::file_name(announced, layout::SNAPSHOT_SUFFIX);
     let name = layout::snapshots(history, &server.shard) + &file;
     let mut upload = archive.store.upload(&name).await?;
-    let mut writer = envelope::Writer::new(Vec::new()).map_err(Error::file(&name))?;
+    let mut writer = envelope::Writer::new(Vec::new(), &archive.keys).map_err(Error::file(&name))?;
     let (mut transfer, mut head, mut rdb_bytes) = (link.transfer().await?, Vec::new(), 0);
     while let Some(bytes) = transfer.next().await? {
         rdb_bytes += bytes.len() as u64;
@@ -37,8 +37,8 @@ pub async fn store_snapshot(
     }
     let fields = Fields::read(&head);
     let time = match fields.get("russet-time") {
-        Some(ms) if server.is_russet => Time(ms),
-        None if server.is_russet => return Err(Error::at(&server.address, "sent a snapshot with no time")),
+        Some(ms) if server.has_marks => Time(ms),
+        None if server.has_marks => return Err(Error::at(&server.address, "sent a snapshot with no time")),
         _ => announced,
     };
     let (rest, stored_bytes) = writer.finish(&name).map_err(Error::file(&name))?;
@@ -47,6 +47,7 @@ pub async fn store_snapshot(
     let cluster = server.cluster.clone().map(|asked| Ownership {
         epoch: fields.get("russet-epoch").unwrap_or(asked.epoch),
         slots: fields.get("russet-slots").unwrap_or(asked.slots),
+        holdings: fields.get("russet-holdings").filter(|_| server.has_marks),
         ..asked
     });
     Ok(Snapshot {
@@ -54,7 +55,7 @@ pub async fn store_snapshot(
         file,
         position,
         time,
-        stamped: !server.is_russet,
+        stamped: !server.has_marks,
         cluster,
         server: server.version.clone(),
         keys: server.keys,

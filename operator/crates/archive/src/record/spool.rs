@@ -35,6 +35,7 @@ pub struct Spool {
     queue: mpsc::UnboundedSender<Object>,
     load: watch::Sender<Load>,
     limit: u64,
+    progress: watch::Sender<Progress>,
     _uploader: JoinSet<()>,
 }
 
@@ -42,13 +43,14 @@ impl Spool {
     pub fn start(archive: Archive, limit: u64, progress: watch::Sender<Progress>) -> Self {
         let ((queue, objects), load) = (mpsc::unbounded_channel(), watch::Sender::default());
         let mut uploader = JoinSet::new();
-        uploader.spawn(upload_all(archive, objects, load.clone(), progress));
-        Self { queue, load, limit, _uploader: uploader }
+        uploader.spawn(upload_all(archive, objects, load.clone(), progress.clone()));
+        Self { queue, load, limit, progress, _uploader: uploader }
     }
 
     /// Always takes the object. Its producer stops once [`Self::is_full`].
     pub fn push(&self, object: Object) {
         self.load.send_modify(|load| *load = Load { objects: load.objects + 1, bytes: load.bytes + object.length() });
+        self.progress.send_modify(|progress| progress.spooled_bytes += object.length());
         _ = self.queue.send(object);
     }
 
@@ -88,6 +90,7 @@ async fn upload_all(
         }
         progress.send_modify(|progress| {
             progress.store_problem = None;
+            progress.spooled_bytes -= object.length();
             if let Object::Segment { sealed, .. } = &object {
                 progress.archived_to = Some(sealed.segment.last);
             }

@@ -9,7 +9,10 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::{Restored, Restorer, replay::Replay};
+use super::{
+    Restored, Restorer,
+    replay::{REPLY_LIMIT, Replay},
+};
 use crate::{Error, Result, Source, source::Link};
 
 const HOST: &str = "127.0.0.1";
@@ -18,10 +21,22 @@ const DEFAULT_DATABASES: u32 = 16;
 
 /// Dropping it ends the server.
 pub struct Replayed {
-    /// Its snapshot is the next thing to arrive.
-    pub link: Link,
     pub counts: Restored,
-    _server: ChildServer,
+    server: ChildServer,
+}
+
+impl Replayed {
+    /// Its snapshot is the next thing to arrive.
+    pub async fn snapshot(&mut self) -> Result<Link> {
+        let mut link = Link::open(self.server.connect().await?, None).await?;
+        link.start_snapshot().await.map(|_| link)
+    }
+
+    pub async fn digest(&mut self) -> Result<String> {
+        let mut connection = self.server.connect().await?;
+        connection.set_reply_timeout(REPLY_LIMIT);
+        Ok(connection.call_text(&["DEBUG", "DIGEST"]).await?)
+    }
 }
 
 struct ChildServer {
@@ -31,7 +46,8 @@ struct ChildServer {
 }
 
 impl Restorer {
-    pub(super) async fn replay_in_child(&self, source: &Source) -> Result<Replayed> {
+    /// `is_last` unless the data goes on to another replay.
+    pub(super) async fn replay_in_child(&self, source: &Source, is_last: bool) -> Result<Replayed> {
         let databases = source.snapshot.databases.unwrap_or_default().max(DEFAULT_DATABASES);
         let mut server = self.spawn_server(databases).map_err(|cause| {
             let directory = std::env::temp_dir();
@@ -39,10 +55,7 @@ impl Restorer {
         })?;
         let mut replay = Replay::begin(server.connect().await?).await?;
         self.send_source(source, source.slots.as_ref(), &mut replay).await?;
-        let counts = replay.end().await?;
-        let mut link = Link::open(server.connect().await?, None).await?;
-        link.start_snapshot().await?;
-        Ok(Replayed { link, counts, _server: server })
+        Ok(Replayed { counts: replay.end(self.finish(is_last)).await?, server })
     }
 
     fn spawn_server(&self, databases: u32) -> std::io::Result<ChildServer> {
@@ -58,6 +71,8 @@ impl Restorer {
         let process = Command::from((self.server_command)()?)
             .args(["--replay-only", "yes", "--save", "", "--appendonly", "no", "--bind", HOST])
             .args(["--port", &port.to_string(), "--databases", &databases.to_string()])
+            .args(["--enable-debug-command", "yes", "--activedefrag", "no"])
+            .args(["--rdb-field-expiry-form", if self.for_valkey { "valkey" } else { "redis" }])
             .arg("--dir")
             .arg(directory.path())
             .arg("--requirepass-file")

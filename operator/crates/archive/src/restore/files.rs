@@ -1,48 +1,93 @@
-//! A restore to plain RDB files.
+//! A restore to plain RDB or AOF files.
 
 use std::path::{Path, PathBuf};
 
-use tempfile::{NamedTempFile, TempPath};
-use tokio::{fs::File, io::AsyncWriteExt};
+use russet_format::aof::Manifest;
+use tokio::{
+    fs::{self, File},
+    io::AsyncWriteExt,
+};
 
 use super::{Restored, Restorer};
 use crate::{Error, Result, Source, format::layout};
 
+const AOF_NAME: &str = "appendonly.aof";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum FileForm {
+    Rdb,
+    /// A directory with a manifest and a base.
+    Aof,
+}
+
 impl Restorer {
-    /// Writes `dump.rdb`, or `shard-NAME.rdb` for each of several shards. No file appears until all are whole.
-    pub async fn to_rdb(&self, directory: &Path) -> Result<Restored> {
-        let path = |source: &Source| match self.plan.sources.len() {
-            1 => directory.join("dump.rdb"),
-            _ => directory.join(format!("shard-{}.rdb", layout::escape(&source.snapshot.shard))),
+    /// Writes `dump.rdb` or `appendonlydir`, or one of either for each of several shards. None appears until all are
+    /// whole.
+    pub async fn to_files(&self, directory: &Path, form: FileForm) -> Result<Restored> {
+        let names: Vec<String> = (0..self.plan.sources.len()).map(|index| self.file_name(index, form)).collect();
+        let files: Vec<PathBuf> = names.iter().map(|name| directory.join(name)).collect();
+        let check_free = || match files.iter().find(|file| file.exists()) {
+            Some(taken) => Err(Error::Restore(format!(
+                "{} already exists\nhelp: move it away, or choose another directory",
+                taken.display()
+            ))),
+            None => Ok(()),
         };
-        let files: Vec<PathBuf> = self.plan.sources.iter().map(path).collect();
-        if let Some(taken) = files.iter().find(|file| file.exists()) {
-            let message =
-                format!("{} already exists\nhelp: move it away, or choose another directory", taken.display());
-            return Err(Error::Restore(message));
+        check_free()?;
+        fs::create_dir_all(directory).await.map_err(Error::file(directory))?;
+        let staging =
+            tempfile::Builder::new().prefix(".russet-").tempdir_in(directory).map_err(Error::file(directory))?;
+        let mut total = Restored::default();
+        for (source, name) in self.plan.sources.iter().zip(&names) {
+            let path = staging.path().join(name);
+            let snapshot =
+                if form == FileForm::Aof { begin_aof(&path).await.map_err(Error::file(&path))? } else { path };
+            total.add(self.write_snapshot(source, &snapshot).await?);
         }
-        tokio::fs::create_dir_all(directory).await.map_err(Error::file(directory))?;
-        let (mut total, mut written) = (Restored::default(), Vec::new());
-        for source in &self.plan.sources {
-            let (temporary, counts) = self.write_temporary(source, directory).await?;
-            written.push(temporary);
-            total.add(counts);
+        check_free()?;
+        for (name, file) in names.iter().zip(&files) {
+            fs::rename(staging.path().join(name), file).await.map_err(Error::file(file))?;
         }
-        for (temporary, file) in written.into_iter().zip(&files) {
-            temporary.persist_noclobber(file).map_err(|failure| Error::file(file)(failure.error))?;
-        }
-        async { File::open(directory).await?.sync_all().await }.await.map_err(Error::file(directory))?;
+        sync(directory).await.map_err(Error::file(directory))?;
         Ok(Restored { files, ..total })
     }
 
-    async fn write_temporary(&self, source: &Source, directory: &Path) -> Result<(TempPath, Restored)> {
-        let (file, path) = NamedTempFile::new_in(directory).map_err(Error::file(directory))?.into_parts();
-        let (mut file, mut replayed) = (File::from(file), self.replay_in_child(source).await?);
-        let mut transfer = replayed.link.transfer().await?;
-        while let Some(bytes) = transfer.next().await? {
-            file.write_all(bytes).await.map_err(Error::file(directory))?;
+    fn file_name(&self, index: usize, form: FileForm) -> String {
+        let sources = &self.plan.sources;
+        let shard = &sources[index].snapshot.shard;
+        let part = match sources[..index].iter().filter(|earlier| earlier.snapshot.shard == *shard).count() {
+            0 => String::new(),
+            earlier => format!(".{}", earlier + 1),
+        };
+        match (form, sources.len()) {
+            (FileForm::Rdb, 1) => "dump.rdb".into(),
+            (FileForm::Aof, 1) => "appendonlydir".into(),
+            (FileForm::Rdb, _) => format!("shard-{}{part}.rdb", layout::escape(shard)),
+            (FileForm::Aof, _) => format!("shard-{}{part}-appendonlydir", layout::escape(shard)),
         }
-        file.flush().await.and(file.sync_all().await).map_err(Error::file(directory))?;
-        Ok((path, replayed.counts))
     }
+
+    async fn write_snapshot(&self, source: &Source, path: &Path) -> Result<Restored> {
+        let mut replayed = self.replay_in_child(source, true).await?;
+        let (mut link, mut file) = (replayed.snapshot().await?, File::create(path).await.map_err(Error::file(path))?);
+        let mut transfer = link.transfer().await?;
+        while let Some(bytes) = transfer.next().await? {
+            file.write_all(bytes).await.map_err(Error::file(path))?;
+        }
+        file.flush().await.and(file.sync_all().await).map_err(Error::file(path))?;
+        sync(path.parent().unwrap_or(path)).await.map_err(Error::file(path))?;
+        Ok(replayed.counts)
+    }
+}
+
+/// Makes the directory and its manifest, and returns the path for the base.
+async fn begin_aof(directory: &Path) -> std::io::Result<PathBuf> {
+    let (base, path) = (Manifest::default().next_base(AOF_NAME), directory.join(Manifest::file_name(AOF_NAME)));
+    fs::create_dir(directory).await?;
+    fs::write(&path, Manifest { base: Some(base.clone()), ..Manifest::default() }.to_string()).await?;
+    sync(&path).await.map(|()| directory.join(base.name))
+}
+
+async fn sync(path: &Path) -> std::io::Result<()> {
+    File::open(path).await?.sync_all().await
 }

@@ -4,29 +4,49 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use crate::{Archive, Error, Plan, Result, Target, Time, catalog::Depth};
+use crate::{Archive, Error, Plan, Result, Target, Time, WritePosition, catalog::Depth};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
-/// Waits up to `wait` for the log to reach the target. Without `deployment`, exactly one history must fit.
-pub async fn find_plan(archive: &Archive, deployment: Option<&str>, target: &Target, wait: Duration) -> Result<Plan> {
+async fn candidates(archive: &Archive, deployment: Option<&str>) -> Result<Vec<String>> {
     let (all, location) = (archive.deployments().await?, archive.location());
-    let candidates: Vec<&String> = all.iter().filter(|name| deployment.is_none_or(|wanted| wanted == *name)).collect();
-    if candidates.is_empty() {
-        return Err(Error::Unrestorable(match deployment.filter(|_| !all.is_empty()) {
-            Some(name) => format!("{location} has no history '{name}'\nhelp: it has {}", all.join(", ")),
-            None => format!("{location} holds no backups"),
-        }));
+    match deployment {
+        _ if all.is_empty() => Err(Error::Unrestorable(format!("{location} holds no backups"))),
+        Some(name) if all.iter().any(|known| known == name) => Ok(vec![name.into()]),
+        Some(name) => {
+            Err(Error::Unrestorable(format!("{location} has no history '{name}'\nhelp: it has {}", all.join(", "))))
+        }
+        None => Ok(all),
     }
-    let time = if let Target::Time(time) = target { *time } else { Time::MAX };
+}
+
+/// The history that is named, or else the only one.
+pub async fn find_history(archive: &Archive, deployment: Option<&str>) -> Result<String> {
+    match &mut candidates(archive, deployment).await?[..] {
+        [only] => Ok(std::mem::take(only)),
+        several => Err(ambiguous(&archive.location(), &[], several)),
+    }
+}
+
+/// Waits up to `wait` for the log to reach the target. Without `deployment`, exactly one history must fit.
+pub async fn find_plan(
+    archive: &Archive,
+    deployment: Option<&str>,
+    target: &Target,
+    skips: &[WritePosition],
+    wait: Duration,
+) -> Result<Plan> {
+    let (candidates, location, time) = (candidates(archive, deployment).await?, archive.location(), target.time());
     let (started, may_wait) = (Instant::now(), time <= Time::now().plus(wait));
-    let (mut depth, mut announced) = (Depth::SnapshotBefore(time), false);
+    let before = if let Target::Before(position) = target { Some(position) } else { None };
+    let first = skips.iter().chain(before).map(|position| position.time.previous()).fold(time, Time::min);
+    let (mut depth, mut announced) = (Depth::between(first, time), false);
     loop {
         let (mut plans, mut refusals, mut may_reach) = (Vec::new(), Vec::new(), false);
         for name in &candidates {
             let history = archive.load_history(name, depth).await?;
             may_reach |= history.may_reach(time);
-            match history.plan(target) {
+            match history.plan(target, skips) {
                 Ok(plan) => plans.push(plan),
                 Err(refusal) => refusals.push(refusal.to_string()),
             }
@@ -35,16 +55,16 @@ pub async fn find_plan(archive: &Archive, deployment: Option<&str>, target: &Tar
         if plans.len() > 1 || (*target == Target::Latest && candidates.len() > 1) {
             return Err(ambiguous(&location, &plans, &refusals));
         }
-        match (plans.pop(), depth) {
+        match (plans.pop(), depth.from) {
             (Some(plan), _) => return Ok(plan),
-            (None, Depth::Whole) => return Err(Error::Unrestorable(refusals.join("\n"))),
+            (None, None) => return Err(Error::Unrestorable(refusals.join("\n"))),
             (None, _) if may_wait && may_reach && started.elapsed() < wait => {
                 if !std::mem::replace(&mut announced, true) {
                     tracing::info!("waiting up to {wait:?} for the archived log to reach {time}");
                 }
                 sleep(POLL_INTERVAL).await;
             }
-            (None, _) => depth = Depth::Whole,
+            (None, _) => depth.from = None,
         }
     }
 }

@@ -40,22 +40,22 @@ impl Restorer {
         if !left_out.is_empty() {
             tracing::warn!("slots {left_out} are given to no node, so their keys are not restored");
         }
-        let mut nodes = Vec::new();
+        let (mut nodes, mut total) = (Vec::new(), Restored::default());
         for (endpoint, slots) in targets {
             let replay = Replay::begin(Connection::open(endpoint, Timeouts::default()).await?).await?;
             nodes.push(Node { slots: slots.clone(), replay });
         }
         if self.replays_whole_shards(nodes.len() > 1 || !left_out.is_empty()) {
             for source in &self.plan.sources {
-                self.distribute(source, &mut nodes).await?;
+                let Restored { conflict_count, conflicts, .. } = self.distribute(source, &mut nodes).await?;
+                total.add(Restored { conflict_count, conflicts, ..Restored::default() });
             }
         } else {
             let fills: Vec<_> = nodes.iter_mut().map(|node| self.fill(node)).collect();
             stream::iter(fills).buffer_unordered(PARALLEL_NODES).try_collect::<()>().await?;
         }
-        let mut total = Restored::default();
         for node in nodes {
-            total.add(node.replay.end().await?);
+            total.add(node.replay.end(self.finish(true)).await?);
         }
         Ok(total)
     }
@@ -64,7 +64,7 @@ impl Restorer {
     /// keys only if a flush can tell them from its own.
     fn replays_whole_shards(&self, splits: bool) -> bool {
         let crosses_slots = splits && self.plan.sources.iter().any(|source| source.snapshot.cluster.is_none());
-        (crosses_slots || self.plan.merges_by_key()) && self.plan.sources.iter().any(|source| source.log_bytes() > 0)
+        (crosses_slots || self.plan.merges_by_key()) && self.plan.sources.iter().any(Source::has_log)
     }
 
     async fn fill(&self, node: &mut Node) -> Result<()> {
@@ -76,18 +76,19 @@ impl Restorer {
         Ok(())
     }
 
-    async fn distribute(&self, source: &Source, nodes: &mut [Node]) -> Result<()> {
-        let mut replayed = self.replay_in_child(source).await?;
+    async fn distribute(&self, source: &Source, nodes: &mut [Node]) -> Result<Restored> {
+        let mut replayed = self.replay_in_child(source, false).await?;
+        let mut link = replayed.snapshot().await?;
         for node in nodes.iter_mut() {
             node.replay.source(node.slots.as_ref()).await?;
         }
-        let mut transfer = replayed.link.transfer().await?;
+        let mut transfer = link.transfer().await?;
         while let Some(bytes) = transfer.next().await? {
             for node in nodes.iter_mut() {
                 node.replay.write(Part::Snapshot, bytes).await?;
             }
         }
-        Ok(())
+        Ok(replayed.counts)
     }
 }
 

@@ -5,14 +5,14 @@ use std::{mem, time::Duration};
 use russet_client::{Connection, Error as ClientError};
 use russet_resp::{Frame, SlotSet};
 
-use super::Restored;
-use crate::{Error, Result};
+use super::{Conflict, Restored};
+use crate::{Error, Result, printable};
 
 const PIECE_SIZE: usize = 512 << 10;
 /// Lets the server work on one piece while the next is fetched.
 const IN_FLIGHT: usize = 4;
 /// One piece may complete a huge value, or flush a full shard.
-const REPLY_LIMIT: Duration = Duration::from_secs(600);
+pub const REPLY_LIMIT: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Part {
@@ -57,14 +57,16 @@ impl Replay {
         self.await_replies(0).await
     }
 
-    pub async fn end(mut self) -> Result<Restored> {
+    /// Leaves out the write that comes next.
+    pub async fn skip(&mut self) -> Result<()> {
         self.settle().await?;
-        let reply = self.connection.call(&["REPLAY", "END"]).await?;
-        let count = |name| u64::try_from(reply.field(name)?.as_integer()?).ok();
-        match (count("keys"), count("expired")) {
-            (Some(keys), Some(expired)) => Ok(Restored { keys, expired, files: Vec::new() }),
-            _ => Err(Error::at(self.connection.address(), "gave no count of the keys that it restored")),
-        }
+        Ok(self.connection.call(&["REPLAY", "SKIP"]).await.map(drop)?)
+    }
+
+    pub async fn end(mut self, options: Vec<String>) -> Result<Restored> {
+        self.settle().await?;
+        let reply = self.connection.call(&[vec!["REPLAY".into(), "END".into()], options].concat()).await?;
+        read_result(&reply).ok_or_else(|| Error::at(self.connection.address(), "did not say what it restored"))
     }
 
     async fn send_piece(&mut self) -> Result<()> {
@@ -90,4 +92,21 @@ impl Replay {
         }
         Ok(())
     }
+}
+
+fn read_result(reply: &Frame) -> Option<Restored> {
+    let count = |name| u64::try_from(reply.field(name)?.as_integer()?).ok();
+    let conflict = |listed: &Frame| {
+        let [command, db, key, reason] = listed.as_items()? else { return None };
+        let (command, reason) = (command.as_str()?.to_uppercase(), String::from_utf8_lossy(reason.as_bytes()?).into());
+        Some(Conflict { key: printable(key.as_bytes()?), db: db.as_integer()?.try_into().ok()?, command, reason })
+    };
+    Some(Restored {
+        keys: count("keys")?,
+        expired: count("expired")?,
+        bloom_filters: count("filters")?,
+        conflict_count: count("conflicts")?,
+        conflicts: reply.field("listed")?.as_items()?.iter().map(conflict).collect::<Option<_>>()?,
+        ..Restored::default()
+    })
 }

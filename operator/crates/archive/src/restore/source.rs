@@ -1,8 +1,5 @@
 //! Sends one shard's snapshot, and its log up to the cut, to a server.
 
-use std::ops::Range;
-
-use futures::{StreamExt, stream};
 use russet_resp::{SlotSet, encode_command};
 
 use super::{
@@ -10,12 +7,10 @@ use super::{
     replay::{Part, Replay},
 };
 use crate::{
-    Error, Result, Source, Time,
-    format::{RecordHeader, envelope::Reader, layout},
+    Result, Source,
+    format::{envelope::Reader, layout},
+    records::Records,
 };
-
-/// Most segments are small, so a request's round trip is most of their cost.
-const SEGMENTS_AHEAD: usize = 8;
 
 impl Restorer {
     pub(super) async fn send_source(
@@ -27,74 +22,49 @@ impl Restorer {
         let (history, shard) = (&self.plan.deployment, &source.snapshot.shard);
         tracing::info!("replaying {source}");
         replay.source(slots).await?;
+        if !source.files.is_empty() {
+            return self.send_files(&source.files, replay).await;
+        }
         let name = layout::snapshots(history, shard) + &source.snapshot.file;
-        let mut reader = Reader::open(&self.archive.store, &name).await?;
-        let sent = send_snapshot(&mut reader, replay).await;
+        let mut reader = Reader::open(&self.archive, &name).await?;
+        let sent = self.send_snapshot(&mut reader, replay).await;
         // Damage upsets the server before the checksum shows it, and the damage is the error to report.
         reader.verify_rest().await.and(sent)?;
 
-        let open = |index: usize| {
-            let name = layout::log(history, shard) + &source.log[index].0.file_name();
-            let store = self.archive.store.clone();
-            tokio::spawn(async move { Reader::open(&store, &name).await })
-        };
-        let mut readers = stream::iter(0..source.log.len()).map(open).buffered(SEGMENTS_AHEAD).enumerate();
-        while let Some((index, opened)) = readers.next().await {
-            let mut reader = opened.map_err(|error| Error::Restore(error.to_string()))??;
-            let (segment, range) = &source.log[index];
-            let wanted = range.start - segment.start..range.end - segment.start;
-            let reached_cut = send_records(&mut reader, wanted, source.time, source.snapshot.stamped, replay).await;
-            if reader.verify_rest().await.and(reached_cut)? {
-                break;
-            }
-        }
+        let mut records = Records::new(&self.archive, layout::log(history, shard), source.log.clone());
+        let sent = self.send_log(&mut records, source, replay).await;
+        records.verify().await.and(sent)?;
         replay.settle().await
     }
-}
 
-async fn send_snapshot(reader: &mut Reader, replay: &mut Replay) -> Result<()> {
-    loop {
-        match reader.read(u64::MAX).await? {
-            [] => return Ok(()),
-            bytes => replay.write(Part::Snapshot, bytes).await?,
+    async fn send_snapshot(&self, reader: &mut Reader, replay: &mut Replay) -> Result<()> {
+        while reader.fill().await? {
+            let bytes = reader.next(u64::MAX);
+            self.advance(bytes.len());
+            replay.write(Part::Snapshot, bytes).await?;
         }
+        Ok(())
     }
-}
 
-/// Sends the `wanted` bytes of a segment's log. Returns whether it stopped early, at a record later than `cut`.
-async fn send_records(
-    reader: &mut Reader,
-    wanted: Range<u64>,
-    cut: Time,
-    needs_marks: bool,
-    replay: &mut Replay,
-) -> Result<bool> {
-    let (mut offset, mut marked) = (0, None);
-    while offset < wanted.end {
-        let header = reader.read_array().await?.ok_or_else(|| reader.damaged("it has less log than its name says"))?;
-        let RecordHeader { time, length } = RecordHeader::from_bytes(header);
-        let end = offset.saturating_add(length).min(wanted.end);
-        if end > wanted.start {
-            if time > cut {
-                return Ok(true);
-            }
+    async fn send_log(&self, records: &mut Records, source: &Source, replay: &mut Replay) -> Result<()> {
+        let (mut marked, mut skips) = (None, source.skips.iter().copied().peekable());
+        while let Some((time, position)) = records.peek().await?.filter(|(time, _)| *time <= source.time) {
             // A long command spans records, but only records of one time.
-            if needs_marks && marked.replace(time) != Some(time) {
+            if source.snapshot.stamped && marked.replace(time) != Some(time) {
                 let mut mark = Vec::new();
                 encode_command(&mut mark, &["PING", &time.0.to_string()]);
                 replay.write(Part::Log, &mark).await?;
             }
-        }
-        while offset < end {
-            let is_wanted = offset >= wanted.start;
-            let bytes = reader.read(if is_wanted { end } else { end.min(wanted.start) } - offset).await?;
-            offset += bytes.len() as u64;
-            match bytes {
-                [] => return Err(reader.damaged("it ends inside a record")),
-                _ if is_wanted => replay.write(Part::Log, bytes).await?,
-                _ => {}
+            if skips.next_if_eq(&position.offset).is_some() {
+                replay.skip().await?;
             }
+            let bytes = records.take(skips.peek().copied().unwrap_or(u64::MAX));
+            self.advance(bytes.len());
+            replay.write(Part::Log, bytes).await?;
+        }
+        match skips.next() {
+            Some(_) => Err(crate::Error::Restore("a position to skip is later than the target".into())),
+            None => Ok(()),
         }
     }
-    Ok(false)
 }

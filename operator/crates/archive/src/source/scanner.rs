@@ -2,15 +2,19 @@
 
 use russet_resp::parse_integer;
 
-use crate::Time;
+use crate::{Time, format::Holdings};
 
 /// Longer than any length line, time mark or command name that matters here.
 const SHORT: usize = 32;
+/// Longer than a note of slots, however scattered they are.
+const LONGEST_NOTE: usize = 512 << 10;
 
 /// A command, or a whole transaction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unit {
     Mark(Time),
+    /// A change of the shard's slots, which [`Scanner::holdings`] then gives.
+    Slots,
     /// It changes no data.
     Heartbeat,
     Write,
@@ -28,12 +32,14 @@ pub struct Scanner {
     to_skip: u64,
     command: Command,
     in_transaction: bool,
+    pub holdings: Holdings,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Command {
     Ping,
     Mark(Time),
+    Slots,
     Replconf,
     Multi,
     Exec,
@@ -56,7 +62,8 @@ impl Scanner {
                 (*input, self.arguments, self.arguments_begun, self.command) = (rest, count, 0, Command::Other);
             } else if self.arguments_begun < self.arguments {
                 let Some((length, rest)) = length_line(input, b'$')? else { return Ok(None) };
-                if length <= SHORT as u64 && (self.arguments_begun == 0 || self.command == Command::Ping) {
+                let is_read = length <= SHORT as u64 && self.arguments_begun == 0;
+                if is_read || (self.command == Command::Ping && length <= LONGEST_NOTE as u64) {
                     let Some(word) = rest.get(..length as usize) else { return Ok(None) };
                     self.read_word(word);
                 }
@@ -80,6 +87,10 @@ impl Scanner {
             self.command = known.map_or(Command::Other, |(_, command)| *command);
         } else if let (2, Some(ms @ 0..)) = (self.arguments, parse_integer(word)) {
             self.command = Command::Mark(Time(ms as u64));
+        } else if let Some(holdings) =
+            word.strip_prefix(b"slots").and_then(|it| str::from_utf8(it).ok()?.trim().parse().ok())
+        {
+            (self.command, self.holdings) = (Command::Slots, holdings);
         }
     }
 
@@ -92,6 +103,7 @@ impl Scanner {
         }
         (!self.in_transaction).then_some(match self.command {
             Command::Mark(time) => Unit::Mark(time),
+            Command::Slots => Unit::Slots,
             Command::Ping | Command::Replconf => Unit::Heartbeat,
             _ => Unit::Write,
         })

@@ -14,8 +14,10 @@ const ONLY_SHARD: &str = "0";
 #[derive(Clone)]
 pub struct Server {
     pub address: Address,
-    /// It writes time marks, and knows an archiver from a replica.
+    /// It knows an archiver from a replica.
     pub is_russet: bool,
+    /// It makes its own log, with time marks and notes of slots. That of a server which follows another may have none.
+    pub has_marks: bool,
     pub version: String,
     pub deployment: Option<String>,
     pub shard: String,
@@ -32,6 +34,8 @@ pub struct Server {
     pub cluster: Option<Ownership>,
     pub nodes: Vec<ClusterNode>,
     pub needs_replicas: bool,
+    /// Its replicas that are in sync.
+    pub replicas: Vec<Address>,
 }
 
 impl Server {
@@ -51,13 +55,19 @@ impl Server {
         let fork_offset = info.get("second_repl_offset").and_then(|offset: u64| offset.checked_sub(1));
         let version = |name| Some(format!("{name} {}", info.text(&format!("{name}_version"))?));
         let named = |field| managed.text(field).filter(|name| !name.is_empty()).map(String::from);
+        let is_russet = info.text("russet_version").or(managed.text("node_state")).is_some();
+        let follows_none = info.role() == Some(Role::Primary);
+        let replicas = (0..).map_while(|index| info.text(&format!("slave{index}")));
         let mut server = Self {
             address,
-            is_russet: info.text("russet_version").or(managed.text("node_state")).is_some(),
+            is_russet,
+            has_marks: is_russet && follows_none,
+            replicas: replicas.filter_map(replica_in_sync).collect(),
             version: ["russet", "valkey", "redis"].into_iter().find_map(version).unwrap_or_default(),
             deployment: named("deployment_id"),
             shard: named("shard_name").unwrap_or(ONLY_SHARD.into()),
-            is_primary: info.role() == Some(Role::Primary),
+            // A managed primary may follow a server outside its deployment.
+            is_primary: follows_none || managed.flag("is_primary"),
             has_data: !info.flag("loading")
                 && managed.text("node_state").is_none_or(|_| managed.node_state() == Some(NodeState::Serving)),
             position: Position { id, offset },
@@ -89,6 +99,7 @@ impl Server {
             // A managed shard may start before it has heard of the others.
             cluster_slots: if self.deployment.is_some() { SlotSet::all() } else { assigned },
             moving: text.contains("-<-") || text.contains("->-"),
+            holdings: None,
         });
         if self.deployment.is_none() {
             self.shard = match connection.call_text(&["CLUSTER", "MYSHARDID"]).await {
@@ -109,9 +120,14 @@ impl Server {
         if self.cluster.is_none() {
             return vec![self.address.clone()];
         }
+        // A managed node that has no slots has no keys of its own.
+        self.primaries(self.deployment.is_none())
+    }
+
+    /// With `or_slotless`, also those that may be importing their first slots.
+    pub fn primaries(&self, or_slotless: bool) -> Vec<Address> {
         let is_down = |node: &ClusterNode| ["fail", "noaddr", "handshake"].iter().any(|flag| node.has_flag(flag));
-        // A managed node that has no slots has no keys either: it is waiting to be given a role.
-        let may_import = |node: &ClusterNode| self.deployment.is_none() && !is_down(node);
+        let may_import = |node: &ClusterNode| or_slotless && !is_down(node);
         let primaries =
             self.nodes.iter().filter(|node| node.is_primary() && (!node.slots.is_empty() || may_import(node)));
         primaries.map(|node| if node.is_myself() { self.address.clone() } else { node.address() }).collect()
@@ -122,4 +138,11 @@ impl Server {
 async fn databases(connection: &mut Connection) -> Result<Option<u32>> {
     let replies = connection.pipeline([["CONFIG", "GET", "databases"]]).await?;
     Ok(replies.first().and_then(|reply| reply.field("databases")?.as_str()?.parse().ok()))
+}
+
+/// From `ip=10.0.0.2,port=6379,state=online,...`. An archiver on a stock server has no port.
+fn replica_in_sync(line: &str) -> Option<Address> {
+    let field = |name: &str| line.split(',').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
+    let port = field("port")?.parse().ok().filter(|port| *port != 0 && field("state") == Some("online"))?;
+    Some(Address::new(field("ip")?, port))
 }

@@ -1,6 +1,7 @@
 use std::{
     io::{self, ErrorKind},
     path::{Path, PathBuf},
+    time::{Duration, UNIX_EPOCH},
 };
 
 use tempfile::{NamedTempFile, TempPath};
@@ -9,9 +10,10 @@ use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
 };
 
-use crate::{Error, Result};
+use crate::{Error, Result, Time};
 
 const READ_SIZE: u64 = 256 << 10;
+const TEMPORARY_PREFIX: &str = ".tmp";
 
 #[derive(Clone)]
 pub struct Directory(PathBuf);
@@ -51,11 +53,42 @@ impl Directory {
         Ok(())
     }
 
+    pub async fn delete(&self, name: &str) -> Result<()> {
+        match fs::remove_file(self.path(name)).await {
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(Error::file(self.path(name))(error)),
+            _ => Ok(()),
+        }
+    }
+
+    pub async fn abort_uploads(&self, folder: &str, before: Time) -> Result<usize> {
+        let (mut folders, mut count, before) =
+            (vec![self.path(folder)], 0, UNIX_EPOCH + Duration::from_millis(before.0));
+        let work = async {
+            while let Some(folder) = folders.pop() {
+                let Ok(mut entries) = fs::read_dir(folder).await else { continue };
+                while let Some(entry) = entries.next_entry().await? {
+                    let is_temporary = entry.file_name().to_string_lossy().starts_with(TEMPORARY_PREFIX);
+                    if entry.file_type().await?.is_dir() {
+                        folders.push(entry.path());
+                    } else if is_temporary
+                        && entry.metadata().await.and_then(|it| it.modified()).is_ok_and(|it| it < before)
+                    {
+                        fs::remove_file(entry.path()).await?;
+                        count += 1;
+                    }
+                }
+            }
+            Ok(count)
+        };
+        work.await.map_err(Error::file(self.path(folder)))
+    }
+
     pub async fn upload(&self, name: &str) -> Result<Upload> {
         let path = std::path::absolute(self.path(name)).map_err(Error::file(&self.0))?;
         let folder = path.parent().unwrap_or(&self.0);
         create_folder(folder).await.map_err(Error::file(folder))?;
-        let (file, temporary) = NamedTempFile::new_in(folder).map_err(Error::file(folder))?.into_parts();
+        let (file, temporary) =
+            NamedTempFile::with_prefix_in(TEMPORARY_PREFIX, folder).map_err(Error::file(folder))?.into_parts();
         Ok(Upload { file: file.into(), temporary, path })
     }
 

@@ -6,7 +6,7 @@ mod s3;
 
 use futures::FutureExt;
 
-use crate::{Error, Result};
+use crate::{Error, Result, Time};
 
 /// The SDK's futures are boxed here, as they nest too deeply for the compiler to lay out their callers.
 #[derive(Clone)]
@@ -49,12 +49,34 @@ impl Store {
         }
     }
 
-    /// Visits, in no set order, the objects and folders directly in `folder` whose names sort after `after`.
-    /// `folder` is empty or ends in a slash. A folder that does not exist is empty.
-    pub async fn list(&self, folder: &str, after: &str, visit: impl FnMut(&str) + Send) -> Result<()> {
+    /// Visits, in no set order, the objects and folders directly in `folder` whose names sort after `after`. It may
+    /// stop at `until`. `folder` is empty or ends in a slash. A folder that does not exist is empty.
+    pub async fn list(
+        &self,
+        folder: &str,
+        after: &str,
+        until: Option<&str>,
+        visit: impl FnMut(&str) + Send,
+    ) -> Result<()> {
         match self {
             Self::Directory(directory) => directory.list(folder, after, visit).await,
-            Self::S3(bucket) => bucket.list(folder, after, visit).boxed().await,
+            Self::S3(bucket) => bucket.list(folder, after, until, visit).boxed().await,
+        }
+    }
+
+    /// It is no error if the object has gone.
+    pub async fn delete(&self, name: &str) -> Result<()> {
+        match self {
+            Self::Directory(directory) => directory.delete(name).await,
+            Self::S3(bucket) => bucket.delete(name).boxed().await,
+        }
+    }
+
+    /// Removes what killed processes had uploaded under `folder` before a time. Returns the count.
+    pub async fn abort_uploads(&self, folder: &str, before: Time) -> Result<usize> {
+        match self {
+            Self::Directory(directory) => directory.abort_uploads(folder, before).await,
+            Self::S3(bucket) => bucket.abort_uploads(folder, before).boxed().await,
         }
     }
 

@@ -18,8 +18,10 @@ use aws_sdk_s3::{
 use tokio::task::{JoinHandle, JoinSet};
 
 use super::key_files;
-use crate::{Error, Result};
+use crate::{Error, Result, Time};
 
+/// `true` or `false`. By default, a custom endpoint gets path-style requests.
+const PATH_STYLE: &str = "RUSSET_S3_PATH_STYLE";
 const ATTEMPTS: u32 = 5;
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(120);
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -75,9 +77,12 @@ impl Bucket {
             .load()
             .await;
         let custom_endpoint = shared.endpoint_url().is_some() || std::env::var_os("AWS_ENDPOINT_URL_S3").is_some();
+        let path_style =
+            std::env::var(PATH_STYLE).map_or(Ok(custom_endpoint), |text| text.trim().to_lowercase().parse());
+        let path_style = path_style.map_err(|_| Error::Usage(format!("{PATH_STYLE} must be true or false")))?;
         // Many stores reject the newer checksum headers. The signature covers each body, and objects carry their own.
         let config = aws_sdk_s3::config::Builder::from(&shared)
-            .force_path_style(custom_endpoint)
+            .force_path_style(path_style)
             .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
             .response_checksum_validation(ResponseChecksumValidation::WhenRequired);
         let prefix = prefix.split('/').filter(|part| !part.is_empty()).map(|part| format!("{part}/")).collect();
@@ -92,7 +97,13 @@ impl Bucket {
         format!("{}{name}", self.prefix)
     }
 
-    pub async fn list(&self, folder: &str, after: &str, mut visit: impl FnMut(&str)) -> Result<()> {
+    pub async fn list(
+        &self,
+        folder: &str,
+        after: &str,
+        until: Option<&str>,
+        mut visit: impl FnMut(&str),
+    ) -> Result<()> {
         let prefix = self.key(folder);
         let request = self.client.list_objects_v2().bucket(&self.name).prefix(&prefix).delimiter("/");
         let start = (!after.is_empty()).then(|| format!("{prefix}{after}"));
@@ -102,8 +113,37 @@ impl Bucket {
             let folders = page.common_prefixes().iter().filter_map(|folder| folder.prefix()?.strip_suffix('/'));
             let names = objects.chain(folders).filter_map(|key| key.strip_prefix(&prefix));
             names.filter(|name| !name.is_empty()).for_each(&mut visit);
+            let last = page.contents().last().and_then(|object| object.key()?.strip_prefix(&prefix));
+            if until.is_some_and(|until| last >= Some(until)) {
+                break;
+            }
         }
         Ok(())
+    }
+
+    pub async fn delete(&self, name: &str) -> Result<()> {
+        match self.client.delete_object().bucket(&self.name).key(self.key(name)).send().await {
+            Err(error) if error.code() != Some("NoSuchKey") => Err(self.failure("delete", name)(error)),
+            _ => Ok(()),
+        }
+    }
+
+    /// It takes one page of them, and leaves any more for the next time.
+    pub async fn abort_uploads(&self, folder: &str, before: Time) -> Result<usize> {
+        let request = self.client.list_multipart_uploads().bucket(&self.name).prefix(self.key(folder));
+        let listed = request.send().await.map_err(self.failure("list the unfinished uploads in", folder))?;
+        let mut count = 0;
+        for upload in listed.uploads() {
+            let began = upload.initiated().and_then(|time| u64::try_from(time.to_millis().ok()?).ok());
+            let key = upload.key().filter(|key| key.starts_with(&self.key(folder)));
+            if let Some(key) = key.filter(|_| began.is_some_and(|began| Time(began) < before)) {
+                let request = self.client.abort_multipart_upload().bucket(&self.name).key(key);
+                let request = request.set_upload_id(upload.upload_id.clone());
+                request.send().await.map_err(self.failure("abort an upload in", folder))?;
+                count += 1;
+            }
+        }
+        Ok(count)
     }
 
     pub fn upload(&self, name: &str) -> Upload {

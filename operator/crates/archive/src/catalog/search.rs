@@ -1,0 +1,69 @@
+//! Questions about a shard's log that are no restore's: what to search, what to keep, and what is lost.
+
+use std::{collections::BTreeMap, ops::Range};
+
+use super::{Shard, Source};
+use crate::{
+    Time,
+    format::{ReplicationId, Segment},
+};
+
+impl Shard {
+    pub fn segments(&self) -> impl Iterator<Item = &Segment> {
+        self.runs.iter().flat_map(|run| &run.segments)
+    }
+
+    /// The log that may hold writes of these times, on every branch, with no byte of a branch twice.
+    pub fn log_between(&self, since: Time, until: Time) -> Vec<(Segment, Range<u64>)> {
+        let (mut runs, mut log): (Vec<_>, _) = (self.runs.iter().collect(), Vec::new());
+        runs.sort_by_key(|run| (run.segments[0].first, run.start));
+        for run in runs {
+            let mut offset = run.start;
+            for segment in &run.segments {
+                if segment.end > offset && segment.last >= since && segment.first <= until {
+                    log.push((*segment, offset.max(segment.start)..segment.end));
+                    offset = segment.end;
+                }
+            }
+        }
+        log
+    }
+
+    pub fn abandoned_offsets(&self) -> BTreeMap<ReplicationId, u64> {
+        self.runs.iter().filter_map(|run| Some((run.id, self.abandonment(run.id)?.0))).collect()
+    }
+
+    /// The last time of which there is anything.
+    pub fn last_time(&self) -> Time {
+        self.claims.iter().map(|claim| claim.since).chain(self.log_end()).max().unwrap_or_default()
+    }
+
+    /// No snapshot or segment that ends before this is needed for any time from `horizon` on, or for the latest.
+    pub fn floor(&self, horizon: Time) -> Time {
+        let runs = self.runs.iter().filter(|run| run.last >= horizon);
+        let sources = runs.filter_map(|run| self.replay(run.tip(), horizon.max(run.reach.from?), u64::MAX));
+        let newest = || self.snapshots.iter().max_by_key(|snapshot| snapshot.time).map(Source::of_snapshot);
+        sources.chain(self.latest().or_else(newest)).map(|source| self.oldest_need(&source)).fold(horizon, Time::min)
+    }
+
+    /// The segment that ends at a snapshot is needed too, as it may be what joins that to a later branch.
+    pub fn oldest_need(&self, source: &Source) -> Time {
+        let (path, offset) = (self.path(source.tip), source.snapshot.position.offset);
+        let spans = path.iter().filter(|span| span.end >= offset);
+        let needed = spans.flat_map(|span| span.segments).filter(|segment| segment.end >= offset);
+        needed.map(|segment| segment.first).fold(source.snapshot.time, Time::min)
+    }
+
+    /// Each break in a branch that no new snapshot explains. The archiver leaves none such, so objects have gone.
+    pub fn lost_log(&self) -> impl Iterator<Item = String> {
+        self.runs.windows(2).filter(|pair| pair[0].id == pair[1].id).filter_map(|pair| {
+            let is_explained = self.snapshots.iter().any(|snapshot| snapshot.position.offset == pair[1].start);
+            (!is_explained).then_some(missing_between(pair[0].segments.last()?, pair[1].segments.first()?))
+        })
+    }
+}
+
+pub(super) fn missing_between(before: &Segment, after: &Segment) -> String {
+    let (first, last) = (before.file_name(), after.file_name());
+    format!("bytes {} to {} are missing, between {first} and {last}", before.end, after.start)
+}

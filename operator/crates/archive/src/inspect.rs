@@ -1,0 +1,163 @@
+//! The biggest keys and prefixes of a plan's snapshots.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BinaryHeap},
+};
+
+use russet_format::{
+    Value,
+    rdb::{Decoder, Item},
+};
+use serde::Serialize;
+
+use crate::{
+    Archive, Error, Plan, Result,
+    format::{envelope::Reader, layout},
+};
+
+/// Keys with further prefixes are counted together.
+const MAX_PREFIXES: usize = 100_000;
+const MAX_PREFIX_LENGTH: usize = 100;
+
+/// Sizes are bytes in the snapshot, before its compression.
+#[derive(Default, Serialize)]
+pub struct Inspection {
+    pub total: Tally,
+    pub types: BTreeMap<&'static str, Tally>,
+    pub keys: Vec<BigKey>,
+    pub prefixes: Vec<Prefix>,
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Tally {
+    pub keys: u64,
+    pub bytes: u64,
+    pub expiring: u64,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct BigKey {
+    pub bytes: u64,
+    pub key: String,
+    pub db: u32,
+    #[serde(rename = "type")]
+    pub kind: &'static str,
+    pub items: usize,
+}
+
+#[derive(Serialize)]
+pub struct Prefix {
+    /// Empty for the keys that have none, or one too many.
+    pub prefix: String,
+    #[serde(flatten)]
+    pub tally: Tally,
+}
+
+pub struct Inspector {
+    top: usize,
+    separator: u8,
+    depth: usize,
+    found: Inspection,
+    biggest: BinaryHeap<Reverse<BigKey>>,
+    prefixes: BTreeMap<Vec<u8>, Tally>,
+}
+
+fn shape(value: &Value<'_>) -> (&'static str, usize) {
+    match value {
+        Value::String(_) => ("string", 1),
+        Value::List(items) => ("list", items.len()),
+        Value::Set(members) => ("set", members.len()),
+        Value::SortedSet(members) => ("zset", members.len()),
+        Value::Hash(fields) => ("hash", fields.len()),
+        Value::Stream(stream) => ("stream", stream.entries.len()),
+        Value::Bloom(_) => ("bloom", 1),
+    }
+}
+
+impl Inspector {
+    /// A key's prefix is its first `depth` parts, each ending in `separator`.
+    pub fn new(top: usize, separator: u8, depth: usize) -> Self {
+        Self {
+            top,
+            separator,
+            depth,
+            found: Inspection::default(),
+            biggest: BinaryHeap::new(),
+            prefixes: BTreeMap::new(),
+        }
+    }
+
+    pub async fn run(mut self, archive: &Archive, plan: &Plan) -> Result<Inspection> {
+        let mut snapshots: Vec<_> =
+            plan.sources.iter().map(|source| (&source.snapshot, source.files.first())).collect();
+        snapshots.dedup();
+        for (snapshot, file) in snapshots {
+            let (mut decoder, mut bytes) = (Decoder::new(), Vec::new());
+            let name = file.cloned().unwrap_or(layout::snapshots(&plan.deployment, &snapshot.shard) + &snapshot.file);
+            let unreadable = |error| Error::Restore(format!("cannot read {}: {error}", archive.store.locate(&name)));
+            if file.is_some() {
+                let mut download = archive.store.download(&name).await?;
+                while !decoder.is_finished() && download.read(&mut bytes).await? {
+                    self.feed(&mut decoder, &std::mem::take(&mut bytes)).map_err(unreadable)?;
+                }
+            } else {
+                let mut reader = Reader::open(archive, &name).await?;
+                while reader.fill().await? {
+                    if let Err(error) = self.feed(&mut decoder, reader.next(u64::MAX)) {
+                        return reader.verify_rest().await.and(Err(unreadable(error)));
+                    }
+                }
+            }
+            decoder.end_of_input();
+            self.feed(&mut decoder, &[]).map_err(unreadable)?;
+        }
+        let prefix = |(prefix, tally): (Vec<u8>, _)| Prefix { prefix: printable(&prefix), tally };
+        let mut prefixes: Vec<_> = self.prefixes.into_iter().map(prefix).collect();
+        prefixes.sort_by_key(|prefix| Reverse(prefix.tally.bytes));
+        prefixes.truncate(self.top);
+        Ok(Inspection {
+            keys: self.biggest.into_sorted_vec().into_iter().map(|key| key.0).collect(),
+            prefixes,
+            ..self.found
+        })
+    }
+
+    fn feed(&mut self, decoder: &mut Decoder, bytes: &[u8]) -> std::result::Result<(), russet_format::rdb::RdbError> {
+        decoder.feed(bytes);
+        loop {
+            let start = decoder.offset();
+            let (db, key, expires, (kind, items)) = match decoder.next_item()? {
+                Some(Item::Key { db, key, expires_at, value, .. }) => {
+                    (db, key.to_vec(), expires_at.is_some(), shape(&value))
+                }
+                Some(_) => continue,
+                None => return Ok(()),
+            };
+            let bytes = decoder.offset() - start;
+            let ends = key.iter().take(MAX_PREFIX_LENGTH).enumerate().filter(|(_, byte)| **byte == self.separator);
+            let prefix = &key[..ends.take(self.depth).last().map_or(0, |(index, _)| index + 1)];
+            let has_room = self.prefixes.len() < MAX_PREFIXES || self.prefixes.contains_key(prefix);
+            let of_prefix = self.prefixes.entry(if has_room { prefix.into() } else { Vec::new() }).or_default();
+            for tally in [&mut self.found.total, self.found.types.entry(kind).or_default(), of_prefix] {
+                *tally = Tally {
+                    keys: tally.keys + 1,
+                    bytes: tally.bytes + bytes,
+                    expiring: tally.expiring + u64::from(expires),
+                };
+            }
+            if self.biggest.len() < self.top || self.biggest.peek().is_some_and(|least| least.0.bytes < bytes) {
+                self.biggest.push(Reverse(BigKey { bytes, key: printable(&key), db, kind, items }));
+                if self.biggest.len() > self.top {
+                    self.biggest.pop();
+                }
+            }
+        }
+    }
+}
+
+/// Plain text as it is, and anything else quoted as redis-cli takes it.
+pub fn printable(bytes: &[u8]) -> String {
+    let is_plain = |text: &&str| !text.chars().any(|it| it.is_control() || it.is_whitespace() || "\"'".contains(it));
+    str::from_utf8(bytes).ok().filter(is_plain).map_or_else(|| russet_resp::quote(bytes), String::from)
+}

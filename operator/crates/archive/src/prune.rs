@@ -1,0 +1,88 @@
+//! Removing what retention no longer needs. The order is such that a stop at any point leaves a sound archive.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::Serialize;
+
+use crate::{
+    Archive, History, Result, Retention, Time,
+    format::{Basis, Claim, Segment, layout},
+};
+
+/// A snapshot with no manifest, or an unfinished upload, is surely abandoned after this long.
+const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
+/// One request each, as many stores refuse the SDK's batches.
+const PARALLEL_DELETES: usize = 8;
+const SEGMENTS_PER_LISTING: usize = 50_000;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Pruned {
+    pub snapshots: usize,
+    pub segments: usize,
+    pub uploads: usize,
+}
+
+impl Archive {
+    /// With `dry_run` it only counts.
+    pub async fn prune(&self, history: &History, retention: Retention, dry_run: bool) -> Result<Pruned> {
+        let (now, name, mut pruned) = (Time::now(), &history.deployment, Pruned::default());
+        let (expiry, abandoned) = (history.expiry(retention, now), now.minus(ABANDONED_AFTER));
+        let remove = |names: Vec<String>| self.remove(if dry_run { Vec::new() } else { names });
+        remove(expiry.manifests.iter().map(|manifest| manifest.object.clone()).collect()).await?;
+
+        let expired: BTreeSet<_> = expiry.manifests.iter().flat_map(|it| &it.snapshots).map(|it| &it.file).collect();
+        let named: BTreeSet<_> = history.manifests.iter().flat_map(|it| &it.snapshots).map(|it| &it.file).collect();
+        for (shard, floor) in expiry.floors {
+            let (folder, orphan_limit) = (layout::snapshots(name, shard), layout::time_prefix(floor.min(abandoned)));
+            let is_orphan = |file: &String| {
+                !named.contains(file) && *file < orphan_limit && file.ends_with(layout::SNAPSHOT_SUFFIX)
+            };
+            let files = self.names(&folder).await?.into_iter().filter(|file| expired.contains(file) || is_orphan(file));
+            let files: Vec<_> = files.map(|file| folder.clone() + &file).collect();
+            pruned.snapshots += files.len();
+            remove(files).await?;
+            pruned.segments += self.prune_log(&layout::log(name, shard), floor, dry_run).await?;
+
+            let claims: Vec<(String, Claim)> = self.read_all_json(&layout::claims(name, shard)).await?;
+            let is_needed = |claim: &Claim| {
+                claim.since >= floor || (claim.basis != Basis::Note && history.has_branch_since(shard, claim.id, floor))
+            };
+            remove(claims.into_iter().filter(|(_, claim)| !is_needed(claim)).map(|(name, _)| name).collect()).await?;
+        }
+        if !dry_run {
+            // It takes a permission that nothing else needs, and a lifecycle rule may be doing it.
+            let aborted = self.store.abort_uploads(&layout::shards(name), abandoned).await;
+            pruned.uploads = aborted.inspect_err(|error| tracing::warn!("{error}")).unwrap_or(0);
+        }
+        Ok(pruned)
+    }
+
+    async fn prune_log(&self, folder: &str, floor: Time, dry_run: bool) -> Result<usize> {
+        let (until, mut total) = (layout::time_prefix(floor), 0);
+        loop {
+            let (mut names, mut count) = (Vec::new(), 0);
+            let visit = |name: &str| {
+                let is_expired = Segment::parse(name).is_some_and(|segment| segment.last < floor);
+                count += usize::from(is_expired);
+                names.extend((is_expired && names.len() < SEGMENTS_PER_LISTING).then(|| format!("{folder}{name}")));
+            };
+            self.store.list(folder, "", Some(&until), visit).await?;
+            if dry_run || count == 0 {
+                return Ok(total + count);
+            }
+            let is_all = count == names.len();
+            total += names.len();
+            names.sort();
+            self.remove(names).await?;
+            if is_all {
+                return Ok(total);
+            }
+        }
+    }
+
+    async fn remove(&self, names: Vec<String>) -> Result<()> {
+        let deletes = stream::iter(names).map(|name| async move { self.store.delete(&name).await });
+        deletes.buffered(PARALLEL_DELETES).try_collect().await
+    }
+}

@@ -1,0 +1,189 @@
+//! What an archiver does beside following the log: scheduled snapshots of its shard and, in the one archiver that has
+//! the lowest slot, pruning, the restore window and scheduled verification for the whole history.
+
+use std::time::Duration;
+
+use tokio::{sync::watch, time::sleep};
+
+use super::{
+    Archiving, Origin,
+    backup::snapshot_shard,
+    snapshot::default_id,
+    status::{Chore, Verification},
+};
+use crate::{
+    Archive, Manifest, ManifestKind, Pruned, Restorer, Result, Retention, Schedule, ServerCommand, Target, Time,
+    find_plan, format::layout,
+};
+
+const TICK: Duration = Duration::from_millis(500);
+/// Also how often the manifests are listed, to see whether another shard has added one.
+const RETRY: Duration = Duration::from_secs(60);
+/// Listing a long log takes many requests.
+const SURVEY_INTERVAL: Duration = Duration::from_secs(3600);
+const FIRST_SURVEY_INTERVAL: Duration = Duration::from_secs(2);
+const DAY: Duration = Duration::from_secs(24 * 3600);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Policy {
+    pub schedule: Option<Schedule>,
+    pub retention: Retention,
+    pub verify_schedule: Option<Schedule>,
+}
+
+/// The shard that a follower is archiving.
+#[derive(Clone)]
+pub(super) struct Duty {
+    pub history: String,
+    pub shard: String,
+}
+
+pub(super) struct Upkeep {
+    pub archive: Archive,
+    pub origin: Origin,
+    pub options: Archiving,
+    pub duty: watch::Receiver<Option<Duty>>,
+}
+
+impl Policy {
+    /// Log can be removed only up to a snapshot, so retention with no schedule implies one.
+    fn snapshot_due(&self, now: Time) -> Option<Time> {
+        let period = self.retention.age.unwrap_or(DAY).clamp(Duration::from_secs(1), DAY).as_millis() as u64;
+        match &self.schedule {
+            Some(schedule) => schedule.last_due(now),
+            None => (self.retention != Retention::default()).then(|| Time(now.0 / period * period)),
+        }
+    }
+}
+
+impl Upkeep {
+    /// Never ends.
+    pub async fn run(self) {
+        tokio::join!(self.take_snapshots(), self.survey_history(), self.verify_history());
+    }
+
+    async fn next_tick(&self) -> (Duty, Policy) {
+        loop {
+            sleep(TICK).await;
+            if let Some(duty) = self.duty.borrow().clone() {
+                return (duty, self.options.policy.borrow().clone());
+            }
+        }
+    }
+
+    /// Returns whether it went well.
+    fn report(&self, chore: Chore, outcome: Result<()>) -> bool {
+        let problem = outcome.err().map(|error| format!("cannot {chore}: {error}"));
+        problem.iter().for_each(|problem| tracing::warn!("{problem}"));
+        self.options.progress.send_modify(|progress| progress.chore_problems[chore as usize].clone_from(&problem));
+        problem.is_none()
+    }
+
+    async fn take_snapshots(&self) {
+        let mut handled = None;
+        loop {
+            let (duty, policy) = self.next_tick().await;
+            let due = Some(policy.snapshot_due(Time::now()));
+            if due != handled {
+                match self.report(Chore::Snapshot, self.take_snapshot(&duty, due.flatten()).await) {
+                    true => handled = due,
+                    false => sleep(RETRY).await,
+                }
+            }
+        }
+    }
+
+    /// The archive says whether it is still owed, so a missed one is made up for once, and a failover repeats none.
+    async fn take_snapshot(&self, Duty { history, shard }: &Duty, due: Option<Time>) -> Result<()> {
+        let mut manifests = self.archive.manifests(history).await?;
+        manifests.retain(|manifest| manifest.snapshots.iter().any(|snapshot| snapshot.shard == *shard));
+        let is_owed = |due: &Time| {
+            manifests.iter().any(|manifest| manifest.time() < *due)
+                && manifests.iter().all(|it| it.id != default_id(*due))
+        };
+        if let Some(due) = due.filter(is_owed) {
+            let snapshots = vec![snapshot_shard(&self.archive, &self.origin, history).await?];
+            let manifest = Manifest::new(default_id(due), ManifestKind::Scheduled, snapshots);
+            self.archive.write_json(&layout::manifests(history), manifest.time(), &manifest).await?;
+            manifests.push(manifest);
+        }
+        let last = manifests.iter().map(Manifest::time).max();
+        self.options.progress.send_modify(|progress| progress.last_snapshot = last);
+        Ok(())
+    }
+
+    async fn is_steward(&self) -> Result<bool> {
+        let (server, _) = self.origin.connect().await?;
+        Ok(server.cluster.is_none_or(|it| it.cluster_slots.iter().next().is_some_and(|first| it.slots.contains(first))))
+    }
+
+    async fn survey_history(&self) {
+        let (mut next_look, mut next_survey) = (Time(0), Time(0));
+        let (mut known_manifests, mut occasion) = (Vec::new(), None);
+        loop {
+            let (Duty { history, .. }, Policy { retention, .. }) = self.next_tick().await;
+            let now = (retention, self.options.progress.borrow().last_snapshot, history.clone());
+            if occasion.replace(now.clone()) != Some(now) {
+                next_survey = Time(0);
+            } else if Time::now() < next_look {
+                continue;
+            }
+            next_look = Time::now().plus(RETRY);
+            let work = async {
+                if !self.is_steward().await? {
+                    self.options.progress.send_modify(|progress| progress.windows.clear());
+                    next_survey = Time(0);
+                    return Ok(());
+                }
+                let manifests = self.archive.names(&layout::manifests(&history)).await?;
+                if manifests != known_manifests || Time::now() >= next_survey {
+                    let is_settled = self.survey(&history, retention).await?;
+                    next_survey = Time::now().plus(if is_settled { SURVEY_INTERVAL } else { FIRST_SURVEY_INTERVAL });
+                    (known_manifests, next_look) = (manifests, next_look.min(next_survey));
+                }
+                Ok(())
+            };
+            let outcome = work.await;
+            self.report(Chore::Survey, outcome);
+        }
+    }
+
+    /// Prunes, and notes the windows. Returns false while a young history waits for its first log.
+    async fn survey(&self, name: &str, retention: Retention) -> Result<bool> {
+        let mut history = self.archive.outline(name).await?;
+        let pruned = self.archive.prune(&history, retention, false).await;
+        if let Some(Pruned { snapshots, segments, .. }) = pruned.as_ref().ok().filter(|it| **it != Pruned::default()) {
+            tracing::info!(
+                "removed {snapshots} snapshots and {segments} log segments of '{name}' that are past retention"
+            );
+            history = self.archive.outline(name).await?;
+        }
+        let windows = history.windows();
+        let is_young = history.manifests.iter().any(|manifest| manifest.time() > Time::now().minus(RETRY));
+        let is_settled = !is_young || windows.last().is_some_and(|last| last.from < last.to);
+        self.options.progress.send_modify(|progress| progress.windows = windows);
+        pruned.map(|_| is_settled)
+    }
+
+    async fn verify_history(&self) {
+        let (Some(server_command), mut handled) = (self.options.server_command, Time::now()) else { return };
+        loop {
+            let (duty, policy) = self.next_tick().await;
+            let Some(due) = policy.verify_schedule.and_then(|it| it.last_due(Time::now())) else { continue };
+            if due > std::mem::replace(&mut handled, due) && self.is_steward().await.unwrap_or(false) {
+                let error = self.verify(&duty.history, server_command).await.err().map(|error| error.to_string());
+                match &error {
+                    Some(error) => tracing::error!("the archive failed its verification: {error}"),
+                    None => tracing::info!("the archive passed its verification"),
+                }
+                let verification = Some(Verification { time: Time::now(), error });
+                self.options.progress.send_modify(|progress| progress.verification = verification);
+            }
+        }
+    }
+
+    async fn verify(&self, history: &str, server_command: ServerCommand) -> Result<()> {
+        let plan = find_plan(&self.archive, Some(history), &Target::Latest, &[], Duration::ZERO).await?;
+        Restorer::new(self.archive.clone(), plan, server_command).verify().await.map(drop)
+    }
+}

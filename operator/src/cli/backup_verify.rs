@@ -1,0 +1,71 @@
+//! `russet backup verify`
+
+use std::time::Duration;
+
+use russet_archive::{Restorer, Verified};
+use serde::Serialize;
+
+use super::{
+    Cluster, Output,
+    archive_options::{ArchiveOptions, TargetOptions, server_command},
+    archive_summary::{Outcome, SummaryOptions, unless_interrupted},
+    progress::with_progress,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    archive: ArchiveOptions,
+
+    #[command(flatten)]
+    target: TargetOptions,
+
+    /// Also read every other snapshot and log segment of the history
+    #[arg(long)]
+    all: bool,
+
+    #[command(flatten)]
+    summary: SummaryOptions,
+
+    #[command(flatten)]
+    cluster: Cluster,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Report {
+    deployment_id: String,
+    #[serde(flatten)]
+    verified: Verified,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    objects: Option<usize>,
+}
+
+impl Args {
+    pub async fn run(self, output: Output) -> anyhow::Result<()> {
+        let Some(options) = self.archive.resolve(&self.cluster).await? else { return Ok(()) };
+        let verify = async {
+            let (archive, plan) = options.plan(&self.target.target()?, &[], Duration::ZERO).await?;
+            let objects = if self.all { Some(archive.check_objects(&plan.deployment).await?) } else { None };
+            let restorer = Restorer::new(archive, plan, server_command);
+            let verified = with_progress(&restorer, restorer.verify()).await?;
+            Ok(Report { deployment_id: restorer.plan.deployment, verified, objects })
+        };
+        self.summary.finish(unless_interrupted(verify).await, output)
+    }
+}
+
+impl Outcome for Report {
+    fn text(&self) -> String {
+        let Verified { time, shards, keys, compared_shards } = self.verified;
+        let restored = format!("Restored and read back {keys} keys of '{}' as of {time}.", self.deployment_id);
+        let compared =
+            format!("In {compared_shards} of {shards} shards, an earlier snapshot and its log gave the same data.");
+        let objects = self.objects.map(|count| format!("All {count} snapshots and segments are sound."));
+        [Some(restored), (compared_shards > 0).then_some(compared), objects]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join("\n")
+    }
+}

@@ -1,0 +1,67 @@
+//! `russet inspect`
+
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use russet_archive::{Inspection, Inspector};
+
+use super::{
+    Cluster, Output,
+    archive_options::{ArchiveOptions, TargetOptions},
+    backup_list::table,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    archive: ArchiveOptions,
+
+    #[command(flatten)]
+    target: TargetOptions,
+
+    /// How many keys and prefixes to list
+    #[arg(long, value_name = "COUNT", default_value_t = 20)]
+    top: u16,
+
+    /// What ends each part of a key's name
+    #[arg(long, value_name = "CHARACTER", default_value = ":", value_parser = one_byte)]
+    separator: u8,
+
+    /// How many parts make a prefix
+    #[arg(long, value_name = "COUNT", default_value_t = 1)]
+    depth: u8,
+
+    #[command(flatten)]
+    cluster: Cluster,
+}
+
+fn one_byte(text: &str) -> Result<u8, &'static str> {
+    if let [byte] = text.as_bytes() { Ok(*byte) } else { Err("it must be one ASCII character") }
+}
+
+impl Args {
+    pub async fn run(self, output: Output) -> anyhow::Result<()> {
+        let Some(options) = self.archive.resolve(&self.cluster).await? else { return Ok(()) };
+        let (archive, plan) = options.plan(&self.target.target()?, &[], Duration::ZERO).await?;
+        for snapshot in plan.sources.iter().map(|source| &source.snapshot).filter(|_| !plan.is_of_files()) {
+            tracing::info!("reading the snapshot of shard {} as of {}", snapshot.shard, snapshot.time);
+        }
+        let found = Inspector::new(self.top.into(), self.separator, self.depth.into()).run(&archive, &plan).await?;
+        output.print(&found, || text(&found))
+    }
+}
+
+fn text(Inspection { total, types, keys, prefixes }: &Inspection) -> String {
+    let size = |bytes| ByteSize(bytes).to_string();
+    let types = types.iter().map(|(kind, tally)| (*kind, tally)).chain([("all", total)]);
+    let prefixes = prefixes.iter().map(|it| (if it.prefix.is_empty() { "(other)" } else { &it.prefix }, &it.tally));
+    let tallies = [("TYPE", types.collect::<Vec<_>>()), ("PREFIX", prefixes.collect())].map(|(title, rows)| {
+        let rows = rows
+            .into_iter()
+            .map(|(name, it)| [name.into(), it.keys.to_string(), it.expiring.to_string(), size(it.bytes)]);
+        table([title, "KEYS", "EXPIRING", "SIZE"], rows)
+    });
+    let keys =
+        keys.iter().map(|it| [it.key.clone(), it.db.to_string(), it.kind.into(), it.items.to_string(), size(it.bytes)]);
+    format!("{}\n\n{}", tallies.join("\n\n"), table(["KEY", "DB", "TYPE", "ITEMS", "SIZE"], keys))
+}
