@@ -21,6 +21,7 @@ mod observe;
 mod persistence;
 mod replication;
 mod scripting;
+mod sentinel;
 mod settings;
 mod table;
 
@@ -34,6 +35,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 const USAGE: &str = "\
 Usage: russet-server [CONFIG-FILE] [--SETTING VALUE...]...
        russet-server check [--repair] RDB-FILE|AOF-FILE|MANIFEST|AOF-DIRECTORY
+       russet-server CONFIG-FILE --sentinel
        russet-server --version
 
 The file and the settings are those of redis.conf. For example:

@@ -23,6 +23,8 @@ pub enum Wait {
     /// For a flush to free its memory.
     Freed,
     Keys(KeyWait),
+    /// CLUSTER SETSLOT, for the other nodes to know of it.
+    Agreement { slot: u16, owner: Option<String> },
     /// WAIT, and with `local` WAITAOF.
     Durable {
         replicas: usize,
@@ -123,7 +125,7 @@ impl Engine {
                 keys.iter()
                     .for_each(|key| self.blocking.by_key.entry(key.clone()).or_default().push_back((db, client)));
             }
-            Wait::Durable { .. } | Wait::Freed => self.blocking.polled.push(client),
+            Wait::Durable { .. } | Wait::Freed | Wait::Agreement { .. } => self.blocking.polled.push(client),
         }
         // Rounded up, so that it never ends early.
         let deadline = (timeout > 0).then(|| self.clock.millis() + timeout + 1);
@@ -160,7 +162,7 @@ impl Engine {
                     }
                 }
             }
-            Wait::Durable { .. } | Wait::Freed => self.blocking.polled.retain(|waiter| *waiter != client),
+            Wait::Durable { .. } | Wait::Freed | Wait::Agreement { .. } => self.blocking.polled.retain(|waiter| *waiter != client),
         }
         blocked.deadline.map(|deadline| self.blocking.deadlines.remove(&(deadline, client)));
         self.blocking.count -= 1;
@@ -175,8 +177,8 @@ impl Engine {
         self.as_client(client, |cx| {
             match (error, &blocked.wait) {
                 _ if cx.client().is(State::REPLY_OFF) => {}
-                // The flush itself is done, whatever ends the wait.
-                (_, Wait::Freed) => cx.reply.ok(),
+                // The command itself is done, whatever ends the wait.
+                (_, Wait::Freed | Wait::Agreement { .. }) => cx.reply.ok(),
                 (Some(error), _) => cx.reply_error(error),
                 (None, Wait::Keys(_)) => cx.reply.null_array(),
                 (None, Wait::Durable { local, .. }) => cx.reply_durability(local.is_some()),
@@ -205,6 +207,7 @@ impl Engine {
                     self.is_durable(self.clients[client].write_offset, *replicas, *local)
                 }
                 Some(Wait::Freed) => self.db.garbage.is_empty() && self.background.unfreed_objects() == 0,
+                Some(Wait::Agreement { slot, owner }) => self.is_agreed(*slot, owner.as_deref()),
                 Some(Wait::Keys(_)) | None => false,
             };
             if is_over {

@@ -32,7 +32,7 @@ impl Engine {
         if client.is(State::EXECUTING | State::CLOSED) {
             return;
         }
-        if client.is(State::PRIMARY) && (self.reentered || self.writes_must_wait()) {
+        if client.is(State::PRIMARY | State::IMPORT) && (self.reentered || self.writes_must_wait()) {
             return self.clients.postpone(key);
         }
         let count = self.read(key, buffer);
@@ -40,6 +40,8 @@ impl Engine {
         self.clients[key].state.insert(State::EXECUTING);
         if self.clients[key].is(State::PRIMARY) {
             self.receive_from_primary(key, &buffer[..count]);
+        } else if self.clients[key].is(State::IMPORT) {
+            self.receive_slots(key, &buffer[..count]);
         } else {
             self.take_input(key, &buffer[..count]);
         }

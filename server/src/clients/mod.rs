@@ -65,8 +65,11 @@ bitflags::bitflags! {
         const NO_TOUCH = 1 << 19;
         /// A key that it watches has changed.
         const WATCH_BROKEN = 1 << 20;
+        const ASKING = 1 << 21;
+        /// It brings slots from another shard.
+        const IMPORT = 1 << 22;
 
-        const PER_REQUEST = Self::REPLY_OFF.bits() | Self::SKIP_REPLY.bits() | Self::CACHING.bits();
+        const PER_REQUEST = Self::REPLY_OFF.bits() | Self::SKIP_REPLY.bits() | Self::CACHING.bits() | Self::ASKING.bits();
     }
 }
 

@@ -7,6 +7,8 @@ pub struct Pause {
     writes_until: Option<u64>,
     all_until: Option<u64>,
     pub for_shutdown: bool,
+    /// The log must end here, so that a replica can have all of it.
+    pub for_handover: bool,
 }
 
 impl Pause {
@@ -17,7 +19,7 @@ impl Pause {
 
     #[inline]
     pub fn holds_writes(&self) -> bool {
-        self.writes_until.is_some() || self.holds_all()
+        self.writes_until.is_some() || self.for_handover || self.holds_all()
     }
 
     pub fn next_deadline(&self) -> Option<u64> {

@@ -1,204 +1,151 @@
-//! The connections between nodes. Each node dials every other, sends a heartbeat and gets one back. It all runs on
-//! the side thread, from the view that the engine last gave it.
+//! The engine's side of the bus: which connections there are, and which to open.
 
-use super::{
-    PeerAddress,
-    membership::Membership,
-    record::{Heartbeat, Record},
-    wire::Wire,
-};
-use crate::engine::Wake;
-use std::{collections::HashMap, io, net::IpAddr, sync::Arc, time::Duration};
+use super::link::{Arrival, HEARTBEAT, Link, PUBLICATION, Place, Post, QUEUE_BYTES, Terms};
+use crate::engine::Background;
+use russet_quorum::cluster::Heartbeat;
+use std::{collections::HashMap, io, sync::Arc, time::Duration};
 use tokio::{
-    net::{TcpListener, TcpStream},
+    net::TcpListener,
     runtime::Handle,
-    sync::{Semaphore, broadcast, mpsc, watch},
+    sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch},
     task::JoinHandle,
-    time::{Instant, sleep, sleep_until, timeout},
 };
 
-const BEAT: Duration = Duration::from_millis(500);
-const PATIENCE: Duration = Duration::from_secs(5);
 const MAX_INCOMING: usize = 4096;
-/// Messages that may wait in each direction. A peer that falls further behind misses publications.
-const QUEUE: usize = 16 * 1024;
-/// A payload's first byte.
-const HEARTBEAT: u8 = b'H';
-const PUBLICATION: u8 = b'P';
-
-pub enum Arrival {
-    /// With the addresses of both ends, and the address that was dialled if this is an answer.
-    Heartbeat {
-        heartbeat: Box<Heartbeat>,
-        far: IpAddr,
-        near: IpAddr,
-        dialled: Option<PeerAddress>,
-    },
-    Publication {
-        from: String,
-        payload: Vec<u8>,
-    },
-}
-
-#[derive(Clone)]
-struct Shared {
-    secret: watch::Sender<Vec<u8>>,
-    view: watch::Receiver<Arc<Membership>>,
-    arrivals: mpsc::Sender<Arrival>,
-    publications: broadcast::WeakSender<Arc<[u8]>>,
-    wake: Wake,
-}
+const REDIAL_MILLIS: u64 = 200;
 
 pub struct Bus {
-    shared: Shared,
+    post: Post,
     runtime: Handle,
-    listeners: Vec<std::net::TcpListener>,
-    view: watch::Sender<Arc<Membership>>,
-    pub arrivals: mpsc::Receiver<Arrival>,
-    publications: broadcast::Sender<Arc<[u8]>>,
-    /// By address, and whether the node is being met.
-    dialers: HashMap<(PeerAddress, bool), JoinHandle<()>>,
+    terms: watch::Sender<Terms>,
+    /// Bound at the start, and served once the node has loaded its data.
+    listeners: Option<Vec<std::net::TcpListener>>,
+    arrivals: mpsc::UnboundedReceiver<(Arrival, OwnedSemaphorePermit)>,
+    /// By node id, the newest last. Two nodes that dial each other at once keep both.
+    links: HashMap<String, Vec<Link>>,
+    dialers: HashMap<Place, Dialer>,
+    pub sent: u64,
+    pub received: u64,
+    pub dropped_publications: u64,
+}
+
+#[derive(Default)]
+struct Dialer {
+    task: Option<JoinHandle<()>>,
+    next_try: u64,
+    last_fault: watch::Sender<String>,
 }
 
 impl Bus {
-    pub fn new(runtime: &Handle, wake: Wake, listeners: Vec<std::net::TcpListener>, view: Membership) -> Self {
-        let ((view, watcher), (sender, arrivals)) = (watch::channel(Arc::new(view)), mpsc::channel(QUEUE));
-        let publications = broadcast::Sender::new(QUEUE);
-        let shared = Shared {
-            secret: watch::Sender::default(),
-            view: watcher,
-            arrivals: sender,
-            publications: publications.downgrade(),
-            wake,
-        };
-        Self { shared, runtime: runtime.clone(), listeners, view, arrivals, publications, dialers: HashMap::new() }
+    pub fn new(background: &Background, listeners: Vec<std::net::TcpListener>) -> Self {
+        let ((terms, watcher), (sender, arrivals)) = (watch::channel(Terms::default()), mpsc::unbounded_channel());
+        let room = Arc::new(Semaphore::new(QUEUE_BYTES));
+        let post = Post { terms: watcher, arrivals: sender, room, wake: background.wake.clone() };
+        let (runtime, listeners) = (background.runtime.clone(), Some(listeners));
+        let (links, dialers, sent, received, dropped_publications) = Default::default();
+        Self { post, runtime, terms, listeners, arrivals, links, dialers, sent, received, dropped_publications }
     }
 
-    pub fn listen(&mut self) -> io::Result<()> {
+    pub fn is_started(&self) -> bool {
+        self.listeners.is_none()
+    }
+
+    pub fn start(&mut self, terms: Terms) -> io::Result<()> {
+        self.set_terms(terms);
         let _context = self.runtime.enter();
-        for listener in self.listeners.drain(..) {
-            self.runtime.spawn(self.shared.clone().listen(TcpListener::from_std(listener)?));
+        for listener in self.listeners.take().unwrap_or_default() {
+            tokio::spawn(listen(self.post.clone(), TcpListener::from_std(listener)?));
         }
         Ok(())
     }
 
-    /// The key for new connections. It must be set before the first.
-    pub fn set_secret(&self, secret: Vec<u8>) {
-        self.shared.secret.send_replace(secret);
+    pub fn set_terms(&self, terms: Terms) {
+        self.terms.send_replace(terms);
     }
 
-    /// `urgent` sends heartbeats now rather than at their next time.
-    pub fn show(&self, members: &Membership, urgent: bool) {
-        self.view.send_if_modified(|view| {
-            *view = Arc::new(members.clone());
-            urgent
+    pub fn next_arrival(&mut self) -> Option<Arrival> {
+        self.arrivals.try_recv().ok().map(|(arrival, _)| arrival).inspect(|_| self.received += 1)
+    }
+
+    pub fn add(&mut self, id: String, link: Link) {
+        self.links.entry(id).or_default().push(link);
+    }
+
+    pub fn links_to(&self, id: &str) -> impl DoubleEndedIterator<Item = &Link> {
+        self.links.get(id).into_iter().flatten().filter(|link| link.is_open())
+    }
+
+    pub fn is_connected(&self, id: &str) -> bool {
+        self.links_to(id).next().is_some()
+    }
+
+    pub fn disconnect(&mut self) {
+        self.links.clear();
+    }
+
+    /// Keeps trying these addresses. A connection that is open stays so, whether or not it is still listed.
+    pub fn dial(&mut self, wanted: Vec<Place>, now: u64) {
+        self.links.retain(|_, links| {
+            links.retain(Link::is_open);
+            !links.is_empty()
         });
-    }
-
-    /// Keeps a connection to each of these addresses, and to no other.
-    pub fn dial(&mut self, wanted: impl Iterator<Item = (PeerAddress, bool)>) {
-        let mut old = std::mem::take(&mut self.dialers);
-        for key in wanted {
-            let start = |key: &(PeerAddress, bool)| {
-                old.remove(key).unwrap_or_else(|| self.runtime.spawn(self.shared.clone().dial(key.0.clone(), key.1)))
-            };
-            self.dialers.entry(key).or_insert_with_key(start);
+        let is_busy = |dialer: &Dialer| dialer.task.as_ref().is_some_and(|task| !task.is_finished());
+        self.dialers.retain(|place, dialer| is_busy(dialer) || wanted.contains(place));
+        for place in wanted {
+            let dialer = self.dialers.entry(place.clone()).or_default();
+            if is_busy(dialer) || now < dialer.next_try {
+                continue;
+            }
+            let (post, last_fault) = (self.post.clone(), dialer.last_fault.clone());
+            dialer.next_try = now + REDIAL_MILLIS;
+            dialer.task = Some(self.runtime.spawn(async move {
+                let Err(error) = post.dial(place.clone()).await;
+                if last_fault.send_replace(error.to_string()) != error.to_string() {
+                    log::info!("No bus connection to {}:{}: {error:#}", place.0, place.1);
+                }
+            }));
         }
-        old.values().for_each(JoinHandle::abort);
     }
 
-    pub fn publish(&self, payload: &[u8]) {
-        _ = self.publications.send([&[PUBLICATION], payload].concat().into());
+    pub fn beat(&mut self, id: &str, heartbeat: &Heartbeat) {
+        let mut payload = vec![HEARTBEAT];
+        if self.is_connected(id) && serde_json::to_writer(&mut payload, heartbeat).is_ok() {
+            let payload = payload.into();
+            self.links_to(id).for_each(|link| link.beat(&payload));
+            self.sent += 1;
+        }
+    }
+
+    pub fn publish<'a>(&mut self, recipients: impl Iterator<Item = &'a String>, channel: &[u8], message: &[u8]) {
+        let length = u32::try_from(channel.len()).unwrap_or(u32::MAX).to_be_bytes();
+        let payload = [&[PUBLICATION], &length[..], channel, message].concat().into();
+        for id in recipients {
+            match self.links_to(id).last().map(|link| link.publish(&payload)) {
+                Some(true) => self.sent += 1,
+                _ => self.dropped_publications += 1,
+            }
+        }
     }
 }
 
-impl Shared {
-    async fn listen(self, listener: TcpListener) {
-        let room = Arc::new(Semaphore::new(MAX_INCOMING));
-        while let Ok(permit) = room.clone().acquire_owned().await {
-            let Ok((stream, address)) = listener.accept().await else {
-                sleep(BEAT).await;
-                continue;
-            };
-            let shared = self.clone();
-            tokio::spawn(async move {
-                let Err(error) = shared.answer(stream).await;
-                log::debug!("The bus connection from {address} ended: {error}");
-                drop(permit);
-            });
-        }
-    }
+/// The channel and the message.
+pub fn read_publication(payload: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (length, rest) = payload.get(1..)?.split_first_chunk()?;
+    rest.split_at_checked(u32::from_be_bytes(*length) as usize)
+}
 
-    async fn open(&self, stream: TcpStream) -> io::Result<Wire> {
-        let secret = self.secret.borrow().clone();
-        Wire::open(stream, &secret).await
-    }
-
-    async fn answer(&self, stream: TcpStream) -> io::Result<std::convert::Infallible> {
-        let (mut wire, mut peer) = (timeout(PATIENCE, self.open(stream)).await??, None::<Record>);
-        loop {
-            let payload = timeout(PATIENCE * 3, wire.receive()).await??;
-            if let (Some(PUBLICATION), Some(peer)) = (payload.first().copied(), &peer) {
-                self.deliver(Arrival::Publication { from: peer.id.clone(), payload: payload[1..].to_vec() }).await;
-            } else {
-                peer = Some(self.take_heartbeat(&wire, &payload, None).await?);
-                timeout(PATIENCE, wire.send(&self.heartbeat(peer.as_ref(), false)?)).await??;
-            }
-        }
-    }
-
-    async fn dial(mut self, address: PeerAddress, meet: bool) {
-        let mut last_fault = String::new();
-        loop {
-            let Err(error) = self.talk(&address, meet).await;
-            if error.to_string() != last_fault {
-                last_fault = error.to_string();
-                log::info!("No bus connection to {address}: {error}");
-            }
-            sleep(BEAT / 2).await;
-        }
-    }
-
-    async fn talk(&mut self, address: &PeerAddress, meet: bool) -> io::Result<std::convert::Infallible> {
-        let connect = async { self.open(TcpStream::connect((address.host.as_str(), address.bus_port)).await?).await };
-        let (mut wire, mut peer) = (timeout(PATIENCE / 2, connect).await??, None);
-        let mut publications = self.publications.upgrade().ok_or(io::ErrorKind::BrokenPipe)?.subscribe();
-        loop {
-            self.view.mark_unchanged();
-            timeout(PATIENCE, wire.send(&self.heartbeat(peer.as_ref(), meet)?)).await??;
-            let answer = timeout(PATIENCE, wire.receive()).await??;
-            peer = Some(self.take_heartbeat(&wire, &answer, Some(address.clone())).await?);
-            let next_beat = Instant::now() + BEAT;
-            loop {
-                tokio::select! {
-                    biased;
-                    () = sleep_until(next_beat) => break,
-                    Ok(()) = self.view.changed() => break,
-                    Ok(publication) = publications.recv() => timeout(PATIENCE, wire.send(&publication)).await??,
-                }
-            }
-        }
-    }
-
-    fn heartbeat(&self, recipient: Option<&Record>, meet: bool) -> io::Result<Vec<u8>> {
-        let mut payload = vec![HEARTBEAT];
-        serde_json::to_writer(&mut payload, &self.view.borrow().heartbeat(recipient, meet, &mut fastrand::Rng::new()))?;
-        Ok(payload)
-    }
-
-    /// Passes a heartbeat to the engine, and returns its sender.
-    async fn take_heartbeat(&self, wire: &Wire, payload: &[u8], dialled: Option<PeerAddress>) -> io::Result<Record> {
-        let json =
-            payload.strip_prefix(&[HEARTBEAT]).ok_or_else(|| io::Error::other("it sent an unknown kind of message"))?;
-        let heartbeat: Box<Heartbeat> = serde_json::from_slice(json)?;
-        let (sender, far, near) =
-            (heartbeat.sender.clone(), wire.stream.peer_addr()?.ip(), wire.stream.local_addr()?.ip());
-        self.deliver(Arrival::Heartbeat { heartbeat, far, near, dialled }).await;
-        Ok(sender)
-    }
-
-    async fn deliver(&self, arrival: Arrival) {
-        _ = self.arrivals.send(arrival).await;
-        self.wake.wake();
+async fn listen(post: Post, listener: TcpListener) {
+    let room = Arc::new(Semaphore::new(MAX_INCOMING));
+    while let Ok(permit) = room.clone().acquire_owned().await {
+        let Ok((stream, address)) = listener.accept().await else {
+            tokio::time::sleep(Duration::from_millis(REDIAL_MILLIS)).await;
+            continue;
+        };
+        let post = post.clone();
+        tokio::spawn(async move {
+            let Err(error) = post.serve(stream, None).await;
+            log::debug!("The bus connection from {address} ended: {error:#}");
+            drop(permit);
+        });
     }
 }

@@ -1,17 +1,23 @@
-//! A node among others: who they are, whom it follows, and which slots each one serves.
+//! A node among others: who they are, whom it follows, and which slots each one serves. `russet_quorum` decides,
+//! and this module carries its messages and acts on its decisions.
 
 mod bus;
 pub mod commands;
-mod membership;
+mod leftovers;
+mod link;
+pub mod managed;
+pub mod moves;
 mod node;
-mod record;
+mod role;
 mod routing;
+pub mod slots;
 mod state_file;
 pub mod topology;
 mod wire;
 
+pub use leftovers::HOLDINGS_NOTE;
 pub use node::Cluster;
-pub use record::PeerAddress;
+pub use russet_quorum::cluster::PeerAddress;
 
 /// `docs/managed-nodes.md` describes each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +28,7 @@ pub enum Phase {
     Replayed,
     Bootstrapping,
     Syncing,
+    Recovering,
     Serving,
 }
 
@@ -38,6 +45,7 @@ impl Phase {
             Self::Replayed => "it is restored and waits to be bootstrapped",
             Self::Bootstrapping => "it is writing its first files",
             Self::Syncing => "it is copying its primary's data",
+            Self::Recovering => "it is asking whether a replica has more data",
             Self::Serving => "",
         }
     }

@@ -1,16 +1,23 @@
 //! The CLUSTER subcommands that describe the cluster.
 
-use super::{Cluster, commands::cluster, node::derived_id, record::Record};
+use super::{
+    Cluster,
+    commands::{cluster, node},
+    node::derived_id,
+};
 use crate::{
-    args::{Args, excerpt, text},
+    args::Args,
     engine::Engine,
-    error::{Outcome, error, require},
+    error::{Outcome, require},
     table::commands,
 };
+use russet_quorum::cluster::{Mark, Membership, Record};
 use russet_resp::{Reply, SlotSet};
 
 commands! {
+    "cluster|count-failure-reports", 3, [ADMIN STALE], [] => failure_reports;
     "cluster|info", 2, [LOADING STALE], [] => info;
+    "cluster|links", 2, [LOADING STALE], [] => links;
     "cluster|myid", 2, [LOADING STALE], [] => |cx, _| Ok(cx.reply.bulk(cluster(cx)?.members.me.id.clone()));
     "cluster|myshardid", 2, [LOADING STALE], [] => shard_id;
     "cluster|nodes", 2, [LOADING STALE], [] => nodes;
@@ -20,68 +27,99 @@ commands! {
     "cluster|slots", 2, [LOADING STALE], [] => slots;
 }
 
-/// Builds a reply from the cluster's state and the time.
-fn describe(cx: &mut Engine, write: impl FnOnce(&mut Reply, &Cluster, u64)) -> Outcome {
-    cluster(cx)?;
-    Ok(cx.cluster.iter().zip([write]).for_each(|(cluster, write)| write(&mut cx.reply, cluster, cx.clock.millis())))
+/// Builds a reply from the cluster's state, and whether the client uses TLS.
+fn describe(cx: &mut Engine, write: impl FnOnce(&mut Reply, &Cluster, bool)) -> Outcome {
+    let tls = cluster(cx).map(|_| cx.client_uses_tls())?;
+    Ok(cx.cluster.iter().zip([write]).for_each(|(cluster, write)| write(&mut cx.reply, cluster, tls)))
+}
+
+fn failure_reports(cx: &mut Engine, args: &Args) -> Outcome {
+    let cluster = cluster(cx)?;
+    Ok(cx.reply.count(cluster.members.failure_reports(&node(cluster, args[2])?.id)))
 }
 
 fn info(cx: &mut Engine, _: &Args) -> Outcome {
-    let needs_all = cx.settings.require_full_coverage;
-    describe(cx, |reply, cluster, now| {
-        let count = |up: bool| {
-            cluster
-                .ownership
-                .iter()
-                .filter(|(id, _)| cluster.members.is_up(id, now) == up)
-                .map(|(_, slots)| slots.len())
-                .sum::<usize>()
+    let is_cut_off = cx.lacks_lease();
+    describe(cx, |reply, Cluster { members, routes, bus, .. }, _| {
+        let count = |test: &dyn Fn(&str) -> bool| {
+            members.ownership.iter().filter(|(id, _)| test(id)).map(|(_, slots)| slots.len() as u64).sum::<u64>()
         };
-        let state = if cluster.is_covered || !needs_all { "ok" } else { "fail" };
+        let (assigned, silent) = (count(&|_| true), count(&|id| members.is_suspect(id)));
+        let failed = count(&|id| members.has_failed(id));
         let fields = [
-            ("slots_assigned", count(true) + count(false)),
-            ("slots_ok", count(true)),
-            ("slots_pfail", count(false)),
-            ("slots_fail", 0),
-            ("known_nodes", cluster.members.records().count()),
-            ("size", cluster.ownership.values().filter(|slots| !slots.is_empty()).count()),
-            ("current_epoch", cluster.members.current_epoch() as usize),
-            ("my_epoch", cluster.leader().epoch() as usize),
+            ("slots_assigned", assigned),
+            ("slots_ok", assigned - silent),
+            ("slots_pfail", silent - failed),
+            ("slots_fail", failed),
+            ("known_nodes", members.records().count() as u64),
+            ("size", members.ownership.values().filter(|slots| !slots.is_empty()).count() as u64),
+            ("current_epoch", members.current_epoch()),
+            ("my_epoch", members.leader().unwrap_or(&members.me).epoch()),
+            ("stats_messages_sent", bus.sent),
+            ("stats_messages_received", bus.received),
+            ("stats_publications_dropped", bus.dropped_publications),
         ];
+        let state = if routes.is_down || is_cut_off || assigned == 0 { "fail" } else { "ok" };
         reply.text(fields.iter().fold(format!("cluster_state:{state}\r\n"), |text, (name, value)| {
             format!("{text}cluster_{name}:{value}\r\n")
         }));
     })
 }
 
+fn links(cx: &mut Engine, _: &Args) -> Outcome {
+    describe(cx, |reply, Cluster { members, bus, .. }, _| {
+        let links: Vec<_> = members.peers.keys().flat_map(|id| bus.links_to(id).map(move |link| (id, link))).collect();
+        reply.array(links.len());
+        for (id, link) in links {
+            reply.map(6);
+            reply.field("direction").bulk(if link.dialled.is_some() { "to" } else { "from" });
+            reply.field("node").bulk(id);
+            reply.field("create-time").integer(link.opened as i64);
+            reply.field("events").bulk(if link.queued_bytes() > 0 { "rw" } else { "r" });
+            reply.field("send-buffer-allocated").count(link.queued_bytes());
+            reply.field("send-buffer-used").count(link.queued_bytes());
+        }
+    })
+}
+
 fn shard_id(cx: &mut Engine, _: &Args) -> Outcome {
-    let (settings, leader) = (&cx.settings, cluster(cx)?.leader());
-    let id = derived_id(
-        &settings.deployment_id,
-        &format!("shard/{}", if settings.is_managed() { &leader.shard } else { &leader.id }),
-    );
+    let id = derived_id(&cx.settings.deployment_id, &format!("shard/{}", cluster(cx)?.members.me.shard));
     Ok(cx.reply.bulk(id))
 }
 
-fn node_line(cx: &Engine, cluster: &Cluster, node: &Record) -> String {
-    let (members, now, contact) = (&cluster.members, cx.clock.millis(), &node.contact);
-    let (is_up, role) = (members.is_up(&node.id, now), if node.follows().is_some() { "slave" } else { "master" });
-    let flags =
-        format!("{}{role}{}", if node.id == members.me.id { "myself," } else { "" }, if is_up { "" } else { ",fail?" });
-    let heard = members
-        .peers
-        .get(&node.id)
-        .and_then(|peer| peer.heard_at)
-        .map_or(0, |time| cx.clock.unix_millis() - (now - time));
-    let epoch = node.follows().and_then(|id| members.record(id)).unwrap_or(node).epoch();
-    let slots = cluster.ownership.get(&node.id).map(SlotSet::to_string).unwrap_or_default().replace(',', " ");
+/// Its slots, and for this node itself those that are moving key by key.
+fn slot_words(members: &Membership, node: &Record) -> String {
+    let owned = members.ownership.get(&node.id).map(SlotSet::to_string).unwrap_or_default().replace(',', " ");
+    let marks = node.claim.iter().filter(|_| node.id == members.me.id).flat_map(|claim| &claim.marks);
+    let word = |(slot, mark): (&u16, &Mark)| match mark {
+        Mark::Migrating(shard) => Some(format!(" [{slot}->-{}]", members.leader_of(shard)?.id)),
+        Mark::Importing(shard) => Some(format!(" [{slot}-<-{}]", members.leader_of(shard)?.id)),
+        Mark::Stranded => None,
+    };
+    (owned + &marks.filter_map(word).collect::<String>()).trim_start().into()
+}
+
+fn node_line(cx: &Engine, Cluster { members, bus, .. }: &Cluster, node: &Record) -> String {
+    let (contact, is_me) = (&node.contact, node.id == members.me.id);
+    // A node that has no role yet, or has been deposed without knowing it, will follow its shard's primary.
+    let leader = members.leader_of(&node.shard).unwrap_or(node);
+    let primary = if leader.id == node.id || node.is_primary() { node.follows() } else { Some(&*leader.id) };
+    let health = match (members.has_failed(&node.id), members.is_suspect(&node.id)) {
+        (true, _) => ",fail",
+        (_, true) => ",fail?",
+        _ => "",
+    };
+    let flags = format!("{}{}{health}", if is_me { "myself," } else { "" }, primary.map_or("master", |_| "slave"));
+    let heard = members.peers.get(&node.id).and_then(|peer| peer.heard_at);
+    let heard = heard.map_or(0, |time| cx.clock.unix_millis() - cx.clock.millis().saturating_sub(time));
+    let epoch = if primary.is_some() { leader } else { node }.epoch();
     let hostname =
         if contact.announced_hostname.is_empty() { String::new() } else { format!(",{}", contact.announced_hostname) };
-    let address = format!("{}:{}@{}{hostname}", contact.client_host(), contact.client_port(), contact.bus_port);
-    let link = if is_up { "connected" } else { "disconnected" };
-    format!("{} {address} {flags} {} 0 {heard} {epoch} {link} {slots}", node.id, node.follows().unwrap_or("-"))
-        .trim_end()
-        .into()
+    let port = contact.client_port(cx.client_uses_tls());
+    let address = format!("{}:{port}@{}{hostname}", contact.client_host(), contact.bus_port);
+    let link = if is_me || bus.is_connected(&node.id) { "connected" } else { "disconnected" };
+    let (primary, slots) = (primary.unwrap_or("-"), slot_words(members, node));
+    format!("{} {address} {flags} {primary} 0 {heard} {epoch} {link} {slots}", node.id).trim_end().into()
 }
 
 fn nodes(cx: &mut Engine, _: &Args) -> Outcome {
@@ -92,29 +130,27 @@ fn nodes(cx: &mut Engine, _: &Args) -> Outcome {
 
 fn replicas(cx: &mut Engine, args: &Args) -> Outcome {
     let cluster = cluster(cx)?;
-    let primary =
-        cluster.members.record(&text(args[2])).ok_or_else(|| error!("ERR Unknown node {}", excerpt(args[2])))?;
+    let primary = node(cluster, args[2])?;
     require!(primary.follows().is_none(), "ERR The specified node is not a master");
-    let lines: Vec<_> = cluster.members.replicas_of(&primary.id).map(|node| node_line(cx, cluster, node)).collect();
+    let lines: Vec<_> = cluster.members.replicas_of(primary).map(|node| node_line(cx, cluster, node)).collect();
     Ok(cx.reply.bulks(lines))
 }
 
 fn slots(cx: &mut Engine, _: &Args) -> Outcome {
-    describe(cx, |reply, Cluster { members, ownership, .. }, now| {
-        let mut ranges: Vec<_> =
-            ownership.iter().flat_map(|(id, slots)| slots.ranges().into_iter().map(move |range| (range, id))).collect();
+    describe(cx, |reply, Cluster { members, bus, .. }, tls| {
+        let owners = members.ownership.iter().filter_map(|(id, slots)| Some((members.record(id)?, slots.ranges())));
+        let mut ranges: Vec<_> = owners.flat_map(|(owner, all)| all.into_iter().map(move |it| (it, owner))).collect();
         ranges.sort_by_key(|(range, _)| *range.start());
+        let is_there = |id: &str| id == members.me.id || bus.is_connected(id);
         reply.array(ranges.len());
-        for (range, id) in ranges {
-            let usable = members
-                .replicas_of(id)
-                .filter(|node| members.is_up(&node.id, now) && members.status_of(&node.id).has_data);
-            let nodes: Vec<_> = members.record(id).into_iter().chain(usable).collect();
+        for (range, owner) in ranges {
+            let usable = members.replicas_of(owner).filter(|it| is_there(&it.id) && members.status_of(&it.id).has_data);
+            let nodes: Vec<_> = [owner].into_iter().chain(usable).collect();
             reply.array(2 + nodes.len());
             [range.start(), range.end()].into_iter().for_each(|slot| reply.integer((*slot).into()));
             for node in nodes {
                 reply.array(4);
-                reply.field(node.contact.client_host()).integer(node.contact.client_port().into());
+                reply.field(node.contact.client_host()).integer(node.contact.client_port(tls).into());
                 reply.field(&node.id).map(0);
             }
         }
@@ -122,11 +158,12 @@ fn slots(cx: &mut Engine, _: &Args) -> Outcome {
 }
 
 fn shards(cx: &mut Engine, _: &Args) -> Outcome {
-    describe(cx, |reply, Cluster { members, ownership, .. }, now| {
-        reply.array(ownership.len());
-        for (id, slots) in ownership {
+    describe(cx, |reply, Cluster { members, .. }, tls| {
+        reply.array(members.ownership.len());
+        for (id, slots) in &members.ownership {
+            let primary = members.record(id);
             let (ranges, nodes): (_, Vec<_>) =
-                (slots.ranges(), members.record(id).into_iter().chain(members.replicas_of(id)).collect());
+                (slots.ranges(), primary.into_iter().chain(primary.into_iter().flat_map(|it| members.replicas_of(it))).collect());
             reply.map(2);
             reply.field("slots").array(ranges.len() * 2);
             ranges.iter().flat_map(|range| [range.start(), range.end()]).for_each(|slot| reply.integer((*slot).into()));
@@ -135,7 +172,7 @@ fn shards(cx: &mut Engine, _: &Args) -> Outcome {
                 let status = members.status_of(node);
                 reply.map(7);
                 reply.field("id").bulk(node);
-                reply.field("port").integer(contact.client_port().into());
+                reply.field(if tls { "tls-port" } else { "port" }).integer(contact.client_port(tls).into());
                 reply.field("ip").bulk(if contact.announced_ip.is_empty() {
                     &contact.host
                 } else {
@@ -144,12 +181,10 @@ fn shards(cx: &mut Engine, _: &Args) -> Outcome {
                 reply.field("endpoint").bulk(contact.client_host());
                 reply.field("role").bulk(if node == id { "master" } else { "replica" });
                 reply.field("replication-offset").integer(status.offset as i64);
-                reply.field("health").bulk(if !members.is_up(node, now) {
-                    "fail"
-                } else if status.has_data {
-                    "online"
-                } else {
-                    "loading"
+                reply.field("health").bulk(match (members.is_up(node), status.has_data) {
+                    (false, _) => "fail",
+                    (true, true) => "online",
+                    (true, false) => "loading",
                 });
             }
         }

@@ -65,13 +65,14 @@ fn hello(cx: &mut Engine, args: &Args) -> Outcome {
     cx.reply.field("version").bulk(crate::REDIS_VERSION);
     cx.reply.field("proto").integer(if protocol == Protocol::Resp3 { 3 } else { 2 });
     cx.reply.field("id").integer(client.id as i64);
-    cx.reply.field("mode").bulk(if cx.settings.cluster_enabled { "cluster" } else { "standalone" });
+    cx.reply.field("mode").bulk(cx.settings.mode());
     cx.reply.field("role").bulk(if cx.replication.upstream.is_some() { "replica" } else { "master" });
     Ok(cx.reply.field("modules").array(0))
 }
 
 fn ping(cx: &mut Engine, args: &Args) -> Outcome {
     require!(args.len() <= 2, "{}", Error::arity("ping"));
+    cx.check_no_replica_is_fuller()?;
     match args.get(1) {
         message if cx.client().is(State::SUBSCRIBED) && !cx.reply.is_resp3() => {
             cx.reply.bulks([b"pong", message.copied().unwrap_or_default()])

@@ -29,7 +29,7 @@ mod strings;
 mod transactions;
 mod transfer;
 
-use crate::{acl, cluster, observe, persistence, replication, scripting, table::Command};
+use crate::{acl, cluster, observe, persistence, replication, scripting, sentinel, table::Command};
 
 pub use databases::is_async;
 
@@ -38,6 +38,9 @@ pub const FAMILIES: &[(&str, &[Command])] = &[
     ("bf", bloom::COMMANDS),
     ("bitmap", bitmaps::COMMANDS),
     ("cluster", cluster::commands::COMMANDS),
+    ("cluster", cluster::managed::COMMANDS),
+    ("cluster", cluster::moves::commands::COMMANDS),
+    ("cluster", cluster::slots::COMMANDS),
     ("cluster", cluster::topology::COMMANDS),
     ("connection", client::COMMANDS),
     ("connection", connection::COMMANDS),
@@ -53,6 +56,7 @@ pub const FAMILIES: &[(&str, &[Command])] = &[
     ("pubsub", pubsub::COMMANDS),
     ("scripting", scripting::eval::COMMANDS),
     ("scripting", scripting::functions::COMMANDS),
+    ("sentinel", sentinel::commands::COMMANDS),
     ("server", acl::commands::COMMANDS),
     ("server", config::COMMANDS),
     ("server", databases::COMMANDS),
@@ -66,6 +70,7 @@ pub const FAMILIES: &[(&str, &[Command])] = &[
     ("server", persistence::commands::COMMANDS),
     ("server", persistence::replay::COMMANDS),
     ("server", replication::commands::COMMANDS),
+    ("server", replication::failover::COMMANDS),
     ("set", sets::COMMANDS),
     ("sorted-set", sorted_sets::COMMANDS),
     ("sorted-set", sorted_sets::combine::COMMANDS),

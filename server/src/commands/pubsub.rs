@@ -65,6 +65,9 @@ fn unsubscribe(cx: &mut Engine, args: &Args, scope: Scope) -> Outcome {
 }
 
 fn publish(cx: &mut Engine, args: &Args, scope: Scope) -> Outcome {
+    if cx.sentinel.is_some() {
+        return cx.receive_hello(args);
+    }
     let count = cx.publish(scope, args[1], args[2]);
     if cx.settings.cluster_enabled && scope == Scope::Channel {
         if !cx.applying {

@@ -5,14 +5,14 @@ use crate::{
     args::{Args, Options, integer, text},
     engine::Engine,
     error::{Error, Outcome, error, fail, require},
+    net::{Dialled, TlsFiles},
     persistence::values,
     table::commands,
 };
 use russet_resp::encode_command;
 use russet_store::Event;
 use std::{
-    io::{self, BufRead, BufReader, Read, Write},
-    net::{TcpStream, ToSocketAddrs},
+    io::{BufRead, BufReader, Read, Write},
     time::Duration,
 };
 
@@ -73,18 +73,12 @@ fn restore(cx: &mut Engine, args: &Args) -> Outcome {
     Ok(cx.reply.ok())
 }
 
-fn connect(host: &[u8], port: &[u8], timeout: Duration) -> io::Result<BufReader<TcpStream>> {
-    let addresses = (&*text(host), text(port).parse().map_err(io::Error::other)?).to_socket_addrs()?;
-    let stream = addresses
-        .into_iter()
-        .find_map(|address| TcpStream::connect_timeout(&address, timeout).ok())
-        .ok_or(io::ErrorKind::NotConnected)?;
-    stream.set_read_timeout(Some(timeout))?;
-    stream.set_write_timeout(Some(timeout))?;
-    Ok(BufReader::new(stream))
+fn connect(cx: &Engine, host: &[u8], port: &[u8], timeout: Duration) -> anyhow::Result<BufReader<Dialled>> {
+    let tls = cx.settings.tls_cluster.then(|| TlsFiles::for_peers(&cx.settings));
+    Ok(BufReader::new(Dialled::connect(&text(host), text(port).parse()?, tls.as_ref(), timeout)?))
 }
 
-fn await_ok(link: &mut BufReader<TcpStream>) -> Outcome {
+fn await_ok(link: &mut BufReader<Dialled>) -> Outcome {
     let mut line = Vec::new();
     match (link.take(4096).read_until(b'\n', &mut line), line.split_first()) {
         (Ok(_), Some((b'+', _))) => Ok(()),
@@ -116,8 +110,8 @@ fn migrate(cx: &mut Engine, args: &Args) -> Outcome {
         return Ok(cx.reply.status("NOKEY"));
     }
     let mut link =
-        connect(args[1], args[2], timeout).map_err(|_| error!("IOERR error or timeout connecting to the client"))?;
-    let send = |link: &mut BufReader<TcpStream>, command: &Args| {
+        connect(cx, args[1], args[2], timeout).map_err(|_| error!("IOERR error or timeout connecting to the client"))?;
+    let send = |link: &mut BufReader<Dialled>, command: &Args| {
         let mut bytes = Vec::new();
         encode_command(&mut bytes, command);
         link.get_mut().write_all(&bytes).map_err(|_| error!("IOERR error or timeout writing to target instance"))?;

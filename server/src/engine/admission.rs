@@ -27,6 +27,9 @@ struct Demands {
 impl Engine {
     #[inline]
     pub(super) fn admit(&mut self, row: &'static Row, args: &Args) -> Outcome<Admission> {
+        if self.sentinel.is_some() && !crate::sentinel::serves(row) {
+            return Err(crate::table::unknown_command(args));
+        }
         row.check_arity(args)?;
         let client = self.client();
         let queued = client.transaction.is_some() && !row.is(Flags::UNQUEUED);
@@ -39,8 +42,8 @@ impl Engine {
         if self.phase != Phase::Serving || self.persistence.loading.is_some() {
             self.check_has_data(row, demands.all)?;
         }
-        if self.settings.cluster_enabled {
-            self.check_route(row, args, demands.any)?;
+        if !self.check_route(row, args, demands.any)? {
+            return Ok(Admission::Later);
         }
         if self.settings.max_memory > 0 && !self.reentered {
             self.stats.out_of_memory = !self.make_room();
@@ -85,8 +88,13 @@ impl Engine {
     #[inline]
     pub fn check_writable(&self) -> Outcome {
         self.check_disk()?;
-        if self.replication.upstream.is_some() {
-            require!(!self.settings.replica_read_only, "READONLY You can't write against a read only replica.");
+        self.check_no_replica_is_fuller()?;
+        if self.lacks_lease() {
+            return Err(self.lease_error());
+        } else if self.replication.upstream.is_some() {
+            // During FAILOVER the write waits, in case that is called off.
+            let is_writable = !self.settings.replica_read_only || self.replication.failover.is_some();
+            require!(is_writable, "READONLY You can't write against a read only replica.");
         } else if self.settings.min_replicas > 0 && self.settings.min_replicas_lag > 0 {
             require!(
                 self.good_replicas() >= self.settings.min_replicas,

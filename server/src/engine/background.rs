@@ -65,6 +65,20 @@ impl Background {
         Ok(Self { wake, runtime: handle, terminate, garbage, unfreed, discarded: 0 })
     }
 
+    /// Runs work that blocks, and wakes the engine when its result is there.
+    pub fn in_thread<T: Send + 'static>(
+        &self,
+        name: &str,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> io::Result<mpsc::Receiver<T>> {
+        let ((sender, result), wake) = (mpsc::channel(), self.wake.clone());
+        thread::Builder::new().name(name.into()).spawn(move || {
+            _ = sender.send(work());
+            wake.wake();
+        })?;
+        Ok(result)
+    }
+
     pub fn is_terminating(&self) -> bool {
         self.terminate.load(Relaxed)
     }

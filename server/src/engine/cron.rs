@@ -11,6 +11,8 @@ pub struct Chores {
     pub evicting: bool,
     sweeping: bool,
     pub compaction: super::compaction::Compaction,
+    /// After a signal to stop: the time until which a handover may take.
+    pub stopping: Option<u64>,
     /// DEBUG SET-ACTIVE-EXPIRE 0.
     pub sweep_disabled: bool,
     /// DEBUG PAUSE-CRON 1.
@@ -52,7 +54,6 @@ impl Engine {
         self.tend_memory();
         self.tend_followers();
         self.tend_upstream();
-        self.tend_cluster();
         self.net.tend(&self.settings, self.clock.millis());
         // A listener that ran out of file descriptors gets no new event for the connections that it left waiting.
         if std::mem::take(&mut self.net.accept_failed) {

@@ -75,6 +75,9 @@ impl Engine {
         if client.transaction.is_none() && name != "client|caching" {
             client.state.remove(State::CACHING);
         }
+        if client.transaction.is_none() && name != "asking" {
+            client.state.remove(State::ASKING);
+        }
     }
 
     #[cold]
@@ -94,6 +97,10 @@ impl Engine {
     }
 
     pub fn reply_error(&mut self, error: &Error) {
+        // A client that came through a Service finds the primary only by connecting again.
+        if error.0.starts_with("READONLY") && self.cluster.as_ref().is_some_and(|it| !it.members.me.is_primary()) {
+            self.disconnect(self.current);
+        }
         self.stats.count_error(error.0.as_bytes());
         self.reply.error(error.0.as_bytes());
     }

@@ -1,6 +1,6 @@
 //! One turn of the engine: wait for sockets, run what clients sent, make it durable, and only then reply.
 
-use super::{Engine, Shutdown};
+use super::Engine;
 use crate::{clients::State, net::Source};
 use std::time::Duration;
 
@@ -10,19 +10,22 @@ impl Engine {
         self.db.now = self.clock.unix_millis();
         self.end_pause_if_due();
         self.serve_queued_clients();
-        if self.background.take_termination() {
-            log::warn!("Received a signal to stop");
-            self.shut_down(Shutdown::default());
-        }
+        self.advance_failover();
         self.poll_upstream();
         self.poll_cluster();
+        self.poll_sentinel();
+        self.stop_if_signalled();
         self.do_chores();
         self.serve_ready_keys();
-        self.advance_snapshot();
+        self.trim_leftovers();
+        if !self.move_has_the_snapshot() {
+            self.advance_snapshot();
+        }
         self.free_garbage();
         self.request_acknowledgements();
         self.write_aof();
-        if self.clients.postponed_count() > 0 && !self.writes_must_wait() {
+        self.advance_moves();
+        if self.clients.postponed_count() > 0 && !self.writes_must_wait() && !self.routes_hold_requests() {
             self.clients.release_postponed();
         }
         self.end_waits();
@@ -41,6 +44,7 @@ impl Engine {
         (self.reentered, self.applying) = (true, false);
         self.poll_sockets(if self.clients.has_queued() { Duration::ZERO } else { wait });
         self.serve_queued_clients();
+        self.poll_cluster();
         self.write_aof();
         self.send_output();
         self.publish_readiness();
@@ -53,10 +57,11 @@ impl Engine {
     }
 
     fn time_to_wait(&self) -> Duration {
-        if self.clients.has_queued() || self.chores.is_behind() || self.snapshot_can_advance() {
+        let can_snapshot = !self.move_has_the_snapshot() && self.snapshot_can_advance();
+        if self.clients.has_queued() || self.chores.is_behind() || can_snapshot {
             return Duration::ZERO;
         }
-        let deadlines = [Some(self.chores.next_tick), self.blocking.next_deadline(), self.pause.next_deadline()];
+        let deadlines = [Some(self.chores.next_tick), self.blocking.next_deadline(), self.pause.next_deadline(), self.cluster_deadline(), self.sentinel_deadline()];
         let next = deadlines.into_iter().flatten().min().unwrap_or(0);
         Duration::from_millis(next.saturating_sub(self.clock.millis()))
     }

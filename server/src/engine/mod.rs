@@ -28,6 +28,7 @@ use crate::{
     persistence::{Persistence, Replay},
     replication::{Replication, WriteLog},
     scripting::Scripting,
+    sentinel::Watch,
     settings::Settings,
 };
 use russet_resp::Reply;
@@ -67,6 +68,8 @@ pub struct Engine {
     pub phase: Phase,
     /// Present in cluster mode, and on every managed node.
     pub cluster: Option<Cluster>,
+    /// Present in Sentinel mode.
+    pub sentinel: Option<Box<Watch>>,
     pub scripting: Scripting,
     pub stats: Stats,
     pub slow_log: SlowLog,

@@ -15,9 +15,23 @@ pub struct Shutdown {
 }
 
 impl Engine {
+    /// A primary among peers first hands over, and serves on until that is done.
+    pub(super) fn stop_if_signalled(&mut self) {
+        if self.background.take_termination() && self.chores.stopping.is_none() {
+            log::warn!("Received a signal to stop");
+            let patience = if self.hand_over_before_stopping() { self.settings.shutdown_timeout * 1000 } else { 0 };
+            self.chores.stopping = Some(self.clock.millis() + patience);
+        }
+        let Some(deadline) = self.chores.stopping else { return };
+        if self.clock.millis() >= deadline || !self.is_handing_over() {
+            self.chores.stopping = None;
+            self.shut_down(Shutdown::default());
+        }
+    }
+
     /// Returns only if the data could not be written.
     pub fn shut_down(&mut self, how: Shutdown) {
-        if self.persistence.loading.is_some() || self.phase != Phase::Serving {
+        if self.persistence.loading.is_some() || self.phase != Phase::Serving || self.settings.sentinel_mode {
             self.exit();
         }
         if !how.now && !self.reentered {

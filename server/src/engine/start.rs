@@ -20,11 +20,13 @@ pub fn run(mut startup: Startup) -> anyhow::Result<Infallible> {
     startup.settings.enter_directory()?;
     crate::logging::start(&startup.settings)?;
     log::info!("Russet {} is starting", crate::VERSION);
+    let directives = std::mem::take(&mut startup.sentinel);
     let mut engine = Engine::new(startup)?;
+    engine.start_sentinel(&directives)?;
     engine.start_health_port()?;
     engine.start_cluster()?;
     engine.stats.startup_memory = crate::allocator::used_memory();
-    let has_data = engine.load_at_start()?;
+    let has_data = !engine.settings.sentinel_mode && engine.load_at_start()?;
     engine.take_role_at_start(has_data)?;
     log::info!("Ready to accept connections on port {}", engine.settings.port);
     loop {
@@ -70,6 +72,7 @@ impl Engine {
             replay: None,
             phase: Phase::Serving,
             cluster: None,
+            sentinel: None,
             scripting: Default::default(),
             stats: Stats::new(0),
             slow_log: Default::default(),

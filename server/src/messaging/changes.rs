@@ -1,7 +1,7 @@
 //! Tells everything that observes keys what a command did to them.
 
 use super::Scope;
-use crate::engine::Engine;
+use crate::{clients::State, engine::Engine};
 use russet_store::{Change, EventClass};
 
 impl Engine {
@@ -25,7 +25,7 @@ impl Engine {
                 self.blocking.key_changed(change.db, change.key);
                 self.invalidate(change.key, !matches!(change.event.class, EventClass::Expired | EventClass::Evicted));
             }
-            if self.settings.notifications.wants(change.event.class) {
+            if self.settings.notifications.wants(change.event.class) && !self.client().is(State::IMPORT) {
                 self.notify(change);
             }
         }
@@ -46,6 +46,7 @@ impl Engine {
             self.report_replacement(db);
         }
         self.invalidate_everything();
+        self.spoil_moves("the data was flushed");
     }
 
     fn notify(&mut self, Change { db, key, event }: Change) {

@@ -1,9 +1,11 @@
 //! Listening, and waiting for sockets.
 
+mod dial;
 mod health;
 mod socket;
 mod tls;
 
+pub use dial::{AsyncStream, Dialled, TlsFiles};
 pub use socket::Socket;
 
 use crate::settings::Settings;

@@ -13,6 +13,7 @@ pub enum Socket {
     Tcp(TcpStream),
     Unix(UnixStream),
     Tls(Box<rustls::StreamOwned<rustls::ServerConnection, TcpStream>>),
+    DialledTls(Box<rustls::StreamOwned<rustls::ClientConnection, TcpStream>>),
 }
 
 impl Socket {
@@ -21,6 +22,7 @@ impl Socket {
             Self::Tcp(stream) => stream,
             Self::Unix(stream) => stream,
             Self::Tls(session) => &mut session.sock,
+            Self::DialledTls(session) => &mut session.sock,
         }
     }
 
@@ -29,12 +31,13 @@ impl Socket {
             Self::Tcp(stream) => Some(stream),
             Self::Unix(_) => None,
             Self::Tls(session) => Some(&session.sock),
+            Self::DialledTls(session) => Some(&session.sock),
         }
     }
 
     #[inline]
     pub fn is_tls(&self) -> bool {
-        matches!(self, Self::Tls(_))
+        matches!(self, Self::Tls(_) | Self::DialledTls(_))
     }
 
     pub fn descriptor(&self) -> i32 {
@@ -42,6 +45,7 @@ impl Socket {
             Self::Tcp(stream) => stream.as_raw_fd(),
             Self::Unix(stream) => stream.as_raw_fd(),
             Self::Tls(session) => session.sock.as_raw_fd(),
+            Self::DialledTls(session) => session.sock.as_raw_fd(),
         }
     }
 
@@ -67,6 +71,7 @@ impl Socket {
             Self::Tcp(stream) => stream.read(buffer),
             Self::Unix(stream) => stream.read(buffer),
             Self::Tls(session) => session.read(buffer),
+            Self::DialledTls(session) => session.read(buffer),
         }
     }
 
@@ -77,7 +82,9 @@ impl Socket {
             Self::Tcp(stream) => stream.write(bytes),
             Self::Unix(stream) => stream.write(bytes),
             Self::Tls(session) if session.conn.is_handshaking() => Ok(0),
+            Self::DialledTls(session) if session.conn.is_handshaking() => Ok(0),
             Self::Tls(session) => session.write(bytes),
+            Self::DialledTls(session) => session.write(bytes),
         };
         written.and_then(|count| if count == 0 { Err(ErrorKind::WouldBlock.into()) } else { Ok(count) })
     }
@@ -85,11 +92,17 @@ impl Socket {
     /// Sends what TLS still holds.
     #[inline]
     pub fn flush(&mut self) -> io::Result<()> {
-        while let Self::Tls(session) = self
-            && session.conn.wants_write()
-        {
-            session.conn.write_tls(&mut session.sock)?;
+        match self {
+            Self::Tls(session) => flush_tls(&mut session.conn, &mut session.sock),
+            Self::DialledTls(session) => flush_tls(&mut session.conn, &mut session.sock),
+            Self::Tcp(_) | Self::Unix(_) => Ok(()),
         }
-        Ok(())
     }
+}
+
+fn flush_tls<Side>(session: &mut rustls::ConnectionCommon<Side>, stream: &mut TcpStream) -> io::Result<()> {
+    while session.wants_write() {
+        session.write_tls(stream)?;
+    }
+    Ok(())
 }

@@ -65,7 +65,7 @@ fn read_files(settings: &Settings) -> anyhow::Result<[Vec<u8>; 3]> {
     Ok([certificate, key, authority.map(|path| read("tls-ca-cert-file", path)).transpose()?.unwrap_or_default()])
 }
 
-fn chain_in(pem: &[u8], setting: &str, path: &str) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+pub(super) fn chain_in(pem: &[u8], setting: &str, path: &str) -> anyhow::Result<Vec<CertificateDer<'static>>> {
     let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem).collect();
     let chain = chain.with_context(|| format!("cannot read {setting} '{path}'"))?;
     ensure!(!chain.is_empty(), "{setting} '{path}' holds no PEM certificate");

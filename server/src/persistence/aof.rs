@@ -162,6 +162,7 @@ impl Aof {
 impl Engine {
     /// Writes the log's new bytes, and syncs them as `appendfsync` says.
     pub fn write_aof(&mut self) {
+        let is_awaited = !self.blocking.polled.is_empty() || self.import_awaits_disk();
         let (now, fsync, Some(aof)) = (self.clock.millis(), self.settings.fsync, &mut self.persistence.aof) else {
             return;
         };
@@ -183,7 +184,6 @@ impl Engine {
         }
         aof.write_error = error;
         if aof.synced.offset < aof.written && aof.sync_error.is_none() {
-            let is_awaited = !self.blocking.polled.is_empty();
             let is_due = fsync == Fsync::EverySecond && (is_awaited || now >= aof.last_sync + SYNC_MILLIS);
             if fsync == Fsync::Always {
                 aof.sync(now);

@@ -177,9 +177,7 @@ impl Engine {
                 ("russet-shard", self.settings.shard_name.clone()),
             ]);
         }
-        if let Some((slots, epoch)) = self.shard_slots() {
-            fields.extend([("russet-slots", slots.to_string()), ("russet-epoch", epoch.to_string())]);
-        }
+        fields.extend(self.slot_fields());
         let mut header = Vec::new();
         encode::header(
             &mut header,

@@ -1,12 +1,18 @@
 //! Applying a write log: an AOF, a primary's stream, or an archive's.
 
 use crate::{
-    args::{ArgList, Args, excerpt, is},
+    args::{ArgList, Args, excerpt, is, text},
+    cluster::HOLDINGS_NOTE,
     engine::Engine,
     error::{Outcome, error, fail},
     table::{self, Flags, Row},
 };
 use russet_resp::{Limits, RequestParser, parse_integer};
+
+fn resolve(args: &Args) -> Outcome<&'static Row> {
+    let name = || excerpt(args.first().copied().unwrap_or_default());
+    table::resolve(args).map_err(|_| error!("ERR the log holds the command '{}', which Russet does not know in that form", name()))
+}
 
 impl Engine {
     /// Runs `work` in the mode for logs: nothing expires, nothing is logged again, and replies go nowhere.
@@ -33,18 +39,10 @@ impl Engine {
         let mut parser = RequestParser::default();
         while let Ok(Some(length)) = parser.parse(unit, &Limits::LOG) {
             let args: ArgList = parser.arguments(unit).collect();
-            let row = table::resolve(&args).map_err(|_| {
-                error!(
-                    "ERR the log holds the command '{}', which Russet does not know in that form",
-                    excerpt(args.first().copied().unwrap_or_default())
-                )
-            })?;
+            let row = resolve(&args)?;
             match row.name {
                 "multi" | "exec" => {}
-                "ping" => {
-                    self.log.time =
-                        args.get(1).and_then(|time| parse_integer(time)).map_or(0, i64::unsigned_abs).max(self.log.time)
-                }
+                "ping" => args.get(1).into_iter().for_each(|note| self.read_note(note)),
                 "replconf" => self
                     .replication
                     .upstream
@@ -60,6 +58,22 @@ impl Engine {
             unit = &unit[length..];
         }
         Ok(())
+    }
+
+    pub fn check_unit(&self, mut unit: &[u8]) -> Outcome {
+        let mut parser = RequestParser::default();
+        while let Ok(Some(length)) = parser.parse(unit, &Limits::LOG) {
+            resolve(&parser.arguments(unit).collect::<ArgList>())?;
+            unit = &unit[length..];
+        }
+        Ok(())
+    }
+
+    fn read_note(&mut self, note: &[u8]) {
+        match note.strip_prefix(HOLDINGS_NOTE.as_bytes()) {
+            Some(holdings) => self.log.holdings = text(holdings).parse().ok(),
+            None => self.log.time = parse_integer(note).map_or(0, i64::unsigned_abs).max(self.log.time),
+        }
     }
 
     /// Runs a write from an AOF or a primary. As in Redis, one that fails is reported and passed over.

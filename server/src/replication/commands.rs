@@ -28,6 +28,11 @@ fn psync(cx: &mut Engine, args: &Args) -> Outcome {
     if let Some(reason) = cx.unready_reason() {
         fail!("NOMASTERLINK Can't SYNC while this node has no data to serve: {reason}");
     }
+    let args = match args {
+        [rest @ .., option] if args.len() == 4 && is(option, "failover") => step_up(cx, rest[1]).map(|()| rest)?,
+        _ => args,
+    };
+    require!(cx.replication.failover.is_none(), "NOMASTERLINK Can't SYNC while failing over");
     let linked = cx.replication.upstream.as_ref().is_none_or(|upstream| upstream.is_up());
     require!(linked, "NOMASTERLINK Can't SYNC while not connected with my master");
     require!(
@@ -40,6 +45,7 @@ fn psync(cx: &mut Engine, args: &Args) -> Outcome {
         _ => return Err(Error::SYNTAX),
     };
     let handshake = *cx.client_mut().handshake.take().unwrap_or_default();
+    from.iter().try_for_each(|(id, offset)| cx.protect_replica(&handshake, id, *offset))?;
     let resumed = from.as_ref().filter(|(id, offset)| cx.log.can_continue(id, *offset) && !handshake.wants_no_log);
     let (stage, offset) = if let Some((_, offset)) = resumed {
         let id = if handshake.takes_new_id { format!(" {}", cx.log.position.id) } else { String::new() };
@@ -66,6 +72,15 @@ fn psync(cx: &mut Engine, args: &Args) -> Outcome {
     Ok(())
 }
 
+/// The last step of its primary's FAILOVER.
+fn step_up(cx: &mut Engine, id: &[u8]) -> Outcome {
+    require!(cx.cluster.is_none(), "ERR PSYNC FAILOVER is not allowed on a managed or cluster node");
+    require!(cx.replication.upstream.is_some(), "ERR PSYNC FAILOVER can't be sent to a master.");
+    require!(id == cx.log.position.id.as_bytes(), "ERR PSYNC FAILOVER replid must match my replid.");
+    cx.settings.replica_of = None;
+    Ok(cx.follow(None))
+}
+
 fn replconf(cx: &mut Engine, args: &Args) -> Outcome {
     require!(args.len() % 2 == 1, "{}", Error::SYNTAX);
     let mut options = Options(&args[1..]);
@@ -85,6 +100,10 @@ fn replconf(cx: &mut Engine, args: &Args) -> Outcome {
                 handshake.is_archiver |= is(value, "archiver");
             }
             b"rdb-only" => handshake.wants_no_log = integer_between(value, 0, 1)? == 1,
+            b"last-write" => handshake.last_write = Some(integer_between(value, 0, i64::MAX)? as u64),
+            b"move-error" if cx.client().follower.as_ref().is_some_and(|it| it.handshake.takes_slots) => {
+                cx.spoil_moves(&text(value));
+            }
             // Valkey's replicas say this. Every snapshot is in the oldest format that can hold it.
             b"version" => {}
             b"deployment" => {
@@ -115,21 +134,28 @@ fn replica_of(cx: &mut Engine, args: &Args) -> Outcome {
     require!(!cx.settings.cluster_enabled, "ERR REPLICAOF not allowed in cluster mode.");
     require!(!cx.settings.is_managed() && !cx.settings.replay_only, "ERR REPLICAOF is not allowed on a managed node");
     require!(!cx.client().is(State::FOLLOWER), "ERR Command is not valid when client is a replica.");
+    require!(cx.replication.failover.is_none(), "ERR REPLICAOF not allowed while failing over.");
     let mut primary = None;
     if !(is(args[1], "no") && is(args[2], "one")) {
         let port = integer_between(args[2], 0, 65535).map_err(|_| error!("ERR Invalid master port"))?;
         let (host, _) = primary.insert((String::new(), port as u16));
         NAME.read(args[1], host).map_err(|fault| error!("ERR Invalid master host: {fault}"))?;
         if primary == cx.settings.replica_of {
-            return Ok(cx.reply.status("OK Already connected to specified master"));
+            let is_stuck = cx.start_over_if_stuck();
+            return Ok(cx.reply.status(if is_stuck { "OK" } else { "OK Already connected to specified master" }));
         }
     }
     cx.settings.replica_of = primary.clone();
-    cx.follow(primary.map(|(host, port)| Target { host, port, node: None }));
+    cx.follow(primary.map(Target::at));
     Ok(cx.reply.ok())
 }
 
 fn role(cx: &mut Engine, _: &Args) -> Outcome {
+    if cx.sentinel.is_some() {
+        let names: Vec<_> = cx.sentinel_listings().into_iter().map(|listing| listing.name).collect();
+        cx.reply.array(2);
+        return Ok(cx.reply.field("sentinel").bulks(names));
+    }
     if let Some(upstream) = &cx.replication.upstream {
         cx.reply.array(5);
         cx.reply.field("slave").bulk(&upstream.target.host);

@@ -18,6 +18,10 @@ pub struct Handshake {
     pub takes_new_id: bool,
     pub is_archiver: bool,
     pub wants_no_log: bool,
+    /// From a replica that has followed this address before: where its last write ends.
+    pub last_write: Option<u64>,
+    /// It is the target of a move, which fills its `copy`.
+    pub takes_slots: bool,
 }
 
 pub enum Stage {
@@ -48,8 +52,14 @@ pub struct Follower {
 }
 
 impl Follower {
+    pub fn for_slots(spool: Arc<Spool>, now: u64) -> Self {
+        let handshake = Handshake { takes_slots: true, ..Handshake::default() };
+        let stage = Stage::Transfer { spool, announced: true, mark: None };
+        Self { handshake, stage, offset: 0, acknowledged: 0, fsynced: None, last_ack: now, copy: Some(Vec::new()) }
+    }
+
     pub fn is_replica(&self) -> bool {
-        !self.handshake.is_archiver && !self.handshake.wants_no_log
+        !self.handshake.is_archiver && !self.handshake.wants_no_log && !self.handshake.takes_slots
     }
 
     pub fn is_streaming(&self) -> bool {

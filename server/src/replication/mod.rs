@@ -1,11 +1,14 @@
 //! The write log, those who read it, and a replica's link to its primary.
 
 mod apply;
+mod approach;
 pub mod commands;
+pub mod failover;
 mod follower;
 mod history;
 mod log_reader;
 mod primary;
+mod protection;
 mod sync;
 mod upstream;
 mod write_log;
@@ -13,6 +16,7 @@ mod write_log;
 pub use follower::{Follower, Handshake};
 pub use history::Position;
 pub use log_reader::{LogReader, Unit};
+pub use protection::Protection;
 pub use upstream::{Target, Upstream};
 pub use write_log::WriteLog;
 
@@ -28,5 +32,7 @@ pub struct Replication {
     pub stream_db: usize,
     /// A client is in WAIT, so replicas should say now how far they are.
     pub wants_acknowledgements: bool,
+    pub failover: Option<failover::Failover>,
+    pub protection: Protection,
     next_beat: u64,
 }

@@ -42,7 +42,8 @@ impl Engine {
     pub fn append_to_log(&mut self, bytes: &[u8]) {
         self.log.append(bytes);
         for key in &self.replication.followers {
-            if let Some(Follower { copy: Some(copy), stage, .. }) = self.clients[*key].follower.as_deref_mut()
+            if let Some(Follower { copy: Some(copy), stage, handshake, .. }) = self.clients[*key].follower.as_deref_mut()
+                && !handshake.takes_slots
                 && !matches!(stage, Stage::Waiting)
             {
                 copy.extend_from_slice(bytes);
@@ -53,6 +54,7 @@ impl Engine {
     /// Goes on from the log's end under another id. Followers must connect again to learn it.
     pub fn fork_log(&mut self, id: String) {
         self.log.position.fork(id);
+        self.replication.protection.is_armed = false;
         self.effects.selected = None;
         self.note_position_in_aof();
         self.drop_followers();
@@ -116,7 +118,7 @@ impl Engine {
 
     pub fn request_acknowledgements(&mut self) {
         let wanted = std::mem::take(&mut self.replication.wants_acknowledgements);
-        if wanted && self.effects.enabled && self.replicas().next().is_some() {
+        if wanted && self.effects.enabled && !self.pause.for_handover && self.replicas().next().is_some() {
             self.log.append(b"*3\r\n$8\r\nREPLCONF\r\n$6\r\nGETACK\r\n$1\r\n*\r\n");
         }
     }

@@ -1,17 +1,17 @@
 //! Being a replica.
 
 use super::{
-    LogReader, Position, Unit,
+    LogReader, Unit,
+    approach::Command,
+    protection::REFUSAL,
     sync::{self, Request, Start, Synced},
 };
 use crate::{
-    acl::SYSTEM_USER,
     args::owned,
     clients::{ClientKey, State},
-    cluster::Phase,
+    cluster::{Cluster, Phase},
     engine::{Engine, random_id},
     error::{Error, error},
-    net::Socket,
 };
 use russet_resp::encode_command;
 use std::{
@@ -21,26 +21,40 @@ use std::{
         atomic::{AtomicBool, Ordering::Relaxed},
         mpsc::{self, TryRecvError},
     },
-    time::Duration,
 };
 
 const RETRY_MILLIS: u64 = 500;
+const FIRST_RETRY_MILLIS: u64 = 50;
 const ACK_MILLIS: u64 = 1000;
 
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct Target {
     pub host: String,
     pub port: u16,
     /// Its node id. A name can lead to another node for a while after pods restart.
     pub node: Option<String>,
+    /// It is `outside-primary`, which has credentials of its own.
+    pub is_outside: bool,
 }
 
+impl Target {
+    pub fn at((host, port): (String, u16)) -> Self {
+        Self { host, port, ..Self::default() }
+    }
+}
+
+#[derive(Default)]
 enum Link {
+    #[default]
+    New,
+    /// By a command that this server cannot apply.
+    Stopped,
     Down { retry_at: u64 },
     Connecting { outcome: mpsc::Receiver<anyhow::Result<Synced>>, downloading: Arc<AtomicBool> },
     Up(ClientKey),
 }
 
+#[derive(Default)]
 pub struct Upstream {
     pub target: Target,
     link: Link,
@@ -48,7 +62,12 @@ pub struct Upstream {
     pub down_since: Option<u64>,
     pub owes_ack: bool,
     last_ack: (u64, Option<u64>),
-    last_fault: String,
+    /// Why the last try failed, and how many have in a row.
+    pub last_fault: String,
+    pub failures: u64,
+    /// Where the last write from this primary ends, once it has been linked.
+    last_write: Option<u64>,
+    starts_over: bool,
 }
 
 impl Upstream {
@@ -63,7 +82,7 @@ impl Upstream {
     /// As ROLE names it.
     pub fn state(&self) -> &'static str {
         match &self.link {
-            Link::Down { .. } => "connect",
+            Link::New | Link::Stopped | Link::Down { .. } => "connect",
             Link::Connecting { downloading, .. } if downloading.load(Relaxed) => "sync",
             Link::Connecting { .. } => "connecting",
             Link::Up(_) => "connected",
@@ -90,9 +109,8 @@ impl Engine {
         }
         if let Some(target) = target {
             log::info!("Following {}:{}", target.host, target.port);
-            let (link, (reader, last_ack, last_fault)) = (Link::Down { retry_at: 0 }, Default::default());
-            self.replication.upstream =
-                Some(Upstream { target, link, reader, down_since: None, owes_ack: false, last_ack, last_fault });
+            self.replication.upstream = Some(Upstream { target, ..Upstream::default() });
+            self.replication.protection.is_armed = false;
         } else {
             log::info!("Now a primary");
             self.fork_log(random_id());
@@ -102,9 +120,10 @@ impl Engine {
 
     /// Starts a sync that is due, takes over one that has finished, and acknowledges.
     pub fn poll_upstream(&mut self) {
-        let (now, paused) = (self.clock.millis(), self.pause.holds_writes());
+        let (now, paused) = (self.clock.millis(), self.pause.holds_writes() && self.replication.failover.is_none());
         let Some(upstream) = &mut self.replication.upstream else { return };
         let outcome = match &upstream.link {
+            Link::New => self.start_sync(),
             Link::Down { retry_at } if *retry_at <= now => self.start_sync(),
             Link::Connecting { outcome, .. } if !paused => match outcome.try_recv() {
                 Ok(synced) => synced.and_then(|synced| self.finish_sync(synced)),
@@ -118,62 +137,61 @@ impl Engine {
             if fault != upstream.last_fault {
                 log::warn!("{fault}");
             }
-            (upstream.link, upstream.last_fault) = (Link::Down { retry_at: now + RETRY_MILLIS }, fault);
+            // The first tries are quick, as a new primary may be a moment from ready.
+            let retry_at = now + (FIRST_RETRY_MILLIS << upstream.failures.min(8)).min(RETRY_MILLIS);
+            (upstream.link, upstream.last_fault) = (Link::Down { retry_at }, fault.clone());
+            upstream.failures += 1;
+            if self.replication.failover.is_some() {
+                self.abort_failover(&fault);
+            }
         }
         self.acknowledge();
     }
 
     fn start_sync(&mut self) -> anyhow::Result<()> {
-        let Some(Target { host, port, node }) = self.replication.upstream.as_ref().map(|it| it.target.clone()) else {
-            return Ok(());
-        };
-        let has_history =
-            self.phase == Phase::Serving && (self.log.end() > 0 || !self.log.position.ancestors.is_empty());
-        let (downloading, (sender, outcome), wake) =
-            (Arc::new(AtomicBool::new(false)), mpsc::channel(), self.background.wake.clone());
+        let Some(upstream) = &self.replication.upstream else { return Ok(()) };
+        let is_failover = self.replication.failover.is_some();
+        let has_history = self.log.end() > 0 || !self.log.position.ancestors.is_empty() || self.cluster.is_some();
+        let resumes = is_failover || (self.phase == Phase::Serving && has_history && !upstream.starts_over);
+        let downloading = Arc::new(AtomicBool::new(false));
         let request = Request {
-            host,
-            port,
-            handshake: self.handshake_commands(node),
-            from: has_history.then(|| self.log.position.clone()),
-            timeout: Duration::from_secs(self.settings.replication_timeout),
+            approach: self.approach(&upstream.target)?,
+            optional: self.introduction(upstream),
+            from: resumes.then(|| self.log.position.clone()),
+            is_failover,
             downloading: downloading.clone(),
         };
-        std::thread::Builder::new().name("sync".into()).spawn(move || {
-            _ = sender.send(sync::synchronize(&request));
-            wake.wake();
-        })?;
+        let outcome = self.background.in_thread("sync", move || sync::synchronize(&request))?;
         self.set_link(Link::Connecting { outcome, downloading });
         Ok(())
     }
 
-    fn handshake_commands(&self, node: Option<String>) -> Vec<Vec<Vec<u8>>> {
-        let (settings, mut commands) = (&self.settings, Vec::new());
-        match (&settings.primary_user[..], &settings.primary_password[..], &self.acl.system_password[..]) {
-            (_, [], []) => {}
-            (_, [], password) => commands.push(owned(&[b"AUTH", SYSTEM_USER.as_bytes(), password])),
-            ([], password, _) => commands.push(owned(&[b"AUTH", password])),
-            (user, password, _) => commands.push(owned(&[b"AUTH", user, password])),
-        }
-        let port = if settings.replica_announce_port == 0 { settings.port } else { settings.replica_announce_port }
-            .to_string();
-        let host = if settings.replica_announce_host.is_empty() {
-            &settings.peer_host
-        } else {
-            &settings.replica_announce_host
-        };
-        let node = node.unwrap_or_default();
+    fn introduction(&self, upstream: &Upstream) -> Vec<Command> {
+        let settings = &self.settings;
+        let own_port = if settings.tls_replication && settings.tls_port != 0 { settings.tls_port } else { settings.port };
+        let port = [settings.replica_announce_port, own_port].into_iter().find(|port| *port != 0).unwrap_or(settings.tls_port);
+        let host = Some(&settings.replica_announce_host).filter(|host| !host.is_empty()).unwrap_or(&settings.peer_host);
+        let is_plain = self.cluster.is_none() && self.db.key_count() > 0;
+        let last_write = upstream.last_write.filter(|_| is_plain).map(|offset| offset.to_string()).unwrap_or_default();
         let options = [
-            ("deployment", &*settings.deployment_id),
-            ("node", &node),
-            ("listening-port", &port),
+            ("listening-port", &*port.to_string()),
             ("ip-address", host),
             ("capa", "eof"),
             ("capa", "psync2"),
+            // Without it, Valkey sends no data that has field expiry.
+            ("version", if upstream.target.node.is_none() { "9.0.0" } else { "" }),
+            ("last-write", &last_write),
         ];
         let options = options.into_iter().filter(|(_, value)| !value.is_empty());
-        commands.extend(options.map(|(name, value)| owned(&[b"REPLCONF", name.as_bytes(), value.as_bytes()])));
-        commands
+        options.map(|(name, value)| owned(&[b"REPLCONF", name.as_bytes(), value.as_bytes()])).collect()
+    }
+
+    /// Drops this replica's history, if that keeps it from its primary. Returns whether it did.
+    pub(super) fn start_over_if_stuck(&mut self) -> bool {
+        let is_stuck = |it: &&mut Upstream| matches!(it.link, Link::Stopped) || it.last_fault.contains(REFUSAL);
+        let Some(upstream) = self.replication.upstream.as_mut().filter(is_stuck) else { return false };
+        (upstream.starts_over, upstream.link) = (true, Link::New);
+        true
     }
 
     fn set_link(&mut self, link: Link) {
@@ -196,12 +214,16 @@ impl Engine {
                 self.adopt_snapshot(file, position, &mut || _ = stream.write(b"\n"))?;
             }
         }
-        stream.set_nonblocking(true)?;
-        let key = self.add_client(Socket::Tcp(mio::net::TcpStream::from_std(stream)))?;
+        let key = self.add_client(stream.into_socket()?)?;
         self.clients[key].state.insert(State::PRIMARY | State::AUTHENTICATED | State::READABLE);
         self.clients.queue(key);
         self.set_link(Link::Up(key));
-        self.replication.upstream.iter_mut().for_each(|upstream| upstream.last_fault.clear());
+        if let Some(upstream) = &mut self.replication.upstream {
+            (upstream.last_fault, upstream.failures, upstream.starts_over) = (String::new(), 0, false);
+            upstream.last_write = Some(self.log.end());
+        }
+        self.end_failover();
+        self.cluster.iter_mut().for_each(Cluster::hurry);
         self.receive_from_primary(key, &unread);
         Ok(())
     }
@@ -209,30 +231,41 @@ impl Engine {
     pub fn receive_from_primary(&mut self, key: ClientKey, bytes: &[u8]) {
         let Some(upstream) = self.replication.upstream.as_mut().filter(|it| it.client() == Some(key)) else { return };
         let (mut reader, mut db) = (std::mem::take(&mut upstream.reader), self.replication.stream_db);
+        let mut last_write = upstream.last_write;
         reader.feed(bytes);
         self.db.now = self.clock.unix_millis();
         let applied = self.as_client(key, |cx| {
             cx.applying_log(&mut db, |cx| {
                 while let Some(unit) = reader.next_unit().map_err(|fault| error!("{fault}"))? {
                     let Unit::Commands(commands) = unit else { return Err(error!("a comment is no part of a log")) };
+                    if commands.get(4..15).is_some_and(|name| name.eq_ignore_ascii_case(b"$5\r\nMULTI\r\n")) {
+                        // None of a transaction is applied unless all of it is known.
+                        cx.check_unit(commands)?;
+                    }
                     cx.apply_unit(commands, Self::apply_leniently)?;
                     if commands.get(4..14).is_some_and(|name| name.eq_ignore_ascii_case(b"$4\r\nPING\r\n")) {
                         cx.log.append(commands);
                     } else {
                         cx.append_to_log(commands);
+                        last_write = Some(cx.log.end());
                     }
                 }
                 Ok(())
             })
         });
         self.replication.stream_db = db;
-        self.replication.upstream.iter_mut().for_each(|upstream| upstream.reader = std::mem::take(&mut reader));
+        if let Some(upstream) = &mut self.replication.upstream {
+            (upstream.reader, upstream.last_write) = (reader, last_write);
+        }
         if let Err(fault) = applied {
-            // Passing over it would lose a write, and meeting it again would not help; a new snapshot may.
-            log::warn!("Cannot apply the primary's log, so a full sync follows: {fault}");
-            self.log.restart_at(Position::fresh(self.log.end()));
-            self.restart_aof();
-            self.drop_followers();
+            // Passing over it would lose a write, and meeting it again would not help.
+            let fault = format!("Replication has stopped: {}", fault.0.trim_start_matches("ERR "));
+            log::warn!("{fault}");
+            self.set_link(Link::Stopped);
+            if let Some(upstream) = &mut self.replication.upstream {
+                (upstream.last_fault, upstream.down_since) = (fault, Some(self.clock.millis()));
+                upstream.failures += 1;
+            }
             self.clients.close(key);
         }
     }

@@ -1,6 +1,7 @@
 //! The write log's recent bytes, in blocks that the AOF and every follower read in place.
 
 use super::Position;
+use russet_quorum::cluster::Holdings;
 use russet_resp::encode_command;
 use std::collections::VecDeque;
 
@@ -18,11 +19,13 @@ pub struct WriteLog {
     pub time: u64,
     /// A snapshot has claimed every time before this.
     floor: u64,
+    /// What the last note of the shard's slots said.
+    pub holdings: Option<Holdings>,
 }
 
 impl WriteLog {
     pub fn new() -> Self {
-        Self { active: false, position: Position::fresh(0), blocks: VecDeque::new(), start: 0, time: 0, floor: 0 }
+        Self { active: false, position: Position::fresh(0), blocks: VecDeque::new(), start: 0, time: 0, floor: 0, holdings: None }
     }
 
     /// Forgets every byte, and goes on from `position`.

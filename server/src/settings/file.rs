@@ -20,6 +20,8 @@ pub struct Startup {
     pub settings: Settings,
     /// The words after each `user`.
     pub users: Vec<Vec<Vec<u8>>>,
+    /// The words after each `sentinel`.
+    pub sentinel: Vec<Vec<Vec<u8>>>,
     pub file: Option<PathBuf>,
     /// The first `save` of a file or a command line replaces the rules, and later ones add to them.
     saw_save: bool,
@@ -28,8 +30,12 @@ pub struct Startup {
 impl Startup {
     /// Reads `[FILE] [--name value...]...`.
     pub fn from_arguments(arguments: impl Iterator<Item = OsString>) -> anyhow::Result<Self> {
-        let mut arguments = arguments.map(OsString::into_vec).peekable();
-        let mut startup = Self::default();
+        let (mut arguments, mut startup) = (arguments.map(OsString::into_vec).collect::<Vec<_>>(), Self::default());
+        if arguments.extract_if(.., |argument| argument == b"--sentinel").count() > 0 {
+            let settings = &mut startup.settings;
+            (settings.sentinel_mode, settings.port, settings.protected_mode) = (true, crate::sentinel::DEFAULT_PORT, false);
+        }
+        let mut arguments = arguments.into_iter().peekable();
         if let Some(path) = arguments.next_if(|first| !first.starts_with(b"--")) {
             let path = std::path::absolute(OsString::from_vec(path))?;
             startup.read_file(&path, 0)?;
@@ -65,6 +71,7 @@ impl Startup {
         let Some((name, values)) = words.split_first() else { bail!("an option has no name") };
         match values {
             [_, ..] if is(name, "user") => self.users.push(values.to_vec()),
+            [_, ..] if is(name, "sentinel") => self.sentinel.push(values.to_vec()),
             [path] if is(name, "include") => self.read_file(Path::new(&*text(path)), depth + 1)?,
             _ => {
                 let setting = named(name).with_context(|| format!("Russet has no setting '{}'", excerpt(name)))?;
@@ -111,6 +118,13 @@ pub fn directives(content: &[u8]) -> anyhow::Result<Vec<(usize, Vec<Vec<u8>>)>> 
 pub fn file_word(word: &[u8]) -> String {
     let plain = !word.is_empty() && word.iter().all(|byte| byte.is_ascii_graphic() && !b"\"'".contains(byte));
     if plain { text(word).into_owned() } else { quote(word) }
+}
+
+/// The file with these lines, each after `name`, in place of those that start with it.
+pub fn replace_directives(old: &[u8], name: &str, values: &[String]) -> Vec<u8> {
+    let is_kept = |line: &&[u8]| !words_of(line).is_ok_and(|words| words.first().is_some_and(|first| is(first, name)));
+    let kept = lines(old).filter(is_kept).flat_map(|line| [line.trim_ascii_end(), b"\n"].concat());
+    kept.chain(values.iter().flat_map(|value| format!("{name} {value}\n").into_bytes())).collect()
 }
 
 /// The file with today's values. Comments and order stay; changed settings that it lacks go at its end.

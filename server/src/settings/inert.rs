@@ -55,14 +55,13 @@ const INERT: &[(&[&str], &str)] = &[
 
 /// Accepted only with this value.
 const UNSUPPORTED: &[(&[&str], &str)] = &[
+    (&["cluster-allow-pubsubshard-when-down"], "yes"),
     (&["daemonize"], "no"),
     (&["enable-module-command"], "no"),
     (&["oom-score-adj"], "no"),
     (&["propagation-error-behavior"], "ignore"),
     (&["supervised"], "no"),
     (&["syslog-enabled"], "no"),
-    (&["tls-cluster"], "no"),
-    (&["tls-replication"], "no"),
 ];
 
 pub fn settings() -> impl Iterator<Item = Setting> {

@@ -213,6 +213,29 @@ impl Kind for Upstream {
     }
 }
 
+/// `HOST:PORT`, or nothing.
+pub struct HostAndPort;
+
+impl Kind for HostAndPort {
+    type Value = Option<(String, u16)>;
+
+    fn read(&self, input: &[u8], value: &mut Self::Value) -> Parsed<()> {
+        let input = text(input);
+        let parse = |(host, port): (&str, &str)| Some((host.trim_matches(['[', ']']).to_owned(), port.parse().ok()?));
+        let address = input.rsplit_once(':').and_then(parse).filter(|(host, _)| !host.is_empty());
+        if address.is_none() && !input.is_empty() {
+            return Err("it must be HOST:PORT, or empty".into());
+        }
+        *value = address;
+        Ok(())
+    }
+
+    fn show(&self, value: &Self::Value) -> Vec<u8> {
+        let bracketed = |host: &str| if host.contains(':') { format!("[{host}]") } else { host.into() };
+        value.as_ref().map(|(host, port)| format!("{}:{port}", bracketed(host))).unwrap_or_default().into()
+    }
+}
+
 /// Zero means no limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct OutputLimit {

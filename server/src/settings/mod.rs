@@ -54,6 +54,15 @@ impl Settings {
         !self.deployment_id.is_empty()
     }
 
+    /// As INFO and HELLO name it.
+    pub fn mode(&self) -> &'static str {
+        match (self.sentinel_mode, self.cluster_enabled) {
+            (true, _) => "sentinel",
+            (_, true) => "cluster",
+            _ => "standalone",
+        }
+    }
+
     pub fn has_bus(&self) -> bool {
         self.cluster_enabled || self.is_managed()
     }
@@ -63,7 +72,8 @@ impl Settings {
     }
 
     pub fn cluster_bus_port(&self) -> Option<u16> {
-        if self.bus_port == 0 { self.port.checked_add(10_000) } else { Some(self.bus_port) }
+        let port = if self.port == 0 || (self.tls_cluster && self.tls_port != 0) { self.tls_port } else { self.port };
+        if self.bus_port == 0 { port.checked_add(10_000) } else { Some(self.bus_port) }
     }
 
     /// Checks what no single setting can.
@@ -79,10 +89,20 @@ impl Settings {
             ),
             (self.cluster_enabled && self.replica_of.is_some(), "replicaof is not allowed in cluster mode"),
             (self.is_managed() && self.replica_of.is_some(), "replicaof is not allowed with deployment-id"),
-            (self.has_bus() && self.port == 0, "cluster mode and deployment-id need a port"),
+            (self.has_bus() && self.port == 0 && self.tls_port == 0, "cluster mode and deployment-id need a port"),
+            (
+                self.tls_cluster && [&self.tls_certificate, &self.tls_key, &self.tls_authority].iter().any(|it| it.is_empty()),
+                "tls-cluster needs tls-cert-file, tls-key-file and tls-ca-cert-file",
+            ),
+            (self.tls_replication && self.tls_authority.is_empty(), "tls-replication needs tls-ca-cert-file"),
+            (
+                self.outside_primary.is_some() && (self.cluster_enabled || !self.is_managed()),
+                "outside-primary is for a managed node outside cluster mode",
+            ),
+            (self.sentinel_mode && (self.cluster_enabled || self.replica_of.is_some() || self.append_only), "a Sentinel holds no data, so it takes no cluster-enabled, replicaof or appendonly"),
             (self.has_bus() && self.cluster_bus_port().is_none(), "a port above 55535 needs cluster-port"),
             (
-                self.is_managed() && (self.shard_name.is_empty() || self.node_name.is_empty()),
+                self.is_managed() && (self.shard_name.is_empty() && !self.sentinel_mode || self.node_name.is_empty()),
                 "deployment-id needs shard-name and node-name",
             ),
             (self.is_managed() && self.replay_only, "replay-only is for a server with no deployment-id"),

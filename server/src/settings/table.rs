@@ -122,6 +122,8 @@ settings! {
     "tls-key-file" [] ANY_TEXT => tls_key: String = String::new();
     "tls-ca-cert-file" [] ANY_TEXT => tls_authority: String = String::new();
     "tls-auth-clients" [] CERTIFICATES => tls_clients: ClientCertificates = ClientCertificates::Required;
+    "tls-replication" [] YesNo => tls_replication: bool = false;
+    "tls-cluster" [] YesNo => tls_cluster: bool = false;
 
     "requirepass" [SECRET] Binary => password: Vec<u8> = Vec::new();
     "requirepass-file" [PROTECTED] ANY_TEXT => password_file: String = String::new();
@@ -198,6 +200,7 @@ settings! {
     "repl-backlog-size" [] Size(1) => backlog_size: usize = MIB;
     "repl-snapshot-spill-limit" [] Size(0) => spill_limit: usize = 0;
     "repl-timeout" [] Number(1, i32::MAX as u64) => replication_timeout: u64 = 60;
+    "repl-protect-replicas" [] YesNo => protect_replicas: bool = true;
     "min-replicas-to-write" | "min-slaves-to-write" [] COUNT => min_replicas: usize = 0;
     "min-replicas-max-lag" | "min-slaves-max-lag" [] DURATION => min_replicas_lag: u64 = 10;
 
@@ -206,6 +209,11 @@ settings! {
     "cluster-port" [FIXED] PORT => bus_port: u16 = 0;
     "cluster-node-timeout" [] DURATION => node_timeout: u64 = 15_000;
     "cluster-require-full-coverage" [] YesNo => require_full_coverage: bool = true;
+    "cluster-allow-reads-when-down" [] YesNo => reads_when_down: bool = false;
+    "cluster-replica-no-failover" | "cluster-slave-no-failover" [] YesNo => no_failover: bool = false;
+    "cluster-replica-validity-factor" | "cluster-slave-validity-factor" [] DURATION => validity_factor: u64 = 10;
+    "cluster-preferred-endpoint-type" [] Choice(&[("hostname", true), ("ip", false)]) => prefers_hostname: bool = true;
+    "cluster-announce-bus-port" [] PORT => announce_bus_port: u16 = 0;
     "cluster-announce-hostname" [] NAME => announce_hostname: String = String::new();
     "cluster-announce-ip" [] NAME => announce_ip: String = String::new();
     "cluster-announce-port" [] PORT => announce_port: u16 = 0;
@@ -216,5 +224,12 @@ settings! {
     "peer-host" [FIXED] NAME => peer_host: String = String::new();
     "peers" [] list::<PeerAddress>() => peers: Vec<PeerAddress> = Vec::new();
     "health-port" [FIXED] PORT => health_port: u16 = 0;
+    "outside-primary" [] HostAndPort => outside_primary: Option<(String, u16)> = None;
+    "outside-user" [] ANY_TEXT => outside_user: String = String::new();
+    "outside-password-file" [] ANY_TEXT => outside_password_file: String = String::new();
+    "outside-tls" [] YesNo => outside_tls: bool = false;
+    "outside-ca-cert-file" [] ANY_TEXT => outside_authority: String = String::new();
+    "sentinel-mode" [FIXED] YesNo => sentinel_mode: bool = false;
+    "sentinel-master-name" [] NAME => sentinel_name: String = "mymaster".into();
     "replay-only" [FIXED] YesNo => replay_only: bool = false;
 }

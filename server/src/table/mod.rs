@@ -125,7 +125,7 @@ pub fn resolve(args: &Args) -> Outcome<&'static Row> {
 }
 
 #[cold]
-fn unknown_command(args: &Args) -> Error {
+pub fn unknown_command(args: &Args) -> Error {
     let mut shown = String::new();
     for arg in args.iter().skip(1) {
         let Some(room) = 128usize.checked_sub(shown.len()).filter(|room| *room > 0) else { break };

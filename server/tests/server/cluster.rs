@@ -129,19 +129,3 @@ fn another_deployment_is_kept_out() {
     eventually("its connection is refused", || theirs.log().contains("No bus connection"));
     assert_eq!(theirs.info("node_state"), "fenced");
 }
-
-#[test]
-fn redis_cli_creates_a_cluster_of_unmanaged_nodes() {
-    if has("redis-cli") {
-        let nodes = [(); 3].map(|()| Server::russet("--cluster-enabled yes"));
-        let addresses = nodes.each_ref().map(|node| format!("127.0.0.1:{}", node.port));
-        let create = Command::new("redis-cli")
-            .args(["--cluster", "create"])
-            .args(addresses)
-            .arg("--cluster-yes")
-            .output()
-            .unwrap();
-        assert!(create.status.success(), "{create:?}");
-        nodes[0].client().check(&format!("SET b 1 => OK\nGET a => !MOVED 15495 127.0.0.1:{}", nodes[2].port));
-    }
-}

@@ -82,8 +82,9 @@ impl Server {
     /// Returns once the data is loaded, or with the log if the server stops.
     pub fn try_start(&mut self) -> Result<(), String> {
         let log = File::create(self.path("log")).unwrap();
-        let options =
-            format!("--port {} --bind 127.0.0.1 --save '' --enable-debug-command yes {}", self.port, self.options);
+        // A config file must come first.
+        let (file, options) = self.options.split_once(".conf ").map_or((String::new(), &*self.options), |(name, rest)| (format!("{name}.conf"), rest));
+        let options = format!("{file} --port {} --bind 127.0.0.1 --save '' --enable-debug-command yes {options}", self.port);
         let options = split_words(options.as_bytes()).unwrap().into_iter().map(|word| String::from_utf8(word).unwrap());
         let mut command = Command::new(self.program);
         let mut child = command
@@ -95,7 +96,7 @@ impl Server {
             .spawn()
             .unwrap();
         eventually("the server starts", || {
-            child.try_wait().unwrap().is_some() || self.log().contains("Ready to accept")
+            child.try_wait().unwrap().is_some() || ["Ready to accept", "Sentinel ID is"].iter().any(|sign| self.log().contains(sign))
         });
         self.child = child.try_wait().unwrap().is_none().then_some(child);
         if self.child.is_some() { Ok(()) } else { Err(self.log()) }
@@ -115,6 +116,16 @@ impl Server {
         assert!(child.wait().unwrap().success());
     }
 
+    /// Stops or resumes the process, which its peers cannot tell from a partition.
+    pub fn freeze(&self, frozen: bool) {
+        let signal = if frozen { nix::sys::signal::SIGSTOP } else { nix::sys::signal::SIGCONT };
+        nix::sys::signal::kill(nix::unistd::Pid::from_raw(self.child.as_ref().unwrap().id() as i32), signal).unwrap();
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.child.is_some()
+    }
+
     pub fn lose_disk(&mut self) {
         self.kill();
         self.directory = TempDir::new().unwrap();
@@ -129,10 +140,7 @@ impl Server {
     }
 
     pub fn client(&self) -> Client {
-        let stream = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
-        stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
-        stream.set_nodelay(true).unwrap();
-        Client { stream, input: Vec::new() }
+        Client::over(TcpStream::connect(("127.0.0.1", self.port)).unwrap())
     }
 
     pub fn run(&self, line: &str) -> String {
@@ -165,6 +173,12 @@ pub struct Client {
 }
 
 impl Client {
+    pub fn over(stream: TcpStream) -> Self {
+        stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+        stream.set_nodelay(true).unwrap();
+        Self { stream, input: Vec::new() }
+    }
+
     pub fn send(&mut self, command: &[impl AsRef<[u8]>]) {
         let mut bytes = Vec::new();
         encode_command(&mut bytes, command);

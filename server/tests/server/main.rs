@@ -1,5 +1,6 @@
 //! The server as its users meet it: a process with sockets and files, beside stock Redis.
 
+mod deployment;
 #[cfg(target_os = "linux")]
 mod faulty_disk;
 mod generator;
@@ -10,12 +11,16 @@ mod cluster;
 #[cfg(target_os = "linux")]
 mod crashes;
 mod differential;
+mod failover;
 mod fuzz;
+mod libraries;
 mod memory;
 mod mounted;
+mod moves;
 mod persistence;
 mod replay;
 mod replication;
 mod scripting;
+mod sentinel;
 mod tls;
 mod types;

@@ -1,4 +1,5 @@
-use crate::harness::{RUSSET, Server, eventually, has, show};
+use crate::{deployment::Ledger, harness::{Client, RUSSET, Server, eventually, has, show}};
+use std::{io::Write, net::TcpListener};
 
 fn replica_of(primary: &Server, program: &'static str, options: &str) -> Server {
     let replica = Server::new(program, &format!("--replicaof 127.0.0.1 {} {options}", primary.port)).started();
@@ -14,18 +15,30 @@ fn assert_in_step(primary: &Server, replica: &Server) {
     assert_eq!(replica.client().contents(), primary.client().contents());
 }
 
+/// Russet with each stock server in both orders, and with itself.
+fn pairs() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let peers = ["redis7-server", "redis-server", "valkey-server"].into_iter().filter(|peer| has(peer));
+    peers.flat_map(|peer| [(RUSSET, peer), (peer, RUSSET)]).chain([(RUSSET, RUSSET)])
+}
+
 #[test]
-fn replicas_and_primaries_can_be_stock_servers() {
-    let peers = ["redis-server", "valkey-server"].into_iter().filter(|peer| has(peer));
-    for (first, second) in peers.flat_map(|peer| [(RUSSET, peer), (peer, RUSSET)]).chain([(RUSSET, RUSSET)]) {
-        let primary = Server::new(first, "--repl-diskless-sync-delay 0").started();
+fn stock_servers_sync_under_load_and_resume_after_a_cut() {
+    for (first, second) in pairs() {
+        let primary = Server::new(first, "--repl-diskless-sync-delay 0 --repl-backlog-size 64mb").started();
         primary.client().write_sample("early", 400);
+        let ledger = Ledger::start(std::slice::from_ref(&primary), 50);
         let replica = replica_of(&primary, second, "");
         primary.client().write_sample("late", 400);
         primary.client().check(
-            "SPOP late1\nSET short 1 EX 1000\nINCRBYFLOAT n 0.1\nHINCRBYFLOAT h f 0.1\nBLPOP late0 0\nWAIT 1 0 => 1",
+            "SPOP late1\nSET short 1 EX 1000\nINCRBYFLOAT n 0.1\nHINCRBYFLOAT h f 0.1\nBLPOP late0 0\nWAIT 1 0 => 1
+            CLIENT KILL TYPE replica => 1",
         );
+        primary.client().write_sample("missed", 100);
+        primary.await_info("sync_partial_ok", "1");
+        ledger.await_writes(100);
+        ledger.stop();
         assert_in_step(&primary, &replica);
+        assert_eq!(primary.info("sync_full"), "1", "{first} to {second}");
         replica.client().check("SET a 1 => !READONLY...");
     }
 }
@@ -64,15 +77,85 @@ fn a_promoted_replica_continues_its_primarys_log() {
 }
 
 #[test]
-fn a_follower_that_is_ahead_of_a_restarted_primary_starts_over() {
+fn a_primary_that_restarts_with_less_does_not_overwrite_its_replica() {
+    for setup in ["SET saved 1\nSAVE", "PING"] {
+        let mut primary = Server::russet("");
+        let replica = replica_of(&primary, RUSSET, "");
+        primary.client().check(&format!("{setup}\nSET unsaved 1\nWAIT 1 0 => 1"));
+        primary.kill();
+        primary.start();
+        eventually("the replica is refused", || replica.info("sync_error").contains("restarted with less data"));
+        primary.client().check("SET new 1 => !MISCONF...\nPING => !MISCONF...");
+        replica.client().check(&format!("GET unsaved => 1\nREPLICAOF 127.0.0.1 {} => OK", primary.port));
+        assert_in_step(&primary, &replica);
+        replica.client().check("GET unsaved => nil");
+        eventually("the primary takes writes again", || primary.run("SET new 1") == "OK");
+    }
+}
+
+#[test]
+fn a_restart_that_lost_no_write_needs_no_help() {
     let mut primary = Server::russet("");
     let replica = replica_of(&primary, RUSSET, "");
-    primary.client().check("SET saved 1\nSAVE\nSET unsaved 1\nWAIT 1 0 => 1");
+    primary.client().check("SET a 1\nWAIT 1 0 => 1\nSAVE");
+    let saved = replica.info("master_repl_offset");
+    eventually("a time mark follows", || replica.info("master_repl_offset") != saved);
     primary.kill();
     primary.start();
-    primary.client().write_sample("new", 50);
+    primary.client().check("SET b 1");
     assert_in_step(&primary, &replica);
-    assert_eq!(primary.info("sync_full"), "1");
+}
+
+#[test]
+fn failover_swaps_roles_with_russet_and_stock_replicas() {
+    for (first, second) in pairs() {
+        let old = Server::new(first, "--repl-diskless-sync-delay 0").started();
+        let new = replica_of(&old, second, "");
+        old.client().write_sample("key", 200);
+        old.client().check(&format!("WAIT 1 0 => 1\nFAILOVER TO 127.0.0.1 {} => OK\nSET a 1 => !READONLY...", new.port));
+        new.client().check("SET a 2");
+        assert_in_step(&new, &old);
+        assert_eq!([new.info("sync_full"), old.info("master_failover_state")], ["0", "no-failover"]);
+    }
+}
+
+#[test]
+fn a_failover_that_cannot_finish_leaves_the_primary_as_it_was() {
+    let primary = Server::russet("");
+    primary.client().check("FAILOVER => !ERR FAILOVER requires connected replicas.\nFAILOVER ABORT => !ERR No...");
+    let replica = replica_of(&primary, RUSSET, "");
+    replica.client().check("CLIENT PAUSE 60000 WRITE");
+    primary.client().check("SET a 1\nFAILOVER TIMEOUT 50\nINCR a => 2\nFAILOVER\nFAILOVER ABORT\nINCR a => 3");
+    assert_eq!(primary.info("role"), "master");
+}
+
+#[test]
+fn an_unknown_command_stops_a_replica_by_name() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let replica = Server::russet(&format!("--replicaof 127.0.0.1 {}", listener.local_addr().unwrap().port()));
+    let mut primary = Client::over(listener.accept().unwrap().0);
+    while !show(&primary.receive()).starts_with("[PSYNC") {
+        primary.stream.write_all(b"+OK\r\n").unwrap();
+    }
+    let empty = b"REDIS0009\xff\0\0\0\0\0\0\0\0";
+    let head = format!("+FULLRESYNC {} 0\r\n${}\r\n", "a".repeat(40), empty.len());
+    primary.stream.write_all(&[head.as_bytes(), empty].concat()).unwrap();
+    ["SET a 1", "MULTI", "SET b 1", "JSON.SET c $ 1", "EXEC", "SET d 1"].iter().for_each(|line| primary.send_line(line));
+    eventually("it stops", || replica.info("sync_error").contains("'JSON.SET'"));
+    replica.client().check("KEYS * => [a]");
+    assert_eq!(replica.info("master_link_status"), "down");
+}
+
+#[test]
+fn a_chain_of_replicas_follows_a_resized_backlog() {
+    let primary = Server::russet("");
+    let middle = replica_of(&primary, RUSSET, "");
+    let last = replica_of(&middle, RUSSET, "");
+    primary.client().write_sample("key", 300);
+    let held = primary.info("repl_backlog_first_byte_offset");
+    primary.client().check("CONFIG SET repl-backlog-size 64mb\nCLIENT KILL TYPE replica => 1\nSET after 1");
+    assert_in_step(&primary, &last);
+    assert_eq!([primary.info("sync_full"), primary.info("repl_backlog_first_byte_offset")], ["1".into(), held]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-use crate::harness::{RUSSET, Server, eventually, free_port};
+use crate::{deployment::{await_settled, unstarted}, harness::{RUSSET, Server, eventually, free_port}};
 use rustls::{
     ClientConfig, ClientConnection, RootCertStore, StreamOwned,
     pki_types::{CertificateDer, PrivateKeyDer},
@@ -65,4 +65,38 @@ fn certificates_are_checked_and_reloaded() {
     echo(port, old.cert.der(), None).unwrap();
     install(&server, &new);
     eventually("the new certificate is served", || echo(port, new.cert.der(), None).is_ok());
+}
+
+#[test]
+fn replication_the_bus_and_moves_use_tls() {
+    let (own, stranger) = (rcgen::generate_simple_self_signed(["any.name".into()]).unwrap(), identity());
+    let files = "--tls-cert-file tls.crt --tls-key-file tls.key --tls-ca-cert-file ca.crt";
+    let role = |number: usize| {
+        let tls = format!("--tls-port {} --tls-cluster yes --tls-replication yes {files}", free_port());
+        format!("--cluster-enabled yes --shard-name {} {tls}", number / 2)
+    };
+    let mut nodes = unstarted(4, role);
+    for (number, node) in nodes.iter_mut().enumerate() {
+        node.options += &format!(" --cluster-port {}", node.port + 10_000);
+        install(node, if number == 3 { &stranger } else { &own });
+        std::fs::write(node.path("ca.crt"), own.cert.pem()).unwrap();
+        node.start();
+    }
+    nodes[0].client().check("RUSSET BOOTSTRAP 0-16383");
+    nodes[2].client().check("RUSSET BOOTSTRAP ''");
+    nodes[1].await_info("master_link_status", "up");
+    eventually("the stranger is refused", || nodes[0].log().contains("invalid peer certificate"));
+    assert_eq!(nodes[3].info("known_nodes"), "n3");
+    install(&nodes[3], &own);
+    await_settled(&nodes);
+    nodes[0].client().write_sample("{b}", 2000);
+    let before = nodes[0].client().contents();
+    nodes[0].client().check("RUSSET MOVE 3300 1");
+    nodes[0].await_info("move_state", "done");
+    let mut replica = nodes[3].client();
+    eventually("the replica has the slot", || nodes[3].info("slots") == "3300");
+    replica.check("READONLY");
+    assert_eq!(replica.contents(), before);
+    // The test's own clients are the only ones on the plain port.
+    assert!(!nodes[0].run("CLIENT LIST TYPE replica").contains(&format!(":{} ", nodes[0].port)));
 }

@@ -82,7 +82,7 @@ pub fn replication(cx: &Engine, out: &mut Report) {
     }
     let parent = log.position.ancestors.first();
     fields! { out;
-        master_failover_state: "no-failover",
+        master_failover_state: cx.failover_state(),
         master_replid: log.position.id,
         master_replid2: parent.map_or("0".repeat(40), |(id, _)| id.clone()),
         master_repl_offset: log.end(),
@@ -103,7 +103,10 @@ pub fn russet(cx: &Engine, out: &mut Report) {
         ready: u8::from(cx.unready_reason().is_none()),
         unready_reason: cx.unready_reason().unwrap_or_default(),
         connected_archivers: cx.followers().filter(|(_, follower)| follower.handshake.is_archiver).count(),
+        sync_failures: cx.replication.upstream.as_ref().map_or(0, |upstream| upstream.failures),
+        sync_error: cx.replication.upstream.as_ref().map_or("", |upstream| &upstream.last_fault),
     }
+    cx.cluster.iter().flat_map(|cluster| cluster.describe()).for_each(|(name, value)| out.field(name, value));
 }
 
 pub fn keyspace(cx: &Engine, out: &mut Report) {

@@ -19,7 +19,7 @@ commands! {
 /// Its title, whether it is shown by default, and what writes it.
 type Section = (&'static str, bool, fn(&Engine, &mut Report));
 
-const SECTIONS: [Section; 15] = [
+const SECTIONS: [Section; 16] = [
     ("Server", true, process::server),
     ("Clients", true, process::clients),
     ("Memory", true, process::memory),
@@ -34,6 +34,7 @@ const SECTIONS: [Section; 15] = [
     ("Cluster", true, |cx, out| out.flag("cluster_enabled", cx.settings.cluster_enabled)),
     ("Russet", true, data::russet),
     ("Node", true, node::node),
+    ("Sentinel", true, |cx, out| cx.describe_sentinel().into_iter().for_each(|(name, value)| out.field(name, value))),
     ("Keyspace", true, data::keyspace),
 ];
 

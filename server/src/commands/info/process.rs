@@ -17,7 +17,7 @@ pub fn server(cx: &Engine, out: &mut Report) {
     fields! { out;
         redis_version: crate::REDIS_VERSION,
         russet_version: crate::VERSION,
-        redis_mode: if settings.cluster_enabled { "cluster" } else { "standalone" },
+        redis_mode: settings.mode(),
         os: format!("{} {}", std::env::consts::OS, std::env::consts::ARCH),
         arch_bits: usize::BITS,
         process_id: std::process::id(),

@@ -12,13 +12,14 @@ impl Database {
         }
         // Guessing first keeps the slot after a long gap from being chosen far more than its share.
         let guesses = std::iter::repeat_with(|| fastrand::usize(..self.parts.len())).take(64);
-        guesses.chain(from_random_start(self.parts.len())).find_map(|index| self.parts[index].table.random())
+        let parts = guesses.chain(from_random_start(self.parts.len())).map(|index| &self.parts[index]);
+        parts.filter(|part| !part.is_hidden).find_map(|part| part.table.random())
     }
 }
 
 impl Keyspace {
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
-        self.databases[self.selected].parts.iter().flat_map(|part| part.table.iter())
+        self.databases[self.selected].parts.iter().filter(|part| !part.is_hidden).flat_map(|part| part.table.iter())
     }
 
     /// Visits a few entries and returns the next cursor, or 0 at the end.
@@ -26,7 +27,7 @@ impl Keyspace {
         let parts = &self.databases[self.selected].parts;
         let bits = if self.by_slot { SLOT_BITS } else { 0 };
         let part = (cursor & ((1 << bits) - 1)) as usize;
-        match parts[part].table.scan(cursor >> bits, visit) {
+        match if parts[part].is_hidden { 0 } else { parts[part].table.scan(cursor >> bits, visit) } {
             0 => (part + 1..parts.len()).find(|next| parts[*next].table.len() > 0).unwrap_or(0) as u64,
             within => within << bits | part as u64,
         }

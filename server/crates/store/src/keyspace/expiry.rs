@@ -65,7 +65,7 @@ impl Keyspace {
         while let Some(database) = self.databases.get(sweep.db).filter(|_| self.expiry == ExpiryMode::Remove) {
             let can_expire = database.size.expiring + database.size.with_expiring_fields > 0;
             while let Some(part) = database.parts.get(sweep.part).filter(|_| can_expire) {
-                let hints = part.hints.get(sweep.class..).unwrap_or_default();
+                let hints = part.hints.get(sweep.class..).filter(|_| !part.is_hidden).unwrap_or_default();
                 if let Some(ahead) = hints.iter().position(|hint| *hint < self.now) {
                     sweep.class += ahead + 1;
                     return Some((sweep.db, sweep.part, sweep.class - 1));

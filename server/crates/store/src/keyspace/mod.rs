@@ -9,6 +9,7 @@ mod eviction;
 mod expiry;
 mod journal;
 mod part;
+mod slots;
 mod snapshot;
 #[cfg(test)]
 mod tests;

@@ -18,6 +18,8 @@ pub struct Part {
     pub hints: Vec<u64>,
     /// Present while a snapshot still needs something from this table.
     pub walk: Option<Box<Walk>>,
+    /// Its slot is another node's.
+    pub is_hidden: bool,
 }
 
 impl Part {

@@ -6,6 +6,7 @@
 
 use super::{Address, Garbage, Keyspace, part::Part};
 use crate::{Entry, Kind, Object, ValueRef};
+use russet_resp::SlotSet;
 use triomphe::Arc;
 
 /// A shared value costs memory only as it changes, so it weighs no more than this in a batch.
@@ -33,6 +34,7 @@ pub struct Snapshot {
     orphans: Vec<Part>,
     unfinished: usize,
     cursor: usize,
+    is_of_slots: bool,
 }
 
 /// Entries on their way out, in a form that another thread can read.
@@ -124,16 +126,30 @@ impl Part {
 impl Keyspace {
     /// Starts a snapshot of this instant, in place of any that is running.
     pub fn begin_snapshot(&mut self) {
+        self.begin_walks(None);
+    }
+
+    /// The same for some slots, in cluster mode.
+    pub fn begin_snapshot_of(&mut self, slots: &SlotSet) {
+        self.begin_walks(Some(slots));
+    }
+
+    pub fn is_copying_slots(&self) -> bool {
+        self.snapshot.as_ref().is_some_and(|snapshot| snapshot.is_of_slots)
+    }
+
+    fn begin_walks(&mut self, slots: Option<&SlotSet>) {
         self.end_snapshot();
         let mut unfinished = 0;
         for (db, database) in self.databases.iter_mut().enumerate() {
-            for part in database.parts.iter_mut().filter(|part| part.table.len() > 0) {
+            let parts = (0..).zip(&mut database.parts).filter(|(slot, _)| slots.is_none_or(|it| it.contains(*slot)));
+            for (_, part) in parts.filter(|(_, part)| part.table.len() > 0) {
                 let mask = part.table.class_mask();
                 part.walk = Some(Box::new(Walk { db, mask, saved: vec![0; mask / 64 + 1], next: 0 }));
                 unfinished += 1;
             }
         }
-        self.snapshot = Some(Snapshot { unfinished, ..Snapshot::default() });
+        self.snapshot = Some(Snapshot { unfinished, is_of_slots: slots.is_some(), ..Snapshot::default() });
     }
 
     pub fn end_snapshot(&mut self) {

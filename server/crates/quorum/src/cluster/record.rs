@@ -1,24 +1,31 @@
-//! What nodes say of themselves. These types are the bus's messages and the state file's content.
+//! What a node says of itself, and every node stores and passes on.
 
-use russet_resp::SlotSet;
+use super::Holdings;
 use serde::{Deserialize, Serialize};
-use std::{fmt, str::FromStr};
+use std::{collections::BTreeMap, fmt, str::FromStr};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Record {
     pub id: String,
-    /// The name of a managed node's shard.
+    /// A managed node's name.
+    pub name: String,
+    /// A managed node's shard name; otherwise the id of the shard's first primary. It changes only with the claim.
     pub shard: String,
+    /// It votes and holds no data: a managed Sentinel.
+    pub witness: bool,
     pub contact: Contact,
-    /// `None` from a node that has no state.
+    /// `None` from a node that has no state, and from a witness.
     pub claim: Option<Claim>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Contact {
     /// Where peers reach it.
     pub host: String,
     pub port: u16,
+    pub tls_port: u16,
     pub bus_port: u16,
     /// What clients are told instead, where these are not empty or zero.
     pub announced_ip: String,
@@ -28,30 +35,38 @@ pub struct Contact {
 
 /// A node's role. Only that node changes it, each time with a higher version.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Claim {
     pub version: u64,
     /// The id of its primary.
     pub follows: Option<String>,
-    /// Of two primaries that claim a slot, the one with the higher epoch owns it. A replica has no epoch and no
-    /// slots, unless it was the primary and is handing them to the node that it follows.
+    /// The epoch in which it became primary. For a replica, that of the primary whose data it holds.
     pub epoch: u64,
-    #[serde(with = "slots_as_text")]
-    pub slots: SlotSet,
+    /// The rest is the shard's, and passes from each primary to the next.
+    pub slots: Holdings,
+    pub offer: Option<Offer>,
+    /// The last offer that it took from each shard.
+    pub accepted: BTreeMap<String, u64>,
+    pub marks: BTreeMap<u16, Mark>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Status {
-    pub has_data: bool,
-    pub offset: u64,
+/// Slots that take no request until another shard has taken them, or is known not to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Offer {
+    /// The version of the claim that first held it.
+    pub id: u64,
+    pub to: String,
+    /// With the epoch that they will have.
+    pub slots: Holdings,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Heartbeat {
-    pub sender: Record,
-    pub status: Status,
-    /// It asks to be let in, after CLUSTER MEET.
-    pub meet: bool,
-    pub others: Vec<Record>,
+/// A slot that moves key by key, and the other shard.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Mark {
+    Migrating(String),
+    Importing(String),
+    /// Another shard's slot, of which this one was left with keys.
+    Stranded,
 }
 
 impl Record {
@@ -70,6 +85,14 @@ impl Record {
     pub fn version(&self) -> Option<u64> {
         self.claim.as_ref().map(|claim| claim.version)
     }
+
+    pub fn offer(&self) -> Option<&Offer> {
+        self.claim.as_ref()?.offer.as_ref()
+    }
+
+    pub fn mark(&self, slot: u16) -> Option<&Mark> {
+        self.claim.as_ref()?.marks.get(&slot)
+    }
 }
 
 impl Contact {
@@ -77,25 +100,13 @@ impl Contact {
         [&self.announced_hostname, &self.announced_ip].into_iter().find(|name| !name.is_empty()).unwrap_or(&self.host)
     }
 
-    pub fn client_port(&self) -> u16 {
-        if self.announced_port == 0 { self.port } else { self.announced_port }
+    pub fn client_port(&self, tls: bool) -> u16 {
+        if self.announced_port == 0 { self.port_for(tls) } else { self.announced_port }
     }
 
-    pub fn address(&self) -> PeerAddress {
-        PeerAddress { host: self.host.clone(), port: self.port, bus_port: self.bus_port }
-    }
-}
-
-mod slots_as_text {
-    use russet_resp::SlotSet;
-    use serde::{Deserialize, Deserializer, Serializer, de::Error};
-
-    pub fn serialize<S: Serializer>(slots: &SlotSet, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(slots)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SlotSet, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(D::Error::custom)
+    /// The port of that kind, or else the one that it has.
+    pub fn port_for(&self, tls: bool) -> u16 {
+        if (tls && self.tls_port != 0) || self.port == 0 { self.tls_port } else { self.port }
     }
 }
 

@@ -1,0 +1,84 @@
+//! When a primary may take writes.
+//!
+//! A voter that confirms a primary votes for no other within the timeout. An election needs more than half of the
+//! voters, so confirmations from half of them rule one out, and carry the primary's claim to any later winner.
+
+use super::{Membership, Record, message::Stance};
+use russet_resp::SlotSet;
+
+impl Membership {
+    pub fn is_voter(&self, id: &str) -> bool {
+        self.voters.contains(id)
+    }
+
+    pub fn voters(&self) -> impl Iterator<Item = &str> {
+        self.voters.iter().map(String::as_str)
+    }
+
+    pub fn is_majority(&self, count: usize) -> bool {
+        count * 2 > self.voters.len() || self.voters.is_empty()
+    }
+
+    pub(super) fn stance(&self, node: &Record) -> Stance {
+        let vote = self.votes.get(&node.shard);
+        let voted_in = vote.map_or(0, |vote| vote.epoch);
+        let leads = self.leader_of(&node.shard).is_some_and(|leader| leader.id == node.id);
+        Stance {
+            version: node.version(),
+            confirms: Some(node.epoch()).filter(|epoch| leads && voted_in <= *epoch),
+            voted_in,
+            voted_for_you: vote.is_some_and(|vote| vote.node == node.id),
+        }
+    }
+
+    /// The latest time by which enough voters had confirmed this primary, counting only stances that `fit`.
+    fn confirmed_at(&self, fit: impl Fn(&Stance) -> bool) -> Option<u64> {
+        self.stance(&self.me).confirms?;
+        let time_of = |id: &String| match self.peers.get(id) {
+            None => Some(u64::MAX),
+            Some(peer) => {
+                let answer = peer.answer.filter(|it| it.stance.confirms == Some(self.me.epoch()) && fit(&it.stance));
+                answer.map(|answer| answer.sent_at)
+            }
+        };
+        let mut times: Vec<Option<u64>> = self.voters.iter().map(time_of).collect();
+        times.sort_unstable();
+        let by_half = times.get(times.len() / 2).copied().unwrap_or(Some(u64::MAX));
+        // Only a replica could succeed it, so with all of them in touch it outlives the loss of every Sentinel.
+        let by_replicas = self.shard(&self.me.shard).map(|record| time_of(&record.id)).min().flatten();
+        by_half.max(by_replicas.filter(|_| !self.rules.sharded))
+    }
+
+    /// The time until which this node may take writes.
+    pub fn lease(&self) -> u64 {
+        let is_fit = self.status.has_data && !self.is_recovering() && self.status.yields_to.is_none();
+        self.confirmed_at(|_| true).filter(|_| is_fit).map_or(0, |time| time.saturating_add(self.rules.timeout))
+    }
+
+    pub(super) fn note_commit(&mut self) {
+        let version = self.me.version();
+        if !self.me.is_primary() {
+            if self.status.committed.take().is_some() {
+                self.committed_slots = SlotSet::default();
+            }
+        } else if self.status.committed != version && self.confirmed_at(|stance| stance.version == version).is_some() {
+            self.status.committed = version;
+            let held = self.me.claim.iter().map(|claim| claim.slots.slots());
+            self.committed_slots = held.map(|slots| slots.difference(&self.offered())).next().unwrap_or_default();
+        }
+    }
+
+    pub fn is_committed(&self, node: &Record) -> bool {
+        node.claim.is_some() && self.status_of(&node.id).committed == node.version()
+    }
+
+    pub fn offered(&self) -> SlotSet {
+        self.me.offer().map(|offer| offer.slots.slots()).unwrap_or_default()
+    }
+
+    /// The slots in which this primary may take writes while it has a lease. Its others are changing hands.
+    pub fn open_slots(&self) -> SlotSet {
+        let owned = self.ownership.get(&self.me.id);
+        owned.map(|owned| owned.intersection(&self.committed_slots).difference(&self.offered())).unwrap_or_default()
+    }
+}

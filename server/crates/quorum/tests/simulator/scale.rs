@@ -1,0 +1,24 @@
+//! One large cluster.
+
+use crate::cluster::World;
+use russet_quorum::cluster::Rules;
+
+#[test]
+#[ignore = "it takes a minute, and is for its figures"]
+fn five_hundred_nodes_fail_over() {
+    let rules = Rules { managed: true, sharded: true, timeout: 15_000, validity: 150_000, may_stand: true };
+    let mut world = World::new(1, rules, &[2; 250], 0, 16384);
+    world.run_for(5000);
+    let before = world.traffic;
+    world.run_for(10_000);
+    let per_node = |count: u64| count / 10 / 500;
+    let (beats, bytes) = (per_node(world.traffic.0 - before.0), per_node((world.traffic.1 - before.1) * 100));
+    println!("each node sends {beats} heartbeats, of {} KB together, in a second", bytes / 1000);
+    let killed = world.network.now;
+    world.crash(0);
+    while world.nodes[1].members.as_ref().is_some_and(|heir| world.network.now >= heir.lease()) {
+        assert!(world.network.now - killed < 2 * rules.timeout);
+        world.run_for(10);
+    }
+    println!("its replica takes writes {} ms after a primary's crash", world.network.now - killed);
+}
