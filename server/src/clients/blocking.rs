@@ -24,7 +24,10 @@ pub enum Wait {
     Freed,
     Keys(KeyWait),
     /// CLUSTER SETSLOT, for the other nodes to know of it.
-    Agreement { slot: u16, owner: Option<String> },
+    Agreement {
+        slot: u16,
+        owner: Option<String>,
+    },
     /// WAIT, and with `local` WAITAOF.
     Durable {
         replicas: usize,
@@ -162,7 +165,9 @@ impl Engine {
                     }
                 }
             }
-            Wait::Durable { .. } | Wait::Freed | Wait::Agreement { .. } => self.blocking.polled.retain(|waiter| *waiter != client),
+            Wait::Durable { .. } | Wait::Freed | Wait::Agreement { .. } => {
+                self.blocking.polled.retain(|waiter| *waiter != client)
+            }
         }
         blocked.deadline.map(|deadline| self.blocking.deadlines.remove(&(deadline, client)));
         self.blocking.count -= 1;

@@ -91,7 +91,12 @@ impl Engine {
         for key in keys {
             let client = &mut self.clients[key];
             let idle = self.clock.seconds_since(client.last_active);
-            let waiting = State::SUBSCRIBED | State::FOLLOWER | State::PRIMARY | State::MONITOR | State::POSTPONED | State::IMPORT;
+            let waiting = State::SUBSCRIBED
+                | State::FOLLOWER
+                | State::PRIMARY
+                | State::MONITOR
+                | State::POSTPONED
+                | State::IMPORT;
             if idle >= 2 && client.output.is_empty() {
                 client.output = Default::default();
             }

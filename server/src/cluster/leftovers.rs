@@ -37,15 +37,21 @@ impl Engine {
             None => self.log.holdings.clone().unwrap_or(claimed),
         };
         let epoch = leader.epoch().to_string();
-        vec![("russet-slots", holdings.slots().to_string()), ("russet-epoch", epoch), ("russet-holdings", holdings.into())]
+        vec![
+            ("russet-slots", holdings.slots().to_string()),
+            ("russet-epoch", epoch),
+            ("russet-holdings", holdings.into()),
+        ]
     }
 
     pub(super) fn note_holdings(&mut self) {
-        let Some(Cluster { members, leftovers, routes, .. }) = self.cluster.as_mut().filter(|_| self.settings.cluster_enabled)
+        let Some(Cluster { members, leftovers, routes, .. }) =
+            self.cluster.as_mut().filter(|_| self.settings.cluster_enabled)
         else {
             return;
         };
-        let has_lost_slots = !std::mem::replace(&mut leftovers.served, routes.shard.clone()).difference(&routes.shard).is_empty();
+        let has_lost_slots =
+            !std::mem::replace(&mut leftovers.served, routes.shard.clone()).difference(&routes.shard).is_empty();
         let may_log = members.is_committed(&members.me) && self.effects.enabled && !self.pause.for_handover;
         let holdings = members.me.claim.as_ref().map(|claim| &claim.slots);
         if let Some(holdings) = holdings.filter(|_| may_log && holdings != self.log.holdings.as_ref()) {

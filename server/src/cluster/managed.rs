@@ -46,7 +46,11 @@ fn bootstrap(cx: &mut Engine, args: &Args) -> Outcome {
             cx.phase.name()
         );
         let has_history = |node: &Record| node.is_primary() || node.epoch() > 0 && node.id != members.me.id;
-        require!(!members.shard(&members.me.shard).any(has_history), "ERR Shard {} already has a primary", members.me.shard);
+        require!(
+            !members.shard(&members.me.shard).any(has_history),
+            "ERR Shard {} already has a primary",
+            members.me.shard
+        );
         require!(
             members.ownership.values().all(|owned| owned.intersection(&slots).is_empty()),
             "ERR Another shard owns some of those slots"
@@ -77,7 +81,8 @@ fn forget(cx: &mut Engine, args: &Args) -> Outcome {
     let cluster = managed(cx)?;
     let (members, Some(node)) = (&cluster.members, cluster.named(&text(args[2]))) else { return Ok(cx.reply.ok()) };
     require!(node.id != members.me.id, "ERR A node cannot forget itself");
-    let is_needed = |slots: &SlotSet| !slots.is_empty() || !cx.settings.cluster_enabled || node.shard == members.me.shard;
+    let is_needed =
+        |slots: &SlotSet| !slots.is_empty() || !cx.settings.cluster_enabled || node.shard == members.me.shard;
     require!(!members.ownership.get(&node.id).is_some_and(is_needed), "ERR {} is a primary that is in use", node.name);
     let id = node.id.clone();
     change(cx, |members| members.forget(&id))
@@ -87,7 +92,9 @@ fn hand_over(cx: &mut Engine, args: &Args) -> Outcome {
     let cluster = managed(cx)?;
     let wanted = match args[2..] {
         [] => None,
-        [name] => Some(cluster.named(&text(name)).ok_or_else(|| error!("ERR Unknown node {}", excerpt(name)))?.id.clone()),
+        [name] => {
+            Some(cluster.named(&text(name)).ok_or_else(|| error!("ERR Unknown node {}", excerpt(name)))?.id.clone())
+        }
         _ => return Err(bad_subcommand(args)),
     };
     require!(cluster.members.me.is_primary(), "ERR This node is not its shard's primary");

@@ -52,7 +52,10 @@ fn contact(settings: &Settings, seen_as: &str) -> Contact {
         host: if settings.peer_host.is_empty() { seen_as } else { &settings.peer_host }.into(),
         port: settings.port,
         tls_port: settings.tls_port,
-        bus_port: Some(settings.announce_bus_port).filter(|port| *port != 0).or(settings.cluster_bus_port()).unwrap_or(0),
+        bus_port: Some(settings.announce_bus_port)
+            .filter(|port| *port != 0)
+            .or(settings.cluster_bus_port())
+            .unwrap_or(0),
         announced_ip: settings.announce_ip.clone(),
         announced_hostname: if settings.prefers_hostname { settings.announce_hostname.clone() } else { String::new() },
         announced_port: settings.announce_port,
@@ -65,7 +68,11 @@ fn rules(settings: &Settings) -> Rules {
         managed: settings.is_managed(),
         sharded: settings.cluster_enabled,
         timeout,
-        validity: if settings.validity_factor == 0 { u64::MAX } else { timeout.saturating_mul(settings.validity_factor) },
+        validity: if settings.validity_factor == 0 {
+            u64::MAX
+        } else {
+            timeout.saturating_mul(settings.validity_factor)
+        },
         may_stand: !settings.no_failover && settings.replica_priority > 0,
     }
 }
@@ -97,8 +104,10 @@ impl Engine {
             settings.state_file
         );
         let (routes, moves, leftovers, meetings, bootstrap, is_due, tended_at, fault) = Default::default();
-        let (members, bus) = (self.membership(stored), Bus::new(&self.background, crate::net::bind_all(settings, port)?));
-        self.cluster = Some(Cluster { members, bus, routes, moves, leftovers, meetings, bootstrap, is_due, tended_at, fault });
+        let (members, bus) =
+            (self.membership(stored), Bus::new(&self.background, crate::net::bind_all(settings, port)?));
+        self.cluster =
+            Some(Cluster { members, bus, routes, moves, leftovers, meetings, bootstrap, is_due, tended_at, fault });
         Ok(())
     }
 
@@ -144,7 +153,8 @@ impl Engine {
                     if me.host.is_empty() {
                         me.host = near.to_string();
                     }
-                    let is_met = cluster.meetings.extract_if(.., |(it, _)| link.dialled.as_ref() == Some(it)).count() > 0;
+                    let is_met =
+                        cluster.meetings.extract_if(.., |(it, _)| link.dialled.as_ref() == Some(it)).count() > 0;
                     if is_met || self.settings.peers.iter().any(|peer| link.dialled == Some(place_of(peer))) {
                         cluster.members.invite(&id);
                     }

@@ -41,7 +41,9 @@ impl Engine {
 
     /// As in Redis, a new cluster node that is given a data file owns the slots of its keys.
     fn claim_slots_of_loaded_keys(&mut self) {
-        let Some(Cluster { members, .. }) = self.cluster.as_mut().filter(|_| !self.settings.is_managed()) else { return };
+        let Some(Cluster { members, .. }) = self.cluster.as_mut().filter(|_| !self.settings.is_managed()) else {
+            return;
+        };
         if members.peers.is_empty() && members.me.is_primary() && self.db.key_count() > 0 {
             let is_stray = |slot: &u16| self.db.slot_size(*slot) > 0 && members.owner_of(*slot).is_none();
             members.take_slots(&(0..SLOT_COUNT as u16).filter(is_stray).collect());
@@ -143,7 +145,9 @@ impl Engine {
 
     /// From a Sentinel. Returns whether the primary has a replica to hand over to.
     pub fn ask_for_handover(&mut self) -> bool {
-        let Some(primary) = self.cluster.as_ref().and_then(Cluster::primary).map(|it| it.id.clone()) else { return false };
+        let Some(primary) = self.cluster.as_ref().and_then(Cluster::primary).map(|it| it.id.clone()) else {
+            return false;
+        };
         self.change_members(|members| members.ask_for_handover(&primary)) == Some(true)
     }
 
@@ -151,7 +155,8 @@ impl Engine {
     pub fn is_handing_over(&self) -> bool {
         let Some(Cluster { members, bus, .. }) = &self.cluster else { return false };
         let is_there = |id: &str| id == members.me.id || bus.is_connected(id);
-        let successor = members.heir().or(members.leader().filter(|it| it.id != members.me.id && !members.is_committed(it)));
+        let successor =
+            members.heir().or(members.leader().filter(|it| it.id != members.me.id && !members.is_committed(it)));
         successor.is_some_and(|successor| is_there(&successor.id))
             && members.is_majority(members.voters().filter(|id| is_there(id)).count())
     }

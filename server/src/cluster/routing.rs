@@ -43,11 +43,13 @@ impl Routes {
         self.is_down = settings.cluster_enabled
             && settings.require_full_coverage
             && (!self.is_covered || owners.any(|(id, _)| members.has_failed(id)));
-        (self.shard, self.open, self.lease) = (owned.cloned().unwrap_or_default(), members.open_slots(), members.lease());
+        (self.shard, self.open, self.lease) =
+            (owned.cloned().unwrap_or_default(), members.open_slots(), members.lease());
         self.plain = if self.is_down { SlotSet::default() } else { self.open.clone() };
         members.me.claim.iter().flat_map(|claim| claim.marks.keys()).for_each(|slot| self.plain.remove(*slot));
         let is_unsettled = members.me.is_primary() && (now >= self.lease || self.open != self.shard);
-        self.troubled_since = (is_unsettled || self.is_down && self.is_covered).then(|| self.troubled_since.unwrap_or(now));
+        self.troubled_since =
+            (is_unsettled || self.is_down && self.is_covered).then(|| self.troubled_since.unwrap_or(now));
         self.is_holding = false;
     }
 }
@@ -112,7 +114,9 @@ impl Engine {
     fn route(&self, cluster: &Cluster, row: &Row, args: &Args, flags: Flags) -> Result<(), Detour> {
         if self.settings.cluster_enabled {
             let mut keys: Keys = keys_of(row, args).collect();
-            for (row, args) in self.client().transaction.iter().filter(|_| row.name == "exec").flat_map(|it| &it.commands) {
+            for (row, args) in
+                self.client().transaction.iter().filter(|_| row.name == "exec").flat_map(|it| &it.commands)
+            {
                 keys.extend(keys_of(row, &borrowed(args)));
             }
             match slot_of(&keys)? {
@@ -197,7 +201,8 @@ impl Engine {
                 _ => None,
             };
             let is_imported = |slot: &u16| matches!(members.me.mark(*slot), Some(Mark::Importing(_)));
-            let owner = awaited.filter(|slot| !is_imported(slot)).and_then(|slot| Some((slot, members.owner_of(slot)?)));
+            let owner =
+                awaited.filter(|slot| !is_imported(slot)).and_then(|slot| Some((slot, members.owner_of(slot)?)));
             if let Some((slot, owner)) = owner.filter(|(_, owner)| owner.id != members.me.id) {
                 let owner = owner.clone();
                 let error = self.as_client(key, |cx| cx.redirect("MOVED", slot, &owner));

@@ -86,7 +86,8 @@ fn remove(cx: &mut Engine, slots: SlotSet) -> Outcome {
         fail!("ERR Slot {slot} is already unassigned");
     }
     check_unmoved(cluster, &slots)?;
-    let stranded: Vec<u16> = slots.intersection(&cluster.routes.shard).iter().filter(|it| cx.db.slot_size(*it) > 0).collect();
+    let stranded: Vec<u16> =
+        slots.intersection(&cluster.routes.shard).iter().filter(|it| cx.db.slot_size(*it) > 0).collect();
     change(cx, |members| {
         members.drop_slots(&slots);
         members.change_claim(|claim| claim.marks.extend(stranded.into_iter().map(|slot| (slot, Mark::Stranded))));

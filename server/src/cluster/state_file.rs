@@ -4,7 +4,10 @@ use crate::{persistence::replace_file, settings::Settings};
 use anyhow::{Context, ensure};
 use russet_quorum::cluster::{Record, Stored, Vote};
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeMap, io::{self, ErrorKind}};
+use std::{
+    collections::BTreeMap,
+    io::{self, ErrorKind},
+};
 
 const FORMAT: u32 = 1;
 
@@ -24,7 +27,8 @@ pub fn read(settings: &Settings) -> anyhow::Result<Option<Stored>> {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         content => content.with_context(|| format!("cannot read {path}"))?,
     };
-    let State { format, deployment, mut me, mut peers, votes } = serde_json::from_slice(&content).with_context(|| format!("{path} is not a Russet node's state"))?;
+    let State { format, deployment, mut me, mut peers, votes } =
+        serde_json::from_slice(&content).with_context(|| format!("{path} is not a Russet node's state"))?;
     ensure!(format == FORMAT, "{path} has format {format}, which is from a newer Russet");
     let ours = &settings.deployment_id;
     ensure!(deployment == *ours, "{path} belongs to deployment '{deployment}', and this node to '{ours}'");

@@ -162,8 +162,10 @@ fn shards(cx: &mut Engine, _: &Args) -> Outcome {
         reply.array(members.ownership.len());
         for (id, slots) in &members.ownership {
             let primary = members.record(id);
-            let (ranges, nodes): (_, Vec<_>) =
-                (slots.ranges(), primary.into_iter().chain(primary.into_iter().flat_map(|it| members.replicas_of(it))).collect());
+            let (ranges, nodes): (_, Vec<_>) = (
+                slots.ranges(),
+                primary.into_iter().chain(primary.into_iter().flat_map(|it| members.replicas_of(it))).collect(),
+            );
             reply.map(2);
             reply.field("slots").array(ranges.len() * 2);
             ranges.iter().flat_map(|range| [range.start(), range.end()]).for_each(|slot| reply.integer((*slot).into()));

@@ -109,8 +109,8 @@ fn migrate(cx: &mut Engine, args: &Args) -> Outcome {
     if keys.is_empty() {
         return Ok(cx.reply.status("NOKEY"));
     }
-    let mut link =
-        connect(cx, args[1], args[2], timeout).map_err(|_| error!("IOERR error or timeout connecting to the client"))?;
+    let mut link = connect(cx, args[1], args[2], timeout)
+        .map_err(|_| error!("IOERR error or timeout connecting to the client"))?;
     let send = |link: &mut BufReader<Dialled>, command: &Args| {
         let mut bytes = Vec::new();
         encode_command(&mut bytes, command);

@@ -61,7 +61,13 @@ impl Engine {
         if self.clients.has_queued() || self.chores.is_behind() || can_snapshot {
             return Duration::ZERO;
         }
-        let deadlines = [Some(self.chores.next_tick), self.blocking.next_deadline(), self.pause.next_deadline(), self.cluster_deadline(), self.sentinel_deadline()];
+        let deadlines = [
+            Some(self.chores.next_tick),
+            self.blocking.next_deadline(),
+            self.pause.next_deadline(),
+            self.cluster_deadline(),
+            self.sentinel_deadline(),
+        ];
         let next = deadlines.into_iter().flatten().min().unwrap_or(0);
         Duration::from_millis(next.saturating_sub(self.clock.millis()))
     }

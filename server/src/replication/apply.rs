@@ -11,7 +11,8 @@ use russet_resp::{Limits, RequestParser, parse_integer};
 
 fn resolve(args: &Args) -> Outcome<&'static Row> {
     let name = || excerpt(args.first().copied().unwrap_or_default());
-    table::resolve(args).map_err(|_| error!("ERR the log holds the command '{}', which Russet does not know in that form", name()))
+    table::resolve(args)
+        .map_err(|_| error!("ERR the log holds the command '{}', which Russet does not know in that form", name()))
 }
 
 impl Engine {

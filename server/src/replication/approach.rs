@@ -74,7 +74,13 @@ impl Engine {
             (user, password) => required.push(owned(&[b"AUTH", user, password])),
         }
         if let Some(node) = &target.node {
-            required.push(owned(&[b"REPLCONF", b"deployment", settings.deployment_id.as_bytes(), b"node", node.as_bytes()]));
+            required.push(owned(&[
+                b"REPLCONF",
+                b"deployment",
+                settings.deployment_id.as_bytes(),
+                b"node",
+                node.as_bytes(),
+            ]));
         }
         let timeout = Duration::from_secs(settings.replication_timeout);
         Ok(Approach { host: target.host.clone(), port: target.port, tls, timeout, required })

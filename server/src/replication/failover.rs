@@ -22,7 +22,10 @@ pub struct Failover {
 }
 
 fn failover(cx: &mut Engine, args: &Args) -> Outcome {
-    require!(!cx.settings.cluster_enabled, "ERR FAILOVER not allowed in cluster mode. Use CLUSTER FAILOVER command instead.");
+    require!(
+        !cx.settings.cluster_enabled,
+        "ERR FAILOVER not allowed in cluster mode. Use CLUSTER FAILOVER command instead."
+    );
     require!(!cx.settings.is_managed(), "ERR FAILOVER is not allowed on a managed node; use RUSSET HANDOVER");
     let mut failover = Failover { heir: None, deadline: None, is_forced: false, is_swapping: false };
     let mut options = Options(&args[1..]);
@@ -34,7 +37,8 @@ fn failover(cx: &mut Engine, args: &Args) -> Outcome {
                 return Ok(cx.reply.ok());
             }
             b"to" if failover.heir.is_none() => {
-                failover.heir = Some((text(options.value()?).into(), integer_between(options.value()?, 0, 65535)? as u16));
+                failover.heir =
+                    Some((text(options.value()?).into(), integer_between(options.value()?, 0, 65535)? as u16));
             }
             b"timeout" if failover.deadline.is_none() => {
                 let millis = u64::try_from(options.integer()?).ok().filter(|millis| *millis > 0);

@@ -42,7 +42,8 @@ impl Engine {
     pub fn append_to_log(&mut self, bytes: &[u8]) {
         self.log.append(bytes);
         for key in &self.replication.followers {
-            if let Some(Follower { copy: Some(copy), stage, handshake, .. }) = self.clients[*key].follower.as_deref_mut()
+            if let Some(Follower { copy: Some(copy), stage, handshake, .. }) =
+                self.clients[*key].follower.as_deref_mut()
                 && !handshake.takes_slots
                 && !matches!(stage, Stage::Waiting)
             {

@@ -53,7 +53,9 @@ impl Engine {
         let Protection { is_armed, watches_until, fuller_replica } = &self.replication.protection;
         match fuller_replica {
             Some(replica) if *is_armed && self.settings.protect_replicas && self.clock.millis() < *watches_until => {
-                fail!("MISCONF Writes are refused: {REFUSAL} its replica at {replica}. Promote that one, or set repl-protect-replicas to no.")
+                fail!(
+                    "MISCONF Writes are refused: {REFUSAL} its replica at {replica}. Promote that one, or set repl-protect-replicas to no."
+                )
             }
             _ => Ok(()),
         }

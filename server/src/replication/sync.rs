@@ -1,8 +1,14 @@
 //! A replica's handshake with its primary, and the download of a snapshot. It runs on a thread of its own, so that
 //! DNS and a slow primary never hold up clients, and the old data serves until the new is whole and checked.
 
-use super::{Position, approach::{Approach, Command, call, read_line}};
-use crate::{net::Dialled, persistence::{PacedFile, temporary_file}};
+use super::{
+    Position,
+    approach::{Approach, Command, call, read_line},
+};
+use crate::{
+    net::Dialled,
+    persistence::{PacedFile, temporary_file},
+};
 use anyhow::{Context, bail, ensure};
 use russet_format::rdb::Decoder;
 use std::{

@@ -49,8 +49,13 @@ enum Link {
     New,
     /// By a command that this server cannot apply.
     Stopped,
-    Down { retry_at: u64 },
-    Connecting { outcome: mpsc::Receiver<anyhow::Result<Synced>>, downloading: Arc<AtomicBool> },
+    Down {
+        retry_at: u64,
+    },
+    Connecting {
+        outcome: mpsc::Receiver<anyhow::Result<Synced>>,
+        downloading: Arc<AtomicBool>,
+    },
     Up(ClientKey),
 }
 
@@ -168,8 +173,10 @@ impl Engine {
 
     fn introduction(&self, upstream: &Upstream) -> Vec<Command> {
         let settings = &self.settings;
-        let own_port = if settings.tls_replication && settings.tls_port != 0 { settings.tls_port } else { settings.port };
-        let port = [settings.replica_announce_port, own_port].into_iter().find(|port| *port != 0).unwrap_or(settings.tls_port);
+        let own_port =
+            if settings.tls_replication && settings.tls_port != 0 { settings.tls_port } else { settings.port };
+        let port =
+            [settings.replica_announce_port, own_port].into_iter().find(|port| *port != 0).unwrap_or(settings.tls_port);
         let host = Some(&settings.replica_announce_host).filter(|host| !host.is_empty()).unwrap_or(&settings.peer_host);
         let is_plain = self.cluster.is_none() && self.db.key_count() > 0;
         let last_write = upstream.last_write.filter(|_| is_plain).map(|offset| offset.to_string()).unwrap_or_default();

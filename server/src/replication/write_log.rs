@@ -25,7 +25,15 @@ pub struct WriteLog {
 
 impl WriteLog {
     pub fn new() -> Self {
-        Self { active: false, position: Position::fresh(0), blocks: VecDeque::new(), start: 0, time: 0, floor: 0, holdings: None }
+        Self {
+            active: false,
+            position: Position::fresh(0),
+            blocks: VecDeque::new(),
+            start: 0,
+            time: 0,
+            floor: 0,
+            holdings: None,
+        }
     }
 
     /// Forgets every byte, and goes on from `position`.

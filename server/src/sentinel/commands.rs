@@ -86,8 +86,14 @@ fn own_id(cx: &mut Engine, args: &Args) -> Outcome {
 
 fn check_quorum(cx: &mut Engine, args: &Args) -> Outcome {
     let Listing { quorum, majority, usable, .. } = named(cx, args)?;
-    require!(usable >= quorum, "NOQUORUM {usable} usable Sentinels. Not enough available Sentinels to reach the specified quorum for this master");
-    require!(usable >= majority, "NOQUORUM {usable} usable Sentinels. Not enough available Sentinels to reach the majority and authorize a failover");
+    require!(
+        usable >= quorum,
+        "NOQUORUM {usable} usable Sentinels. Not enough available Sentinels to reach the specified quorum for this master"
+    );
+    require!(
+        usable >= majority,
+        "NOQUORUM {usable} usable Sentinels. Not enough available Sentinels to reach the majority and authorize a failover"
+    );
     Ok(cx.reply.status(format!("OK {usable} usable Sentinels. Quorum and failover authorization can be reached")))
 }
 
@@ -105,7 +111,8 @@ fn failover(cx: &mut Engine, args: &Args) -> Outcome {
 }
 
 fn opinion(cx: &mut Engine, args: &Args) -> Outcome {
-    let (primary, epoch) = (Address::new(&text(args[2]), &text(args[3])).unwrap_or_default(), integer(args[4])?.max(0) as u64);
+    let (primary, epoch) =
+        (Address::new(&text(args[2]), &text(args[3])).unwrap_or_default(), integer(args[4])?.max(0) as u64);
     let is_id = args[5].len() == 40 && args[5].iter().all(u8::is_ascii_alphanumeric);
     let answer = watch(cx, args)?.machine.give_opinion(&primary, epoch, Some(&*text(args[5])).filter(|_| is_id));
     cx.store_sentinel().map_err(|fault| error!("ERR {fault:#}"))?;
@@ -119,7 +126,10 @@ fn opinion(cx: &mut Engine, args: &Args) -> Outcome {
 fn monitor(cx: &mut Engine, args: &Args) -> Outcome {
     change(cx, args, |watch| watch.monitor(args[2], args[3], args[4], args[5]))?;
     let listing = named(cx, args)?;
-    cx.announce("+monitor", &format!("master {} {} quorum {}", listing.name, listing.primary.address.words(), listing.quorum));
+    cx.announce(
+        "+monitor",
+        &format!("master {} {} quorum {}", listing.name, listing.primary.address.words(), listing.quorum),
+    );
     Ok(cx.reply.ok())
 }
 
@@ -164,8 +174,11 @@ fn config(cx: &mut Engine, args: &Args) -> Outcome {
         }
         b"get" => {
             args[3..].iter().try_for_each(|pattern| glob::check_cost(pattern))?;
-            let is_asked = |name: &str| args[3..].iter().any(|pattern| glob::matches(&pattern.to_ascii_lowercase(), name.as_bytes()));
-            let values: Vec<_> = watch(cx, args)?.options.values().into_iter().filter(|(name, _)| is_asked(name)).collect();
+            let is_asked = |name: &str| {
+                args[3..].iter().any(|pattern| glob::matches(&pattern.to_ascii_lowercase(), name.as_bytes()))
+            };
+            let values: Vec<_> =
+                watch(cx, args)?.options.values().into_iter().filter(|(name, _)| is_asked(name)).collect();
             cx.reply.map(values.len());
             Ok(values.into_iter().for_each(|(name, value)| cx.reply.field(name).bulk(value)))
         }

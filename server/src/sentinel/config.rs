@@ -102,7 +102,9 @@ impl Watch {
     fn apply_directive(&mut self, option: &[u8], values: &[Vec<u8>]) -> Parsed {
         match (&keyword(option)[..], values) {
             (b"monitor", [name, host, port, quorum]) => self.monitor(name, host, port, quorum)?,
-            (b"myid", [id]) if id.len() == 40 && id.iter().all(u8::is_ascii_hexdigit) => self.machine.context.id = text(id).into(),
+            (b"myid", [id]) if id.len() == 40 && id.iter().all(u8::is_ascii_hexdigit) => {
+                self.machine.context.id = text(id).into()
+            }
             (b"current-epoch", [epoch]) => self.machine.context.current_epoch = number(epoch, 0)?,
             (b"config-epoch", [name, epoch]) => self.group(name)?.config_epoch = number(epoch, 0)?,
             (b"leader-epoch", [name, epoch]) => self.group(name)?.vote.1 = number(epoch, 0)?,
@@ -124,7 +126,13 @@ impl Watch {
         let context = &self.machine.context;
         let mut lines = vec![format!("myid {}", context.id), format!("current-epoch {}", context.current_epoch)];
         let is_set = |(_, value): &(&str, Vec<u8>)| !matches!(&value[..], b"" | b"0");
-        lines.extend(self.options.values().into_iter().filter(is_set).map(|(name, value)| format!("{name} {}", file_word(&value))));
+        lines.extend(
+            self.options
+                .values()
+                .into_iter()
+                .filter(is_set)
+                .map(|(name, value)| format!("{name} {}", file_word(&value))),
+        );
         for (name, group) in &self.machine.groups {
             let (policy, login) = (&group.policy, self.options.logins.get(name).cloned().unwrap_or_default());
             lines.push(format!("monitor {name} {} {}", group.primary.words(), policy.quorum));
@@ -136,7 +144,8 @@ impl Watch {
                 ("leader-epoch", group.vote.1),
             ];
             lines.extend(numbers.map(|(option, value)| format!("{option} {name} {value}")));
-            let secrets = [("auth-user", login.user), ("auth-pass", login.password)].into_iter().filter(|it| !it.1.is_empty());
+            let secrets =
+                [("auth-user", login.user), ("auth-pass", login.password)].into_iter().filter(|it| !it.1.is_empty());
             lines.extend(secrets.map(|(option, value)| format!("{option} {name} {}", file_word(&value))));
             lines.extend(group.replicas().map(|(address, _)| format!("known-replica {name} {}", address.words())));
             let peers = group.sentinels.iter().map(|(id, peer)| (peer.address.words(), file_word(id.as_bytes())));

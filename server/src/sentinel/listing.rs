@@ -50,13 +50,20 @@ fn listing_of(group: &Group, now: u64) -> Listing {
     let member = |address: &Address, run_id: &str, role, health: &Health| Member {
         address: address.clone(),
         run_id: run_id.into(),
-        flags: flags(role, &[("s_down", health.is_down), ("disconnected", health.is_down || health.last_pong.is_none())]),
-        details: vec![("last-ok-ping-reply", age(health.last_pong)), ("down-after-milliseconds", policy.down_after.to_string())],
+        flags: flags(
+            role,
+            &[("s_down", health.is_down), ("disconnected", health.is_down || health.last_pong.is_none())],
+        ),
+        details: vec![
+            ("last-ok-ping-reply", age(health.last_pong)),
+            ("down-after-milliseconds", policy.down_after.to_string()),
+        ],
     };
     let server = |address: &Address, instance: &Instance, role| {
         let report = instance.report.clone().unwrap_or_default();
         let mut member = member(address, &report.run_id, role, &instance.health);
-        let reported = if instance.report.is_none() { role } else { report.follows.as_ref().map_or("master", |_| "slave") };
+        let reported =
+            if instance.report.is_none() { role } else { report.follows.as_ref().map_or("master", |_| "slave") };
         member.details.extend([("info-refresh", age(Some(instance.reported_at))), ("role-reported", reported.into())]);
         if role == "slave" {
             let primary = report.follows.unwrap_or(Address { host: "?".into(), port: 0 });
@@ -71,16 +78,24 @@ fn listing_of(group: &Group, now: u64) -> Listing {
         }
         member
     };
-    let mut primary = server(&group.primary, &group.instances.get(&group.primary).cloned().unwrap_or_default(), "master");
-    primary.flags.extend(&flags("", &[("o_down", group.is_agreed_down), ("failover_in_progress", group.is_failing_over())])[1..]);
+    let mut primary =
+        server(&group.primary, &group.instances.get(&group.primary).cloned().unwrap_or_default(), "master");
+    primary.flags.extend(
+        &flags("", &[("o_down", group.is_agreed_down), ("failover_in_progress", group.is_failing_over())])[1..],
+    );
     primary.details.extend([
         ("config-epoch", group.config_epoch.to_string()),
         ("failover-timeout", policy.failover_timeout.to_string()),
         ("parallel-syncs", policy.parallel_syncs.to_string()),
     ]);
     let sentinels = group.sentinels.iter().map(|(id, peer)| {
-        let (mut member, (leader, epoch)) = (member(&peer.address, id, "sentinel", &peer.health), peer.vote.clone().unwrap_or(("?".into(), 0)));
-        member.details.extend([("last-hello-message", age(peer.last_hello)), ("voted-leader", leader), ("voted-leader-epoch", epoch.to_string())]);
+        let (mut member, (leader, epoch)) =
+            (member(&peer.address, id, "sentinel", &peer.health), peer.vote.clone().unwrap_or(("?".into(), 0)));
+        member.details.extend([
+            ("last-hello-message", age(peer.last_hello)),
+            ("voted-leader", leader),
+            ("voted-leader-epoch", epoch.to_string()),
+        ]);
         member
     });
     Listing {
@@ -96,7 +111,11 @@ fn listing_of(group: &Group, now: u64) -> Listing {
 
 impl Listing {
     pub fn write(&self, reply: &mut Reply) {
-        let counts = [("num-slaves", self.replicas.len()), ("num-other-sentinels", self.sentinels.len()), ("quorum", self.quorum)];
+        let counts = [
+            ("num-slaves", self.replicas.len()),
+            ("num-other-sentinels", self.sentinels.len()),
+            ("quorum", self.quorum),
+        ];
         let mut primary = self.primary.clone();
         primary.details.extend(counts.map(|(name, count)| (name, count.to_string())));
         primary.write(reply, &self.name);
@@ -106,7 +125,10 @@ impl Listing {
 impl Engine {
     pub fn sentinel_listings(&self) -> Vec<Listing> {
         let groups = self.sentinel.iter().flat_map(|watch| watch.machine.groups.values());
-        groups.map(|group| listing_of(group, self.clock.millis())).chain(self.witnessed(self.client_uses_tls())).collect()
+        groups
+            .map(|group| listing_of(group, self.clock.millis()))
+            .chain(self.witnessed(self.client_uses_tls()))
+            .collect()
     }
 
     /// The fields of `INFO sentinel`.
@@ -116,8 +138,14 @@ impl Engine {
             let status = [("o_down", "odown"), ("s_down", "sdown")].into_iter().find(|(flag, _)| primary.has(flag));
             let (status, address) = (status.map_or("ok", |(_, status)| status), &primary.address);
             let counts = format!("slaves={},sentinels={}", replicas.len(), sentinels.len() + 1);
-            (format!("master{index}"), format!("name={name},status={status},address={}:{},{counts}", address.host, address.port))
+            (
+                format!("master{index}"),
+                format!("name={name},status={status},address={}:{},{counts}", address.host, address.port),
+            )
         };
-        [("sentinel_masters".into(), listings.len().to_string())].into_iter().chain(listings.iter().enumerate().map(line)).collect()
+        [("sentinel_masters".into(), listings.len().to_string())]
+            .into_iter()
+            .chain(listings.iter().enumerate().map(line))
+            .collect()
     }
 }

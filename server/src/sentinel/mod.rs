@@ -46,9 +46,13 @@ impl Engine {
     pub fn start_sentinel(&mut self, directives: &[Vec<Vec<u8>>]) -> anyhow::Result<()> {
         let is_alone = self.settings.sentinel_mode && !self.settings.is_managed();
         anyhow::ensure!(is_alone || directives.is_empty(), "'sentinel' lines need --sentinel, and no deployment-id");
-        anyhow::ensure!(!is_alone || self.config_file.is_some(), "a Sentinel needs a config file, to keep its state in");
+        anyhow::ensure!(
+            !is_alone || self.config_file.is_some(),
+            "a Sentinel needs a config file, to keep its state in"
+        );
         if self.settings.sentinel_mode {
-            let (machine, (post, arrivals)) = (Sentinel::new(random_id(), fastrand::u64(..), 0), mpsc::sync_channel(QUEUE));
+            let (machine, (post, arrivals)) =
+                (Sentinel::new(random_id(), fastrand::u64(..), 0), mpsc::sync_channel(QUEUE));
             let (options, probes, next_tick, has_failed_to_store, shown) = Default::default();
             let mut watch = Watch { machine, options, probes, post, arrivals, next_tick, has_failed_to_store, shown };
             directives.iter().try_for_each(|words| watch.read_directive(words))?;
@@ -92,7 +96,9 @@ impl Engine {
         for action in std::mem::take(&mut watch.machine.context.actions) {
             match action {
                 Action::Event { channel, text } => self.announce(channel, &text),
-                Action::Send { group, to, request } if stored.is_ok() || matches!(request, Request::Ping | Request::Info) => {
+                Action::Send { group, to, request }
+                    if stored.is_ok() || matches!(request, Request::Ping | Request::Info) =>
+                {
                     self.send_request(group, to, request);
                 }
                 Action::Send { .. } => {}
@@ -109,10 +115,16 @@ impl Engine {
         let (settings, Some(watch)) = (&self.settings, &mut self.sentinel) else { return };
         let Some(group) = watch.machine.groups.get(&name) else { return };
         let (options, is_server) = (&watch.options, group.instances.contains_key(&to));
-        let own_port = if settings.port == 0 || (settings.tls_replication && settings.tls_port != 0) { settings.tls_port } else { settings.port };
+        let own_port = if settings.port == 0 || (settings.tls_replication && settings.tls_port != 0) {
+            settings.tls_port
+        } else {
+            settings.port
+        };
         let login = match options.logins.get(&name) {
             login if is_server => login.cloned().unwrap_or_default(),
-            _ if options.peer_login.password.is_empty() => config::Login { user: Vec::new(), password: settings.password.clone() },
+            _ if options.peer_login.password.is_empty() => {
+                config::Login { user: Vec::new(), password: settings.password.clone() }
+            }
             _ => options.peer_login.clone(),
         };
         let terms = Terms {
@@ -122,7 +134,10 @@ impl Engine {
             tls: settings.tls_replication.then(|| TlsFiles::for_peers(settings)),
             is_server,
             timeout: Duration::from_millis(group.policy.down_after.clamp(1000, 5000)),
-            own: Address { host: options.announce_host.clone(), port: Some(options.announce_port).filter(|it| *it != 0).unwrap_or(own_port) },
+            own: Address {
+                host: options.announce_host.clone(),
+                port: Some(options.announce_port).filter(|it| *it != 0).unwrap_or(own_port),
+            },
         };
         let key = (name, to);
         if watch.probes.get(&key).is_none_or(|probe| probe.terms != terms) {

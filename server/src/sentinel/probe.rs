@@ -61,7 +61,8 @@ impl Drop for Probe {
 
 impl Probe {
     pub fn start(terms: Terms, background: &Background, post: SyncSender<Arrival>) -> Self {
-        let ((requests, mut queue), agent) = (mpsc::channel(QUEUE), Agent { terms: terms.clone(), post, wake: background.wake.clone() });
+        let ((requests, mut queue), agent) =
+            (mpsc::channel(QUEUE), Agent { terms: terms.clone(), post, wake: background.wake.clone() });
         let task = background.runtime.spawn(async move {
             let asking = async {
                 let mut last_fault = String::new();
@@ -107,7 +108,11 @@ impl Agent {
             if time.elapsed() < FRESH
                 && let Some(response) = timeout(self.terms.timeout, link.perform(request, &self.terms)).await??
             {
-                self.deliver(Arrival::Response { group: self.terms.group.clone(), from: self.terms.address.clone(), response });
+                self.deliver(Arrival::Response {
+                    group: self.terms.group.clone(),
+                    from: self.terms.address.clone(),
+                    response,
+                });
             }
         }
     }
@@ -181,8 +186,13 @@ impl Link {
                 self.call(&["PUBLISH", HELLO_CHANNEL, &hello.to_string()]).await.map(|_| None)?
             }
             Request::Opinion { primary, epoch, candidate } => {
-                let (port, epoch, candidate) = (primary.port.to_string(), epoch.to_string(), candidate.unwrap_or("*".into()));
-                read_opinion(&self.call(&["SENTINEL", "IS-MASTER-DOWN-BY-ADDR", &primary.host, &port, &epoch, &candidate]).await?)
+                let (port, epoch, candidate) =
+                    (primary.port.to_string(), epoch.to_string(), candidate.unwrap_or("*".into()));
+                read_opinion(
+                    &self
+                        .call(&["SENTINEL", "IS-MASTER-DOWN-BY-ADDR", &primary.host, &port, &epoch, &candidate])
+                        .await?,
+                )
             }
             Request::Follow(primary) => {
                 let [host, port] = primary.map_or(["NO".into(), "ONE".into()], |it| [it.host, it.port.to_string()]);
@@ -205,5 +215,8 @@ impl Link {
 fn read_opinion(reply: &Frame) -> Option<Response> {
     let [is_down, leader, epoch] = reply.as_items()? else { return None };
     let (leader, epoch) = (leader.as_str()?, u64::try_from(epoch.as_integer()?).ok()?);
-    Some(Response::Opinion { is_down: is_down.as_integer()? == 1, vote: (leader != "*").then(|| (leader.into(), epoch)) })
+    Some(Response::Opinion {
+        is_down: is_down.as_integer()? == 1,
+        vote: (leader != "*").then(|| (leader.into(), epoch)),
+    })
 }

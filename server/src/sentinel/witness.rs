@@ -23,7 +23,9 @@ impl Engine {
             let has_failed = role == "master" && members.has_failed(&node.id);
             let mut details = vec![("down-after-milliseconds", members.rules.timeout.to_string())];
             match role {
-                "master" => details.extend([("role-reported", role.into()), ("config-epoch", node.epoch().to_string())]),
+                "master" => {
+                    details.extend([("role-reported", role.into()), ("config-epoch", node.epoch().to_string())])
+                }
                 "slave" => details.extend([
                     ("role-reported", role.into()),
                     ("master-link-status", if status.linked { "ok" } else { "err" }.into()),
@@ -53,7 +55,9 @@ impl Engine {
     }
 
     pub(super) fn announce_changes(&mut self) {
-        let (Some(listing), Some(watch)) = (self.witnessed(self.settings.tls_replication), &mut self.sentinel) else { return };
+        let (Some(listing), Some(watch)) = (self.witnessed(self.settings.tls_replication), &mut self.sentinel) else {
+            return;
+        };
         let (shown, name, primary) = (&mut watch.shown, &listing.name, &listing.primary.address);
         let mut events = Vec::new();
         if let Some(old) = shown.primary.replace(primary.clone()).filter(|old| old != primary) {
@@ -69,7 +73,8 @@ impl Engine {
             };
             let states = flags(role, &[("sdown", member.has("s_down")), ("odown", member.has("o_down"))]);
             let old = before.get(&member.run_id).cloned().unwrap_or_default();
-            let begun = states.iter().filter(|it| !old.contains(it) && **it != "master").map(|state| format!("+{state}"));
+            let begun =
+                states.iter().filter(|it| !old.contains(it) && **it != "master").map(|state| format!("+{state}"));
             let ended = old.iter().skip(1).filter(|it| !states.contains(it)).map(|state| format!("-{state}"));
             events.extend(begun.chain(ended).map(|channel| (channel, subject.clone())));
             shown.states.insert(member.run_id.clone(), states);

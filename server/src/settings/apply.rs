@@ -64,7 +64,8 @@ impl Engine {
         }
         if changed!(port bind tls_port) {
             ensure!(
-                self.cluster.is_none() || !changed!(port bind) && self.settings.cluster_bus_port() == old.cluster_bus_port(),
+                self.cluster.is_none()
+                    || !changed!(port bind) && self.settings.cluster_bus_port() == old.cluster_bus_port(),
                 "port and bind are fixed while the cluster bus runs"
             );
             self.net.listen(&self.settings).context("Unable to listen on this port")?;

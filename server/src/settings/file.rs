@@ -33,7 +33,8 @@ impl Startup {
         let (mut arguments, mut startup) = (arguments.map(OsString::into_vec).collect::<Vec<_>>(), Self::default());
         if arguments.extract_if(.., |argument| argument == b"--sentinel").count() > 0 {
             let settings = &mut startup.settings;
-            (settings.sentinel_mode, settings.port, settings.protected_mode) = (true, crate::sentinel::DEFAULT_PORT, false);
+            (settings.sentinel_mode, settings.port, settings.protected_mode) =
+                (true, crate::sentinel::DEFAULT_PORT, false);
         }
         let mut arguments = arguments.into_iter().peekable();
         if let Some(path) = arguments.next_if(|first| !first.starts_with(b"--")) {

@@ -91,7 +91,8 @@ impl Settings {
             (self.is_managed() && self.replica_of.is_some(), "replicaof is not allowed with deployment-id"),
             (self.has_bus() && self.port == 0 && self.tls_port == 0, "cluster mode and deployment-id need a port"),
             (
-                self.tls_cluster && [&self.tls_certificate, &self.tls_key, &self.tls_authority].iter().any(|it| it.is_empty()),
+                self.tls_cluster
+                    && [&self.tls_certificate, &self.tls_key, &self.tls_authority].iter().any(|it| it.is_empty()),
                 "tls-cluster needs tls-cert-file, tls-key-file and tls-ca-cert-file",
             ),
             (self.tls_replication && self.tls_authority.is_empty(), "tls-replication needs tls-ca-cert-file"),
@@ -99,7 +100,10 @@ impl Settings {
                 self.outside_primary.is_some() && (self.cluster_enabled || !self.is_managed()),
                 "outside-primary is for a managed node outside cluster mode",
             ),
-            (self.sentinel_mode && (self.cluster_enabled || self.replica_of.is_some() || self.append_only), "a Sentinel holds no data, so it takes no cluster-enabled, replicaof or appendonly"),
+            (
+                self.sentinel_mode && (self.cluster_enabled || self.replica_of.is_some() || self.append_only),
+                "a Sentinel holds no data, so it takes no cluster-enabled, replicaof or appendonly",
+            ),
             (self.has_bus() && self.cluster_bus_port().is_none(), "a port above 55535 needs cluster-port"),
             (
                 self.is_managed() && (self.shard_name.is_empty() && !self.sentinel_mode || self.node_name.is_empty()),

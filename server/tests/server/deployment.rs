@@ -38,7 +38,9 @@ pub fn cluster(shards: usize, size: usize, options: &str) -> Vec<Server> {
 
 /// Data nodes, and then Sentinels.
 pub fn with_sentinels(data: usize, sentinels: usize, options: &str) -> Vec<Server> {
-    let role = |number| format!("{} {options}", if number < data { "--appendonly yes --shard-name 0" } else { "--sentinel-mode yes" });
+    let role = |number| {
+        format!("{} {options}", if number < data { "--appendonly yes --shard-name 0" } else { "--sentinel-mode yes" })
+    };
     let nodes: Vec<_> = unstarted(data + sentinels, role).into_iter().map(Server::started).collect();
     nodes[0].client().check("RUSSET BOOTSTRAP => OK");
     await_settled(&nodes);
@@ -52,13 +54,22 @@ pub fn await_settled(nodes: &[Server]) {
     let began = Instant::now();
     eventually("the nodes settle", || {
         if began.elapsed() > Duration::from_secs(20) {
-            let reports: Vec<_> = running.iter().map(|node| node.run("INFO russet") + &node.run("CLUSTER NODES")).collect();
+            let reports: Vec<_> =
+                running.iter().map(|node| node.run("INFO russet") + &node.run("CLUSTER NODES")).collect();
             panic!("the nodes do not settle:\n{}", reports.join("\n"));
         }
-        let views: BTreeSet<_> = running.iter().map(|node| node.run("CLUSTER SLOTS")).filter(|it| !it.starts_with('!')).collect();
+        let views: BTreeSet<_> =
+            running.iter().map(|node| node.run("CLUSTER SLOTS")).filter(|it| !it.starts_with('!')).collect();
         let is_settled = |node: &&Server| {
             let report = node.run("INFO russet replication") + &node.run("CLUSTER INFO");
-            let faults = ["link_status:down", "state:fail", "state:flipping", "state:sending", "state:receiving", "shard_primary:\r"];
+            let faults = [
+                "link_status:down",
+                "state:fail",
+                "state:flipping",
+                "state:sending",
+                "state:receiving",
+                "shard_primary:\r",
+            ];
             report.contains("node_state:serving")
                 && !faults.iter().any(|fault| report.contains(fault))
                 && node.info("known_nodes").split(',').count() == nodes.len()
@@ -88,7 +99,12 @@ pub struct Router {
 
 impl Router {
     pub fn new(nodes: &[Server]) -> Self {
-        Self { ports: nodes.iter().map(|node| node.port).collect(), next: 0, links: HashMap::new(), homes: HashMap::new() }
+        Self {
+            ports: nodes.iter().map(|node| node.port).collect(),
+            next: 0,
+            links: HashMap::new(),
+            homes: HashMap::new(),
+        }
     }
 
     fn link(&mut self, port: u16) -> Option<&mut Client> {
@@ -156,7 +172,8 @@ pub struct Written {
 
 impl Ledger {
     pub fn start(nodes: &[Server], keys: usize) -> Self {
-        let (stop, count, mut router) = (Arc::<AtomicBool>::default(), Arc::<AtomicUsize>::default(), Router::new(nodes));
+        let (stop, count, mut router) =
+            (Arc::<AtomicBool>::default(), Arc::<AtomicUsize>::default(), Router::new(nodes));
         let (stopped, counted) = (stop.clone(), count.clone());
         let writer = thread::spawn(move || {
             let mut written = Written { lists: BTreeMap::new(), count: 0, failures: 0, longest_pause: Duration::ZERO };
@@ -168,7 +185,8 @@ impl Ledger {
                     continue;
                 }
                 written.lists.entry(key).or_default().push(item);
-                written.longest_pause = written.longest_pause.max(std::mem::replace(&mut last, Instant::now()).elapsed());
+                written.longest_pause =
+                    written.longest_pause.max(std::mem::replace(&mut last, Instant::now()).elapsed());
                 written.count = counted.fetch_add(1, Relaxed) + 1;
             }
             written

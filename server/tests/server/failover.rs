@@ -78,7 +78,9 @@ fn a_primary_that_was_replaced_while_frozen_acknowledges_nothing() {
     eventually("the replica takes writes", || nodes[1].run("SET a 2") == "OK");
     nodes[0].freeze(false);
     assert!(client.try_receive().is_none_or(|reply| show(&reply).starts_with('!')));
-    eventually("the old primary follows", || nodes[0].info("master_link_status") == "up" && nodes[0].run("GET a") == "2");
+    eventually("the old primary follows", || {
+        nodes[0].info("master_link_status") == "up" && nodes[0].run("GET a") == "2"
+    });
 }
 
 #[test]
@@ -141,7 +143,9 @@ fn a_shard_follows_an_outside_server_until_the_cut_over() {
         std::fs::write(node.path("password"), "secret\r\n").unwrap();
         node.client().check(&format!("CONFIG SET outside-primary 127.0.0.1:{}", outside.port));
     }
-    let has_all = |node: &Server| node.info("master_link_status") == "up" && node.client().contents() == outside.client().contents();
+    let has_all = |node: &Server| {
+        node.info("master_link_status") == "up" && node.client().contents() == outside.client().contents()
+    };
     eventually("both have the data", || nodes[..2].iter().all(has_all));
     eventually("a replica is ready", || nodes[0].run("RUSSET HANDOVER") == "OK");
     nodes[1].await_info("is_primary", "1");

@@ -83,8 +83,12 @@ impl Server {
     pub fn try_start(&mut self) -> Result<(), String> {
         let log = File::create(self.path("log")).unwrap();
         // A config file must come first.
-        let (file, options) = self.options.split_once(".conf ").map_or((String::new(), &*self.options), |(name, rest)| (format!("{name}.conf"), rest));
-        let options = format!("{file} --port {} --bind 127.0.0.1 --save '' --enable-debug-command yes {options}", self.port);
+        let (file, options) = self
+            .options
+            .split_once(".conf ")
+            .map_or((String::new(), &*self.options), |(name, rest)| (format!("{name}.conf"), rest));
+        let options =
+            format!("{file} --port {} --bind 127.0.0.1 --save '' --enable-debug-command yes {options}", self.port);
         let options = split_words(options.as_bytes()).unwrap().into_iter().map(|word| String::from_utf8(word).unwrap());
         let mut command = Command::new(self.program);
         let mut child = command
@@ -96,7 +100,8 @@ impl Server {
             .spawn()
             .unwrap();
         eventually("the server starts", || {
-            child.try_wait().unwrap().is_some() || ["Ready to accept", "Sentinel ID is"].iter().any(|sign| self.log().contains(sign))
+            child.try_wait().unwrap().is_some()
+                || ["Ready to accept", "Sentinel ID is"].iter().any(|sign| self.log().contains(sign))
         });
         self.child = child.try_wait().unwrap().is_none().then_some(child);
         if self.child.is_some() { Ok(()) } else { Err(self.log()) }

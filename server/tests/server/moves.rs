@@ -37,7 +37,9 @@ fn every_type_moves_with_its_expiry() {
     assert_eq!(move_slots(&nodes[0], "3000-3999", 1), "done");
     before.remove("{c}staying");
     assert_eq!(nodes[2].client().contents(), before);
-    nodes[2].client().check("HPEXPIRETIME {b}fields FIELDS 2 a b => [4102444800000 -1]\nXGROUP DESTROY {b}stream group => 1");
+    nodes[2]
+        .client()
+        .check("HPEXPIRETIME {b}fields FIELDS 2 a b => [4102444800000 -1]\nXGROUP DESTROY {b}stream group => 1");
     assert!(show(&watcher.receive()).ends_with("xgroup-destroy]"), "the move itself was announced");
     assert_eq!(show(&blocked.receive()), format!("!MOVED 3300 127.0.0.1:{}", nodes[2].port));
     assert_eq!(show(&subscriber.receive()), "[sunsubscribe {b}news 0]");
@@ -171,7 +173,8 @@ fn redis_cli_shapes_a_cluster_under_load() {
     let [a, b, c, d, e] = [0, 1, 2, 3, 4].map(|index| format!("127.0.0.1:{}", nodes[index].port));
     let id = |index: usize| nodes[index].run("CLUSTER MYID");
     let run = |line: String| {
-        let output = Command::new("redis-cli").arg("--cluster").args(line.split(' ')).arg("--cluster-yes").output().unwrap();
+        let output =
+            Command::new("redis-cli").arg("--cluster").args(line.split(' ')).arg("--cluster-yes").output().unwrap();
         (output.status.success(), String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned())
     };
     let change = |line: String, size: usize| {
@@ -179,7 +182,9 @@ fn redis_cli_shapes_a_cluster_under_load() {
         assert!(succeeded && !output.contains("[ERR]"), "{output}");
         eventually("the nodes agree", || {
             let (is_sound, report) = run(format!("check {a}"));
-            is_sound && report.matches("   slots:").count() == size && nodes[..size].iter().all(|it| it.run("CLUSTER NODES").lines().count() == size)
+            is_sound
+                && report.matches("   slots:").count() == size
+                && nodes[..size].iter().all(|it| it.run("CLUSTER NODES").lines().count() == size)
         });
     };
     change(format!("create {a} {b} {c}"), 3);

@@ -1,4 +1,7 @@
-use crate::{deployment::Ledger, harness::{Client, RUSSET, Server, eventually, has, show}};
+use crate::{
+    deployment::Ledger,
+    harness::{Client, RUSSET, Server, eventually, has, show},
+};
 use std::{io::Write, net::TcpListener};
 
 fn replica_of(primary: &Server, program: &'static str, options: &str) -> Server {
@@ -112,7 +115,8 @@ fn failover_swaps_roles_with_russet_and_stock_replicas() {
         let old = Server::new(first, "--repl-diskless-sync-delay 0").started();
         let new = replica_of(&old, second, "");
         old.client().write_sample("key", 200);
-        old.client().check(&format!("WAIT 1 0 => 1\nFAILOVER TO 127.0.0.1 {} => OK\nSET a 1 => !READONLY...", new.port));
+        old.client()
+            .check(&format!("WAIT 1 0 => 1\nFAILOVER TO 127.0.0.1 {} => OK\nSET a 1 => !READONLY...", new.port));
         new.client().check("SET a 2");
         assert_in_step(&new, &old);
         assert_eq!([new.info("sync_full"), old.info("master_failover_state")], ["0", "no-failover"]);
@@ -140,7 +144,9 @@ fn an_unknown_command_stops_a_replica_by_name() {
     let empty = b"REDIS0009\xff\0\0\0\0\0\0\0\0";
     let head = format!("+FULLRESYNC {} 0\r\n${}\r\n", "a".repeat(40), empty.len());
     primary.stream.write_all(&[head.as_bytes(), empty].concat()).unwrap();
-    ["SET a 1", "MULTI", "SET b 1", "JSON.SET c $ 1", "EXEC", "SET d 1"].iter().for_each(|line| primary.send_line(line));
+    ["SET a 1", "MULTI", "SET b 1", "JSON.SET c $ 1", "EXEC", "SET d 1"]
+        .iter()
+        .for_each(|line| primary.send_line(line));
     eventually("it stops", || replica.info("sync_error").contains("'JSON.SET'"));
     replica.client().check("KEYS * => [a]");
     assert_eq!(replica.info("master_link_status"), "down");

@@ -17,7 +17,10 @@ pub fn watched(server: &'static str, priorities: &[u32], programs: &[&'static st
     servers[1..].iter().for_each(|replica| replica.await_info("master_link_status", "up"));
     let start = |program: &&'static str| {
         let sentinel = Server::new(program, "sentinel.conf --sentinel");
-        let lines = format!("# mine\nsentinel monitor mymaster 127.0.0.1 {} 2\nsentinel down-after-milliseconds mymaster 2000\n", servers[0].port);
+        let lines = format!(
+            "# mine\nsentinel monitor mymaster 127.0.0.1 {} 2\nsentinel down-after-milliseconds mymaster 2000\n",
+            servers[0].port
+        );
         std::fs::write(sentinel.path("sentinel.conf"), lines + "sentinel failover-timeout mymaster 5000\n").unwrap();
         sentinel.started()
     };
@@ -30,12 +33,17 @@ pub fn watched(server: &'static str, priorities: &[u32], programs: &[&'static st
 #[track_caller]
 fn await_primary(sentinels: &[Server], servers: &[Server], primary: usize) {
     let (port, replicas) = (servers[primary].port, servers.len() - 1);
-    let wanted = format!("name=mymaster,status=ok,address=127.0.0.1:{port},slaves={replicas},sentinels={}", sentinels.len());
+    let wanted =
+        format!("name=mymaster,status=ok,address=127.0.0.1:{port},slaves={replicas},sentinels={}", sentinels.len());
     let linked = servers.iter().filter(|server| server.is_running()).count() - 1;
     for sentinel in sentinels {
         sentinel.await_info("master0", &wanted);
         eventually("it sees the replicas linked", || {
-            sentinel.run("SENTINEL REPLICAS mymaster").matches(&format!("ok master-host 127.0.0.1 master-port {port}")).count() == linked
+            sentinel
+                .run("SENTINEL REPLICAS mymaster")
+                .matches(&format!("ok master-host 127.0.0.1 master-port {port}"))
+                .count()
+                == linked
                 && !sentinel.run("SENTINEL MASTERS").contains("failover_in_progress")
         });
     }
@@ -70,7 +78,9 @@ fn sentinels_promote_the_preferred_replica_and_remember_it() {
     let id = sentinels[0].run("SENTINEL MYID");
     servers.iter_mut().chain(&mut sentinels).for_each(Server::kill);
     sentinels[0].start();
-    sentinels[0].client().check(&format!("SENTINEL MYID => {id}\nSENTINEL GET-MASTER-ADDR-BY-NAME mymaster => [127.0.0.1 {new}]"));
+    sentinels[0]
+        .client()
+        .check(&format!("SENTINEL MYID => {id}\nSENTINEL GET-MASTER-ADDR-BY-NAME mymaster => [127.0.0.1 {new}]"));
     assert!(sentinels[0].info("master0").ends_with("slaves=3,sentinels=3"));
     assert!(std::fs::read_to_string(sentinels[0].path("sentinel.conf")).unwrap().starts_with("# mine\n"));
 }
@@ -84,7 +94,9 @@ fn a_killed_primary_is_replaced_each_time() {
         servers[old].kill();
         let killed = Instant::now();
         let address = format!("[127.0.0.1 {}]", servers[new].port);
-        eventually("all say so", || sentinels.iter().all(|it| it.run("SENTINEL GET-MASTER-ADDR-BY-NAME mymaster") == address));
+        eventually("all say so", || {
+            sentinels.iter().all(|it| it.run("SENTINEL GET-MASTER-ADDR-BY-NAME mymaster") == address)
+        });
         servers[new].client().check("INCR a => 2");
         println!("writes resumed {:?} after the kill", killed.elapsed());
         servers[old].start();
@@ -150,7 +162,11 @@ fn groups_are_added_by_name_with_passwords() {
     sentinel.start();
     let mut client = primary.client();
     client.check("AUTH 'se cret'\nSUBSCRIBE __sentinel__:hello");
-    assert!(show(&client.receive()).ends_with(&format!(",7,{},0,a,localhost,{},0]", sentinel.run("SENTINEL MYID"), primary.port)));
+    assert!(show(&client.receive()).ends_with(&format!(
+        ",7,{},0,a,localhost,{},0]",
+        sentinel.run("SENTINEL MYID"),
+        primary.port
+    )));
     sentinel.client().check("SENTINEL RESET * => 1\nSENTINEL REMOVE a => OK\nSENTINEL MASTERS => []");
 }
 

@@ -1,4 +1,7 @@
-use crate::{deployment::{await_settled, unstarted}, harness::{RUSSET, Server, eventually, free_port}};
+use crate::{
+    deployment::{await_settled, unstarted},
+    harness::{RUSSET, Server, eventually, free_port},
+};
 use rustls::{
     ClientConfig, ClientConnection, RootCertStore, StreamOwned,
     pki_types::{CertificateDer, PrivateKeyDer},

@@ -41,7 +41,8 @@ fn move_to_shard(cx: &mut Engine, args: &Args) -> Outcome {
     let (cluster, slots) = (cluster(cx)?, slot_set(args[2])?);
     let target = cluster.members.leader_of(&text(args[3]));
     let target = target.ok_or_else(|| error!("ERR Shard {} has no primary", excerpt(args[3])))?.clone();
-    let is_running = cluster.moves.running().is_some_and(|it| it.is_export && it.slots == slots && it.node == target.id);
+    let is_running =
+        cluster.moves.running().is_some_and(|it| it.is_export && it.slots == slots && it.node == target.id);
     let is_done = cluster.members.ownership.get(&target.id).is_some_and(|owned| slots.difference(owned).is_empty());
     if is_running || is_done { Ok(cx.reply.ok()) } else { start(cx, slots, &target) }
 }
@@ -124,7 +125,11 @@ fn list(cx: &mut Engine, _: &Args) -> Outcome {
         cx.reply.field("target_node").bulk(target);
         cx.reply.field("source_node").bulk(source);
         cx.reply.field("create_time").integer(report.began as i64);
-        cx.reply.field("state").bulk(if report.progress == Progress::Done { "success".into() } else { report.progress.name() });
+        cx.reply.field("state").bulk(if report.progress == Progress::Done {
+            "success".into()
+        } else {
+            report.progress.name()
+        });
         cx.reply.field("message").bulk(&report.error);
     }
     Ok(())

@@ -42,9 +42,19 @@ enum Stage {
     /// For a running snapshot to end.
     Queued,
     Connecting(mpsc::Receiver<anyhow::Result<Dialled>>),
-    Copying { batches: mpsc::Sender<(Batch, bool)>, in_flight: Arc<AtomicUsize>, spool: Weak<Spool> },
-    CatchingUp { round: u64, since: u64 },
-    Offered { since: u64, is_sent: bool },
+    Copying {
+        batches: mpsc::Sender<(Batch, bool)>,
+        in_flight: Arc<AtomicUsize>,
+        spool: Weak<Spool>,
+    },
+    CatchingUp {
+        round: u64,
+        since: u64,
+    },
+    Offered {
+        since: u64,
+        is_sent: bool,
+    },
 }
 
 impl Export {
@@ -74,13 +84,16 @@ impl Engine {
     }
 
     pub fn move_can_advance(&self) -> bool {
-        self.export().is_some_and(|it| it.can_copy() || matches!(it.stage, Stage::Queued) && !self.persistence.is_busy())
+        self.export()
+            .is_some_and(|it| it.can_copy() || matches!(it.stage, Stage::Queued) && !self.persistence.is_busy())
     }
 
     pub(super) fn advance_export(&mut self) {
         let Some(mut export) = self.moves_mut().and_then(|moves| moves.export.take()) else { return };
         let (progress, error) = match self.step_export(&mut export) {
-            Ok(false) => return self.moves_mut().into_iter().zip([export]).for_each(|(moves, it)| moves.export = Some(it)),
+            Ok(false) => {
+                return self.moves_mut().into_iter().zip([export]).for_each(|(moves, it)| moves.export = Some(it));
+            }
             Ok(true) => (Progress::Done, String::new()),
             Err(_) if export.is_cancelled => (Progress::Cancelled, String::new()),
             Err(error) => (Progress::Failed, error),
@@ -107,7 +120,11 @@ impl Engine {
             }
             let is_gone = members.me.is_primary() && cluster.routes.shard.intersection(slots).is_empty();
             let fault = export.report.check_roles(members).err().or(export.fault.take());
-            return if is_gone { Ok(true) } else { Err(fault.unwrap_or("the target did not take the slots in time".into())) };
+            return if is_gone {
+                Ok(true)
+            } else {
+                Err(fault.unwrap_or("the target did not take the slots in time".into()))
+            };
         }
         export.fault.take().map_or(Ok(()), Err)?;
         export.report.check_roles(members)?;
@@ -119,7 +136,9 @@ impl Engine {
             Stage::Queued if self.persistence.is_busy() => {}
             Stage::Queued => export.stage = Stage::Connecting(self.connect_to_target(&export.report)?),
             Stage::Connecting(outcome) => match outcome.try_recv() {
-                Ok(link) => link.and_then(|link| self.begin_copy(export, link)).map_err(|error| format!("{error:#}"))?,
+                Ok(link) => {
+                    link.and_then(|link| self.begin_copy(export, link)).map_err(|error| format!("{error:#}"))?
+                }
                 Err(TryRecvError::Empty) => {}
                 Err(error) => return Err(error.to_string()),
             },
@@ -149,7 +168,8 @@ impl Engine {
                     self.forward_writes(export, &format!("#sync {}\r\n", round + 1))?;
                     return Ok(false);
                 }
-                (export.stage, export.report.progress) = (Stage::Offered { since: now, is_sent: false }, Progress::Flipping);
+                (export.stage, export.report.progress) =
+                    (Stage::Offered { since: now, is_sent: false }, Progress::Flipping);
                 // The target makes the last writes safe while the offer is being stored.
                 self.forward_writes(export, &format!("#sync {}\r\n", round + 1))?;
                 self.send_output();
@@ -176,7 +196,9 @@ impl Engine {
         let slots = report.slots.to_string();
         approach.required.push(owned(&[b"RUSSET", b"IMPORT", members.me.id.as_bytes(), slots.as_bytes()]));
         approach.timeout = approach.timeout.min(std::time::Duration::from_millis(members.rules.timeout));
-        self.background.in_thread("move", move || Ok(approach.connect()?.into_inner())).map_err(|error| error.to_string())
+        self.background
+            .in_thread("move", move || Ok(approach.connect()?.into_inner()))
+            .map_err(|error| error.to_string())
     }
 
     fn begin_copy(&mut self, export: &mut Export, link: Dialled) -> anyhow::Result<()> {
@@ -204,7 +226,8 @@ impl Engine {
     fn forward_writes(&mut self, export: &mut Export, note: &str) -> Result<&Follower, String> {
         let key: Option<ClientKey> = self.clients.by_id(export.client);
         let follower = key.and_then(|key| self.clients[key].follower.as_deref_mut());
-        let follower = follower.ok_or("the connection to the target was lost, or its writes passed the output limit")?;
+        let follower =
+            follower.ok_or("the connection to the target was lost, or its writes passed the output limit")?;
         let queue = follower.copy.get_or_insert_default();
         while let bytes @ [_, ..] = self.log.read(export.read) {
             export.read += bytes.len() as u64;

@@ -96,9 +96,10 @@ impl Moves {
     /// Fields of `INFO russet`. An offer that this primary inherited counts as a move.
     pub fn describe(&self, members: &Membership) -> [(&'static str, String); 4] {
         let of = |it: &Report| (it.progress.name(), it.slots.to_string(), it.shard.clone(), it.error.clone());
-        let inherited = members.me.offer().map(|offer| {
-            (Progress::Flipping.name(), offer.slots.slots().to_string(), offer.to.clone(), String::new())
-        });
+        let inherited = members
+            .me
+            .offer()
+            .map(|offer| (Progress::Flipping.name(), offer.slots.slots().to_string(), offer.to.clone(), String::new()));
         let none = || ("none".into(), String::new(), String::new(), String::new());
         let (state, slots, peer, error) =
             self.running().map(of).or(inherited).or(self.history.front().map(of)).unwrap_or_else(none);

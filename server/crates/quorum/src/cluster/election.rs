@@ -142,7 +142,9 @@ impl Membership {
 
     /// For a witness. Returns whether that primary has a replica which could take over.
     pub fn ask_for_handover(&mut self, primary: &str) -> bool {
-        let is_fit = |heir: &Record| self.is_up(&heir.id) && self.status_of(&heir.id).linked && self.status_of(&heir.id).may_stand;
+        let is_fit = |heir: &Record| {
+            self.is_up(&heir.id) && self.status_of(&heir.id).linked && self.status_of(&heir.id).may_stand
+        };
         let epoch = self.record(primary).filter(|it| self.replicas_of(it).any(is_fit)).map(Record::epoch);
         (self.status.ends_epoch, self.campaign.order) = (epoch, Some((Urgency::Planned, self.now + BALLOT_MILLIS)));
         self.tell_everyone();

@@ -63,7 +63,8 @@ impl Membership {
         let offered = self.offered();
         let Some(owned) = self.ownership.get(&self.me.id) else { return };
         let lost = claim.slots.iter().map(|(slot, _)| slot).filter(|it| !owned.contains(*it) && !offered.contains(*it));
-        let lost: SlotSet = lost.filter(|it| self.owner_of(*it).is_some_and(|owner| self.is_committed(owner))).collect();
+        let lost: SlotSet =
+            lost.filter(|it| self.owner_of(*it).is_some_and(|owner| self.is_committed(owner))).collect();
         if !lost.is_empty() {
             self.drop_slots(&lost);
         }

@@ -82,7 +82,8 @@ impl Group {
 
     fn abort(&mut self, cx: &mut Context, channel: &'static str, rest: u64) {
         cx.announce(channel, self.subject(&self.primary));
-        (self.failover, self.rests_until) = (None, self.rests_until.max(cx.now + rest + cx.random.u64(..BALLOT_MILLIS)));
+        (self.failover, self.rests_until) =
+            (None, self.rests_until.max(cx.now + rest + cx.random.u64(..BALLOT_MILLIS)));
     }
 
     pub(super) fn abandon_handover(&mut self, cx: &mut Context) {
@@ -92,7 +93,10 @@ impl Group {
     }
 
     pub(super) fn advance_failover(&mut self, cx: &mut Context) {
-        if self.is_agreed_down && cx.now >= self.rests_until && (self.failover.is_none() || self.is_finishing_failover()) {
+        if self.is_agreed_down
+            && cx.now >= self.rests_until
+            && (self.failover.is_none() || self.is_finishing_failover())
+        {
             self.begin(cx, Stage::Electing);
         }
         let Some(Failover { epoch, stage, since }) = &self.failover else { return };
@@ -103,7 +107,9 @@ impl Group {
             Stage::Promoting(heir) | Stage::HandingOver(heir) if self.has_stepped_up(&heir, since) => {
                 self.announce_promotion(cx, heir, epoch);
             }
-            Stage::Promoting(heir) if age > timeout || self.is_down(&heir) => self.abort(cx, "-failover-abort-slave-timeout", 0),
+            Stage::Promoting(heir) if age > timeout || self.is_down(&heir) => {
+                self.abort(cx, "-failover-abort-slave-timeout", 0)
+            }
             Stage::HandingOver(_) if age > HANDOVER_MILLIS => self.abort(cx, "-failover-abort-slave-timeout", 0),
             Stage::Promoting(_) | Stage::HandingOver(_) => {}
             Stage::Finishing => {
@@ -118,7 +124,8 @@ impl Group {
 
     fn count_votes(&mut self, cx: &mut Context, epoch: u64, age: u64) {
         let own = self.vote.0.as_ref().map(|leader| (leader, self.vote.1));
-        let theirs = self.sentinels.values().filter_map(|peer| peer.vote.as_ref().map(|(leader, epoch)| (leader, *epoch)));
+        let theirs =
+            self.sentinels.values().filter_map(|peer| peer.vote.as_ref().map(|(leader, epoch)| (leader, *epoch)));
         let votes: Vec<_> = theirs.chain(own).filter(|vote| vote.1 >= epoch).collect();
         let wins = |vote: &(&String, u64)| votes.iter().filter(|other| *other == vote).count() >= self.majority();
         match votes.iter().copied().find(wins) {
@@ -138,7 +145,9 @@ impl Group {
         if !self.replicas().all(has_answered) && cx.now - since < SURVEY_MILLIS {
             return;
         }
-        let Some(heir) = self.choose_heir(cx.now) else { return self.abort(cx, "-failover-abort-no-good-slave", BEAT_MILLIS) };
+        let Some(heir) = self.choose_heir(cx.now) else {
+            return self.abort(cx, "-failover-abort-no-good-slave", BEAT_MILLIS);
+        };
         cx.announce("+selected-slave", self.subject(&heir));
         if self.down_since.is_some() {
             self.send(cx, &heir, Request::Follow(None));
@@ -154,7 +163,8 @@ impl Group {
     /// By priority, then offset, then run id. One to which the primary has already given way comes first.
     fn choose_heir(&self, now: u64) -> Option<Address> {
         let primary = self.primary_report();
-        let longest_absence = self.down_since.map_or(0, |since| now - since) + self.policy.down_after.saturating_mul(10);
+        let longest_absence =
+            self.down_since.map_or(0, |since| now - since) + self.policy.down_after.saturating_mul(10);
         let is_fit = |address: &Address, report: &Report| match self.down_since {
             // One that has restarted with nothing is no copy.
             Some(_) => report.link_down_millis <= longest_absence && (report.is_linked || report.offset > 0),

@@ -132,7 +132,11 @@ impl Group {
     /// A server, as events name it.
     pub fn subject(&self, server: &Address) -> String {
         let group = format!("{} {}", self.name, self.primary.words());
-        if *server == self.primary { format!("master {group}") } else { format!("slave {server} {} @ {group}", server.words()) }
+        if *server == self.primary {
+            format!("master {group}")
+        } else {
+            format!("slave {server} {} @ {group}", server.words())
+        }
     }
 
     fn peer_subject(&self, id: &str, address: &Address) -> String {
@@ -159,10 +163,13 @@ impl Group {
             let has_stepped_down = *address == self.primary
                 && instance.report.as_ref().is_some_and(|report| report.follows.is_some())
                 && now - instance.role_since > down_after + 2 * BEAT_MILLIS;
-            events.extend(instance.health.judge(has_stepped_down, now, down_after).map(|it| (it, None, address.clone())));
+            events
+                .extend(instance.health.judge(has_stepped_down, now, down_after).map(|it| (it, None, address.clone())));
         }
         for (id, peer) in &mut self.sentinels {
-            events.extend(peer.health.judge(false, now, down_after).map(|it| (it, Some(id.clone()), peer.address.clone())));
+            events.extend(
+                peer.health.judge(false, now, down_after).map(|it| (it, Some(id.clone()), peer.address.clone())),
+            );
         }
         for (channel, id, address) in events {
             cx.announce(channel, id.map_or_else(|| self.subject(&address), |id| self.peer_subject(&id, &address)));
@@ -241,7 +248,8 @@ impl Group {
         if old.is_none_or(|old| old.follows != report.follows) || cx.now - instance.reported_at > 3 * BEAT_MILLIS {
             instance.role_since = cx.now;
         }
-        let found = if *from == self.primary && report.follows.is_none() { report.replicas.clone() } else { Vec::new() };
+        let found =
+            if *from == self.primary && report.follows.is_none() { report.replicas.clone() } else { Vec::new() };
         (instance.report, instance.reported_at) = (Some(report), cx.now);
         for address in found {
             if self.instances.len() < MAX_MEMBERS && !self.instances.contains_key(&address) {

@@ -21,7 +21,11 @@ pub enum Request {
     /// Its `sender` is left for the caller, which knows the connection's address.
     Hello(Hello),
     /// `SENTINEL IS-MASTER-DOWN-BY-ADDR`.
-    Opinion { primary: Address, epoch: u64, candidate: Option<String> },
+    Opinion {
+        primary: Address,
+        epoch: u64,
+        candidate: Option<String>,
+    },
     /// Follow this server, or none; then store the role, and drop the clients so that they ask again.
     Follow(Option<Address>),
     /// `FAILOVER TO`.
@@ -34,7 +38,10 @@ pub enum Response {
     Pong,
     Info(Report),
     /// With its last vote: for whom, and in which epoch.
-    Opinion { is_down: bool, vote: Option<(String, u64)> },
+    Opinion {
+        is_down: bool,
+        vote: Option<(String, u64)>,
+    },
     HandOverRefused,
 }
 
@@ -119,14 +126,18 @@ impl FromStr for Hello {
     type Err = ();
 
     fn from_str(text: &str) -> Result<Self, ()> {
-        let [host, port, id, current, group, primary_host, primary_port, config] = text.split(',').collect::<Vec<_>>()[..]
+        let [host, port, id, current, group, primary_host, primary_port, config] =
+            text.split(',').collect::<Vec<_>>()[..]
         else {
             return Err(());
         };
         let epoch = |text: &str| text.parse::<i64>().ok().and_then(|epoch| u64::try_from(epoch).ok()).ok_or(());
         Ok(Self {
             sender: Address::new(host, port).ok_or(())?,
-            id: Some(id).filter(|id| id.len() == 40 && id.bytes().all(|it| it.is_ascii_alphanumeric())).ok_or(())?.into(),
+            id: Some(id)
+                .filter(|id| id.len() == 40 && id.bytes().all(|it| it.is_ascii_alphanumeric()))
+                .ok_or(())?
+                .into(),
             current_epoch: epoch(current)?,
             group: group.into(),
             primary: Address::new(primary_host, primary_port).ok_or(())?,

@@ -27,17 +27,28 @@ impl Group {
         let mut strays: Vec<(Address, &'static str)> = Vec::new();
         for (address, instance) in self.replicas().filter(|(_, it)| is_current(it) && !self.follows_primary(it)) {
             // Two names can lead to one server.
-            let Some(report) = instance.report.as_ref().filter(|report| report.run_id != primary.run_id) else { continue };
+            let Some(report) = instance.report.as_ref().filter(|report| report.run_id != primary.run_id) else {
+                continue;
+            };
             let leads = report.follows.is_none();
             // Replicas are the leader's to move, a few at a time, unless it has failed to.
             let follows_old = report.follows.as_ref().is_some_and(|old| self.instances.contains_key(old));
-            let patience = if follows_old { self.policy.failover_timeout.max(PATIENCE_MILLIS) } else { PATIENCE_MILLIS };
+            let patience =
+                if follows_old { self.policy.failover_timeout.max(PATIENCE_MILLIS) } else { PATIENCE_MILLIS };
             let is_due = match instance.told_at {
                 Some(time) if now - time < PATIENCE_MILLIS => false,
-                told_at if is_leader => leads || told_at.is_some() || room.checked_sub(1).inspect(|left| room = *left).is_some(),
+                told_at if is_leader => {
+                    leads || told_at.is_some() || room.checked_sub(1).inspect(|left| room = *left).is_some()
+                }
                 _ => now - instance.role_since > patience,
             };
-            let event = if is_leader { "+slave-reconf-sent" } else if leads { "+convert-to-slave" } else { "+fix-slave-config" };
+            let event = if is_leader {
+                "+slave-reconf-sent"
+            } else if leads {
+                "+convert-to-slave"
+            } else {
+                "+fix-slave-config"
+            };
             strays.extend(is_due.then(|| (address.clone(), event)));
         }
         for (address, event) in strays {

@@ -16,19 +16,24 @@ pub struct History {
 
 impl History {
     pub fn changes(&self) -> (usize, usize) {
-        (self.primaries.keys().filter(|(_, epoch)| *epoch > 1).count(), self.owners.keys().filter(|(_, epoch)| *epoch > 1).count())
+        (
+            self.primaries.keys().filter(|(_, epoch)| *epoch > 1).count(),
+            self.owners.keys().filter(|(_, epoch)| *epoch > 1).count(),
+        )
     }
 
     /// After each step of one node.
     pub fn observe(&mut self, nodes: &[Node], index: usize, now: u64) {
         let Some(members) = nodes[index].members.as_ref().filter(|members| members.me.is_primary()) else { return };
         let (me, fail) = (&members.me, |what: String| panic!("at {now}: {what}\n{}", describe(nodes)));
-        let others = || nodes.iter().filter_map(|node| Some((node, node.members.as_ref()?))).filter(|(_, it)| it.me.id != me.id);
+        let others =
+            || nodes.iter().filter_map(|node| Some((node, node.members.as_ref()?))).filter(|(_, it)| it.me.id != me.id);
         match self.primaries.insert((me.shard.clone(), me.epoch()), index) {
             Some(other) if other != index => fail(format!("nodes {other} and {index} were primaries in one epoch")),
             Some(_) => {}
             None => {
-                let gave_way = |it: &Membership| it.status.yields_to.as_ref() == Some(&me.id) && members.is_up(&it.me.id);
+                let gave_way =
+                    |it: &Membership| it.status.yields_to.as_ref() == Some(&me.id) && members.is_up(&it.me.id);
                 for (old, _) in others().filter(|(_, it)| gave_way(it) && !it.is_recovering()) {
                     if !nodes[index].log.as_ref().unwrap().starts_with(old.log.as_ref().unwrap()) {
                         fail(format!("the handover to node {index} lost writes"));
@@ -40,13 +45,16 @@ impl History {
             return;
         }
         let open = members.open_slots();
-        for (slot, epoch) in me.claim.iter().flat_map(|claim| claim.slots.iter()).filter(|(slot, _)| open.contains(*slot)) {
+        for (slot, epoch) in
+            me.claim.iter().flat_map(|claim| claim.slots.iter()).filter(|(slot, _)| open.contains(*slot))
+        {
             if self.owners.insert((slot, epoch), me.shard.clone()).is_some_and(|other| other != me.shard) {
                 fail(format!("slot {slot} had two owners in epoch {epoch}"));
             }
         }
         for (_, other) in others().filter(|(_, other)| now < other.lease()) {
-            let overlaps = if members.rules.sharded { !other.open_slots().intersection(&open).is_empty() } else { true };
+            let overlaps =
+                if members.rules.sharded { !other.open_slots().intersection(&open).is_empty() } else { true };
             if overlaps {
                 fail(format!("nodes {index} and {} take the same writes", index_of(&other.me.id)));
             }
@@ -75,7 +83,8 @@ pub fn has_converged(world: &World) -> Result<(), String> {
 
 pub fn describe(nodes: &[Node]) -> String {
     let line = |(index, node): (usize, &Node)| {
-        let view = node.members.as_ref().map(|it| (it.lease(), it.voters().map(index_of).collect::<Vec<_>>(), &it.status));
+        let view =
+            node.members.as_ref().map(|it| (it.lease(), it.voters().map(index_of).collect::<Vec<_>>(), &it.status));
         let stored = node.stored.as_ref().map(|it| (&it.me.claim, &it.votes));
         format!("{index} {} {stored:?}\n    {view:?}\n", node.blank.shard).replace(&"0".repeat(38), "")
     };

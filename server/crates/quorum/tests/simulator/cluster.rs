@@ -55,9 +55,21 @@ impl World {
         let mut nodes = Vec::new();
         for (index, shard) in names.chain(vec![None; witnesses]).enumerate() {
             let name = shard.map_or(String::new(), |shard| format!("s{shard}"));
-            let blank = Record { id: format!("{index:040}"), shard: name, witness: shard.is_none(), ..Record::default() };
+            let blank =
+                Record { id: format!("{index:040}"), shard: name, witness: shard.is_none(), ..Record::default() };
             let (members, stored, log, linked_to, export, import, starts, frozen_until) = Default::default();
-            nodes.push(Node { blank, members, stored, log, linked_to, export, import, starts, frozen_until, unix_skew: 1 << 40 });
+            nodes.push(Node {
+                blank,
+                members,
+                stored,
+                log,
+                linked_to,
+                export,
+                import,
+                starts,
+                frozen_until,
+                unix_skew: 1 << 40,
+            });
         }
         let mut records: Vec<Record> = nodes.iter().map(|node| node.blank.clone()).collect();
         for (shard, size) in shards.iter().enumerate() {
@@ -71,7 +83,8 @@ impl World {
                 nodes[index].log = Some(vec![0]);
             }
         }
-        let mut world = Self { network: Network::new(seed), nodes, rules, history: History::default(), traffic: (0, 0) };
+        let mut world =
+            Self { network: Network::new(seed), nodes, rules, history: History::default(), traffic: (0, 0) };
         for index in 0..records.len() {
             let mut peers = records.clone();
             world.nodes[index].stored = Some(Stored { me: peers.remove(index), peers, votes: Default::default() });
@@ -111,7 +124,9 @@ impl World {
                     }
                 }
                 Event::Beat(to, starts, _) if self.nodes[to].starts != starts => {}
-                Event::Beat(to, ..) if self.nodes[to].frozen_until > now => self.network.after(self.nodes[to].frozen_until - now, event),
+                Event::Beat(to, ..) if self.nodes[to].frozen_until > now => {
+                    self.network.after(self.nodes[to].frozen_until - now, event)
+                }
                 Event::Beat(to, _, heartbeat) => {
                     if self.members(to).is_some_and(|members| members.receive(*heartbeat)) {
                         self.settle(to);
@@ -142,7 +157,12 @@ impl World {
             linked_to: node.linked_to.map(|primary| self.nodes[primary].blank.id.clone()),
             importing: node.import.map(|source| self.nodes[source].blank.shard.clone()),
         };
-        let listed: Vec<String> = self.nodes.iter().filter(|_| node.members.as_ref().is_some_and(|it| it.peers.len() + 1 < self.nodes.len())).map(|it| it.blank.id.clone()).collect();
+        let listed: Vec<String> = self
+            .nodes
+            .iter()
+            .filter(|_| node.members.as_ref().is_some_and(|it| it.peers.len() + 1 < self.nodes.len()))
+            .map(|it| it.blank.id.clone())
+            .collect();
         let Some(members) = self.members(index) else { return };
         listed.iter().for_each(|id| members.invite(id));
         members.settle(Some(local));
@@ -178,10 +198,14 @@ impl World {
     /// A replica gets some of its primary's new writes, or a copy of all if their logs have parted.
     fn replicate(&mut self, index: usize) {
         let primary = self.nodes[index].members.as_ref().and_then(|members| members.me.follows()).map(index_of);
-        let primary = primary.filter(|primary| self.is_serving_primary(*primary) && self.network.connects(index, *primary));
+        let primary =
+            primary.filter(|primary| self.is_serving_primary(*primary) && self.network.connects(index, *primary));
         self.nodes[index].linked_to = primary;
-        let Some(theirs) = primary.filter(|it| self.is_awake(*it)).and_then(|it| self.nodes[it].log.clone()) else { return };
-        let common = self.nodes[index].log.as_ref().filter(|log| theirs.starts_with(log)).map_or(theirs.len(), Vec::len);
+        let Some(theirs) = primary.filter(|it| self.is_awake(*it)).and_then(|it| self.nodes[it].log.clone()) else {
+            return;
+        };
+        let common =
+            self.nodes[index].log.as_ref().filter(|log| theirs.starts_with(log)).map_or(theirs.len(), Vec::len);
         let length = (common + self.network.random.usize(..6)).min(theirs.len());
         self.nodes[index].log = Some(theirs[..length].to_vec());
     }
@@ -209,7 +233,9 @@ impl World {
             _ if (gives_up || !is_live) && transfer.offer.is_none() => return members.withdraw(),
             _ if gives_up || !is_live => return,
             None if transfer.offer.is_none() => members.offer(&transfer.slots, &shard),
-            Some(offer) if members.is_committed(&members.me) => transfer.offer = Some((offer.id, offer.slots.iter().next().unwrap().1)),
+            Some(offer) if members.is_committed(&members.me) => {
+                transfer.offer = Some((offer.id, offer.slots.iter().next().unwrap().1))
+            }
             _ => {}
         }
         self.nodes[index].export = Some(transfer);
@@ -218,8 +244,12 @@ impl World {
     fn start_move(&mut self, source: usize, target: usize) {
         let is_free = |index: usize| {
             let node = &self.nodes[index];
-            let is_settled = |it: &Membership| it.me.offer().is_none() && it.is_committed(&it.me) && self.network.now < it.lease();
-            self.is_awake(index) && node.export.is_none() && node.import.is_none() && node.members.as_ref().is_some_and(is_settled)
+            let is_settled =
+                |it: &Membership| it.me.offer().is_none() && it.is_committed(&it.me) && self.network.now < it.lease();
+            self.is_awake(index)
+                && node.export.is_none()
+                && node.import.is_none()
+                && node.members.as_ref().is_some_and(is_settled)
         };
         if source == target || !is_free(source) || !is_free(target) || !self.network.connects(source, target) {
             return;
@@ -230,7 +260,8 @@ impl World {
         let leads = |view: &Membership, node: &Record| view.leader_of(&node.shard).is_some_and(|it| it.id == node.id);
         let is_new = to.me.claim.as_ref().unwrap().slots.slots().intersection(&slots).is_empty();
         if !slots.is_empty() && is_new && leads(from, &to.me) && leads(to, &from.me) {
-            (self.nodes[source].export, self.nodes[target].import) = (Some(Transfer { target, slots, offer: None }), Some(source));
+            (self.nodes[source].export, self.nodes[target].import) =
+                (Some(Transfer { target, slots, offer: None }), Some(source));
             self.settle(target);
         }
     }
@@ -244,7 +275,10 @@ impl World {
             6 => {
                 // A power cut takes the end of the log.
                 self.crash(index);
-                self.nodes[index].log.iter_mut().for_each(|log| log.truncate(log.len().saturating_sub(random as usize % 9).max(1)));
+                self.nodes[index]
+                    .log
+                    .iter_mut()
+                    .for_each(|log| log.truncate(log.len().saturating_sub(random as usize % 9).max(1)));
                 self.start(index);
             }
             7 if !std::mem::replace(&mut self.history.has_lost_a_disk, true) => {
@@ -256,7 +290,9 @@ impl World {
             10..=12 => (0..count).filter(|node| random >> node & 3 != 0).for_each(|node| self.start(node)),
             13 | 14 if self.is_awake(index) => _ = self.members(index).unwrap().hand_over(None),
             15 if self.is_awake(index) => self.members(index).unwrap().order_failover(Urgency::Planned),
-            _ if self.rules.sharded => (0..count).for_each(|step| self.start_move(index, (random as usize % count + step) % count)),
+            _ if self.rules.sharded => {
+                (0..count).for_each(|step| self.start_move(index, (random as usize % count + step) % count))
+            }
             _ => {}
         }
     }
@@ -266,7 +302,10 @@ impl World {
         for index in 0..self.nodes.len() {
             if self.members(index).is_some_and(|members| members.is_beyond_recovery()) {
                 let shard = &self.nodes[index].blank.shard;
-                assert!(self.nodes.iter().all(|node| node.blank.shard != *shard || node.log.is_none()), "a copy was given up");
+                assert!(
+                    self.nodes.iter().all(|node| node.blank.shard != *shard || node.log.is_none()),
+                    "a copy was given up"
+                );
                 self.members(index).unwrap().bootstrap(&SlotSet::default());
                 self.nodes[index].log = Some(vec![1]);
             }

@@ -17,7 +17,15 @@ pub struct Network<E> {
 
 impl<E> Network<E> {
     pub fn new(seed: u64) -> Self {
-        Self { now: 0, random: Rng::with_seed(seed), cut: BTreeSet::new(), loss: 0, slowest: 3, events: BTreeMap::new(), count: 0 }
+        Self {
+            now: 0,
+            random: Rng::with_seed(seed),
+            cut: BTreeSet::new(),
+            loss: 0,
+            slowest: 3,
+            events: BTreeMap::new(),
+            count: 0,
+        }
     }
 
     pub fn after(&mut self, delay: u64, event: E) {
@@ -45,7 +53,8 @@ impl<E> Network<E> {
     /// A partition, a loss in one direction, a bad spell, or the end of all those.
     pub fn disturb(&mut self, hosts: usize) {
         let inside: Vec<bool> = (0..hosts).map(|_| self.random.u8(..3) == 0).collect();
-        let across = (0..hosts * hosts).map(|it| (it / hosts, it % hosts)).filter(|(from, to)| inside[*from] && !inside[*to]);
+        let across =
+            (0..hosts * hosts).map(|it| (it / hosts, it % hosts)).filter(|(from, to)| inside[*from] && !inside[*to]);
         match self.random.u8(..7) {
             0 => self.cut.extend(across.flat_map(|(from, to)| [(from, to), (to, from)])),
             1 => self.cut.extend(across),

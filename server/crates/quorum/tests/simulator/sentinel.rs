@@ -1,7 +1,9 @@
 //! Real Sentinels around a model of the servers that they watch.
 
 use crate::network::Network;
-use russet_quorum::sentinel::{Action, Address, Group, Hello, Instance, Peer, Policy, Report, Request, Response, Sentinel};
+use russet_quorum::sentinel::{
+    Action, Address, Group, Hello, Instance, Peer, Policy, Report, Request, Response, Sentinel,
+};
 use std::collections::BTreeMap;
 
 const NAME: &str = "group";
@@ -52,9 +54,12 @@ impl World {
             if let Some(Sentinel { groups, context }) = host.sentinel.take() {
                 let old = &groups[NAME];
                 group = Group::new(NAME.into(), old.primary.clone(), 0);
-                (sentinel.context.current_epoch, group.config_epoch, group.vote.1) = (context.current_epoch, old.config_epoch, old.vote.1);
+                (sentinel.context.current_epoch, group.config_epoch, group.vote.1) =
+                    (context.current_epoch, old.config_epoch, old.vote.1);
                 group.instances.extend(old.instances.keys().map(|address| (address.clone(), Instance::default())));
-                group.sentinels.extend(old.sentinels.iter().map(|(id, peer)| (id.clone(), Peer::at(peer.address.clone()))));
+                group
+                    .sentinels
+                    .extend(old.sentinels.iter().map(|(id, peer)| (id.clone(), Peer::at(peer.address.clone()))));
             }
             group.policy = POLICY;
             sentinel.groups.insert(NAME.into(), group);
@@ -80,9 +85,13 @@ impl World {
                 continue;
             }
             match event {
-                _ if host.frozen_until > self.network.now => self.network.after(host.frozen_until - self.network.now, event),
+                _ if host.frozen_until > self.network.now => {
+                    self.network.after(host.frozen_until - self.network.now, event)
+                }
                 Event::Request { from, request, .. } => self.answer(from, to.0, request),
-                Event::Response { from, response, .. } => self.step(to.0, |it| it.receive(NAME, &address(from), response)),
+                Event::Response { from, response, .. } => {
+                    self.step(to.0, |it| it.receive(NAME, &address(from), response))
+                }
                 Event::Hello { hello, .. } => self.step(to.0, |it| it.receive_hello(hello)),
                 Event::Tick => {}
             }
@@ -106,15 +115,23 @@ impl World {
         let kept = |it: &Sentinel| (it.context.current_epoch, it.groups[NAME].config_epoch, it.groups[NAME].vote.1);
         let before = kept(sentinel);
         work(sentinel);
-        assert!(std::mem::take(&mut sentinel.context.is_unsaved) || kept(sentinel) == before, "a change was not stored");
+        assert!(
+            std::mem::take(&mut sentinel.context.is_unsaved) || kept(sentinel) == before,
+            "a change was not stored"
+        );
         let group = &sentinel.groups[NAME];
-        let (voted_in, known) = (group.vote.1, self.primaries.entry(group.config_epoch).or_insert(group.primary.clone()));
+        let (voted_in, known) =
+            (group.vote.1, self.primaries.entry(group.config_epoch).or_insert(group.primary.clone()));
         assert_eq!(*known, group.primary, "epoch {} has two primaries", group.config_epoch);
         for action in std::mem::take(&mut sentinel.context.actions) {
             match action {
                 Action::Send { to, request, .. } => {
                     let to = usize::from(to.port);
-                    self.network.send(index, to, Event::Request { from: index, to: (to, self.hosts[to].starts), request });
+                    self.network.send(
+                        index,
+                        to,
+                        Event::Request { from: index, to: (to, self.hosts[to].starts), request },
+                    );
                 }
                 Action::Event { channel: "+elected-leader", .. } => {
                     assert_eq!(self.leaders.insert(voted_in, index), None, "epoch {voted_in} has two leaders");
@@ -130,7 +147,8 @@ impl World {
             Request::Ping => response = Some(Response::Pong),
             Request::Info => {
                 let host = &self.hosts[index];
-                let replicas = (0..self.servers).filter(|it| self.hosts[*it].follows == Some(index) && self.is_linked(*it));
+                let replicas =
+                    (0..self.servers).filter(|it| self.hosts[*it].follows == Some(index) && self.is_linked(*it));
                 response = Some(Response::Info(Report {
                     run_id: format!("{index}-{}", host.starts),
                     follows: host.follows.map(address),
@@ -144,7 +162,11 @@ impl World {
             Request::Hello(hello) => {
                 let hello = Hello { sender: address(from), ..hello };
                 for to in if index < self.servers { self.servers..self.hosts.len() } else { index..index + 1 } {
-                    self.network.send(index, to, Event::Hello { to: (to, self.hosts[to].starts), hello: hello.clone() });
+                    self.network.send(
+                        index,
+                        to,
+                        Event::Hello { to: (to, self.hosts[to].starts), hello: hello.clone() },
+                    );
                 }
             }
             Request::Opinion { primary, epoch, candidate } => {
@@ -153,7 +175,10 @@ impl World {
             Request::Follow(primary) => self.hosts[index].follows = primary.map(|primary| primary.port.into()),
             Request::HandOver(heir) => {
                 let heir = usize::from(heir.port);
-                if self.hosts[index].follows.is_none() && self.hosts[heir].follows == Some(index) && self.is_linked(heir) {
+                if self.hosts[index].follows.is_none()
+                    && self.hosts[heir].follows == Some(index)
+                    && self.is_linked(heir)
+                {
                     (self.hosts[index].follows, self.hosts[heir].follows) = (Some(heir), None);
                 } else {
                     response = Some(Response::HandOverRefused);
@@ -161,14 +186,19 @@ impl World {
             }
         }
         if let Some(response) = response {
-            self.network.send(index, from, Event::Response { from: index, to: (from, self.hosts[from].starts), response });
+            self.network.send(
+                index,
+                from,
+                Event::Response { from: index, to: (from, self.hosts[from].starts), response },
+            );
         }
     }
 
     fn has_converged(&self) -> bool {
         let groups: Vec<_> = self.hosts.iter().filter_map(|host| Some(&host.sentinel.as_ref()?.groups[NAME])).collect();
         let primary = usize::from(groups[0].primary.port);
-        let is_complete = |group: &Group| group.instances.len() == self.servers && group.sentinels.len() + 1 == groups.len();
+        let is_complete =
+            |group: &Group| group.instances.len() == self.servers && group.sentinels.len() + 1 == groups.len();
         groups.iter().all(|group| group.primary == groups[0].primary && is_complete(group) && !group.is_failing_over())
             && (0..self.servers).all(|server| self.hosts[server].follows == Some(primary).filter(|_| server != primary))
     }
@@ -177,7 +207,11 @@ impl World {
         let deadline = self.network.now + 60_000;
         while !self.has_converged() {
             let roles: Vec<_> = self.hosts[..self.servers].iter().map(|host| host.follows).collect();
-            assert!(self.network.now < deadline, "the servers follow {roles:?}, and the epochs had {:?}", self.primaries);
+            assert!(
+                self.network.now < deadline,
+                "the servers follow {roles:?}, and the epochs had {:?}",
+                self.primaries
+            );
             self.run_for(500);
         }
     }
@@ -186,7 +220,8 @@ impl World {
 fn run(seed: u64) -> usize {
     let mut random = fastrand::Rng::with_seed(seed);
     let (servers, sentinels) = (random.usize(2..=4), random.usize(3..=5));
-    let hosts = (0..servers + sentinels).map(|index| Host { follows: (1..servers).contains(&index).then_some(0), ..Host::default() });
+    let hosts = (0..servers + sentinels)
+        .map(|index| Host { follows: (1..servers).contains(&index).then_some(0), ..Host::default() });
     let (leaders, primaries) = Default::default();
     let mut world = World { network: Network::new(seed), hosts: hosts.collect(), servers, leaders, primaries };
     let count = world.hosts.len();

@@ -103,7 +103,8 @@ impl Keyspace {
         if policy.takes_any_key() {
             return (0..samples).map_while(|_| database.random_entry()).collect();
         }
-        let parts = from_random_start(database.parts.len()).map(|index| &database.parts[index]).filter(|it| !it.is_hidden);
+        let parts =
+            from_random_start(database.parts.len()).map(|index| &database.parts[index]).filter(|it| !it.is_hidden);
         let classes = parts.flat_map(|part| {
             let hinted = from_random_start(part.hints.len()).filter(|class| part.hints[*class] != NEVER);
             hinted.map(|class| part.hinted(class).filter(|entry| entry.expires_at().is_some()))
