@@ -12,6 +12,7 @@ use std::{
     },
 };
 use tikv_jemalloc_ctl::{background_thread, epoch, stats};
+use tikv_jemalloc_sys::MALLOC_ALIGNMENT;
 use tikv_jemallocator::Jemalloc;
 
 struct Allocator;
@@ -46,10 +47,10 @@ pub(crate) fn used_memory() -> usize {
     (BY_ENGINE.0.load(Relaxed) + BY_OTHERS.0.load(Relaxed)).max(0) as usize
 }
 
-/// What jemalloc really hands out: multiples of 16, and then four sizes in each doubling.
+/// What jemalloc really hands out: multiples of its least alignment, and then four sizes in each doubling.
 #[inline]
 fn size_class(size: usize) -> isize {
-    let step = if size <= 8 { 8 } else { (1 << (size - 1).ilog2().saturating_sub(2)).max(16) };
+    let step = if size <= 8 { 8 } else { (1 << (size - 1).ilog2().saturating_sub(2)).max(MALLOC_ALIGNMENT) };
     size.next_multiple_of(step) as isize
 }
 
@@ -192,7 +193,9 @@ pub(crate) fn purge() -> Result<(), i32> {
 mod tests {
     #[test]
     fn sizes_round_up_as_in_jemalloc() {
-        let sizes = [1, 8, 9, 17, 38, 128, 129, 161, 257, 4097, 1 << 20].map(super::size_class);
-        assert_eq!(sizes, [8, 8, 16, 32, 48, 128, 160, 192, 320, 5120, 1 << 20]);
+        for size in (1..5000).chain([1 << 20]) {
+            // SAFETY: the size is not zero, and nothing is allocated.
+            assert_eq!(super::size_class(size) as usize, unsafe { tikv_jemalloc_sys::nallocx(size, 0) });
+        }
     }
 }

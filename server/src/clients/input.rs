@@ -5,12 +5,13 @@ use crate::{
     args::{ArgList, is},
     engine::Engine,
     error::error,
+    net::Socket,
 };
 use russet_resp::Limits;
 use std::io::ErrorKind;
 
 /// What one client may have read in one turn, so that a fast one cannot starve the others.
-const READ_SIZE: usize = 64 * 1024;
+pub(super) const READ_SIZE: usize = 64 * 1024;
 const MAX_ARGUMENTS: usize = i32::MAX as usize;
 const STRANGER_INPUT_LIMIT: usize = 1 << 20;
 
@@ -18,6 +19,7 @@ impl Engine {
     pub fn serve_queued_clients(&mut self) {
         let mut buffer = std::mem::take(&mut self.net.read_buffer);
         buffer.resize(READ_SIZE, 0);
+        self.read_in_threads();
         // One at a time, because a slow script serves the rest of the queue from inside this loop.
         for _ in 0..self.clients.queued.len() {
             let Some(key) = self.clients.queued.pop_front() else { break };
@@ -57,17 +59,14 @@ impl Engine {
         // Requests that wait for it to read must run before its end of input is acted on.
         let (is_backed_up, resumes) = (self.is_backed_up(key), std::mem::take(&mut self.clients[key].output.resumes));
         let client = &mut self.clients[key];
+        if client.is(State::READ_AHEAD) {
+            client.state.remove(State::READ_AHEAD);
+            return 0;
+        }
         let Some(socket) = client.socket.as_mut().filter(|_| client.state.contains(State::READABLE)) else { return 0 };
         match socket.read(buffer) {
             Ok(count @ 1..) => {
-                // After a short read, more bytes bring a new event. A hang-up that is already known does not.
-                if count < buffer.len() && !socket.is_tls() && !client.is(State::HUNG_UP) {
-                    client.state.remove(State::READABLE);
-                }
-                client.last_active = self.clock.millis();
-                client.bytes_read += count as u64;
-                self.stats.bytes_read += count as u64;
-                self.stats.reads += 1;
+                self.note_read(key, count);
                 return count;
             }
             Err(error) if error.kind() == ErrorKind::WouldBlock => client.state.remove(State::READABLE),
@@ -81,6 +80,19 @@ impl Engine {
             Ok(0) | Err(_) => self.clients.close(key),
         }
         0
+    }
+
+    #[inline]
+    pub(super) fn note_read(&mut self, key: ClientKey, count: usize) {
+        let client = &mut self.clients[key];
+        // After a short read, more bytes bring a new event. A hang-up that is already known does not.
+        if count < READ_SIZE && !client.socket.as_ref().is_some_and(Socket::is_tls) && !client.is(State::HUNG_UP) {
+            client.state.remove(State::READABLE);
+        }
+        client.last_active = self.clock.millis();
+        client.bytes_read += count as u64;
+        self.stats.bytes_read += count as u64;
+        self.stats.reads += 1;
     }
 
     fn take_input(&mut self, key: ClientKey, fresh: &[u8]) {
@@ -111,7 +123,7 @@ impl Engine {
 
     /// Returns how many bytes it ran.
     fn run_requests(&mut self, key: ClientKey, input: &[u8]) -> usize {
-        let (mut parser, mut used) = (std::mem::take(&mut self.clients[key].parser), 0);
+        let (mut parser, mut used, mut prefetched) = (std::mem::take(&mut self.clients[key].parser), 0, 0);
         loop {
             let (client, rest) = (&self.clients[key], &input[used..]);
             if rest.is_empty()
@@ -136,6 +148,9 @@ impl Engine {
                     break;
                 }
             };
+            if used >= prefetched && length < rest.len() {
+                prefetched = used + self.prefetch_for(client.db, rest);
+            }
             let args: ArgList = parser.arguments(rest).collect();
             match args.first() {
                 None => {}

@@ -2,12 +2,15 @@
 
 mod blocking;
 mod input;
+mod io_threads;
 mod lifecycle;
+mod look_ahead;
 mod output;
 mod pause;
 mod transaction;
 
 pub use blocking::{Blocked, Blocking, KeyWait, Wait};
+pub use io_threads::start_io_threads;
 pub use output::Output;
 pub use pause::Pause;
 pub use transaction::{Transaction, Watches};
@@ -68,6 +71,8 @@ bitflags::bitflags! {
         const ASKING = 1 << 21;
         /// It brings slots from another shard.
         const IMPORT = 1 << 22;
+        /// An I/O thread has done its read for this turn.
+        const READ_AHEAD = 1 << 23;
 
         const PER_REQUEST = Self::REPLY_OFF.bits() | Self::SKIP_REPLY.bits() | Self::CACHING.bits() | Self::ASKING.bits();
     }

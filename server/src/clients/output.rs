@@ -142,11 +142,22 @@ impl Engine {
     pub fn send_output(&mut self) {
         self.queue_followers();
         let mut keys = std::mem::take(&mut self.clients.with_output);
+        self.write_in_threads(&keys);
         keys.drain(..).for_each(|key| self.send_to(key));
         if self.clients.with_output.is_empty() {
             self.clients.with_output = keys;
         }
         self.remove_closed_clients();
+    }
+
+    #[inline]
+    pub(super) fn note_written(&mut self, key: ClientKey, count: u64) {
+        let client = &mut self.clients[key];
+        client.bytes_written += count;
+        self.stats.bytes_written += count;
+        if count > 0 && !client.is(State::PRIMARY) && client.follower.as_ref().is_none_or(|it| it.is_syncing()) {
+            client.last_active = self.clock.millis();
+        }
     }
 
     fn send_to(&mut self, key: ClientKey) {
@@ -166,12 +177,9 @@ impl Engine {
             None => client.output.send(socket, &mut written),
         };
         let sent = sent.and_then(|()| socket.flush());
-        client.bytes_written += written;
-        self.stats.bytes_written += written;
+        self.note_written(key, written);
         self.stats.writes += 1;
-        if written > 0 && !client.is(State::PRIMARY) && client.follower.as_ref().is_none_or(|it| it.is_syncing()) {
-            client.last_active = self.clock.millis();
-        }
+        let client = &mut self.clients[key];
         match sent {
             Ok(()) if !client.is(State::CLOSING) => self.count_memory(key),
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => client.state.insert(State::CONGESTED),

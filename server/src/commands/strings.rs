@@ -8,7 +8,7 @@ use crate::{
     long_double::LongDouble,
     table::commands,
 };
-use russet_store::{Entry, Event, Text};
+use russet_store::{Entry, Event, Keyspace, Text};
 
 commands! {
     "append", 3, [WRITE DENYOOM FAST STRING], [key(1, RW | INSERT)] => append;
@@ -163,13 +163,20 @@ fn set_many(cx: &mut Engine, args: &Args) -> Outcome {
     let only_new = is(args[0], "msetnx");
     let (pairs, []) = args[1..].as_chunks() else { return Err(Error::arity(if only_new { "msetnx" } else { "mset" })) };
     let allowed = !only_new || pairs.iter().all(|[key, _]| cx.db.get(key).is_none());
-    pairs.iter().filter(|_| allowed).for_each(|[key, value]| cx.db.put(Entry::string(key, value, None), SET));
+    for pairs in pairs.chunks(Keyspace::PREFETCH_BATCH).filter(|_| allowed) {
+        cx.db.prefetch(cx.db.selected(), pairs.iter().map(|[key, _]| *key));
+        pairs.iter().for_each(|[key, value]| cx.db.put(Entry::string(key, value, None), SET));
+    }
     Ok(if only_new { cx.reply.flag(allowed) } else { cx.reply.ok() })
 }
 
 fn get_many(cx: &mut Engine, args: &Args) -> Outcome {
     cx.reply.array(args.len() - 1);
-    Ok(args[1..].iter().for_each(|key| cx.reply.bulk_or_null(cx.db.string(key).ok().flatten())))
+    for keys in args[1..].chunks(Keyspace::PREFETCH_BATCH) {
+        cx.db.prefetch(cx.db.selected(), keys.iter().copied());
+        keys.iter().for_each(|key| cx.reply.bulk_or_null(cx.db.string(key).ok().flatten()));
+    }
+    Ok(())
 }
 
 /// Replies as GET does, and returns whether the key exists.

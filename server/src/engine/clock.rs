@@ -1,6 +1,12 @@
 //! The engine's view of time. Reading it is free; it moves only when told to.
 
-use std::time::{Instant, SystemTime};
+use nix::time::ClockId;
+use std::time::{Duration, Instant, SystemTime};
+
+/// The time that this thread has run for, which leaves out its waits for the disk or for a core.
+pub fn thread_cpu_micros() -> u64 {
+    ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(0, |time| Duration::from(time).as_micros() as u64)
+}
 
 pub struct Clock {
     origin: Instant,

@@ -1,11 +1,12 @@
 //! One turn of the engine: wait for sockets, run what clients sent, make it durable, and only then reply.
 
-use super::Engine;
+use super::{Engine, clock::thread_cpu_micros};
 use crate::{clients::State, net::Source};
 use std::time::Duration;
 
 impl Engine {
     pub(super) fn turn(&mut self) {
+        let began = (self.settings.latency_threshold > 0).then(thread_cpu_micros);
         self.poll_sockets(self.time_to_wait());
         self.db.now = self.clock.unix_millis();
         self.end_pause_if_due();
@@ -33,6 +34,9 @@ impl Engine {
         self.send_output();
         self.trim_log();
         self.publish_readiness();
+        if let Some(began) = began {
+            self.note_latency("event-loop-cpu", thread_cpu_micros().saturating_sub(began));
+        }
     }
 
     /// Answers clients in the middle of long work. Admission refuses whatever would touch the data.

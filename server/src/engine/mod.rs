@@ -46,6 +46,7 @@ pub struct Engine {
     pub clock: Clock,
     pub net: Network,
     pub background: Background,
+    pub io_threads: Option<rayon::ThreadPool>,
     pub clients: Clients,
     /// The client whose command is running.
     pub current: ClientKey,

@@ -3,7 +3,7 @@
 use super::{Background, Clock, Engine, random_id};
 use crate::{
     acl::Acl,
-    clients::{Clients, INTERNAL},
+    clients::{Clients, INTERNAL, start_io_threads},
     cluster::Phase,
     net::Network,
     observe::Stats,
@@ -55,6 +55,7 @@ impl Engine {
             run_id: random_id(),
             net,
             background: Background::start(waker)?,
+            io_threads: start_io_threads(settings.io_threads).context("cannot start the I/O threads")?,
             clients: Clients::new(),
             current: INTERNAL,
             nesting: 0,

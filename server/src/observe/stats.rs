@@ -20,6 +20,8 @@ pub struct Stats {
     pub output_disconnections: u64,
     pub reads: u64,
     pub writes: u64,
+    pub threaded_reads: u64,
+    pub threaded_writes: u64,
     pub bytes_read: u64,
     pub bytes_written: u64,
     pub full_syncs: u64,

@@ -20,7 +20,6 @@ const INERT: &[(&[&str], &str)] = &[
     (&["dynamic-hz"], "yes"),
     (&["hide-user-data-from-log"], "no"),
     (&["ignore-warnings"], ""),
-    (&["io-threads"], "1"),
     (&["io-threads-do-reads"], "no"),
     (&["jemalloc-bg-thread"], "yes"),
     (&["lazyfree-lazy-eviction"], "no"),

@@ -107,6 +107,7 @@ settings! {
     "bind" [] list::<String>() => bind: Vec<String> = vec!["*".into(), "-::*".into()];
     "unixsocket" [FIXED] ANY_TEXT => unix_socket: String = String::new();
     "unixsocketperm" [FIXED] Octal => unix_socket_mode: u32 = 0;
+    "io-threads" [FIXED] Number(1, 128) => io_threads: usize = 1;
     "tcp-backlog" [FIXED] Number(0, i32::MAX) => tcp_backlog: i32 = 511;
     "tcp-keepalive" [] DURATION => tcp_keepalive: u64 = 300;
     "timeout" [] DURATION => idle_timeout: u64 = 0;

@@ -145,3 +145,24 @@ fn the_table_agrees_with_stock_redis_on_arity_keys_and_writes() {
         assert!(compared > 300);
     }
 }
+
+#[test]
+fn io_threads_keep_each_clients_replies_whole_and_in_order() {
+    let server = Server::russet("--io-threads 3 --appendonly yes --appendfsync always");
+    let converse = |number: usize| {
+        let (mut client, key) = (server.client(), format!("key{number}"));
+        for round in 0..30 {
+            // Some take several reads, and fill the socket on the way back.
+            let value = key.repeat([1, 500, 100_000][round % 3]);
+            [&["SET", &key, &value][..], &["GET", &key], &["INCR", "rounds"]].iter().for_each(|it| client.send(it));
+            assert!([(); 3].map(|()| show(&client.receive()))[1] == value);
+        }
+        client.send(&["GET", &key]);
+        client.stream.shutdown(std::net::Shutdown::Write).unwrap();
+        assert_eq!(show(&client.receive()).len(), key.len() * 100_000);
+    };
+    std::thread::scope(|scope| (0..12).for_each(|number| _ = scope.spawn(move || converse(number))));
+    server.client().check("GET rounds => 360");
+    server.await_info("connected_clients", "1");
+    assert!(["reads", "writes"].iter().all(|it| server.info(&format!("io_threaded_{it}_processed")) != "0"));
+}

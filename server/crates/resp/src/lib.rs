@@ -10,6 +10,6 @@ mod words;
 pub use frame::{Frame, FrameError};
 pub use number::{format_double, parse_double, parse_integer};
 pub use reply::{Deferred, Protocol, Reply};
-pub use request::{Limits, ProtocolError, RequestParser, encode_command};
+pub use request::{Limits, ProtocolError, RequestParser, encode_command, skim_request};
 pub use slot::{SLOT_COUNT, SlotSet, SlotSetError, key_slot};
 pub use words::{UnbalancedQuotes, quote, split_words};

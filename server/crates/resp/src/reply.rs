@@ -23,6 +23,8 @@ pub struct Deferred(usize);
 pub(crate) fn write_header(output: &mut Vec<u8>, kind: u8, number: i64) {
     if (0..10).contains(&number) {
         output.extend_from_slice(&[kind, b'0' + number as u8, b'\r', b'\n']);
+    } else if (10..100).contains(&number) {
+        output.extend_from_slice(&[kind, b'0' + number as u8 / 10, b'0' + number as u8 % 10, b'\r', b'\n']);
     } else {
         output.push(kind);
         output.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());

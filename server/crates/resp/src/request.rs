@@ -163,6 +163,33 @@ fn number_line(input: &[u8], too_big: ProtocolError) -> Result<Option<(Option<i6
     }
 }
 
+/// A quick look at a short request that is whole: its first argument, and its length. It checks little, so that
+/// answer is only a hint.
+#[inline]
+pub fn skim_request(input: &[u8]) -> Option<(&[u8], usize)> {
+    let number = |at: usize| {
+        let digit = |byte: u8| usize::from(byte & 0x0f);
+        match *input.get(at..)? {
+            [_, ones, b'\r', ..] => Some((digit(ones), at + 4)),
+            [_, tens, ones, b'\r', ..] => Some((digit(tens) * 10 + digit(ones), at + 5)),
+            [_, hundreds, tens, ones, b'\r', ..] => {
+                Some((digit(hundreds) * 100 + digit(tens) * 10 + digit(ones), at + 6))
+            }
+            [_, a, b, c, d, b'\r', ..] => Some((digit(a) * 1000 + digit(b) * 100 + digit(c) * 10 + digit(d), at + 7)),
+            _ => None,
+        }
+    };
+    let ((count, mut end), mut first) = (number(0).filter(|(count, _)| input[0] == b'*' && *count < 10)?, 0..0);
+    for index in 0..count {
+        let (length, start) = number(end)?;
+        end = start + length + 2;
+        if index == 1 {
+            first = start..start + length;
+        }
+    }
+    Some((input.get(..end)?.get(first)?, end))
+}
+
 /// Appends a command as an array of bulk strings.
 pub fn encode_command<A: AsRef<[u8]>>(output: &mut Vec<u8>, arguments: &[A]) {
     write_header(output, b'*', arguments.len() as i64);
@@ -207,6 +234,14 @@ mod tests {
     }
 
     proptest! {
+        #[test]
+        fn a_skim_agrees_with_the_parser(arguments in prop::collection::vec(prop::collection::vec(any::<u8>(), 0..1200), 2..9)) {
+            let mut input = Vec::new();
+            encode_command(&mut input, &arguments);
+            prop_assert_eq!(skim_request(&input), Some((&arguments[1][..], input.len())));
+            prop_assert_eq!(skim_request(&input[..input.len() - 1]), None);
+        }
+
         #[test]
         fn a_request_may_arrive_byte_by_byte(arguments in prop::collection::vec(any::<Vec<u8>>(), 1..6)) {
             let (mut input, mut parser) = (Vec::new(), RequestParser::default());

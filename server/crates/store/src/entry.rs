@@ -239,6 +239,11 @@ impl Keyed for Entry {
     fn key(&self) -> &[u8] {
         self.key()
     }
+
+    #[inline]
+    fn address(&self) -> *const u8 {
+        self.0.address()
+    }
 }
 
 impl Clone for Entry {

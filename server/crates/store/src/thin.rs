@@ -16,6 +16,22 @@ use std::{
 
 const LONG: u8 = 255;
 
+/// Asks for a cache line. Any address will do.
+#[inline]
+pub fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults and changes nothing, and every x86-64 has SSE.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch never faults and changes nothing.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags));
+    }
+    let _ = address;
+}
+
 /// An allocation with `PREFIX` bytes before the length. It frees nothing by itself.
 struct Raw<const PREFIX: usize>(NonNull<u8>);
 
@@ -89,6 +105,7 @@ impl ThinBytes {
         Self(Raw::concat(parts))
     }
 
+    #[inline]
     pub fn address(&self) -> *const u8 {
         self.0.0.as_ptr()
     }
@@ -136,6 +153,7 @@ impl SharedBytes {
         Self(raw)
     }
 
+    #[inline]
     pub fn address(&self) -> *const u8 {
         self.0.0.as_ptr()
     }

@@ -31,7 +31,7 @@ pub fn server(cx: &Engine, out: &mut Report) {
         lru_clock: russet_store::AccessPolicy::used_at(cx.db.now),
         executable: std::env::current_exe().unwrap_or_default().display(),
         config_file: cx.config_file.clone().unwrap_or_default().display(),
-        io_threads_active: 0,
+        io_threads_active: u8::from(cx.io_threads.is_some()),
     }
 }
 
@@ -134,6 +134,8 @@ pub fn stats(cx: &Engine, out: &mut Report) {
         tracking_total_prefixes: cx.tracking.prefixes.len(),
         unexpected_error_replies: stats.failed_log_commands,
         total_error_replies: stats.errors,
+        io_threaded_reads_processed: stats.threaded_reads,
+        io_threaded_writes_processed: stats.threaded_writes,
         total_reads_processed: stats.reads,
         total_writes_processed: stats.writes,
         client_query_buffer_limit_disconnections: stats.input_disconnections,

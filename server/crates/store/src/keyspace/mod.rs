@@ -9,6 +9,7 @@ mod eviction;
 mod expiry;
 mod journal;
 mod part;
+mod prefetch;
 mod slots;
 mod snapshot;
 #[cfg(test)]
@@ -247,11 +248,17 @@ impl Keyspace {
     #[inline]
     pub fn put(&mut self, entry: Entry, event: Event) {
         let address = self.address(entry.key());
-        if self.find_live(address, entry.key()).is_none() {
+        let place = self.find_live(address, entry.key());
+        if place.is_none() {
             self.journal.record(self.selected, entry.key(), Event::NEW);
         }
         self.changed(entry.key(), event);
-        self.store(address, entry);
+        // An expired key that is only hidden still has its place.
+        if place.is_none() && self.expiry == ExpiryMode::Hide {
+            self.store(address, entry)
+        } else {
+            self.store_at(address, place, entry)
+        };
     }
 
     /// Adds a key from a snapshot. Returns false if it replaced one.
@@ -289,7 +296,14 @@ impl Keyspace {
 
     /// Returns whether the key is new.
     #[inline]
-    fn store(&mut self, address: Address, mut entry: Entry) -> bool {
+    fn store(&mut self, address: Address, entry: Entry) -> bool {
+        let place = self.part(address).table.find(address.hash, entry.key()).map(|(place, _)| place);
+        self.store_at(address, place, entry)
+    }
+
+    /// `place` is where the key is now, if it is stored.
+    #[inline]
+    fn store_at(&mut self, address: Address, place: Option<Place>, mut entry: Entry) -> bool {
         self.save_old_values(address);
         let (access, now) = (self.access, self.now);
         let Database { parts, size } = &mut self.databases[self.selected];
@@ -298,7 +312,6 @@ impl Keyspace {
         if let Some(deadline) = entry.next_deadline() {
             part.note_deadline(address.hash, deadline);
         }
-        let place = part.table.find(address.hash, entry.key()).map(|(place, _)| place);
         let current = place.and_then(|place| part.table.at_mut(place));
         if entry.access() == 0 {
             entry.set_access(current.as_ref().map_or(access.fresh(now), |old| access.touched(old.access(), now)));

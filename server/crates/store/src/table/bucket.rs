@@ -53,24 +53,33 @@ impl<T> Bucket<T> {
         }
     }
 
+    #[inline]
+    pub fn next(&self) -> Option<&Self> {
+        self.parts().2
+    }
+
+    /// The items of this cache line that may have this tag, with their indices.
+    #[inline]
+    pub fn tagged(&self, tag: u8) -> impl Iterator<Item = (usize, &T)> {
+        let (tags, items, _) = self.parts();
+        let difference = as_word(tags) ^ (ONES * u64::from(tag));
+        let mut candidates = difference.wrapping_sub(ONES) & !difference & (ONES << 7);
+        std::iter::from_fn(move || {
+            let index = candidates.trailing_zeros() as usize / 8;
+            candidates &= candidates.wrapping_sub(1);
+            Some((index, items.get(index)?.as_ref()?))
+        })
+    }
+
     /// The item with this tag that `matches` accepts, and its index in the chain.
     #[inline]
     pub fn find(&self, tag: u8, mut matches: impl FnMut(&T) -> bool) -> Option<(usize, &T)> {
         let (mut bucket, mut base) = (self, 0);
         loop {
-            let (tags, items, next) = bucket.parts();
-            let difference = as_word(tags) ^ (ONES * u64::from(tag));
-            let mut candidates = difference.wrapping_sub(ONES) & !difference & (ONES << 7);
-            while candidates != 0 {
-                let index = candidates.trailing_zeros() as usize / 8;
-                if let Some(Some(item)) = items.get(index)
-                    && matches(item)
-                {
-                    return Some((base + index, item));
-                }
-                candidates &= candidates - 1;
+            if let Some((index, item)) = bucket.tagged(tag).find(|(_, item)| matches(item)) {
+                return Some((base + index, item));
             }
-            (bucket, base) = (next?, base + CHAINED_ITEMS);
+            (bucket, base) = (bucket.next()?, base + CHAINED_ITEMS);
         }
     }
 
@@ -148,7 +157,6 @@ impl<T> Bucket<T> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &T> {
-        std::iter::successors(Some(self), |bucket| bucket.parts().2)
-            .flat_map(|bucket| bucket.parts().1.iter().flatten())
+        std::iter::successors(Some(self), |bucket| bucket.next()).flat_map(|bucket| bucket.parts().1.iter().flatten())
     }
 }

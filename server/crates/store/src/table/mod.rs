@@ -7,6 +7,9 @@
 //! snapshots and expiry all keep their progress by class.
 
 mod bucket;
+mod prefetch;
+
+pub use prefetch::Probe;
 
 use crate::Compactor;
 use bucket::Bucket;
@@ -27,6 +30,8 @@ pub fn hash(key: &[u8]) -> u64 {
 
 pub trait Keyed: Clone {
     fn key(&self) -> &[u8];
+    /// Where its memory starts, found without reading that.
+    fn address(&self) -> *const u8;
 }
 
 /// Where an item is, until the table next changes.
@@ -133,6 +138,7 @@ impl<T: Keyed> Table<T> {
         let mut bucket = Bucket::default();
         if new > 0 {
             let bit = 1 << new.ilog2();
+            self.prefetch_items(new - bit + 1);
             let source = self.bucket_mut(new - bit);
             let mut old = std::mem::take(source);
             while let Some((tag, item)) = old.pop() {
@@ -233,6 +239,10 @@ mod tests {
     impl Keyed for Box<[u8; 4]> {
         fn key(&self) -> &[u8] {
             &self[..]
+        }
+
+        fn address(&self) -> *const u8 {
+            self.as_ptr()
         }
     }
 

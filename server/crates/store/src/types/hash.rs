@@ -75,6 +75,10 @@ impl Keyed for Stored {
     fn key(&self) -> &[u8] {
         self.field().name
     }
+
+    fn address(&self) -> *const u8 {
+        self.0.address()
+    }
 }
 
 impl Large {

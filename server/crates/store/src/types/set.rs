@@ -27,6 +27,10 @@ impl Keyed for SharedBytes {
     fn key(&self) -> &[u8] {
         self
     }
+
+    fn address(&self) -> *const u8 {
+        SharedBytes::address(self)
+    }
 }
 
 /// A member's bytes, which a set of integers has to spell out.

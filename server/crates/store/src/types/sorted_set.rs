@@ -36,6 +36,10 @@ impl Keyed for Scored {
     fn key(&self) -> &[u8] {
         &self.0[8..]
     }
+
+    fn address(&self) -> *const u8 {
+        self.0.address()
+    }
 }
 
 #[inline]

@@ -1,0 +1,63 @@
+#!/usr/bin/env python3
+"""Measures Russet beside Redis and Valkey, for docs/benchmarks.md.
+
+Needs Linux, two cores and a release build, with redis-server, redis-cli, redis-benchmark and valkey-server on PATH.
+"""
+
+import argparse
+import os
+import shutil
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+import footprint
+import moves
+import report
+import stalls
+import throughput
+from contest import LOAD_CORE, Contender, Work
+from rig import RELEASE
+
+WORKS: dict[str, Work] = {
+    "get-set": throughput.get_set,
+    "commands": throughput.commands,
+    "script": throughput.script,
+    "durable": throughput.durable,
+    "io-threads": throughput.io_threads,
+    "memory": footprint.memory,
+    "latency": stalls.latency,
+    "move": moves.move,
+    "scale": throughput.scale,
+}
+CONTENDERS = [Contender("Russet", RELEASE / "russet-server"), Contender("Redis", "redis-server"), Contender("Valkey", "valkey-server")]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("works", nargs="*", metavar="WORK", help=f"any of {', '.join(WORKS)}; all by default")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--alone", action="store_true", help="leave the peers out")
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="needs matplotlib")
+    options = parser.parse_args()
+    contenders = CONTENDERS[:1] if options.alone else CONTENDERS
+    for name in set(options.works) - set(WORKS):
+        parser.error(f"there is no work named {name}")
+    for program in [contender.program for contender in contenders] + ["redis-benchmark", "redis-cli"]:
+        if not shutil.which(program):
+            parser.error(f"cannot find {program}")
+
+    os.sched_setaffinity(0, {LOAD_CORE})
+    results: report.Results = defaultdict(lambda: defaultdict(list))
+    for name in options.works or WORKS:
+        for contender in contenders * options.rounds:
+            for row, figure in WORKS[name](contender):
+                print(f"{contender.title}: {row.title}: {figure:.2f} {row.unit}", file=sys.stderr)
+                results[row][contender.title].append(figure)
+    print(report.tables(results))
+    if options.chart:
+        report.draw(results, options.chart)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,100 @@
+"""Commands per second, and per second of the server's CPU time, under stock redis-benchmark."""
+
+import subprocess
+import time
+
+from contest import KEYS, LOAD_CORE, SERVER_CORE, VALUE, Contender, Figures, Row, fill_strings, send_each
+from rig import Client, cpu_seconds, kib_field
+
+KEY = "key:__rand_int__"
+MEMBERS = 1_000_000
+DEDUCTION = """
+local stock = tonumber(redis.call('GET', KEYS[1]))
+if stock >= tonumber(ARGV[1]) then return redis.call('DECRBY', KEYS[1], ARGV[1]) end
+return -1
+"""
+
+
+def measure(title: str, node: tuple[int, int, Client], count: int, keys: int, *command: object, pipeline: int = 16) -> Figures:
+    pid, port, client = node
+    options = ["-p", port, "-q", "-c", 50, "-P", pipeline, "-n", count, "-r", keys]
+    errors, began, used = client.info("total_error_replies"), time.time(), cpu_seconds(pid)
+    subprocess.run(["redis-benchmark", *map(str, [*options, *command])], check=True, stdout=subprocess.DEVNULL)
+    seconds, used = time.time() - began, cpu_seconds(pid) - used
+    assert client.info("total_error_replies") == errors
+    yield Row(title, "thousands per CPU second", more_is_better=True, is_charted=True), count / used / 1000
+    yield Row(title, "thousands per second", more_is_better=True), count / seconds / 1000
+
+
+def get_set(contender: Contender) -> Figures:
+    with contender.start() as node:
+        fill_strings(node[2], KEYS)
+        for suffix, count, pipeline in [("", 3_000_000, 16), (", no pipeline", 400_000, 1)]:
+            yield from measure("GET" + suffix, node, count, KEYS, "GET", KEY, pipeline=pipeline)
+            yield from measure("SET" + suffix, node, count, KEYS, "SET", KEY, VALUE, pipeline=pipeline)
+
+
+def commands(contender: Contender) -> Figures:
+    """As in redis-benchmark's own tests, each collection is one key."""
+    member = "element:__rand_int__"
+    with contender.start() as node:
+        fill_strings(node[2], MEMBERS)
+        for count, *command in [
+            (2_000_000, "INCR", "counter:__rand_int__"),
+            (2_000_000, "LPUSH", "list", VALUE),
+            (2_000_000, "LPOP", "list"),
+            (2_000_000, "HSET", "hash", member, VALUE),
+            (2_000_000, "SADD", "set", member),
+            (1_000_000, "ZADD", "scores", "__rand_int__", member),
+            (1_000_000, "ZRANGE", "scores", "__rand_int__", "+inf", "BYSCORE", "LIMIT", 0, 10),
+            (2_000_000, "XADD", "stream", "*", "field", VALUE),
+            (500_000, "MGET", *[KEY] * 10),
+        ]:
+            yield from measure(command[0], node, count, MEMBERS, *command)
+        with subprocess.Popen(["redis-cli", "-p", str(node[1]), "SUBSCRIBE", "news"], stdout=subprocess.DEVNULL) as subscriber:
+            try:
+                while node[2].call("PUBLISH", "news", VALUE) == 0:
+                    time.sleep(0.01)
+                node[2].call("CONFIG", "SET", "client-output-buffer-limit", "pubsub 0 0 0")
+                yield from measure("PUBLISH", node, 2_000_000, 1, "PUBLISH", "news", VALUE)
+            finally:
+                subscriber.kill()
+
+
+def script(contender: Contender) -> Figures:
+    with contender.start() as node:
+        send_each(node[2], 100_000, "SET", "key:#", 1_000_000)
+        digest = node[2].call("SCRIPT", "LOAD", DEDUCTION).decode()
+        yield from measure("EVALSHA", node, 1_000_000, 100_000, "EVALSHA", digest, 1, KEY, 1)
+
+
+def durable(contender: Contender) -> Figures:
+    """The replica shares the load's core. The figure is the primary's."""
+    options = ["--auto-aof-rewrite-percentage", 0, "--repl-diskless-sync-delay", 0, "--client-output-buffer-limit", "replica 0 0 0"]
+    with contender.start("--appendonly", "yes", *options) as node:
+        with contender.start("--replicaof", "127.0.0.1", node[1], cores=LOAD_CORE) as (_, _, replica):
+            while replica.info("master_link_status") != "up":
+                time.sleep(0.05)
+            fill_strings(node[2], KEYS)
+            assert node[2].call("WAIT", 1, 60_000) == 1
+            yield from measure("SET, AOF and a replica", node, 3_000_000, KEYS, "SET", KEY, VALUE)
+            assert node[2].info("sync_full") == "1"
+
+
+def io_threads(contender: Contender) -> Figures:
+    with contender.start("--io-threads", 2, cores=f"{SERVER_CORE},{LOAD_CORE}") as node:
+        fill_strings(node[2], KEYS)
+        figures = measure("GET, no pipeline, 2 I/O threads", node, 400_000, KEYS, "GET", KEY, pipeline=1)
+        yield from ((Row(row.title, row.unit, more_is_better=True), value) for row, value in figures)
+
+
+def scale(contender: Contender) -> Figures:
+    """The cost at ten times the keys, as a multiple of the cost at 3 million."""
+    costs = []
+    for keys in [KEYS, 10 * KEYS]:
+        with contender.start() as node:
+            fill_strings(node[2], keys)
+            rates = [next(measure("", node, 3_000_000, keys, *command))[1] for command in [("GET", KEY), ("SET", KEY, VALUE)]]
+            costs.append([1 / rates[0], 1 / rates[1], kib_field(node[0], "status", "VmRSS") / keys])
+    for title, few, many in zip(["CPU time per GET", "CPU time per SET", "Bytes per key"], *costs):
+        yield Row(title, "times as much at 30 million keys as at 3 million"), many / few
