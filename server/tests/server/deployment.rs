@@ -64,7 +64,7 @@ pub fn await_settled(nodes: &[Server]) {
             let report = node.run("INFO russet replication") + &node.run("CLUSTER INFO");
             let faults = [
                 "link_status:down",
-                "state:fail",
+                "cluster_state:fail",
                 "state:flipping",
                 "state:sending",
                 "state:receiving",

@@ -49,14 +49,29 @@ fn redis_py_follows_a_cluster() {
 
 #[test]
 fn redis_py_follows_either_kind_of_sentinel() {
-    let mut nodes = with_sentinels(2, 1, QUICK);
-    follow("follow.py", "sentinel", nodes[2].port, || kill_primary(&mut nodes));
-    let (mut servers, sentinels) = watched(RUSSET, &[100, 100], &[RUSSET; 2]);
-    follow("follow.py", "sentinel", sentinels[0].port, || kill_primary(&mut servers));
+    follow_sentinels("follow.py");
 }
 
+fn follow_sentinels(script: &str) {
+    let mut nodes = with_sentinels(2, 1, QUICK);
+    follow(script, "sentinel", nodes[2].port, || kill_primary(&mut nodes));
+    let (mut servers, sentinels) = watched(RUSSET, &[100, 100], &[RUSSET; 2]);
+    follow(script, "sentinel", sentinels[0].port, || kill_primary(&mut servers));
+}
+
+/// node-redis 4 reads the slots again only when it gets MOVED, so the old primary must come back, as a pod does.
 #[test]
 fn node_redis_follows_a_cluster() {
     let mut nodes = cluster(2, 2, QUICK);
-    follow("follow.js", "cluster", nodes[2].port, || kill_primary(&mut nodes));
+    follow("follow.js", "cluster", nodes[2].port, || {
+        kill_primary(&mut nodes);
+        nodes[1].await_info("is_primary", "1");
+        nodes[0].start();
+    });
+}
+
+#[test]
+#[ignore = "needs node-redis 5 or later in NODE_PATH, and Debian has 4"]
+fn node_redis_follows_either_kind_of_sentinel() {
+    follow_sentinels("follow.js");
 }

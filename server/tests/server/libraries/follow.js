@@ -1,13 +1,14 @@
 // Adds 1 to a key at the start and at each line of input, through one client that is never made anew.
 
-const { createCluster } = require('redis');
+const { createCluster, createSentinel } = require('redis');
 const readline = require('readline');
 const { setTimeout: sleep } = require('timers/promises');
 
-const client = createCluster({
-  rootNodes: [{ url: `redis://127.0.0.1:${process.argv[3]}` }],
-  defaults: { disableOfflineQueue: true },
-});
+const [mode, port] = process.argv.slice(2);
+const client =
+  mode === 'cluster'
+    ? createCluster({ rootNodes: [{ url: `redis://127.0.0.1:${port}` }], defaults: { disableOfflineQueue: true } })
+    : createSentinel({ name: 'mymaster', sentinelRootNodes: [{ host: '127.0.0.1', port: Number(port) }] });
 client.on('error', () => {});
 
 async function add() {
