@@ -1,11 +1,15 @@
-use std::time::Instant;
+use std::{process::Stdio, time::Instant};
 
 use serde_json::{Value, json};
 
 use crate::{
     client::Client,
     namespace::{Namespace, S3_ENDPOINT, manifest},
+    shell::{eventually, run},
 };
+
+/// One second of writes, and one upload.
+const MOST_MILLIS_LOST: u64 = 1500;
 
 pub fn a_flushed_cluster_is_restored_to_the_moment_before(here: &Namespace) {
     let example = include_str!("../../../examples/archived-cluster.yaml");
@@ -40,40 +44,81 @@ pub fn a_flushed_cluster_is_restored_to_the_moment_before(here: &Namespace) {
     assert_eq!(copy.check_cluster().matches("1 additional replica").count(), 3);
 
     let refusal = here.russet("restore rediscluster/shop --into rediscluster/copy").unwrap_err();
-    assert!(refusal.contains("never overwrites"), "{refusal}");
+    assert!(refusal.contains("confirm with overwrite"), "{refusal}");
     let status = here.russet("status rediscluster/copy").unwrap();
     assert!(status.contains("6/6") && status.contains("5461-10922"), "{status}");
+
+    let log = here.russet("log rediscluster/shop --command flushall").unwrap();
+    let skips: Vec<_> = log.lines().map(|line| format!("--skip {}", line.split(' ').next().unwrap())).collect();
+    assert_eq!(skips.len(), 3, "{log}");
+    shop.write(105_000..105_100);
+    let time = format!("{:.3}", jiff::Timestamp::now());
+    let undo =
+        format!("restore rediscluster/shop --time {time} {} --into rediscluster/shop --overwrite", skips.join(" "));
+    assert!(here.russet(&undo).unwrap().contains("the safety backup is"));
+    shop.expect(0..105_100);
+
+    let pods = here.pods();
+    here.edit("rediscluster/shop", json!({"backup": {"verifySchedule": "*/30 * * * * *"}}));
+    here.wait("rediscluster/shop", "Verified");
+    assert_eq!(here.pods(), pods);
 }
 
-pub fn the_bucket_alone_restores_a_deleted_deployment(here: &Namespace) {
-    let spec = json!({
-        "shards": 2,
-        "replicasPerShard": 0,
-        "backup": here.backup_policy(),
-        "persistence": {"whenDeleted": "Delete"},
-        "config": {"slowlog-max-len": "77"},
-    });
-    here.apply(&manifest("RedisCluster", "shop", &spec));
-    here.wait("rediscluster/shop", "Ready");
-    here.wait("rediscluster/shop", "Archiving");
-    Client::new(here, "shop", 2).write(0..1000);
-    here.kubectl("delete rediscluster/shop");
-    here.kubectl("wait --for=delete pods,pvc --all --timeout=90s");
+/// Adds to the stream `ticks` a hundred times a second while the namespace is deleted. Gives the last id that was
+/// acknowledged.
+fn delete_while_writing(here: &Namespace) -> String {
+    let password =
+        run(here.command("get secret shop-auth -o").arg("go-template={{.data.password | base64decode}}"), "");
+    let client = format!("timeout 120 kubectl -n tools exec client -- env REDISCLI_AUTH={password} redis-cli");
+    let mut ticking = here.kind.command(&format!("{client} -c -h shop.{} -r 6000 -i 0.01 XADD ticks * n 1", here.name));
+    let ticking = ticking.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let shop = Client::new(here, "shop", 2);
+    eventually(|| shop.call("XLEN ticks"), |length| length.parse().is_ok_and(|length: u32| length > 150));
+    here.kubectl(&format!("delete namespace {} --timeout=120s", here.name));
+    let ids = String::from_utf8(ticking.wait_with_output().unwrap().stdout).unwrap();
+    ids.lines().rfind(|line| millis_in(line).is_some()).unwrap().into()
+}
 
-    let restore = format!("restore {} --s3-endpoint {S3_ENDPOINT} --s3-secret s3-keys", here.archive());
+fn millis_in(id: &str) -> Option<u64> {
+    id.split_once('-')?.0.parse().ok()
+}
+
+pub fn the_bucket_alone_restores_a_deleted_deployment(doomed: &Namespace) {
+    let keys = format!("create secret generic archive-key --from-literal=key={}", "k".repeat(32));
+    let mut backup = doomed.backup_policy();
+    backup["s3"]["encryptionSecret"] = json!("archive-key");
+    let spec = json!({"shards": 2, "replicasPerShard": 0, "backup": backup, "config": {"slowlog-max-len": "77"}});
+    doomed.kubectl(&keys);
+    doomed.apply(&manifest("RedisCluster", "shop", &spec));
+    doomed.wait("rediscluster/shop", "Ready");
+    doomed.wait("rediscluster/shop", "Archiving");
+    Client::new(doomed, "shop", 2).write(0..1000);
+    let acknowledged = delete_while_writing(doomed);
+
+    let here = &Namespace::create(doomed.kind);
+    here.kubectl(&keys);
+    let store = format!("--s3-endpoint {S3_ENDPOINT} --s3-secret s3-keys --s3-encryption-secret archive-key");
+    let restore = format!("restore {} {store}", doomed.archive());
     let refusal = here.russet(&format!("{restore} --time 2020-01-01T00:00:00Z --into rediscluster/early")).unwrap_err();
     assert!(refusal.contains("nearest restorable times"), "{refusal}");
     assert_eq!(here.get("redisclusters")["items"], json!([]));
 
     here.russet(&format!("{restore} --into rediscluster/shop")).unwrap();
     let shop = Client::new(here, "shop", 2);
+    eventually(|| shop.call("PING"), |reply| reply == "PONG");
+    let restored = shop.call("XREVRANGE ticks + - COUNT 1");
+    let lost = millis_in(&acknowledged).unwrap().saturating_sub(restored.lines().find_map(millis_in).unwrap());
+    println!("  {lost} ms of acknowledged writes were lost with the namespace");
+    assert!(lost <= MOST_MILLIS_LOST);
+    shop.call("DEL ticks");
     shop.expect(0..1000);
     assert_eq!(shop.call("CONFIG GET slowlog-max-len"), "slowlog-max-len\n77");
 
-    let from = json!({"source": here.archive(), "s3": here.backup_policy()["s3"]});
+    let from = json!({"source": doomed.archive(), "s3": backup["s3"]});
     here.apply(&manifest("RedisStandalone", "one", &json!({"restoreFrom": from})));
     here.wait("redisstandalone/one", "Ready");
     let one = Client::new(here, "one", 1);
+    eventually(|| one.call("DEL ticks"), |reply| reply == "1");
     one.write(1000..1100);
     here.replace_pods("one-0-0");
     one.expect(0..1100);

@@ -1,24 +1,11 @@
 //! Damage is named, and never restored.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
-
 use russet_archive::Time;
 
-use crate::rig::{Archive, REDIS, Server, Workload, require};
+use crate::rig::{REDIS, Server, Store, Workload};
 
-fn files(folder: &Path) -> Vec<PathBuf> {
-    let mut files: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
-    files.sort();
-    files
-}
-
-#[test]
-fn a_flipped_byte_a_cut_object_and_a_missing_one_are_each_named() {
-    require!(REDIS);
-    let (archive, server, mut workload) = (Archive::in_directory(), Server::start(REDIS, ""), Workload::new(8));
+pub fn a_flipped_byte_a_cut_object_and_a_missing_one_are_each_named(store: &Store) {
+    let (archive, server, mut workload) = (store.archive("damage"), Server::start(REDIS, ""), Workload::new(8));
     workload.write(&server, 2000);
     let mut archiver = archive.follow(&server, "--deployment-id shop");
     for _ in 0..2 {
@@ -28,27 +15,30 @@ fn a_flipped_byte_a_cut_object_and_a_missing_one_are_each_named() {
     workload.write(&server, 1);
     archiver.stop();
 
-    let history = archive.path("archive/v1/shop");
-    let log = files(&history.join("shards/0/log"));
-    let segment = log.iter().max_by_key(|file| file.metadata().unwrap().len()).unwrap();
-    let (snapshot, manifest) = (&files(&history.join("shards/0/snapshots"))[0], &files(&history.join("manifests"))[0]);
-    let restore = "restore ARCHIVE --to-rdb out";
-    for file in [snapshot, segment, manifest] {
-        let sound = fs::read(file).unwrap();
+    let first = |folder: &str| store.objects(&format!("damage/v1/shop/{folder}")).remove(0);
+    let log = store.objects("damage/v1/shop/shards/0/log/");
+    let segment = log[..log.len() - 1].iter().max_by_key(|key| store.get(key).len()).unwrap();
+    let (snapshot, manifest, restore) =
+        (&first("shards/0/snapshots/"), &first("manifests/"), "restore ARCHIVE --to-rdb out");
+    for key in [snapshot, segment, manifest] {
+        let sound = store.get(key);
         let mut flipped = sound.clone();
         flipped[sound.len() / 2] ^= 4;
-        for damaged in [&flipped, &sound[..sound.len() - 20]] {
-            fs::write(file, damaged).unwrap();
-            archive.refuses(restore, &format!("{} is damaged", file.display()));
+        for (damaged, command) in
+            [(&flipped[..], restore), (&sound[..sound.len() - 20], restore), (&flipped, "backup verify ARCHIVE --all")]
+        {
+            store.put(key, damaged);
+            archive.refuses(command, &format!("{key} is damaged"));
         }
-        fs::remove_file(file).unwrap();
-        match file {
-            _ if file == snapshot => archive.refuses(restore, &format!("{} is missing", file.display())),
-            _ if file == segment => archive.refuses(restore, "are missing, between"),
-            _ => archive.refuses(restore, "no snapshot"),
+        store.delete(key);
+        match key {
+            _ if key == snapshot => archive.refuses(restore, &format!("{key} is missing")),
+            _ if key == manifest => archive.refuses(restore, "no snapshot"),
+            _ if *key == log[0] => archive.refuses(restore, "no snapshot of shard 0 leads to the end of its log"),
+            _ => archive.refuses(restore, "are missing, between"),
         };
-        fs::write(file, sound).unwrap();
+        store.put(key, &sound);
     }
-    assert_eq!(files(&archive.path("out")), [] as [PathBuf; 0]);
+    assert_eq!(std::fs::read_dir(archive.path("out")).unwrap().count(), 0);
     assert_eq!(archive.restore(""), server.contents());
 }

@@ -1,11 +1,15 @@
-//! The archive's commands, run as a user runs them, against real servers and a real MinIO.
+//! The archive's commands, run as a user runs them, against real servers and real S3 stores.
 
 #[path = "../common/mod.rs"]
 mod common;
 mod damage;
+mod files;
 mod managed;
+mod model;
 mod rig;
 mod s3;
+mod scenarios;
 mod stock;
 mod stock_cluster;
+mod undo;
 mod usage;

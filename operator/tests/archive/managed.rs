@@ -8,40 +8,44 @@ use russet_resp::Frame;
 use crate::rig::{Archive, Contents, REDIS, RUSSET, Server, Workload, contents, eventually, require};
 
 /// The server dates each write, so the millisecond of the last reply holds every write so far and no later one.
-fn moment(servers: &[Server]) -> (Time, Contents) {
+pub fn moment(servers: &[Server]) -> (Time, Contents) {
     let time = Time::now();
     sleep(Duration::from_millis(2));
     (time, contents(servers))
 }
 
-fn fenced(deployment: &str, shard: usize, options: &str) -> Server {
+pub fn fenced(deployment: &str, shard: usize, options: &str) -> Server {
     let identity = format!("--deployment-id {deployment} --shard-name {shard} --node-name {shard}-0");
     Server::start(RUSSET, &format!("{identity} --peer-host 127.0.0.1 --appendonly yes {options}"))
 }
 
-fn bootstrap(node: &Server, slots: &str) {
+pub fn bootstrap(node: &Server, slots: &str) {
     node.run(&format!("RUSSET BOOTSTRAP {slots}"));
     eventually("the node serves", || node.info("node_state") == "serving");
 }
 
 /// Fenced nodes, each with the slots that it is to own.
-fn fenced_cluster(deployment: &str, shards: usize) -> (Vec<Server>, Vec<String>) {
+pub fn fenced_cluster(deployment: &str, shards: usize) -> (Vec<Server>, Vec<String>) {
     let nodes: Vec<Server> = (0..shards).map(|shard| fenced(deployment, shard, "--cluster-enabled yes")).collect();
-    let peers: Vec<String> = nodes.iter().map(|node| format!("127.0.0.1:{}", node.port)).collect();
-    for node in &nodes {
-        let command = ["CONFIG", "SET", "peers", &peers.join(" ")].map(String::from);
-        assert_eq!(node.send(&[command.into()]).unwrap()[0].as_str(), Some("OK"));
-    }
+    introduce(&nodes);
     let slots = (0..shards).map(|shard| format!("{}-{}", shard * 16384 / shards, (shard + 1) * 16384 / shards - 1));
     (nodes, slots.collect())
 }
 
-fn form(nodes: &[Server], slots: &[String]) {
+pub fn introduce(nodes: &[Server]) {
+    let peers: Vec<String> = nodes.iter().map(|node| format!("127.0.0.1:{}", node.port)).collect();
+    for node in nodes {
+        let command = ["CONFIG", "SET", "peers", &peers.join(" ")].map(String::from);
+        assert_eq!(node.send(&[command.into()]).unwrap()[0].as_str(), Some("OK"));
+    }
+}
+
+pub fn form(nodes: &[Server], slots: &[String]) {
     nodes.iter().zip(slots).for_each(|(node, slots)| bootstrap(node, slots));
     eventually("the cluster forms", || nodes.iter().all(|node| node.text("CLUSTER INFO").contains("state:ok")));
 }
 
-fn restore_into_cluster(archive: &Archive, options: &str, shards: usize) -> Contents {
+pub fn restore_into_cluster(archive: &Archive, options: &str, shards: usize) -> Contents {
     let (nodes, slots) = fenced_cluster("copy", shards);
     let targets: String =
         nodes.iter().zip(&slots).map(|(node, slots)| format!(" --into-node {}={slots}", node.url())).collect();

@@ -1,139 +1,119 @@
-//! MinIO as the store.
+//! What must hold on every S3 store. The checks share one store and mostly wait, so they run side by side.
 
-use std::fs;
+use std::thread;
 
-use futures::{StreamExt, stream};
 use russet_archive::Time;
 
 use crate::{
-    rig::{KEY, Minio, REDIS, Relay, SECRET, Server, Workload, eventually, require},
+    damage,
+    rig::{Fault, MINIO, REDIS, SEAWEEDFS, Server, Store, Workload, eventually, require},
+    scenarios,
     stock::moment,
 };
 
+macro_rules! named {
+    ($($check:path),* $(,)?) => { [$((stringify!($check), $check as fn(&Store))),*] };
+}
+
+fn check_all_on(program: &str) {
+    require!(REDIS);
+    let Some(store) = &Store::start(program) else { return };
+    let checks = named![
+        scenarios::a_key_that_was_made_persistent_outlives_its_old_expiry,
+        scenarios::idle_times_are_restorable_and_others_are_refused_with_the_range,
+        scenarios::a_history_goes_on_with_its_volume_and_a_new_one_is_never_taken_for_the_latest,
+        scenarios::a_promoted_replica_fills_in_what_stalled_uploads_lost,
+        scenarios::a_cut_off_primary_is_never_chosen_after_the_promotion,
+        scenarios::pruning_that_is_killed_leaves_every_retained_moment,
+        scenarios::every_page_of_a_listing_is_read,
+        scenarios::uploads_resume_after_keys_expire_and_the_lag_shows,
+        damage::a_flipped_byte_a_cut_object_and_a_missing_one_are_each_named,
+        a_snapshot_of_several_parts_passes_a_strict_store_and_a_broken_download_goes_on,
+        the_log_waits_out_an_outage_and_past_the_spools_limit_leaves_a_hole,
+        an_interrupted_backup_leaves_nothing,
+    ];
+    let failed: Vec<_> = thread::scope(|scope| {
+        let start = |(name, check): (&'static str, fn(&Store))| {
+            (name, thread::Builder::new().name(name.into()).spawn_scoped(scope, move || check(store)).unwrap())
+        };
+        checks.map(start).into_iter().filter_map(|(name, running)| running.join().is_err().then_some(name)).collect()
+    });
+    assert!(failed.is_empty(), "{failed:#?}");
+}
+
+#[test]
+fn every_scenario_holds_on_minio() {
+    check_all_on(MINIO);
+}
+
+#[test]
+fn every_scenario_holds_on_seaweedfs() {
+    check_all_on(SEAWEEDFS);
+}
+
 /// Writes values that do not compress.
-fn write_noise(server: &Server, prefix: &str, mebibytes: usize) {
+fn write_noise(server: &Server, mebibytes: usize) {
     let mut random = fastrand::Rng::with_seed(9);
-    for index in 0..mebibytes {
-        let value: String = (0..1 << 20).map(|_| random.alphanumeric()).collect();
-        server.run(&format!("SET {prefix}{index} {value}"));
-    }
+    let block: String = (0..1 << 20).map(|_| random.alphanumeric()).collect();
+    (0..mebibytes)
+        .for_each(|index| _ = server.run(&format!("SET noise{index} {}{}", &block[index..], &block[..index])));
 }
 
-#[test]
-fn a_snapshot_of_several_parts_and_its_log_come_back() {
-    require!(REDIS, "minio");
-    let (minio, server, mut workload) = (Minio::start(), Server::start(REDIS, ""), Workload::new(10));
-    let (archive, neighbour) = (minio.archive("backups/shop"), minio.archive("backups/shop2/"));
-    neighbour.run(&format!("backup {} --to ARCHIVE", server.url()));
-    write_noise(&server, "noise", 14);
-    let mut archiver = archive.follow(&server, "");
-    workload.write(&server, 1000);
-    let expected = moment(server.contents());
+fn a_snapshot_of_several_parts_passes_a_strict_store_and_a_broken_download_goes_on(store: &Store) {
+    let ((archive, relay), server) =
+        (store.relayed_archive("strict", 3_000_000), Server::start(REDIS, "--rdbcompression no"));
+    write_noise(&server, 14);
+    archive.run(&format!("backup {} --to ARCHIVE --id large", server.url()));
+    assert!(archive.restore("") == server.contents());
+    assert!(relay.has_carried("partNumber=2") && relay.has_carried("range: bytes="));
     server.run("FLUSHALL");
-    archiver.stop();
-    assert!(archive.restore(&format!("--time {}", expected.0)) == expected.1);
-    assert_eq!(neighbour.restore("").len(), 0);
-    minio.archive("absent/shop").refuses(&format!("archive {} --to ARCHIVE", server.url()), "NoSuchBucket");
+    archive.run(&format!("backup {} --to ARCHIVE", server.url()));
+    assert_eq!(archive.run("backup prune ARCHIVE --keep-backups 1")["snapshots"], 1);
+    assert_eq!(store.objects("strict/").len(), 2);
 }
 
-#[test]
-fn the_log_waits_out_an_outage_and_past_the_spools_limit_leaves_a_hole() {
-    require!(REDIS, "minio");
-    let (mut minio, server, mut workload) = (Minio::start(), Server::start(REDIS, ""), Workload::new(11));
-    let archive = minio.archive("backups");
-    let _archiver = archive.follow(&server, "--spool-mib 1");
-    let mut moments = Vec::new();
+fn the_log_waits_out_an_outage_and_past_the_spools_limit_leaves_a_hole(store: &Store) {
+    let ((archive, relay), server) = (store.relayed_archive("outage", u64::MAX), Server::start(REDIS, ""));
+    let (_archiver, mut workload, mut moments) =
+        (archive.follow(&server, "--spool-mib 1"), Workload::new(11), Vec::new());
 
-    minio.process.kill();
-    eventually("an upload fails", || archive.log().contains("uploads are tried again"));
+    relay.set(Fault::Refuse(503, "SlowDown"));
+    eventually("an upload fails", || archive.log().contains("SlowDown"));
     for _ in 0..2 {
         workload.write(&server, 500);
         moments.push(moment(server.contents()));
         server.run("CLIENT KILL TYPE replica");
+        eventually("the archiver is back", || server.info("connected_slaves") == "1");
     }
-    minio.restart();
+    relay.set(Fault::None);
     archive.await_time(Time::now());
     assert_eq!(server.info("sync_full"), "1");
 
-    minio.process.kill();
+    relay.set(Fault::Down);
     eventually("the spool fills", || {
-        write_noise(&server, "noise", 1);
+        write_noise(&server, 2);
         archive.log().contains("the spool is full")
     });
-    write_noise(&server, "noise", 3);
+    write_noise(&server, 3);
     server.run("DEL noise0 noise1 noise2");
     let (lost, _) = moment(server.contents());
-    minio.restart();
+    relay.set(Fault::None);
     archive.await_time(Time::now());
-    moments.push(moment(server.contents()));
+    assert_eq!(archive.restore(""), server.contents());
     archive.check(&moments);
     archive.refuses(&format!("restore ARCHIVE --time {lost} --dry-run"), "hole");
 }
 
-#[test]
-fn requests_are_plain_and_a_broken_download_goes_on() {
-    require!(REDIS, "minio");
-    let (minio, server) = (Minio::start(), Server::start(REDIS, ""));
-    let (mut archive, relay) = (minio.archive("backups"), Relay::start(minio.port, 300_000));
-    archive.endpoint = format!("http://{}", relay.address);
-    write_noise(&server, "noise", 2);
-    archive.run(&format!("backup {} --to ARCHIVE", server.url()));
-    assert!(archive.restore("") == server.contents());
-    assert!(relay.has_carried("range: bytes="));
-    // Many stores refuse these.
-    assert!(!["x-amz-checksum", "aws-chunked", "transfer-encoding"].iter().any(|text| relay.has_carried(text)));
-}
-
-#[test]
-fn an_interrupted_backup_leaves_nothing() {
-    require!(REDIS, "minio");
+fn an_interrupted_backup_leaves_nothing(store: &Store) {
     // The snapshot stalls at each key, long after its first part has gone.
-    let (minio, server) = (Minio::start(), Server::start(REDIS, "--rdb-key-save-delay 300000"));
-    let (mut archive, relay) = (minio.archive("backups"), Relay::start(minio.port, u64::MAX));
-    archive.endpoint = format!("http://{}", relay.address);
-    write_noise(&server, "noise", 40);
+    let server = Server::start(REDIS, "--rdb-key-save-delay 300000 --rdbcompression no");
+    let (archive, relay) = store.relayed_archive("interrupted", u64::MAX);
+    write_noise(&server, 60);
     let mut backup = archive.spawn(&format!("backup {} --to ARCHIVE", server.url()));
-    let uploads = || {
-        let listed = minio.with_client(async |client| client.list_multipart_uploads().bucket("backups").send().await);
-        listed.unwrap().uploads().len()
-    };
     eventually("a part is sent", || relay.has_carried("partNumber=1"));
-    assert_eq!(uploads(), 1);
+    assert_eq!(store.unfinished_uploads("interrupted/"), 1);
     backup.signal(rustix::process::Signal::INT);
     eventually("it gives up", || archive.log().contains("interrupted"));
     backup.kill();
-    assert_eq!((uploads(), archive.windows()), (0, vec![]));
-}
-
-#[test]
-fn keys_in_files_can_come_late_and_change() {
-    require!(REDIS, "minio");
-    let (minio, server) = (Minio::start(), Server::start(REDIS, ""));
-    let archive = minio.archive("backups");
-    let mut agent = archive.command(&format!("agent {} --to ARCHIVE", server.url()));
-    let _agent = archive.spawn_command(agent.env("RUSSET_S3_KEYS", archive.scratch.path()));
-    eventually("the missing file is named", || archive.log().contains("/AWS_ACCESS_KEY_ID"));
-    fs::write(archive.path("AWS_SECRET_ACCESS_KEY"), "revoked").unwrap();
-    fs::write(archive.path("AWS_ACCESS_KEY_ID"), KEY).unwrap();
-    eventually("the store refuses the keys", || archive.log().contains("SignatureDoesNotMatch"));
-    fs::write(archive.path("AWS_SECRET_ACCESS_KEY"), format!("{SECRET}\n")).unwrap();
-    archive.await_time(Time::now());
-}
-
-#[test]
-fn every_page_of_a_listing_is_read() {
-    require!(REDIS, "minio");
-    let (minio, server) = (Minio::start(), Server::start(REDIS, ""));
-    let archive = minio.archive("backups");
-    archive.run(&format!("backup {} --to ARCHIVE --deployment-id shop", server.url()));
-    let (start, id) = (archive.windows()[0].0, server.info("master_replid"));
-    let keys = (0..2500).map(|n| {
-        let (time, offset) = (start.0 + 1 + n, n * 10);
-        format!("v1/shop/shards/0/log/{time}-{time}-{id}-{offset}-{}.log.zst", offset + 10)
-    });
-    minio.with_client(async |client| {
-        let put = async |key| _ = client.put_object().bucket("backups").key(key).send().await.unwrap();
-        stream::iter(keys).for_each_concurrent(16, put).await;
-    });
-    assert_eq!(archive.windows(), [(start, Time(start.0 + 2499))]);
+    assert_eq!((store.unfinished_uploads("interrupted/"), archive.windows()), (0, vec![]));
 }

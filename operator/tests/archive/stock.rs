@@ -59,35 +59,6 @@ fn any_time_is_restored_even_after_a_flush() {
 }
 
 #[test]
-fn a_key_that_was_made_persistent_outlives_its_old_expiry() {
-    require!(REDIS);
-    let (archive, server) = (Archive::in_directory(), Server::start(REDIS, ""));
-    let mut archiver = archive.follow(&server, "");
-    let deadline = Time::now().0 + 4000;
-    server.run(&format!("SET kept 1 PXAT {deadline};SET gone 1 PXAT {deadline};INCR kept;PERSIST kept"));
-    archiver.stop();
-    eventually("the keys' time is over", || Time::now().0 > deadline);
-    assert_eq!(archive.restore(""), server.contents());
-    let report = archive.run("restore ARCHIVE --to-rdb out");
-    assert_eq!((report["keys"].as_u64(), report["expired"].as_u64()), (Some(2), Some(1)));
-}
-
-#[test]
-fn idle_times_are_restorable_and_others_are_refused_with_the_range() {
-    require!(REDIS);
-    let (archive, server) = (Archive::in_directory(), Server::start(REDIS, ""));
-    server.run("SET a 1");
-    let _archiver = archive.follow(&server, "");
-    // The restore has to wait for this one.
-    archive.check(&[(Time::now().plus(Duration::from_secs(2)), server.contents())]);
-    let first = archive.windows()[0].0;
-    for time in [Time(first.0 - 1), Time::now().plus(Duration::from_secs(3600))] {
-        archive.refuses(&format!("restore ARCHIVE --time {time} --to-rdb out"), &format!("times are from {first} to"));
-    }
-    assert!(!archive.path("out").exists());
-}
-
-#[test]
 fn a_restarted_archiver_goes_on_from_the_backlog_or_shows_a_hole() {
     require!(REDIS);
     let server = Server::start(REDIS, "--repl-backlog-size 100kb");

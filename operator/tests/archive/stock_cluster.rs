@@ -11,7 +11,11 @@ use crate::{
 const OPTIONS: &str = "--cluster-enabled yes --cluster-node-timeout 5000";
 
 fn cluster(shards: usize) -> Vec<Server> {
-    let nodes: Vec<Server> = (0..shards).map(|_| Server::start(REDIS, OPTIONS)).collect();
+    cluster_with(shards, "")
+}
+
+pub fn cluster_with(shards: usize, options: &str) -> Vec<Server> {
+    let nodes: Vec<Server> = (0..shards).map(|_| Server::start(REDIS, &format!("{OPTIONS} {options}"))).collect();
     for (index, node) in nodes.iter().enumerate() {
         let (first, last) = (index * 16384 / shards, (index + 1) * 16384 / shards - 1);
         node.run(&format!("CLUSTER SET-CONFIG-EPOCH {};CLUSTER ADDSLOTSRANGE {first} {last}", index + 1));
@@ -19,6 +23,21 @@ fn cluster(shards: usize) -> Vec<Server> {
     }
     eventually("the cluster forms", || nodes.iter().all(|node| node.text("CLUSTER INFO").contains("state:ok")));
     nodes
+}
+
+pub fn replica_of_first(nodes: &[Server]) -> Server {
+    let primary = nodes[0].text("CLUSTER MYID");
+    let replica = Server::start(REDIS, OPTIONS);
+    replica.run(&format!("CLUSTER MEET 127.0.0.1 {}", nodes[0].port));
+    eventually("the replica is known", || {
+        let id = replica.text("CLUSTER MYID");
+        nodes.iter().all(|node| node.text("CLUSTER NODES").contains(&id))
+            && replica.text("CLUSTER NODES").contains(&primary)
+    });
+    replica.run(&format!("CLUSTER REPLICATE {primary}"));
+    eventually("the replica syncs", || replica.info("master_link_status") == "up");
+    eventually("its role is known", || nodes.iter().all(|node| node.text("CLUSTER NODES").contains("slave")));
+    replica
 }
 
 #[test]
@@ -49,16 +68,7 @@ fn archiving_goes_on_through_a_slot_move_and_a_failover() {
     require!(REDIS);
     let (archive, mut nodes, mut workload) = (Archive::in_directory(), cluster(2), Workload::new(7));
     let ids: Vec<String> = nodes.iter().map(|node| node.text("CLUSTER MYID")).collect();
-    let replica = Server::start(REDIS, OPTIONS);
-    replica.run(&format!("CLUSTER MEET 127.0.0.1 {}", nodes[0].port));
-    eventually("the replica is known", || {
-        let id = replica.text("CLUSTER MYID");
-        nodes.iter().all(|node| node.text("CLUSTER NODES").contains(&id))
-            && replica.text("CLUSTER NODES").contains(&ids[0])
-    });
-    replica.run(&format!("CLUSTER REPLICATE {}", ids[0]));
-    eventually("the replica syncs", || replica.info("master_link_status") == "up");
-    eventually("its role is known", || nodes.iter().all(|node| node.text("CLUSTER NODES").contains("slave")));
+    let replica = replica_of_first(&nodes);
     let mut archiver = archive.follow(&nodes[0], "");
     workload.write_to_cluster(&nodes, 500);
 

@@ -1,15 +1,14 @@
 //! Mistakes, passwords, and what the operator relies on.
 
-use std::{
-    fs,
-    io::{Read, Write},
-    net::TcpStream,
-};
+use std::fs;
 
 use russet_archive::Time;
 use serde_json::{Value, json};
 
-use crate::rig::{Archive, REDIS, Server, eventually, free_port, require};
+use crate::{
+    rig::{Archive, REDIS, Server, eventually, free_port, require},
+    scenarios::agent_status,
+};
 
 fn summary(archive: &Archive) -> Value {
     serde_json::from_slice(&fs::read(archive.path("summary")).unwrap()).unwrap()
@@ -52,12 +51,7 @@ fn a_restore_never_guesses_between_histories_or_overwrites_a_file() {
 fn the_agent_waits_for_its_server_and_follows_its_password_and_spec() {
     require!(REDIS);
     let (archive, mut server, port) = (Archive::in_directory(), Server::start(REDIS, ""), free_port());
-    let status = || {
-        let (mut socket, mut reply) = (TcpStream::connect(("127.0.0.1", port)).ok()?, String::new());
-        socket.write_all(b"GET /status HTTP/1.0\r\n\r\n").and_then(|()| socket.read_to_string(&mut reply)).ok()?;
-        serde_json::from_str::<Value>(reply.split_once("\r\n\r\n")?.1).ok()
-    };
-    let reports = |words: &str| status().is_some_and(|status| status["error"].to_string().contains(words));
+    let reports = |words: &str| agent_status(port)["error"].to_string().contains(words);
     server.process.kill();
     fs::write(archive.path("password"), "old\r\n").unwrap();
     fs::write(archive.path("spec"), r#"{"shards": 1}"#).unwrap();
@@ -69,17 +63,15 @@ fn the_agent_waits_for_its_server_and_follows_its_password_and_spec() {
     server.restart();
     // The rights that docs/backup-and-restore.md asks for.
     server.run("ACL SETUSER backup on >old +psync +replconf +info +config|get +cluster|nodes +cluster|myshardid");
-    eventually("the agent archives", || status().is_some_and(|status| status["archivedTo"].is_string()));
+    eventually("the agent archives", || agent_status(port)["archivedTo"].is_string());
     let before = archive.windows()[0].1;
     server.run("ACL SETUSER backup <old >new;CLIENT KILL USER backup");
     eventually("the agent says that it is locked out", || reports("WRONGPASS"));
     fs::write(archive.path("password"), "new").unwrap();
     fs::write(archive.path("spec"), r#"{"shards": 2}"#).unwrap();
     archive.await_time(Time::now());
-    assert_eq!(
-        status().map(|status| (status["active"].clone(), status["error"].clone())),
-        Some((json!(true), json!(null)))
-    );
+    let status = agent_status(port);
+    assert_eq!([&status["active"], &status["error"]], [&json!(true), &json!(null)]);
     archive.await_time(Time::now());
     agent.stop();
 

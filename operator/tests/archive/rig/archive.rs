@@ -1,38 +1,23 @@
-use std::{
-    fs,
-    net::TcpStream,
-    path::PathBuf,
-    process::{Command, Stdio},
-};
+use std::{fs, path::PathBuf, process::Command};
 
-use aws_sdk_s3::config::{BehaviorVersion, Credentials, Region, retry::RetryConfig};
 use russet_archive::Time;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Contents, Process, REDIS, RUSSET, Server, contents, eventually, free_port};
-
-pub const KEY: &str = "test-key";
-pub const SECRET: &str = "test-secret";
+use super::{Contents, KEY, Process, REDIS, RUSSET, SECRET, Server, contents, eventually, free_port};
 
 pub struct Archive {
     pub location: String,
     pub scratch: TempDir,
     pub endpoint: String,
-}
-
-pub struct Minio {
-    pub process: Process,
-    pub port: u16,
-    command: Command,
-    _directory: TempDir,
+    pub key_file: Option<PathBuf>,
 }
 
 impl Archive {
     pub fn in_directory() -> Self {
         let scratch = TempDir::new().unwrap();
         let location = scratch.path().join("archive").display().to_string();
-        Self { location, scratch, endpoint: format!("http://127.0.0.1:{}", free_port()) }
+        Self { location, scratch, endpoint: format!("http://127.0.0.1:{}", free_port()), key_file: None }
     }
 
     /// `russet` with these words, of which `ARCHIVE` stands for this archive.
@@ -45,6 +30,7 @@ impl Archive {
             ("AWS_SECRET_ACCESS_KEY", SECRET),
             ("AWS_EC2_METADATA_DISABLED", "true"),
         ]);
+        command.envs(self.key_file.iter().map(|file| ("RUSSET_ENCRYPTION_KEY_FILE", file)));
         command
     }
 
@@ -70,6 +56,14 @@ impl Archive {
         let output = self.command(line).args(["-o", "json"]).output().unwrap();
         assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
         serde_json::from_slice(&output.stdout).unwrap()
+    }
+
+    /// What `russet log` finds.
+    #[track_caller]
+    pub fn writes(&self, options: &str) -> Vec<Value> {
+        let output = self.command(&format!("log ARCHIVE -o json {options}")).output().unwrap();
+        assert!(output.status.success(), "{options}: {}", String::from_utf8_lossy(&output.stderr));
+        serde_json::Deserializer::from_slice(&output.stdout).into_iter().map(Result::unwrap).collect()
     }
 
     /// Runs a command that must fail with these words in its error, which it returns.
@@ -121,41 +115,5 @@ impl Drop for Archive {
         if std::thread::panicking() {
             eprintln!("{}", self.log());
         }
-    }
-}
-
-impl Minio {
-    pub fn start() -> Self {
-        let (directory, port, mut command) = (TempDir::new().unwrap(), free_port(), Command::new("minio"));
-        command.args(["server", "data", "--certs-dir", "certs", "--address", &format!("127.0.0.1:{port}")]);
-        command.envs([("MINIO_ROOT_USER", KEY), ("MINIO_ROOT_PASSWORD", SECRET)]);
-        command.envs([("MINIO_BROWSER", "off"), ("MINIO_UPDATE", "off")]);
-        command.current_dir(&directory).stdout(Stdio::null()).stderr(Stdio::null());
-        let minio = Self { process: Process::start(&mut command), port, command, _directory: directory };
-        eventually("MinIO makes a bucket", || {
-            minio.with_client(async |client| client.create_bucket().bucket("backups").send().await.is_ok())
-        });
-        minio
-    }
-
-    pub fn restart(&mut self) {
-        self.process = Process::start(&mut self.command);
-        eventually("MinIO listens", || TcpStream::connect(("127.0.0.1", self.port)).is_ok());
-    }
-
-    pub fn archive(&self, path: &str) -> Archive {
-        let endpoint = format!("http://127.0.0.1:{}", self.port);
-        Archive { location: format!("s3://{path}"), scratch: TempDir::new().unwrap(), endpoint }
-    }
-
-    pub fn with_client<T>(&self, work: impl AsyncFnOnce(aws_sdk_s3::Client) -> T) -> T {
-        let config = aws_sdk_s3::Config::builder()
-            .behavior_version(BehaviorVersion::latest())
-            .endpoint_url(format!("http://127.0.0.1:{}", self.port))
-            .credentials_provider(Credentials::new(KEY, SECRET, None, None, "test"))
-            .region(Region::new("us-east-1"))
-            .retry_config(RetryConfig::disabled())
-            .force_path_style(true);
-        tokio::runtime::Runtime::new().unwrap().block_on(work(aws_sdk_s3::Client::from_conf(config.build())))
     }
 }

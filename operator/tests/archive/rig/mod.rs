@@ -1,6 +1,7 @@
 mod archive;
 mod relay;
 mod server;
+mod store;
 mod workload;
 
 use std::{
@@ -8,15 +9,20 @@ use std::{
     sync::atomic::{AtomicU16, Ordering},
 };
 
-pub use archive::{Archive, KEY, Minio, SECRET};
-pub use relay::Relay;
+pub use archive::Archive;
+pub use relay::{Fault, Relay};
 pub use server::{Contents, Server, contents};
+pub use store::{KEY, MINIO, SEAWEEDFS, SECRET, Store};
 pub use workload::Workload;
 
 pub(crate) use crate::common::{Process, RUSSET, eventually, require};
 
 pub const REDIS: &str = "redis-server";
 pub const VALKEY: &str = "valkey-server";
+
+pub fn number_from_env(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |number| number.parse().unwrap())
+}
 
 /// A port, with its cluster bus port, below the range that the kernel gives to outgoing connections.
 pub fn free_port() -> u16 {

@@ -1,0 +1,123 @@
+use std::process::{Command, Stdio};
+
+use aws_sdk_s3::{
+    Client,
+    config::{BehaviorVersion, Credentials, Region, RequestChecksumCalculation, retry::RetryConfig},
+};
+use tempfile::TempDir;
+use tokio::runtime::Runtime;
+
+use super::{Archive, Process, Relay, eventually, free_port};
+use crate::common::is_present;
+
+pub const KEY: &str = "test-key";
+pub const SECRET: &str = "test-secret";
+pub const MINIO: &str = "minio";
+pub const SEAWEEDFS: &str = "weed";
+const BUCKET: &str = "backups";
+
+/// A real S3 server with one bucket.
+pub struct Store {
+    port: u16,
+    client: Client,
+    runtime: Runtime,
+    _process: Process,
+    _directory: TempDir,
+}
+
+impl Store {
+    /// `None` when the program is not installed.
+    pub fn start(program: &str) -> Option<Self> {
+        let version = if program == MINIO { "--version" } else { "version" };
+        is_present(program, Command::new(program).arg(version)).then_some(())?;
+        let (directory, port, mut command) = (TempDir::new().unwrap(), free_port(), Command::new(program));
+        if program == MINIO {
+            command.args(["server", "data", "--certs-dir", "certs", "--address", &format!("127.0.0.1:{port}")]);
+            command.envs([("MINIO_ROOT_USER", KEY), ("MINIO_ROOT_PASSWORD", SECRET)]);
+            command.envs([("MINIO_BROWSER", "off"), ("MINIO_UPDATE", "off")]);
+        } else {
+            command.args([
+                "server",
+                "-dir=.",
+                "-ip=127.0.0.1",
+                "-ip.bind=127.0.0.1",
+                "-master.peers=none",
+                "-master.telemetry=false",
+            ]);
+            command.args([
+                "-master.volumeSizeLimitMB=256",
+                "-volume.max=32",
+                "-s3",
+                "-s3.port.iceberg=0",
+                &format!("-s3.port={port}"),
+            ]);
+            command.args(["master", "volume", "filer"].map(|part| format!("-{part}.port={}", free_port())));
+            command.args(["-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"]);
+            command.envs([
+                ("AWS_ACCESS_KEY_ID", KEY),
+                ("AWS_SECRET_ACCESS_KEY", SECRET),
+                ("AWS_EC2_METADATA_DISABLED", "true"),
+            ]);
+        }
+        let process = Process::start(command.current_dir(&directory).stdout(Stdio::null()).stderr(Stdio::null()));
+        let config = aws_sdk_s3::Config::builder()
+            .behavior_version(BehaviorVersion::latest())
+            .endpoint_url(format!("http://127.0.0.1:{port}"))
+            .credentials_provider(Credentials::new(KEY, SECRET, None, None, "test"))
+            .region(Region::new("us-east-1"))
+            .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
+            .retry_config(RetryConfig::disabled())
+            .force_path_style(true);
+        let (client, runtime) = (Client::from_conf(config.build()), Runtime::new().unwrap());
+        let store = Self { port, client, runtime, _process: process, _directory: directory };
+        eventually("the store takes an object", || {
+            _ = store.runtime.block_on(store.client.create_bucket().bucket(BUCKET).send());
+            store.try_put("ready", b"yes")
+        });
+        Some(store)
+    }
+
+    pub fn archive(&self, prefix: &str) -> Archive {
+        let mut archive = Archive::in_directory();
+        (archive.location, archive.endpoint) =
+            (format!("s3://{BUCKET}/{prefix}"), format!("http://127.0.0.1:{}", self.port));
+        archive
+    }
+
+    /// An archive whose commands reach the store through a relay. Each connection ends after `reply_limit` bytes.
+    pub fn relayed_archive(&self, prefix: &str, reply_limit: u64) -> (Archive, Relay) {
+        let (mut archive, relay) = (self.archive(prefix), Relay::start(self.port, reply_limit));
+        archive.endpoint = format!("http://{}", relay.address);
+        (archive, relay)
+    }
+
+    pub fn objects(&self, prefix: &str) -> Vec<String> {
+        let pages = self.client.list_objects_v2().bucket(BUCKET).prefix(prefix).into_paginator().send();
+        let pages = self.runtime.block_on(pages.try_collect()).unwrap();
+        pages.iter().flat_map(|page| page.contents()).map(|object| object.key().unwrap().into()).collect()
+    }
+
+    pub fn get(&self, key: &str) -> Vec<u8> {
+        let object = self.runtime.block_on(self.client.get_object().bucket(BUCKET).key(key).send()).unwrap();
+        self.runtime.block_on(object.body.collect()).unwrap().to_vec()
+    }
+
+    fn try_put(&self, key: &str, bytes: &[u8]) -> bool {
+        self.runtime
+            .block_on(self.client.put_object().bucket(BUCKET).key(key).body(bytes.to_vec().into()).send())
+            .is_ok()
+    }
+
+    pub fn put(&self, key: &str, bytes: &[u8]) {
+        assert!(self.try_put(key, bytes), "{key}");
+    }
+
+    pub fn delete(&self, key: &str) {
+        self.runtime.block_on(self.client.delete_object().bucket(BUCKET).key(key).send()).unwrap();
+    }
+
+    pub fn unfinished_uploads(&self, prefix: &str) -> usize {
+        let listed = self.runtime.block_on(self.client.list_multipart_uploads().bucket(BUCKET).send()).unwrap();
+        listed.uploads().iter().filter(|upload| upload.key().unwrap().starts_with(prefix)).count()
+    }
+}
