@@ -11,6 +11,8 @@ from pathlib import Path
 
 RELEASE = Path(os.environ.get("RUSSET_BUILD", Path(__file__).resolve().parents[2] / "target/release"))
 MIB = 1 << 20
+# Two forms of 2 GB, as the count and the size of their values. Redis takes about that much memory for each.
+SHAPES = [(2_000_000, 1000), (13_000_000, 100)]
 
 
 def free_port() -> int:
@@ -97,9 +99,11 @@ def cpu_seconds(pid: int) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
+def pairs(numbers: range, size: int) -> Iterator[tuple[bytes, bytes]]:
+    """redis-benchmark's key names. Half of each value is random, so it compresses about as JSON does."""
+    return ((b"key:%012d" % number, os.urandom(size // 2).hex().encode()) for number in numbers)
+
+
 def fill(client: Client, count: int, size: int) -> None:
-    """Writes redis-benchmark's key names. Half of each value is random, so it compresses about as JSON does."""
     for start in range(0, count, 1000):
-        numbers = range(start, min(start + 1000, count))
-        pairs = [part for n in numbers for part in (b"key:%012d" % n, os.urandom(size // 2).hex().encode())]
-        client.call("MSET", *pairs)
+        client.call("MSET", *(part for pair in pairs(range(start, min(start + 1000, count)), size) for part in pair))

@@ -1,12 +1,15 @@
 //! What must hold on every S3 store. The checks share one store and mostly wait, so they run side by side.
 
-use std::thread;
+use std::{fs, process::Stdio, thread};
 
 use russet_archive::Time;
 
 use crate::{
     damage,
-    rig::{Fault, MINIO, REDIS, SEAWEEDFS, Server, Store, Workload, eventually, require},
+    rig::{
+        Archive, Fault, MINIO, Process, REDIS, SEAWEEDFS, Server, Store, Workload, eventually, free_port, minio,
+        require,
+    },
     scenarios,
     stock::moment,
 };
@@ -49,6 +52,21 @@ fn every_scenario_holds_on_minio() {
 #[test]
 fn every_scenario_holds_on_seaweedfs() {
     check_all_on(SEAWEEDFS);
+}
+
+#[test]
+fn a_store_with_a_private_authority_is_trusted_only_with_its_certificate() {
+    require!(MINIO);
+    let (mut archive, port) = (Archive::in_directory(), free_port());
+    (archive.location, archive.endpoint) = ("s3://backups".into(), format!("https://127.0.0.1:{port}"));
+    let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+    ["certs", "data/backups"].into_iter().for_each(|folder| fs::create_dir_all(archive.path(folder)).unwrap());
+    fs::write(archive.path("certs/public.crt"), identity.cert.pem()).unwrap();
+    fs::write(archive.path("certs/private.key"), identity.signing_key.serialize_pem()).unwrap();
+    let _store = Process::start(minio(port).current_dir(&archive.scratch).stdout(Stdio::null()).stderr(Stdio::null()));
+    let list = || archive.command("backup list ARCHIVE").env("SSL_CERT_FILE", "certs/public.crt").output().unwrap();
+    eventually("the store is trusted", || list().status.success());
+    archive.refuses("backup list ARCHIVE", "invalid peer certificate");
 }
 
 /// Writes values that do not compress.

@@ -3,7 +3,7 @@
 use super::{
     aof_files::AofFiles,
     files::SYNC_BYTES,
-    log_file::{POSITION_NOTE, SYNCED_NOTE},
+    log_file::{POSITION_NOTE, SECTOR, SUM_NOTE, SYNCED_NOTE},
     temporary_file,
 };
 use crate::{
@@ -11,11 +11,12 @@ use crate::{
     replication::WriteLog,
     settings::{Fsync, Settings},
 };
-use russet_format::aof::AofFile;
+use russet_format::{aof::AofFile, rdb::Checksum};
 use std::{
     collections::VecDeque,
     fs::File,
     io::{self, Write},
+    ops::Range,
     sync::{Arc, mpsc},
 };
 use tempfile::TempPath;
@@ -33,6 +34,8 @@ pub struct Aof {
     /// An offset in the log, and the file's length.
     pub written: u64,
     length: u64,
+    /// The part of the log that is being written under one checksum, or was last.
+    batch: Range<u64>,
     synced: Progress,
     /// Writes up to this offset may be acknowledged, and whether later ones must wait.
     released: u64,
@@ -60,6 +63,11 @@ struct Progress {
     millis: u64,
 }
 
+fn read_until(log: &WriteLog, offset: u64, end: u64) -> &[u8] {
+    let bytes = log.read(offset);
+    &bytes[..bytes.len().min((end - offset) as usize)]
+}
+
 impl Aof {
     #[inline]
     pub fn fault(&self) -> Option<&String> {
@@ -83,14 +91,32 @@ impl Aof {
             && self.write_error.is_none()
     }
 
+    /// A loader may drop a batch that is only partly written.
+    fn whole(&self) -> u64 {
+        if self.written < self.batch.end { self.batch.start } else { self.written }
+    }
+
     fn progress(&self, millis: u64) -> Progress {
-        Progress { offset: self.written, length: self.length, millis }
+        Progress { offset: self.whole(), length: self.length, millis }
     }
 
     /// Lets a loader tell a hole that a power cut left from damage to what was safe.
     fn note_synced_length(&mut self, log: &WriteLog, now: u64) {
         self.notes.push_back((log.end(), format!("{SYNCED_NOTE}{}\r\n", self.synced.length).into()));
         self.noted = Progress { millis: now, ..self.synced };
+    }
+
+    /// A lost sector breaks the syntax of a short batch, and may lie wholly inside a value of a longer one.
+    fn begin_batch(&mut self, log: &WriteLog, end: u64) {
+        let (mut checksum, mut offset, length) = (Checksum::default(), self.written, end - self.written);
+        self.batch = offset..end;
+        if length > SECTOR {
+            while let bytes @ [_, ..] = read_until(log, offset, end) {
+                checksum.update(bytes);
+                offset += bytes.len() as u64;
+            }
+            self.notes.push_front((self.written, format!("{SUM_NOTE}{length} {:x}\r\n", checksum.value()).into()));
+        }
     }
 
     /// A write that stops partway goes on from there next time.
@@ -103,14 +129,20 @@ impl Aof {
                     self.notes.pop_front_if(|(_, note)| note.is_empty());
                     count
                 }
-                next => {
-                    let bytes = log.read(self.written);
-                    let room =
-                        next.map_or(bytes.len(), |(offset, _)| bytes.len().min((*offset - self.written) as usize));
-                    if room == 0 {
+                next if self.written == self.batch.end => {
+                    let end = next.map_or(log.end(), |(offset, _)| *offset);
+                    if end <= self.written {
                         return Ok(());
                     }
-                    let count = (&*self.file).write(&bytes[..room])?;
+                    self.begin_batch(log, end);
+                    continue;
+                }
+                _ => {
+                    let bytes = read_until(log, self.written, self.batch.end);
+                    if bytes.is_empty() {
+                        return Ok(());
+                    }
+                    let count = (&*self.file).write(bytes)?;
                     self.written += count as u64;
                     count
                 }
@@ -155,7 +187,7 @@ impl Aof {
             || (fsync == Fsync::Always && self.write_error.is_some())
             || (fsync == Fsync::EverySecond && now >= self.synced.millis + UNSYNCED_MILLIS);
         self.is_holding = needs_sync || self.write_error.is_some();
-        self.released = self.released.max(if needs_sync { self.synced.offset } else { self.written });
+        self.released = self.released.max(if needs_sync { self.synced.offset } else { self.whole() });
     }
 }
 
@@ -170,7 +202,7 @@ impl Engine {
             aof.syncing = None;
             aof.record_sync(progress, outcome);
         }
-        if aof.synced.offset >= aof.written {
+        if aof.synced.offset >= aof.whole() {
             aof.synced.millis = now;
         }
         if aof.synced.offset > aof.noted.offset && now >= aof.noted.millis + SYNC_MILLIS && aof.fault().is_none() {
@@ -183,7 +215,7 @@ impl Engine {
             _ => {}
         }
         aof.write_error = error;
-        if aof.synced.offset < aof.written && aof.sync_error.is_none() {
+        if aof.synced.offset < aof.whole() && aof.sync_error.is_none() {
             let is_due = fsync == Fsync::EverySecond && (is_awaited || now >= aof.last_sync + SYNC_MILLIS);
             if fsync == Fsync::Always {
                 aof.sync(now);
@@ -238,6 +270,7 @@ impl Engine {
             listed,
             written: end,
             length,
+            batch: end..end,
             synced: Progress { offset, length: 0, millis: now },
             released,
             is_holding: sync_error.is_some(),

@@ -4,10 +4,12 @@ use crate::{
     args::text,
     replication::{LogReader, Unit},
 };
-use russet_resp::ProtocolError;
+use russet_format::rdb::Checksum;
 use std::{
     fs::File,
     io::{self, BufRead, BufReader, Read, Seek, SeekFrom},
+    ops::Range,
+    os::unix::fs::FileExt,
     path::{Path, PathBuf},
 };
 
@@ -15,8 +17,13 @@ use std::{
 pub const POSITION_NOTE: &str = "#russet-position ";
 /// Followed by a length of this file that an fsync had covered when the note was written.
 pub const SYNCED_NOTE: &str = "#russet-synced ";
+/// Followed by the count and the CRC-64 of the bytes that come next. They tell a value's own zeros from a lost sector.
+pub const SUM_NOTE: &str = "#russet-sum ";
 /// A disk loses whole sectors, and they read as zeros.
-const SECTOR: u64 = 512;
+pub const SECTOR: u64 = 512;
+/// A file's first notes are synced before any write follows them, and are shorter than this.
+const FIRST_NOTES: u64 = 4096;
+const LOST_SECTOR: &str = "a sector of it reads as zeros";
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Ending {
@@ -28,7 +35,7 @@ pub enum Ending {
     },
     Damaged {
         at: u64,
-        fault: ProtocolError,
+        fault: String,
     },
 }
 
@@ -39,11 +46,13 @@ pub struct LogFile<'a> {
     pub offset: u64,
     /// Whether Russet wrote the file, and so notes what it has synced.
     notes_syncs: bool,
+    /// The place and the checksum that the last note gave, until they are found to match.
+    sum: Option<(Range<u64>, u64)>,
 }
 
 impl<'a> LogFile<'a> {
     pub fn new(file: &'a mut BufReader<File>) -> io::Result<Self> {
-        Ok(Self { offset: file.stream_position()?, file, reader: LogReader::default(), notes_syncs: false })
+        Ok(Self { offset: file.stream_position()?, file, reader: LogReader::default(), notes_syncs: false, sum: None })
     }
 
     /// Reads one buffer and gives its units to `take`. Returns the buffer's size and, after the last, the ending.
@@ -59,32 +68,46 @@ impl<'a> LogFile<'a> {
             let before = self.reader.pending().len();
             match self.reader.next_unit() {
                 Ok(Some(unit)) => {
-                    self.notes_syncs |= matches!(unit, Unit::Note(note) if note.starts_with(SYNCED_NOTE.as_bytes()));
+                    let is_holed = match unit {
+                        Unit::Note(note) => {
+                            self.notes_syncs |= note.starts_with(SYNCED_NOTE.as_bytes());
+                            self.sum = read_sum(note, self.offset);
+                            note.contains(&0)
+                        }
+                        Unit::Commands(bytes) => {
+                            has_blank_sector(bytes, self.offset)
+                                && !matches_sum(self.file.get_ref(), &mut self.sum, self.offset)?
+                        }
+                    };
+                    if is_holed {
+                        return Ok((count, Some(self.judge(Some(LOST_SECTOR.into()))?)));
+                    }
                     take(unit)?
                 }
                 Ok(None) if count > 0 => return Ok((count, None)),
                 Ok(None) if before == 0 => return Ok((count, Some(Ending::Whole))),
                 Ok(None) => return Ok((count, Some(self.judge(None)?))),
-                Err(fault) => return Ok((count, Some(self.judge(Some(fault))?))),
+                Err(fault) => return Ok((count, Some(self.judge(Some(fault.to_string()))?))),
             }
             self.offset += (before - self.reader.pending().len()) as u64;
         }
     }
 
     /// Looks at what follows the last whole command. With no fault, the file simply ends inside the next one.
-    fn judge(&mut self, fault: Option<ProtocolError>) -> io::Result<Ending> {
+    fn judge(&mut self, fault: Option<String>) -> io::Result<Ending> {
         let at = self.offset + self.reader.sound_length() as u64;
         self.reader = LogReader::default();
         let rest = Rest::survey(self.file, at)?;
         // A damaged length can swallow the rest of the file, and only the notes in there show that this was synced.
         let was_synced = self.notes_syncs && rest.synced > at;
-        let Some(fault) = fault.or(was_synced.then_some(ProtocolError::BadLength)) else {
+        let Some(fault) = fault.or(was_synced.then(|| "a length runs past the end of the file".into())) else {
             return Ok(Ending::Torn { has_hole: false });
         };
+        let may_be_unsynced = self.notes_syncs || rest.last_data - at <= FIRST_NOTES;
         Ok(match rest.first_hole {
             _ if was_synced => Ending::Damaged { at, fault },
             _ if self.parses(at, rest.last_data)? => Ending::Torn { has_hole: false },
-            Some(hole) if self.notes_syncs && self.parses(at, hole)? => Ending::Torn { has_hole: true },
+            Some(hole) if may_be_unsynced && self.parses(at, hole)? => Ending::Torn { has_hole: true },
             _ => Ending::Damaged { at, fault },
         })
     }
@@ -102,6 +125,34 @@ impl<'a> LogFile<'a> {
             }
         }
         Ok(true)
+    }
+}
+
+fn read_sum(note: &[u8], offset: u64) -> Option<(Range<u64>, u64)> {
+    let (length, sum) = str::from_utf8(note.strip_prefix(SUM_NOTE.as_bytes())?).ok()?.split_once(' ')?;
+    let start = offset + note.len() as u64 + 2;
+    Some((start..start.checked_add(length.parse().ok()?)?, u64::from_str_radix(sum, 16).ok()?))
+}
+
+#[inline]
+fn has_blank_sector(bytes: &[u8], offset: u64) -> bool {
+    let aligned = bytes.get((offset.next_multiple_of(SECTOR) - offset) as usize..).unwrap_or_default();
+    aligned.chunks_exact(SECTOR as usize).any(|sector| sector.iter().all(|byte| *byte == 0))
+}
+
+/// It holds where no note covers `offset`. Only zeros call for this check, so a file that was edited by hand loads.
+fn matches_sum(file: &File, sum: &mut Option<(Range<u64>, u64)>, offset: u64) -> io::Result<bool> {
+    let Some((mut range, wanted)) = sum.take().filter(|(range, _)| range.contains(&offset)) else { return Ok(true) };
+    let (mut checksum, mut piece) = (Checksum::default(), [0; 1 << 14]);
+    loop {
+        let room = (range.end - range.start).min(piece.len() as u64) as usize;
+        match file.read_at(&mut piece[..room], range.start)? {
+            0 => return Ok(checksum.value() == wanted),
+            count => {
+                checksum.update(&piece[..count]);
+                range.start += count as u64;
+            }
+        }
     }
 }
 

@@ -14,13 +14,19 @@ use std::{
 const REWRITING: &str = "--appendonly yes --auto-aof-rewrite-min-size 4kb --auto-aof-rewrite-percentage 5";
 const EVERYSEC_LOSS: Duration = Duration::from_secs(2);
 
+/// Some are long enough to hold a whole sector, and some of those have zeros of their own.
+fn item(number: usize) -> String {
+    let padding = if number % 32 == 0 { "\0" } else { "x" }.repeat(if number % 16 == 0 { 1100 } else { 0 });
+    format!("{number}{padding}")
+}
+
 /// Appends numbers to a list until the server dies or refuses. Gives the time at which each acknowledged one was sent
 /// and answered.
 fn append_from(server: &Server, first: usize) -> JoinHandle<Vec<(Instant, Instant)>> {
     let mut client = server.client();
     let append = move |number: usize| {
         let sent = Instant::now();
-        client.send_line(&format!("RPUSH history {number}"));
+        client.send(&["RPUSH", "history", &item(number)]);
         client.try_receive().filter(|reply| show(reply) == (number + 1).to_string()).map(|_| (sent, Instant::now()))
     };
     thread::spawn(move || (first..).map_while(append).collect())
@@ -30,7 +36,7 @@ fn append_from(server: &Server, first: usize) -> JoinHandle<Vec<(Instant, Instan
 fn history_length(server: &Server) -> usize {
     let history = server.client().call(&["LRANGE", "history", "0", "-1"]);
     let items = history.as_items().unwrap();
-    assert!(items.iter().enumerate().all(|(index, item)| show(item) == index.to_string()));
+    assert!(items.iter().enumerate().all(|(index, found)| show(found) == item(index)));
     items.len()
 }
 
@@ -105,7 +111,7 @@ fn a_full_or_failing_disk_refuses_writes_serves_reads_and_recovers() {
         server.await_info("aof_last_write_status", "err");
         let refusal = server.run("SET refused 1");
         assert!(refusal.starts_with("!MISCONF") && refusal.contains(reason), "{refusal}");
-        server.client().check("LINDEX history 0 => 0\nBGREWRITEAOF");
+        server.client().check("LINDEX history 1 => 1\nBGREWRITEAOF");
         server.await_info("aof_last_bgrewrite_status", "err");
         disk.end(fault);
         eventually("writes are taken again", || server.run("SET after 1") == "OK");

@@ -191,6 +191,38 @@ fn a_torn_tail_is_cut_and_damage_is_refused() {
 }
 
 #[test]
+fn a_lost_sector_inside_a_value_or_a_note_is_a_torn_tail_and_a_values_own_zeros_are_not() {
+    let (zeros, long) = ("\0".repeat(2000), "x".repeat(2000));
+    for lost_in in [&b"xxxx"[..], b"#russet-synced"] {
+        let mut server = Server::russet("--appendonly yes --appendfsync no");
+        [("zeros", &zeros), ("long", &long)].map(|(key, value)| server.client().call(&["SET", key, value]));
+        server.kill();
+        let mut bytes = fs::read(server.path(INCREMENT)).unwrap();
+        let is_in_value = lost_in[0] == b'x';
+        if is_in_value {
+            let start = bytes.windows(4).position(|window| window == lost_in).unwrap().next_multiple_of(512);
+            bytes[start..start + 512].fill(0);
+        } else {
+            bytes.extend(lost_in);
+            bytes.resize(bytes.len().next_multiple_of(512) + 512, 0);
+            bytes.extend(b"\r\n*2\r\n$3\r\nDEL\r\n$5\r\nzeros\r\n");
+        }
+        fs::write(server.path(INCREMENT), bytes).unwrap();
+        server.start();
+        server.client().check(&format!("STRLEN zeros => 2000\nEXISTS long => {}", u8::from(!is_in_value)));
+        assert!(server.log().contains("is cut at byte"));
+    }
+}
+
+#[test]
+fn a_power_cut_before_a_files_first_notes_are_synced_is_a_torn_tail() {
+    let mut server = Server::russet("--appendonly yes");
+    server.kill();
+    fs::write(server.path(INCREMENT), [&[0; 512][..], b"3f:0\r\n"].concat()).unwrap();
+    server.start();
+}
+
+#[test]
 fn it_never_starts_empty_beside_data() {
     let mut server = Server::russet("--save '3600 1'");
     server.client().write_sample("key", 100);
@@ -206,6 +238,19 @@ fn it_never_starts_empty_beside_data() {
     server.kill();
     fs::remove_file(server.path("appendonlydir/appendonly.aof.manifest")).unwrap();
     assert!(server.try_start().unwrap_err().contains("holds data but no manifest"));
+}
+
+#[test]
+fn a_save_rule_saves_once_both_its_time_and_its_count_are_reached() {
+    let mut server = Server::russet("--save '1 2'");
+    let started = server.run("LASTSAVE");
+    server.client().check("SET a 1\nDEBUG SLEEP 1.3");
+    assert!(!server.path("dump.rdb").exists());
+    server.client().check("SET b 2");
+    eventually("it saves", || server.run("LASTSAVE") != started);
+    server.kill();
+    server.start();
+    server.client().check("MGET a b => [1 2]");
 }
 
 #[test]

@@ -12,7 +12,7 @@ use std::{
 pub use archive::Archive;
 pub use relay::{Fault, Relay};
 pub use server::{Contents, Server, contents};
-pub use store::{KEY, MINIO, SEAWEEDFS, SECRET, Store};
+pub use store::{KEY, MINIO, SEAWEEDFS, SECRET, Store, minio};
 pub use workload::Workload;
 
 pub(crate) use crate::common::{Process, RUSSET, eventually, require};

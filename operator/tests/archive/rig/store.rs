@@ -25,40 +25,48 @@ pub struct Store {
     _directory: TempDir,
 }
 
+pub fn minio(port: u16) -> Command {
+    let mut command = Command::new(MINIO);
+    command.args(["server", "data", "--certs-dir", "certs", "--address", &format!("127.0.0.1:{port}")]);
+    command.envs([("MINIO_ROOT_USER", KEY), ("MINIO_ROOT_PASSWORD", SECRET)]);
+    command.envs([("MINIO_BROWSER", "off"), ("MINIO_UPDATE", "off")]);
+    command
+}
+
+fn seaweedfs(port: u16) -> Command {
+    let mut command = Command::new(SEAWEEDFS);
+    command.args([
+        "server",
+        "-dir=.",
+        "-ip=127.0.0.1",
+        "-ip.bind=127.0.0.1",
+        "-master.peers=none",
+        "-master.telemetry=false",
+    ]);
+    command.args([
+        "-master.volumeSizeLimitMB=256",
+        "-volume.max=32",
+        "-s3",
+        "-s3.port.iceberg=0",
+        &format!("-s3.port={port}"),
+    ]);
+    command.args(["master", "volume", "filer"].map(|part| format!("-{part}.port={}", free_port())));
+    command.args(["-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"]);
+    command.envs([
+        ("AWS_ACCESS_KEY_ID", KEY),
+        ("AWS_SECRET_ACCESS_KEY", SECRET),
+        ("AWS_EC2_METADATA_DISABLED", "true"),
+    ]);
+    command
+}
+
 impl Store {
     /// `None` when the program is not installed.
     pub fn start(program: &str) -> Option<Self> {
         let version = if program == MINIO { "--version" } else { "version" };
         is_present(program, Command::new(program).arg(version)).then_some(())?;
-        let (directory, port, mut command) = (TempDir::new().unwrap(), free_port(), Command::new(program));
-        if program == MINIO {
-            command.args(["server", "data", "--certs-dir", "certs", "--address", &format!("127.0.0.1:{port}")]);
-            command.envs([("MINIO_ROOT_USER", KEY), ("MINIO_ROOT_PASSWORD", SECRET)]);
-            command.envs([("MINIO_BROWSER", "off"), ("MINIO_UPDATE", "off")]);
-        } else {
-            command.args([
-                "server",
-                "-dir=.",
-                "-ip=127.0.0.1",
-                "-ip.bind=127.0.0.1",
-                "-master.peers=none",
-                "-master.telemetry=false",
-            ]);
-            command.args([
-                "-master.volumeSizeLimitMB=256",
-                "-volume.max=32",
-                "-s3",
-                "-s3.port.iceberg=0",
-                &format!("-s3.port={port}"),
-            ]);
-            command.args(["master", "volume", "filer"].map(|part| format!("-{part}.port={}", free_port())));
-            command.args(["-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"]);
-            command.envs([
-                ("AWS_ACCESS_KEY_ID", KEY),
-                ("AWS_SECRET_ACCESS_KEY", SECRET),
-                ("AWS_EC2_METADATA_DISABLED", "true"),
-            ]);
-        }
+        let (directory, port) = (TempDir::new().unwrap(), free_port());
+        let mut command = if program == MINIO { minio(port) } else { seaweedfs(port) };
         let process = Process::start(command.current_dir(&directory).stdout(Stdio::null()).stderr(Stdio::null()));
         let config = aws_sdk_s3::Config::builder()
             .behavior_version(BehaviorVersion::latest())

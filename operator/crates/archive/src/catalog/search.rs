@@ -1,6 +1,9 @@
 //! Questions about a shard's log that are no restore's: what to search, what to keep, and what is lost.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
 
 use super::{Shard, Source};
 use crate::{
@@ -60,6 +63,11 @@ impl Shard {
             let is_explained = self.snapshots.iter().any(|snapshot| snapshot.position.offset == pair[1].start);
             (!is_explained).then_some(missing_between(pair[0].segments.last()?, pair[1].segments.first()?))
         })
+    }
+
+    /// The branches that have log and no claim, which is written first.
+    pub fn unclaimed_branches(&self) -> BTreeSet<ReplicationId> {
+        self.runs.iter().map(|run| run.id).filter(|id| self.claims.iter().all(|claim| claim.id != *id)).collect()
     }
 }
 

@@ -108,8 +108,13 @@ fn rank_branches(claims: &[Claim], runs: &[Run]) -> Vec<Branch> {
         let (epoch, seen, since) = found.entry(claim.id).or_insert((u64::MAX, Time::MAX, Time::MAX));
         (*epoch, *seen, *since) = (claim.epoch().min(*epoch), claim.seen.min(*seen), claim.since.min(*since));
     }
-    for run in runs {
-        found.entry(run.id).or_insert((0, run.segments[0].first, run.segments[0].first));
+    // A branch whose claim was lost must still outrank the one that it went on from.
+    let mut oldest_first: Vec<_> = runs.iter().collect();
+    oldest_first.sort_by_key(|run| (run.start, run.segments[0].first));
+    for run in oldest_first {
+        let (parent, first) = (run.parent.and_then(|parent| found.get(&parent)), run.segments[0].first);
+        let rank = parent.map_or((0, first, first), |(epoch, seen, _)| (*epoch, first.max(seen.next()), first));
+        found.entry(run.id).or_insert(rank);
     }
     let mut ranked: Vec<_> = found.into_iter().collect();
     ranked.sort_by_key(|&(_, rank)| Reverse(rank));

@@ -140,6 +140,13 @@ fn a_cut_off_primary_that_restarts_loses_by_epoch() {
 }
 
 #[test]
+fn a_branch_whose_claim_is_lost_still_outranks_its_parent() {
+    let lines = "0 snapshot a 0 10 1 0-16383; 0 log a 0 100 11 40; 0 log b 80 200 30 60 a";
+    check(lines, &[(10, 59)], "a0 a0..80 b80..200 [0-16383]", &[(35, "a0 a0..80 b80..200 [0-16383]")]);
+    assert_eq!(shards(lines)["0"].unclaimed_branches(), [id("b")].into());
+}
+
+#[test]
 fn the_time_that_a_server_was_down_is_restorable() {
     check(
         "0 snapshot a 0 10; 0 log a 0 100 11 20; 0 claim b 40 40; 0 log b 100 200 40 50 a",

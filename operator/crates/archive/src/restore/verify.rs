@@ -84,6 +84,10 @@ impl Archive {
         for (name, shard) in &history.shards {
             names.extend(shard.segments().map(|segment| layout::log(deployment, name) + &segment.file_name()));
             problems.extend(shard.lost_log().map(|lost| format!("shard {name} has lost log: {lost}")));
+            let claims = self.store.locate(&layout::claims(deployment, name));
+            problems.extend(
+                shard.unclaimed_branches().iter().map(|id| format!("the claim of {id} is missing from {claims}")),
+            );
         }
         let count = names.len();
         let read = |name: String| async move { Reader::open(self, &name).await?.verify_rest().await };

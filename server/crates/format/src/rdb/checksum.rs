@@ -1,14 +1,12 @@
-use crc::{CRC_64_REDIS, Crc, Digest, Table};
-
-static CRC: Crc<u64, Table<16>> = Crc::<u64, Table<16>>::new(&CRC_64_REDIS);
+use crc_fast::{CrcAlgorithm::Crc64Redis, Digest};
 
 /// The CRC-64 that ends an RDB file or a DUMP payload, computed piece by piece.
 #[derive(Clone)]
-pub struct Checksum(Digest<'static, u64, Table<16>>);
+pub struct Checksum(Digest);
 
 impl Checksum {
     pub fn of(bytes: &[u8]) -> u64 {
-        CRC.checksum(bytes)
+        crc_fast::checksum(Crc64Redis, bytes)
     }
 
     pub fn update(&mut self, bytes: &[u8]) {
@@ -16,13 +14,13 @@ impl Checksum {
     }
 
     pub fn value(&self) -> u64 {
-        self.0.clone().finalize()
+        self.0.finalize()
     }
 }
 
 impl Default for Checksum {
     fn default() -> Self {
-        Self(CRC.digest())
+        Self(Digest::new(Crc64Redis))
     }
 }
 

@@ -52,3 +52,17 @@ impl AccessPolicy {
         (access as u8).saturating_sub(decay.min(255) as u8)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_count_loses_one_for_each_decay_time_that_it_is_unused() {
+        let access = AccessPolicy::counted(100, 0);
+        for (decay_minutes, minutes, wanted) in [(1, 0, 100), (1, 30, 70), (10, 35, 97), (1, 5000, 0), (0, 5000, 100)] {
+            let policy = AccessPolicy::Frequency { log_factor: 10, decay_minutes };
+            assert_eq!(policy.frequency(access, minutes * 60_000), wanted);
+        }
+    }
+}
