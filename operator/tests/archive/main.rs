@@ -8,6 +8,7 @@ mod managed;
 mod model;
 mod rig;
 mod s3;
+mod samples;
 mod scenarios;
 mod stock;
 mod stock_cluster;

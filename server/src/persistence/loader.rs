@@ -12,8 +12,15 @@ use russet_store::AccessPolicy;
 use std::{collections::HashMap, time::Duration};
 
 /// The auxiliary fields that the server reads back.
-const KEPT_FIELDS: [&str; 7] =
-    ["repl-id", "repl-offset", "repl-stream-db", "russet-position", "russet-time", "russet-deployment", "russet-slots"];
+const KEPT_FIELDS: [&str; 7] = [
+    "repl-id",
+    "repl-offset",
+    "repl-stream-db",
+    "russet-position",
+    "russet-time",
+    "russet-deployment",
+    "russet-holdings",
+];
 
 #[derive(Default)]
 pub struct Loader {
@@ -27,6 +34,7 @@ pub struct Origin(HashMap<&'static str, String>);
 
 impl Origin {
     pub fn field(&self, name: &str) -> Option<&str> {
+        debug_assert!(KEPT_FIELDS.contains(&name), "{name} is not kept");
         self.0.get(name).map(String::as_str)
     }
 
