@@ -195,7 +195,9 @@ fn a_lost_sector_inside_a_value_or_a_note_is_a_torn_tail_and_a_values_own_zeros_
     let (zeros, long) = ("\0".repeat(2000), "x".repeat(2000));
     for lost_in in [&b"xxxx"[..], b"#russet-synced"] {
         let mut server = Server::russet("--appendonly yes --appendfsync no");
-        [("zeros", &zeros), ("long", &long)].map(|(key, value)| server.client().call(&["SET", key, value]));
+        for (key, value) in [("zeros", &zeros), ("long", &long)] {
+            server.client().call(&["SET", key, value]);
+        }
         server.kill();
         let mut bytes = fs::read(server.path(INCREMENT)).unwrap();
         let is_in_value = lost_in[0] == b'x';
