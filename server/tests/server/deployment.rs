@@ -3,7 +3,7 @@
 use crate::harness::{Client, RUSSET, Server, eventually, show};
 use russet_resp::Frame;
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap, hash_map::Entry},
     net::TcpStream,
     sync::{
         Arc,
@@ -108,8 +108,8 @@ impl Router {
     }
 
     fn link(&mut self, port: u16) -> Option<&mut Client> {
-        if !self.links.contains_key(&port) {
-            self.links.insert(port, Client::over(TcpStream::connect(("127.0.0.1", port)).ok()?));
+        if let Entry::Vacant(place) = self.links.entry(port) {
+            place.insert(Client::over(TcpStream::connect(("127.0.0.1", port)).ok()?));
         }
         self.links.get_mut(&port)
     }

@@ -81,7 +81,7 @@ fn import(cx: &mut Engine, args: &Args) -> Outcome {
     let held = cluster.members.me.claim.as_ref().map(|claim| claim.slots.slots()).unwrap_or_default();
     require!(held.intersection(&report.slots).is_empty(), "ERR The target still holds some of those slots");
     require!(cx.can_block() && !cx.pause.holds_writes(), "ERR The target's writes are paused");
-    require!(!cx.lacks_lease() && cluster.members.is_committed(&cluster.members.me), "ERR The target is not settled");
+    require!(!cx.lacks_lease() && cluster.members.is_settled(), "ERR The target is not settled");
     cx.check_disk()?;
     cx.activate_log();
     let stale: SlotSet = report.slots.iter().filter(|slot| cx.db.slot_size(*slot) > 0).collect();

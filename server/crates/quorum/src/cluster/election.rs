@@ -102,7 +102,8 @@ impl Membership {
 
     /// Whether this is a primary without data, and no replica can have any.
     pub fn is_beyond_recovery(&self) -> bool {
-        self.me.is_primary() && !self.status.has_data && self.heirs().is_empty() && self.awaited().is_empty()
+        let is_empty = |node: &Record| self.is_up(&node.id) && !self.status_of(&node.id).has_data;
+        self.me.is_primary() && !self.status.has_data && self.replicas_of(&self.me).all(is_empty)
     }
 
     /// Makes this node its shard's primary, with these slots besides those that it has.
@@ -256,8 +257,8 @@ impl Membership {
         if leader.id == self.me.id {
             // Voters that backed a replica which did not win confirm this primary again only in a later epoch.
             let is_outvoted = self.last_ballot() > self.me.epoch() && theirs.yields_to.is_none();
-            let can_win = self.is_majority(self.voters.iter().filter(|id| self.is_up(id)).count());
-            return (is_outvoted && can_win && !self.is_recovering()).then_some(BALLOT_MILLIS / 3);
+            let can_win = || self.can_replace(leader, |id| self.is_up(id));
+            return (is_outvoted && can_win() && !self.is_recovering()).then_some(BALLOT_MILLIS / 3);
         }
         if self.is_up(&leader.id) {
             return (self.is_hurried() && self.status.offset >= theirs.offset).then_some(0);
@@ -277,8 +278,8 @@ impl Membership {
         if leader.is_none() || !backs(&self.me.id) || self.now >= self.campaign.ballot_ends {
             self.status.candidacy = None;
             self.campaign.rests_until = self.now + self.random.u64(..BALLOT_MILLIS);
-        } else if self.is_majority(self.voters.iter().filter(|id| backs(id)).count())
-            && leader.is_some_and(|it| endorsed || backs(&it.id) || !self.is_up(&it.id))
+        } else if leader
+            .is_some_and(|it| self.can_replace(it, backs) && (endorsed || backs(&it.id) || !self.is_up(&it.id)))
         {
             self.take_office(epoch);
         } else {

@@ -126,9 +126,11 @@ impl Membership {
 
     fn learn_of_self(&mut self, record: Record) -> bool {
         let Some(theirs) = record.claim.filter(|claim| Some(claim.version) > self.me.version()) else { return false };
+        // Its shard's last primary may have stepped down for this claim, which is then the only one with the slots.
+        let is_needed = theirs.follows.is_none() && theirs.epoch > self.me.epoch();
         match &mut self.me.claim {
             // It has taken a role since it lost its state, and that one must win.
-            Some(mine) if self.status.has_data || mine.epoch > theirs.epoch => {
+            Some(mine) if (self.status.has_data && !is_needed) || mine.epoch > theirs.epoch => {
                 mine.version = theirs.version.saturating_add(1);
             }
             mine => {

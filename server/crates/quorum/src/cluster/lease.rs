@@ -7,18 +7,6 @@ use super::{Membership, Record, message::Stance};
 use russet_resp::SlotSet;
 
 impl Membership {
-    pub fn is_voter(&self, id: &str) -> bool {
-        self.voters.contains(id)
-    }
-
-    pub fn voters(&self) -> impl Iterator<Item = &str> {
-        self.voters.iter().map(String::as_str)
-    }
-
-    pub fn is_majority(&self, count: usize) -> bool {
-        count * 2 > self.voters.len() || self.voters.is_empty()
-    }
-
     pub(super) fn stance(&self, node: &Record) -> Stance {
         let vote = self.votes.get(&node.shard);
         let voted_in = vote.map_or(0, |vote| vote.epoch);
@@ -41,9 +29,12 @@ impl Membership {
                 answer.map(|answer| answer.sent_at)
             }
         };
-        let mut times: Vec<Option<u64>> = self.voters.iter().map(time_of).collect();
-        times.sort_unstable();
-        let by_half = times.get(times.len() / 2).copied().unwrap_or(Some(u64::MAX));
+        let by_half_of = |ids: Vec<&String>| {
+            let mut times: Vec<Option<u64>> = ids.into_iter().map(time_of).collect();
+            times.sort_unstable();
+            times.get(times.len() / 2).copied().unwrap_or(Some(u64::MAX))
+        };
+        let by_half = self.voters_over(&self.me).into_iter().map(by_half_of).min().flatten();
         // Only a replica could succeed it, so with all of them in touch it outlives the loss of every Sentinel.
         let by_replicas = self.shard(&self.me.shard).map(|record| time_of(&record.id)).min().flatten();
         by_half.max(by_replicas.filter(|_| !self.rules.sharded))

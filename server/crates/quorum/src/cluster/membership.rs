@@ -83,6 +83,8 @@ pub struct Membership {
     pub(super) suspects: Vec<String>,
     /// The slots of this primary's last committed claim, less those that it had on offer.
     pub(super) committed_slots: SlotSet,
+    /// A version of its claim that differs from a committed one only in who votes.
+    pub(super) settled_version: Option<u64>,
     /// Strangers that answered a MEET, and forgotten nodes, each until a time.
     pub(super) invited: BTreeMap<String, u64>,
     pub(super) banned: BTreeMap<String, u64>,
@@ -110,6 +112,7 @@ impl Membership {
             voters: BTreeSet::new(),
             suspects: Vec::new(),
             committed_slots: SlotSet::default(),
+            settled_version: None,
             invited: BTreeMap::new(),
             banned: BTreeMap::new(),
         };
@@ -138,6 +141,7 @@ impl Membership {
             self.campaign();
             self.note_commit();
             self.resolve_transfers();
+            self.update_electorate();
             // Other primaries may be waiting for this before they let go of slots.
             self.note_commit();
         }

@@ -1,6 +1,7 @@
 //! The nodes on one bus. `docs/cluster.md` explains the protocol.
 
 mod election;
+mod electorate;
 mod gossip;
 mod holdings;
 mod lease;

@@ -1,6 +1,6 @@
 //! What a node says of itself, and every node stores and passes on.
 
-use super::Holdings;
+use super::{Holdings, electorate::Electorate};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
@@ -48,6 +48,8 @@ pub struct Claim {
     /// The last offer that it took from each shard.
     pub accepted: BTreeMap<String, u64>,
     pub marks: BTreeMap<u16, Mark>,
+    /// Who votes on this shard in cluster mode: one group, or the old and the new.
+    pub electorates: Vec<Electorate>,
 }
 
 /// Slots that take no request until another shard has taken them, or is known not to.

@@ -51,6 +51,10 @@ impl Membership {
     /// Takes back an offer that the target can no longer accept.
     pub fn withdraw(&mut self) {
         let Some(Offer { slots, .. }) = self.me.offer().cloned() else { return };
+        // One that was never committed was never sent. Its slots reopen at once, so they must keep their epochs.
+        if self.offered().difference(&self.committed_slots).is_empty() {
+            return self.change_claim(|claim| claim.offer = None);
+        }
         // Past the offer's epoch, which a deposed primary of the target may still claim.
         let epoch = slots.iter().next().map_or(0, |(_, epoch)| epoch.saturating_add(1));
         self.change_claim(|claim| (claim.offer, claim.slots) = (None, claim.slots.with(&slots.slots(), epoch)));

@@ -22,6 +22,11 @@ impl History {
         )
     }
 
+    /// A primary that has lost its disk has lost its vote for itself, so another may win that epoch again.
+    pub fn forget_terms_of(&mut self, node: usize) {
+        self.primaries.retain(|_, primary| *primary != node);
+    }
+
     /// After each step of one node.
     pub fn observe(&mut self, nodes: &[Node], index: usize, now: u64) {
         let Some(members) = nodes[index].members.as_ref().filter(|members| members.me.is_primary()) else { return };

@@ -80,6 +80,8 @@ impl World {
                 let claim = records[index].claim.insert(Default::default());
                 (claim.version, claim.epoch, claim.follows) = (1, 1, (index != first).then(|| format!("{first:040}")));
                 claim.slots = if index == first { claim.slots.with(&held, 1) } else { Default::default() };
+                let electorate = (0..shards.len()).map(|shard| format!("s{shard}")).collect();
+                claim.electorates.extend(Some(electorate).filter(|_| rules.sharded && index == first));
                 nodes[index].log = Some(vec![0]);
             }
         }
@@ -142,10 +144,9 @@ impl World {
 
     pub fn members(&mut self, index: usize) -> Option<&mut Membership> {
         let (node, now) = (&mut self.nodes[index], self.network.now);
-        node.members.as_mut().map(|members| {
-            members.set_time(now, node.unix_skew + now);
-            members
-        })
+        let members = node.members.as_mut()?;
+        members.set_time(now, node.unix_skew + now);
+        Some(members)
     }
 
     /// As the server's `tend_cluster`.
@@ -245,7 +246,7 @@ impl World {
         let is_free = |index: usize| {
             let node = &self.nodes[index];
             let is_settled =
-                |it: &Membership| it.me.offer().is_none() && it.is_committed(&it.me) && self.network.now < it.lease();
+                |it: &Membership| it.me.offer().is_none() && it.is_settled() && self.network.now < it.lease();
             self.is_awake(index)
                 && node.export.is_none()
                 && node.import.is_none()
@@ -284,6 +285,7 @@ impl World {
             7 if !std::mem::replace(&mut self.history.has_lost_a_disk, true) => {
                 self.crash(index);
                 (self.nodes[index].stored, self.nodes[index].log) = (None, None);
+                self.history.forget_terms_of(index);
             }
             8 => self.nodes[index].frozen_until = now + random % (3 * self.rules.timeout),
             9 => self.nodes[index].unix_skew = random % (1 << 41),
@@ -300,11 +302,16 @@ impl World {
     /// What the operator does for a shard whose only copy is gone.
     fn restart_lost_shards(&mut self) {
         for index in 0..self.nodes.len() {
+            if !self.is_awake(index) {
+                continue;
+            }
+            self.settle(index);
             if self.members(index).is_some_and(|members| members.is_beyond_recovery()) {
                 let shard = &self.nodes[index].blank.shard;
                 assert!(
                     self.nodes.iter().all(|node| node.blank.shard != *shard || node.log.is_none()),
-                    "a copy was given up"
+                    "a copy was given up\n{}",
+                    crate::checks::describe(&self.nodes)
                 );
                 self.members(index).unwrap().bootstrap(&SlotSet::default());
                 self.nodes[index].log = Some(vec![1]);
@@ -315,7 +322,7 @@ impl World {
 
 fn run(seed: u64) -> History {
     let mut random = fastrand::Rng::with_seed(seed);
-    let sharded = seed % 4 != 0;
+    let sharded = !seed.is_multiple_of(4);
     let shards: Vec<usize> = (0..if sharded { random.usize(2..=4) } else { 1 }).map(|_| random.usize(1..=3)).collect();
     let witnesses = if sharded { 0 } else { random.usize(1..=3) };
     let rules = Rules { managed: true, sharded, timeout: 2000, validity: 20_000, may_stand: true };

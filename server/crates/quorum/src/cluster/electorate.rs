@@ -1,0 +1,78 @@
+//! Whose votes count for a shard.
+//!
+//! Slots move, so nodes can disagree on which shards own some. A lease and an election that counted different voters
+//! could then both succeed. So a primary's claim names the shards that vote on it, and changes them as Raft changes its
+//! members: the old and the new must both agree until that claim is committed.
+
+use super::{Membership, Record};
+use std::collections::BTreeSet;
+
+/// Shards, by the ends of their names.
+pub type Electorate = BTreeSet<String>;
+
+/// Every heartbeat carries these, so they are short. Shards whose names end alike merely vote together.
+fn short_name(shard: &str) -> &str {
+    &shard[shard.floor_char_boundary(shard.len().saturating_sub(6))..]
+}
+
+impl Membership {
+    /// Whether this node is in a shard that owns slots, as far as is known here.
+    pub fn is_voter(&self, id: &str) -> bool {
+        self.voters.contains(id)
+    }
+
+    pub fn voters(&self) -> impl Iterator<Item = &str> {
+        self.voters.iter().map(String::as_str)
+    }
+
+    pub fn is_majority(&self, count: usize) -> bool {
+        count * 2 > self.voters.len() || self.voters.is_empty()
+    }
+
+    /// The ids in each group that has a say over this primary.
+    pub(super) fn voters_over(&self, primary: &Record) -> Vec<Vec<&String>> {
+        let members = |electorate: &Electorate| {
+            let shards = self.shards.iter().filter(|(name, _)| electorate.contains(short_name(name)));
+            shards.flat_map(|(_, (ids, _))| ids).collect()
+        };
+        match primary.claim.as_ref().filter(|claim| !claim.electorates.is_empty()) {
+            Some(claim) => claim.electorates.iter().map(members).collect(),
+            None => vec![self.voters.iter().collect()],
+        }
+    }
+
+    /// Whether such nodes are enough to elect this primary's successor.
+    pub(super) fn can_replace(&self, primary: &Record, agrees: impl Fn(&str) -> bool) -> bool {
+        let has_majority =
+            |ids: &Vec<&String>| ids.is_empty() || ids.iter().filter(|id| agrees(id)).count() * 2 > ids.len();
+        self.voters_over(primary).iter().all(has_majority)
+    }
+
+    /// The shards that own slots, as far as is known here.
+    fn electorate(&self) -> Electorate {
+        let owners = self.shards.iter().filter(|(_, (ids, _))| ids.first().is_some_and(|id| self.is_voter(id)));
+        owners.map(|(name, _)| short_name(name).into()).collect()
+    }
+
+    pub(super) fn update_electorate(&mut self) {
+        let Some(claim) = self.me.claim.as_ref().filter(|_| self.rules.sharded && self.me.is_primary()) else { return };
+        // Without its data, it may have been told of an older claim than its last.
+        if !self.status.has_data || self.voters.is_empty() {
+            return;
+        }
+        let electorates = match (&claim.electorates[..], self.electorate()) {
+            ([], current) => vec![current],
+            ([old], current) if *old != current => vec![old.clone(), current],
+            ([_, new], _) if self.is_committed(&self.me) => vec![new.clone()],
+            _ => return,
+        };
+        let was_settled = self.is_settled();
+        self.change_claim(|claim| claim.electorates = electorates);
+        self.settled_version = self.me.version().filter(|_| was_settled);
+    }
+
+    /// Whether this primary's claim is committed, but for a change of voters.
+    pub fn is_settled(&self) -> bool {
+        self.is_committed(&self.me) || self.settled_version.is_some_and(|version| Some(version) == self.me.version())
+    }
+}
