@@ -15,7 +15,7 @@ import urllib.request
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from rig import MIB, RELEASE, SHAPES, cpu_seconds, fill, free_port, kib_field, running, server
+from rig import MIB, RELEASE, SHAPES, cpu_seconds, fill, free_port, kib_field, running, server, warm
 
 RUSSET = RELEASE / "russet"
 SERVER = [RUSSET, "server"]
@@ -100,6 +100,7 @@ def restore_into_node(archive: str, count: int, *target: str) -> tuple[float, in
 
 
 def load_in_redis(directory: str, count: int) -> float:
+    warm(Path(directory, "dump.rdb"))
     began = time.time()
     with server(["redis-server"], "--dir", directory) as (_, _, client):
         assert client.call("DBSIZE") == count

@@ -14,7 +14,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from rig import RELEASE, SHAPES, Client, cpu_seconds, encode, pairs, server
+from rig import RELEASE, SHAPES, Client, cpu_seconds, encode, pairs, server, warm
 
 ROUNDS = int(os.environ.get("ROUNDS", 3))
 # Russet does not compress, and the peers are faster when they do not.
@@ -48,12 +48,14 @@ def loaded(name: str, count: int, *options: object) -> Iterator[tuple[int, Clien
 
 def measure(name: str, count: int, aof: Path) -> Iterator[tuple[str, Timing]]:
     directory, length = aof.parents[1], aof.stat().st_size
+    warm(aof)
     with loaded(name, count, "--dir", directory, "--appendonly", "yes") as (pid, client, timing):
         yield "AOF replay", timing
         began, used = time.time(), cpu_seconds(pid)
         client.call("SAVE")
         yield "RDB save", (time.time() - began, cpu_seconds(pid) - used)
     os.truncate(aof, length)
+    warm(directory / "dump.rdb")
     with loaded(name, count, "--dir", directory) as (_, _, timing):
         yield "RDB load", timing
     (directory / "dump.rdb").unlink()

@@ -80,6 +80,13 @@ def server(program: list[object], *options: object) -> Iterator[tuple[int, int, 
             yield process.pid, port, await_server(port)
 
 
+def warm(path: Path) -> None:
+    """Puts a file in the page cache, from which servers drop what they have saved or loaded."""
+    with path.open("rb", buffering=0) as file:
+        while file.read(MIB):
+            pass
+
+
 def kib_field(pid: int, file: str, name: str) -> int:
     """In bytes, or 0 when the process has gone."""
     with contextlib.suppress(OSError):

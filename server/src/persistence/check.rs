@@ -1,7 +1,7 @@
 //! `russet-server check`: reading an RDB file or an AOF without serving it, and cutting an AOF at its damage.
 
 use super::{
-    log_file::{self, Ending, LogFile},
+    log_file::{self, Consumer, Ending, LogFile},
     replace_file,
     values::to_entry,
 };
@@ -28,6 +28,20 @@ struct Break {
     offset: u64,
     reason: String,
     is_torn: bool,
+}
+
+#[derive(Default)]
+struct Tally {
+    commands: u64,
+    /// What is wrong with the command at which it stopped.
+    unknown: Option<String>,
+}
+
+impl Consumer for Tally {
+    fn take(&mut self, unit: Unit) -> anyhow::Result<()> {
+        self.commands += count_commands(unit).inspect_err(|fault| self.unknown = Some(fault.to_string()))?;
+        Ok(())
+    }
 }
 
 pub fn run(arguments: impl Iterator<Item = OsString>) -> anyhow::Result<()> {
@@ -78,13 +92,9 @@ fn check_file(path: &Path) -> anyhow::Result<Option<Break>> {
     let mut file = BufReader::with_capacity(1 << 18, File::open(path)?);
     let is_rdb = path.extension().is_some_and(|extension| extension == "rdb");
     let keys = if is_rdb || log_file::starts_with_snapshot(&mut file)? { check_snapshot(&mut file)? } else { 0 };
-    let (mut log, mut commands, mut unknown) = (LogFile::new(&mut file)?, 0, None);
+    let (mut log, mut tally) = (LogFile::new(&mut file)?, Tally::default());
     let ending = loop {
-        let read = log.read_piece(|unit| {
-            commands += count_commands(unit).inspect_err(|fault| unknown = Some(fault.to_string()))?;
-            Ok(())
-        });
-        match (read, unknown.take()) {
+        match (log.read_piece(&mut tally), tally.unknown.take()) {
             (_, Some(reason)) => return Ok(Some(Break { offset: log.offset, reason, is_torn: false })),
             (read, None) => match read? {
                 (_, Some(ending)) => break ending,
@@ -94,7 +104,7 @@ fn check_file(path: &Path) -> anyhow::Result<Option<Break>> {
     };
     let (reason, is_torn) = match ending {
         Ending::Whole => {
-            println!("{}: sound, with {keys} keys and {commands} commands", path.display());
+            println!("{}: sound, with {keys} keys and {} commands", path.display(), tally.commands);
             return Ok(None);
         }
         Ending::Torn { .. } => (format!("it ends in the middle of a write at byte {}", log.offset), true),

@@ -5,6 +5,8 @@ use std::{
     io::{self, Write},
     os::unix::fs::PermissionsExt,
     path::Path,
+    sync::Arc,
+    thread::{self, JoinHandle},
 };
 use tempfile::TempPath;
 
@@ -64,24 +66,56 @@ pub fn replace_file(path: &Path, content: &[u8]) -> io::Result<()> {
     install(temporary, path)
 }
 
+/// A large file, of which one part is synced while the next is written.
 pub struct PacedFile {
-    file: File,
+    file: Arc<File>,
     unsynced: usize,
+    syncing: Option<JoinHandle<io::Result<()>>>,
+    stays_cached: bool,
 }
 
 impl PacedFile {
     pub fn new(file: File) -> Self {
-        Self { file, unsynced: 0 }
+        Self { file: Arc::new(file), unsynced: 0, syncing: None, stays_cached: true }
+    }
+
+    /// For a file that will not be read soon. Its pages in the cache are used again, and push no others out.
+    pub fn uncached(file: File) -> Self {
+        Self { stays_cached: false, ..Self::new(file) }
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.file.write_all(bytes)?;
+        (&*self.file).write_all(bytes)?;
         self.unsynced += bytes.len();
-        if self.unsynced >= SYNC_BYTES { self.finish() } else { Ok(()) }
+        if self.unsynced >= SYNC_BYTES {
+            self.await_sync()?;
+            let (file, stays_cached) = (self.file.clone(), self.stays_cached);
+            let sync = move || {
+                file.sync_data().map(|()| {
+                    if !stays_cached {
+                        drop_cache(&file)
+                    }
+                })
+            };
+            (self.syncing, self.unsynced) = (Some(thread::Builder::new().name("sync".into()).spawn(sync)?), 0);
+        }
+        Ok(())
+    }
+
+    fn await_sync(&mut self) -> io::Result<()> {
+        self.syncing.take().map_or(Ok(()), |sync| sync.join().unwrap_or(Err(io::ErrorKind::Other.into())))
     }
 
     pub fn finish(&mut self) -> io::Result<()> {
-        self.unsynced = 0;
+        self.await_sync()?;
         self.file.sync_data()
     }
 }
+
+#[cfg(target_os = "linux")]
+fn drop_cache(file: &File) {
+    _ = nix::fcntl::posix_fadvise(file, 0, 0, nix::fcntl::PosixFadviseAdvice::POSIX_FADV_DONTNEED);
+}
+
+#[cfg(not(target_os = "linux"))]
+fn drop_cache(_: &File) {}

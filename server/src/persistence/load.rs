@@ -4,15 +4,16 @@ use super::{
     Loading,
     aof_files::AofFiles,
     files,
+    fresh_pages::FreshPages,
     loader::Loader,
-    log_file::{self, Ending, LogFile, POSITION_NOTE},
+    log_file::{self, Consumer, Ending, LogFile, POSITION_NOTE},
 };
 use crate::{
     args::text,
     clients::INTERNAL,
     cluster::Phase,
     engine::{Engine, random_id},
-    replication::{Position, Unit},
+    replication::{LogReader, Position, Unit},
 };
 use anyhow::{Context, anyhow, bail, ensure};
 use std::{
@@ -25,6 +26,8 @@ use tempfile::TempPath;
 
 /// Clients are answered after each piece of this size.
 const PIECE: usize = 256 * 1024;
+/// Smaller files load too quickly to gain from a second thread.
+const LARGE_FILES: u64 = 16 << 20;
 
 impl Engine {
     /// Loads the AOF or the RDB file. Returns whether there was either.
@@ -134,7 +137,8 @@ impl Engine {
     fn load_files(&mut self, paths: &[PathBuf], is_aof: bool, keep_alive: &mut dyn FnMut()) -> anyhow::Result<()> {
         let total_bytes = paths.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum();
         let began = self.clock.tick();
-        self.persistence.loading = Some(Loading { started: self.clock.unix_seconds(), total_bytes, loaded_bytes: 0 });
+        let (started, pages) = (self.clock.unix_seconds(), (total_bytes > LARGE_FILES).then(FreshPages::start));
+        self.persistence.loading = Some(Loading { started, total_bytes, loaded_bytes: 0, pages });
         let mut db = 0;
         let loaded = self.as_client(INTERNAL, |cx| {
             cx.applying_log(&mut db, |cx| {
@@ -170,7 +174,10 @@ impl Engine {
     }
 
     fn count_loaded(&mut self, bytes: usize) {
-        self.persistence.loading.iter_mut().for_each(|loading| loading.loaded_bytes += bytes as u64);
+        if let Some(loading) = &mut self.persistence.loading {
+            loading.loaded_bytes += bytes as u64;
+            loading.pages.iter_mut().for_each(FreshPages::supply);
+        }
         self.breathe(Duration::ZERO);
     }
 
@@ -182,7 +189,7 @@ impl Engine {
                 loader.decoder.end_of_input();
             }
             // DEBUG RELOAD NOFLUSH is the one load that finds keys already there.
-            loader.feed(self, bytes, self.nesting > 0, |_, _| true)?;
+            loader.feed(self, bytes, self.nesting > 0, |_| true)?;
             let used = bytes.len() - loader.decoder.remainder().len();
             file.consume(used);
             self.count_loaded(used);
@@ -204,15 +211,12 @@ impl Engine {
     }
 
     fn load_log(&mut self, path: &Path, file: &mut BufReader<File>, is_last: bool) -> anyhow::Result<()> {
-        let (mut file, mut is_placed) = (LogFile::new(file)?, false);
-        // The SELECT that comes with a note is no part of the log, so each one waits to see what follows it.
-        // A last one may belong to a note that was cut off. Leaving it out loses nothing: the position is just earlier.
-        let mut select = Vec::new();
+        let (mut file, mut log) = (LogFile::new(file)?, LogLoader { cx: self, select: Vec::new(), is_placed: false });
         let ending = loop {
-            let read = file.read_piece(|unit| self.load_unit(unit, &mut select, &mut is_placed));
-            let (count, ending) = read.with_context(|| format!("at byte {}", file.offset))?;
-            self.log.forget_before(self.log.end().saturating_sub(self.settings.backlog_size as u64));
-            self.count_loaded(count);
+            let (count, ending) = file.read_piece(&mut log).with_context(|| format!("at byte {}", file.offset))?;
+            let cx = &mut *log.cx;
+            cx.log.forget_before(cx.log.end().saturating_sub(cx.settings.backlog_size as u64));
+            cx.count_loaded(count);
             if let Some(ending) = ending {
                 break ending;
             }
@@ -238,30 +242,6 @@ impl Engine {
         Ok(log_file::cut(path, offset)?)
     }
 
-    fn load_unit(&mut self, unit: Unit, select: &mut Vec<u8>, is_placed: &mut bool) -> anyhow::Result<()> {
-        match unit {
-            Unit::Commands(commands) => {
-                self.apply_unit(commands, Self::apply_leniently)
-                    .map_err(|fault| anyhow!("{}", fault.0.trim_start_matches("ERR ")))?;
-                self.log.append(&std::mem::take(select));
-                if commands.starts_with(b"*2\r\n$6\r\nSELECT\r\n") {
-                    *select = commands.to_vec();
-                } else {
-                    // Without a note before them, these bytes were written by another server.
-                    self.log.active &= *is_placed;
-                    self.log.append(commands);
-                }
-            }
-            Unit::Note(note) => {
-                if let Some(position) = text(note).strip_prefix(POSITION_NOTE).and_then(|it| it.parse().ok()) {
-                    self.place_log(position);
-                    (*select, *is_placed) = (Vec::new(), true);
-                }
-            }
-        }
-        Ok(())
-    }
-
     /// Keeps the log's bytes so far as the backlog, if they lead to this position.
     fn place_log(&mut self, position: Position) {
         if self.log.active
@@ -273,5 +253,46 @@ impl Engine {
             self.log.restart_at(position);
         }
         self.log.active = true;
+    }
+}
+
+struct LogLoader<'a> {
+    cx: &'a mut Engine,
+    /// The SELECT that comes with a note is no part of the log, so each one waits to see what follows it.
+    /// A last one may belong to a note that was cut off. Leaving it out loses nothing: the position is just earlier.
+    select: Vec<u8>,
+    is_placed: bool,
+}
+
+impl Consumer for LogLoader<'_> {
+    #[inline]
+    fn take(&mut self, unit: Unit) -> anyhow::Result<()> {
+        let Self { cx, select, is_placed } = self;
+        match unit {
+            Unit::Commands(commands) => {
+                cx.apply_unit(commands, Engine::apply_leniently)
+                    .map_err(|fault| anyhow!("{}", fault.0.trim_start_matches("ERR ")))?;
+                cx.log.append(&std::mem::take(select));
+                if commands.starts_with(b"*2\r\n$6\r\nSELECT\r\n") {
+                    *select = commands.to_vec();
+                } else {
+                    // Without a note before them, these bytes were written by another server.
+                    cx.log.active &= *is_placed;
+                    cx.log.append(commands);
+                }
+            }
+            Unit::Note(note) => {
+                if let Some(position) = text(note).strip_prefix(POSITION_NOTE).and_then(|it| it.parse().ok()) {
+                    cx.place_log(position);
+                    (*select, *is_placed) = (Vec::new(), true);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn look_ahead(&self, reader: &mut LogReader) {
+        reader.look_ahead(self.cx);
     }
 }

@@ -6,9 +6,9 @@ use crate::{
     engine::Engine,
     replication::Position,
 };
-use anyhow::{anyhow, ensure};
+use anyhow::{anyhow, bail, ensure};
 use russet_format::rdb::{Decoder, Item};
-use russet_store::AccessPolicy;
+use russet_store::{AccessPolicy, Entry, Keyspace};
 use std::{collections::HashMap, time::Duration};
 
 /// The auxiliary fields that the server reads back.
@@ -26,6 +26,26 @@ const KEPT_FIELDS: [&str; 7] = [
 pub struct Loader {
     pub decoder: Decoder,
     pub origin: Origin,
+    batch: Batch,
+}
+
+/// Keys of one database that go in together, so that their buckets come from memory together.
+#[derive(Default)]
+struct Batch {
+    db: usize,
+    entries: Vec<Entry>,
+    /// How many keys each database is said to end up with.
+    sizes: Vec<usize>,
+}
+
+impl Batch {
+    fn store(&mut self, keyspace: &mut Keyspace, merge: bool) -> anyhow::Result<()> {
+        let expected = self.sizes.get(self.db).copied().unwrap_or(0);
+        match keyspace.within(self.db, |keyspace| keyspace.load(&mut self.entries, expected)) {
+            Some(key) if !merge => bail!("the data holds the key '{}' twice", excerpt(&key)),
+            _ => Ok(()),
+        }
+    }
 }
 
 /// What a snapshot says of where it came from.
@@ -55,7 +75,7 @@ impl Loader {
         cx: &mut Engine,
         bytes: &[u8],
         merge: bool,
-        wanted: impl Fn(&Origin, &[u8]) -> bool,
+        wanted: impl Fn(&[u8]) -> bool,
     ) -> anyhow::Result<()> {
         self.decoder.feed(bytes);
         while let Some(item) = self.decoder.next_item()? {
@@ -67,7 +87,13 @@ impl Loader {
                 Item::Function(source) => {
                     cx.load_library(&source).map_err(|fault| anyhow!("cannot load a function library: {fault}"))?
                 }
-                Item::Key { db, key, expires_at, idle, frequency, value } if wanted(&self.origin, &key) => {
+                Item::Size { db, keys } => {
+                    self.batch.sizes.resize(cx.db.database_count(), 0);
+                    if let Some(size) = self.batch.sizes.get_mut(db as usize) {
+                        *size = cx.db.size(db as usize).keys.saturating_add(keys as usize);
+                    }
+                }
+                Item::Key { db, key, expires_at, idle, frequency, value } if wanted(&key) => {
                     let count = cx.db.database_count();
                     ensure!(
                         (db as usize) < count,
@@ -77,8 +103,11 @@ impl Loader {
                     let mut entry =
                         entry.map_err(|fault| anyhow!("cannot load the key '{}': {fault}", excerpt(&key)))?;
                     entry.set_access(cx.access_from(idle, frequency));
-                    let is_new = cx.db.within(db as usize, |db| db.load(entry));
-                    ensure!(is_new || merge, "the data holds the key '{}' twice", excerpt(&key));
+                    if self.batch.db != db as usize || self.batch.entries.len() == Keyspace::PREFETCH_BATCH {
+                        self.batch.store(&mut cx.db, merge)?;
+                        self.batch.db = db as usize;
+                    }
+                    self.batch.entries.push(entry);
                     if cx.settings.key_load_micros > 0 {
                         cx.breathe(Duration::ZERO);
                         std::thread::sleep(Duration::from_micros(cx.settings.key_load_micros));
@@ -87,7 +116,7 @@ impl Loader {
                 Item::Key { .. } | Item::End => {}
             }
         }
-        Ok(())
+        self.batch.store(&mut cx.db, merge)
     }
 }
 

@@ -50,21 +50,27 @@ pub struct LogFile<'a> {
     sum: Option<(Range<u64>, u64)>,
 }
 
+/// What a file's units go to.
+pub trait Consumer {
+    fn take(&mut self, unit: Unit) -> anyhow::Result<()>;
+
+    /// Comes before each unit.
+    fn look_ahead(&self, _: &mut LogReader) {}
+}
+
 impl<'a> LogFile<'a> {
     pub fn new(file: &'a mut BufReader<File>) -> io::Result<Self> {
         Ok(Self { offset: file.stream_position()?, file, reader: LogReader::default(), notes_syncs: false, sum: None })
     }
 
-    /// Reads one buffer and gives its units to `take`. Returns the buffer's size and, after the last, the ending.
-    pub fn read_piece(
-        &mut self,
-        mut take: impl FnMut(Unit) -> anyhow::Result<()>,
-    ) -> anyhow::Result<(usize, Option<Ending>)> {
+    /// Reads one buffer and passes its units on. Returns the buffer's size and, after the last, the ending.
+    pub fn read_piece(&mut self, consumer: &mut impl Consumer) -> anyhow::Result<(usize, Option<Ending>)> {
         let bytes = self.file.fill_buf()?;
         let count = bytes.len();
         self.reader.feed(bytes);
         self.file.consume(count);
         loop {
+            consumer.look_ahead(&mut self.reader);
             let before = self.reader.pending().len();
             match self.reader.next_unit() {
                 Ok(Some(unit)) => {
@@ -82,7 +88,7 @@ impl<'a> LogFile<'a> {
                     if is_holed {
                         return Ok((count, Some(self.judge(Some(LOST_SECTOR.into()))?)));
                     }
-                    take(unit)?
+                    consumer.take(unit)?
                 }
                 Ok(None) if count > 0 => return Ok((count, None)),
                 Ok(None) if before == 0 => return Ok((count, Some(Ending::Whole))),

@@ -6,6 +6,7 @@ pub mod check;
 pub mod commands;
 mod encoder;
 mod files;
+mod fresh_pages;
 mod load;
 mod loader;
 mod log_file;
@@ -52,6 +53,7 @@ pub struct Loading {
     pub started: u64,
     pub total_bytes: u64,
     pub loaded_bytes: u64,
+    pages: Option<fresh_pages::FreshPages>,
 }
 
 /// One purpose of snapshots. Times are [`crate::engine::Clock::millis`].

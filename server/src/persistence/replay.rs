@@ -112,7 +112,7 @@ fn source(source: &mut Option<Source>) -> Outcome<&mut Source> {
 
 fn snapshot(cx: &mut Engine, replay: &mut Replay, args: &Args) -> Outcome {
     let Source { filter, loader, .. } = source(&mut replay.source)?;
-    let wanted = |_: &_, key: &[u8]| filter.slots.as_ref().is_none_or(|slots| slots.contains(key_slot(key)));
+    let wanted = |key: &[u8]| filter.slots.as_ref().is_none_or(|slots| slots.contains(key_slot(key)));
     loader.feed(cx, args[2], !filter.is_first, wanted).map_err(|fault| error!("ERR {fault:#}"))?;
     require!(loader.decoder.remainder().is_empty(), "ERR bytes follow the end of the snapshot");
     Ok(cx.reply.ok())
@@ -135,7 +135,9 @@ fn log(cx: &mut Engine, replay: &mut Replay, args: &Args) -> Outcome {
     reader.feed(args[2]);
     let (now, slots) = (cx.db.now, filter.slots.as_ref());
     let applied: Outcome = cx.applying_log(db, |cx| {
-        while let Some(unit) = reader.next_unit().map_err(|fault| error!("ERR the log is damaged: {fault}"))? {
+        while let Some(unit) =
+            reader.look_ahead(cx).next_unit().map_err(|fault| error!("ERR the log is damaged: {fault}"))?
+        {
             let Unit::Commands(commands) = unit else { continue };
             cx.db.now = if cx.log.time == 0 { now } else { cx.log.time };
             // The log has no DEL for a key that only the skip has kept.

@@ -115,7 +115,7 @@ impl Engine {
         for (index, (opened, job, what)) in jobs.into_iter().enumerate() {
             match opened {
                 Some(Ok((file, path))) => {
-                    (files[index], paths[index]) = (Some(Ok(PacedFile::new(file))), Some(path));
+                    (files[index], paths[index]) = (Some(Ok(PacedFile::uncached(file))), Some(path));
                     (job.running_since, job.count) = (Some(now), job.count + 1);
                 }
                 Some(Err(error)) => job.end(Err(error), what, now),
@@ -185,6 +185,10 @@ impl Engine {
         );
         fields.into_iter().for_each(|(name, value)| encode::aux(&mut header, name, value));
         self.scripting.functions.libraries.values().for_each(|library| encode::function(&mut header, &library.source));
+        for (db, size) in (0..self.db.database_count()).map(|db| (db, self.db.size(db))).filter(|it| it.1.keys > 0) {
+            encode::select_db(&mut header, db as u32);
+            encode::resize_db(&mut header, size.keys as u64, size.expiring as u64);
+        }
         header
     }
 

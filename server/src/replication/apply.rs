@@ -37,7 +37,7 @@ impl Engine {
         mut unit: &[u8],
         mut run: impl FnMut(&mut Self, &'static Row, &Args) -> Outcome,
     ) -> Outcome {
-        let mut parser = RequestParser::default();
+        let mut parser = std::mem::take(&mut self.replication.parser);
         while let Ok(Some(length)) = parser.parse(unit, &Limits::LOG) {
             let args: ArgList = parser.arguments(unit).collect();
             let row = resolve(&args)?;
@@ -57,6 +57,9 @@ impl Engine {
             }
             self.reply.bytes.clear();
             unit = &unit[length..];
+        }
+        if unit.is_empty() {
+            self.replication.parser = parser;
         }
         Ok(())
     }

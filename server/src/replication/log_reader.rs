@@ -1,6 +1,6 @@
 //! Cuts a write log, as its bytes arrive, into the pieces that must be applied whole.
 
-use crate::args::is;
+use crate::{args::is, engine::Engine};
 use russet_resp::{Limits, ProtocolError, RequestParser};
 
 const MAX_NOTE: usize = 64 * 1024;
@@ -20,12 +20,15 @@ pub struct LogReader {
     start: usize,
     scanned: usize,
     in_transaction: bool,
+    /// The keys of the commands before this place in `buffer` have been prefetched.
+    warmed: usize,
     parser: RequestParser,
 }
 
 impl LogReader {
     pub fn feed(&mut self, bytes: &[u8]) {
         if self.start > 0 {
+            self.warmed = 0;
             self.buffer.drain(..std::mem::take(&mut self.start));
             self.buffer.shrink_to(2 * (self.buffer.len() + bytes.len()).max(1 << 16));
         }
@@ -40,6 +43,15 @@ impl LogReader {
     /// How much of [`Self::pending`] is whole commands, in a transaction that has not ended.
     pub fn sound_length(&self) -> usize {
         self.scanned
+    }
+
+    /// Warms the keys of the next few commands, for one who is about to apply them.
+    #[inline]
+    pub fn look_ahead(&mut self, cx: &Engine) -> &mut Self {
+        if self.start >= self.warmed {
+            self.warmed = self.start + cx.prefetch_for(cx.db.selected(), self.pending());
+        }
+        self
     }
 
     pub fn next_unit(&mut self) -> Result<Option<Unit<'_>>, ProtocolError> {

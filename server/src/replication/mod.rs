@@ -35,4 +35,6 @@ pub struct Replication {
     pub failover: Option<failover::Failover>,
     pub protection: Protection,
     next_beat: u64,
+    /// Kept from one unit of a log to the next, for its memory.
+    parser: russet_resp::RequestParser,
 }

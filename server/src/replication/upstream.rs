@@ -243,7 +243,7 @@ impl Engine {
         self.db.now = self.clock.unix_millis();
         let applied = self.as_client(key, |cx| {
             cx.applying_log(&mut db, |cx| {
-                while let Some(unit) = reader.next_unit().map_err(|fault| error!("{fault}"))? {
+                while let Some(unit) = reader.look_ahead(cx).next_unit().map_err(|fault| error!("{fault}"))? {
                     let Unit::Commands(commands) = unit else { return Err(error!("a comment is no part of a log")) };
                     if commands.get(4..15).is_some_and(|name| name.eq_ignore_ascii_case(b"$5\r\nMULTI\r\n")) {
                         // None of a transaction is applied unless all of it is known.

@@ -16,7 +16,8 @@ const EVERYSEC_LOSS: Duration = Duration::from_secs(2);
 
 /// Some are long enough to hold a whole sector, and some of those have zeros of their own.
 fn item(number: usize) -> String {
-    let padding = if number % 32 == 0 { "\0" } else { "x" }.repeat(if number % 16 == 0 { 1100 } else { 0 });
+    let padding =
+        if number.is_multiple_of(32) { "\0" } else { "x" }.repeat(if number.is_multiple_of(16) { 1100 } else { 0 });
     format!("{number}{padding}")
 }
 

@@ -142,7 +142,7 @@ async fn send_item(item: Item<'_>, primaries: &mut [Primary]) -> Result<()> {
                 primary.queue(&[b"FUNCTION", b"LOAD", b"REPLACE", &code], Subject::Function).await?;
             }
         }
-        Item::Aux { .. } | Item::End => {}
+        Item::Aux { .. } | Item::Size { .. } | Item::End => {}
     }
     Ok(())
 }

@@ -24,6 +24,11 @@ pub enum Item<'a> {
     },
     /// A function library's source code.
     Function(Bytes<'a>),
+    /// How many keys the file says that a database has.
+    Size {
+        db: u32,
+        keys: u64,
+    },
     /// A key whose collection is empty is skipped, as Redis skips it.
     Key {
         db: u32,
@@ -183,7 +188,10 @@ impl Context {
             opcode::EXPIRY_SECONDS => self.expires_at = Some(u64::from(u32::from_le_bytes(input.array()?)) * 1000),
             opcode::IDLE => self.idle = Some(input.length()?),
             opcode::FREQUENCY => self.frequency = Some(input.byte()?),
-            opcode::RESIZE_DB => _ = (input.length()?, input.length()?),
+            opcode::RESIZE_DB => {
+                let (keys, _expiring) = (input.length()?, input.length()?);
+                return Ok(Some(Item::Size { db: self.db, keys }));
+            }
             opcode::SLOT_INFO => _ = (input.length()?, input.length()?, input.length()?),
             opcode::KEY_META_OR_SLOT_IMPORT if dialect == Dialect::Valkey => {
                 input.stored_string()?;

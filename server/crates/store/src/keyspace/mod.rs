@@ -8,6 +8,7 @@ mod edit;
 mod eviction;
 mod expiry;
 mod journal;
+mod load;
 mod part;
 mod prefetch;
 mod slots;
@@ -259,11 +260,6 @@ impl Keyspace {
         } else {
             self.store_at(address, place, entry)
         };
-    }
-
-    /// Adds a key from a snapshot. Returns false if it replaced one.
-    pub fn load(&mut self, entry: Entry) -> bool {
-        self.store(self.address(entry.key()), entry)
     }
 
     /// Removes a key and returns it. Pass it to [`Self::discard`] when it may be large.

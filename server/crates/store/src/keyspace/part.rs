@@ -38,7 +38,17 @@ impl Part {
 
     pub fn add(&mut self, hash: u64, entry: Entry) {
         self.table.add(hash, entry);
-        if !self.hints.is_empty() && self.hints.len() < self.hint_count() {
+        self.split_hints();
+    }
+
+    pub fn reserve(&mut self, keys: usize) {
+        self.table.reserve(keys);
+        self.split_hints();
+    }
+
+    #[inline]
+    fn split_hints(&mut self) {
+        while !self.hints.is_empty() && self.hints.len() < self.hint_count() {
             self.hints.extend_from_within(..);
         }
     }

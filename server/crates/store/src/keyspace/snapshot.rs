@@ -11,6 +11,8 @@ use triomphe::Arc;
 
 /// A shared value costs memory only as it changes, so it weighs no more than this in a batch.
 const MAX_OBJECT_WEIGHT: usize = 1 << 20;
+/// The cursor asks for the entries of the class that is this far ahead of it.
+const LOOK_AHEAD: usize = 2;
 
 /// A snapshot's progress through one table.
 pub struct Walk {
@@ -113,6 +115,9 @@ impl Part {
             let (class, last) = (walk.next, walk.next == walk.mask);
             walk.next += 1;
             *classes -= 1;
+            [class, class + walk.mask + 1]
+                .into_iter()
+                .for_each(|bucket| self.table.prefetch_items(bucket + LOOK_AHEAD));
             self.save_class(class, batch);
             if last {
                 self.walk = None;
@@ -166,6 +171,7 @@ impl Keyspace {
         let parts = self.databases[0].parts.len();
         // Classes that writes already saved add no weight, so they are bounded apart.
         let mut classes = weight / 16;
+        snapshot.batch.bytes.reserve_exact((weight + weight / 8).saturating_sub(snapshot.batch.bytes.len()));
         while snapshot.unfinished > 0 && snapshot.batch.weight < weight && classes > 0 {
             if let Some(orphan) = snapshot.orphans.last_mut() {
                 if orphan.advance(&mut snapshot.batch, weight, &mut classes) {
