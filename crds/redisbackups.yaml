@@ -80,6 +80,7 @@ spec:
                     description: The deployment's kind.
                     enum:
                     - RedisStandalone
+                    - RedisSentinel
                     - RedisCluster
                     type: string
                   name:

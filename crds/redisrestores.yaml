@@ -65,6 +65,7 @@ spec:
                     description: The deployment's kind.
                     enum:
                     - RedisStandalone
+                    - RedisSentinel
                     - RedisCluster
                     type: string
                   name:
@@ -138,6 +139,7 @@ spec:
                     description: The deployment's kind.
                     enum:
                     - RedisStandalone
+                    - RedisSentinel
                     - RedisCluster
                     type: string
                   name:

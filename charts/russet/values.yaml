@@ -12,6 +12,17 @@ replicas: 1
 watchNamespace: ""
 # error, warn, info or debug.
 logLevel: info
+# text or json.
+logFormat: text
+
+# The first two need the Prometheus Operator's definitions. Give them the labels that your Prometheus selects.
+monitoring:
+  podMonitor: {enabled: false, interval: 30s, labels: {}}
+  alerts: {enabled: false, labels: {}}
+  # A ConfigMap, with the label that Grafana's sidecar looks for.
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
 
 resources:
   requests: {cpu: 20m, memory: 64Mi}

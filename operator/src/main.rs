@@ -2,6 +2,7 @@
 
 mod agent;
 mod cli;
+mod credentials;
 mod kubernetes;
 mod local;
 mod nodes;
@@ -20,19 +21,22 @@ fn main() -> ExitCode {
         return russet_server::run(arguments);
     }
     let arguments = cli::Arguments::parse();
-    let filter = EnvFilter::try_from_env("RUSSET_LOG").unwrap_or_else(|_| "warn,russet=info".into());
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_target(false)
-        .init();
+    start_logging();
     match run(arguments) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");
             ExitCode::FAILURE
         }
+    }
+}
+
+fn start_logging() {
+    let filter = EnvFilter::try_from_env("RUSSET_LOG").unwrap_or_else(|_| "warn,russet=info".into());
+    let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
+    match std::env::var("RUSSET_LOG_FORMAT") {
+        Ok(format) if format.eq_ignore_ascii_case("json") => log.json().flatten_event(true).init(),
+        _ => log.with_ansi(std::io::stderr().is_terminal()).init(),
     }
 }
 

@@ -29,12 +29,21 @@ spec:
           args:
             - operator
             - {{ printf "--image=%s" (include "russet.image" .) | quote }}
+            - --metrics-port=9381
             {{- with .Values.watchNamespace }}
             - {{ printf "--watch-namespace=%s" . | quote }}
             {{- end }}
           env:
             - name: RUSSET_LOG
               value: warn,russet={{ .Values.logLevel }}
+            - name: RUSSET_LOG_FORMAT
+              value: {{ .Values.logFormat }}
+          ports:
+            - {name: metrics, containerPort: 9381}
+          startupProbe:
+            tcpSocket: {port: metrics}
+            periodSeconds: 1
+            failureThreshold: 120
           resources: {{ toJson .Values.resources }}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:

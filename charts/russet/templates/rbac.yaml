@@ -18,13 +18,13 @@ metadata:
 rules:
   # A RedisRestore creates a deployment. No spec is ever changed.
   - apiGroups: [russet.dev]
-    resources: [redisclusters, redisstandalones]
+    resources: [redisclusters, redissentinels, redisstandalones]
     verbs: [get, list, watch, create]
   - apiGroups: [russet.dev]
     resources: [redisbackups, redisrestores]
     verbs: [get, list, watch]
   - apiGroups: [russet.dev]
-    resources: [redisclusters/status, redisstandalones/status, redisbackups/status, redisrestores/status]
+    resources: [redisclusters/status, redissentinels/status, redisstandalones/status, redisbackups/status, redisrestores/status]
     verbs: [patch]
   - apiGroups: [""]
     resources: [pods]
@@ -32,19 +32,15 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, create]
-  # The operator can delete neither a volume nor a StatefulSet.
+  # The operator cannot delete a volume.
   - apiGroups: [""]
-    resources: [configmaps, persistentvolumeclaims, services]
-    verbs: [get, list, create, patch]
-  - apiGroups: [apps]
-    resources: [statefulsets]
-    verbs: [get, list, create, patch]
-  - apiGroups: [policy]
-    resources: [poddisruptionbudgets]
-    verbs: [get, list, create, patch]
-  - apiGroups: [networking.k8s.io]
-    resources: [networkpolicies]
-    verbs: [get, list, create, patch, delete]
+    resources: [configmaps, persistentvolumeclaims]
+    verbs: [get, list, watch, create, patch]
+  {{- range $group, $resource := dict "" "services" "apps" "statefulsets" "policy" "poddisruptionbudgets" "networking.k8s.io" "networkpolicies" }}
+  - apiGroups: [{{ quote $group }}]
+    resources: [{{ $resource }}]
+    verbs: [get, list, watch, create, patch, delete]
+  {{- end }}
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, watch, create, delete]

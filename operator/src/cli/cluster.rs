@@ -23,13 +23,18 @@ impl Cluster {
     }
 
     pub async fn connect(&self) -> anyhow::Result<Namespace> {
+        self.connect_for(None).await
+    }
+
+    /// `named` is the namespace that a manifest names.
+    pub async fn connect_for(&self, named: Option<&str>) -> anyhow::Result<Namespace> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         let config = match self.context {
             Some(_) => Config::from_kubeconfig(&options).await.map_err(anyhow::Error::from),
             None => Config::infer().await.map_err(anyhow::Error::from),
         };
         let config = config.map_err(|error| anyhow::anyhow!("cannot find a Kubernetes cluster: {error}"))?;
-        let name = self.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
+        let name = self.namespace.as_deref().or(named).unwrap_or(&config.default_namespace).into();
         Ok(Namespace { client: Client::try_from(config)?, name })
     }
 }

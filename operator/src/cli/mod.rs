@@ -8,11 +8,14 @@ mod backup_list;
 mod backup_prune;
 mod backup_verify;
 mod cluster;
+mod failover;
 mod in_cluster;
 mod inspect;
 mod log;
 mod output;
 mod progress;
+mod node_table;
+mod plan;
 mod restore;
 mod status;
 
@@ -38,6 +41,10 @@ enum Command {
     Up(crate::local::Args),
     /// Show a deployment's shards and health
     Status(status::Args),
+    /// Show what applying a manifest would do
+    Plan(plan::Args),
+    /// Make a replica its shard's primary, and lose no write
+    Failover(failover::Args),
     /// Take one snapshot of every shard, or list, verify or prune an archive
     Backup(backup::Args),
     /// Archive a snapshot and then the write log, until stopped
@@ -72,6 +79,8 @@ impl Arguments {
             Command::Agent(arguments) => arguments.run().await,
             Command::Up(arguments) => arguments.run(output).await,
             Command::Status(arguments) => arguments.run(output).await,
+            Command::Plan(arguments) => arguments.run(output).await,
+            Command::Failover(arguments) => arguments.run(output).await,
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "russet", &mut script);

@@ -2,6 +2,7 @@
 
 use std::io::{ErrorKind, Write};
 
+use comfy_table::{Table, presets};
 use serde::Serialize;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -23,4 +24,12 @@ impl Output {
             _ => Ok(()),
         }
     }
+}
+
+pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    Table::new().load_style(presets::NOTHING).set_header(header).add_rows(rows).trim_fmt()
+}
+
+pub fn or_dash(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).filter(|text| !text.is_empty()).unwrap_or_else(|| "-".into())
 }

@@ -61,7 +61,6 @@ async fn advance(namespace: &Namespace, backup: &RedisBackup) -> anyhow::Result<
 }
 
 /// What a deployment's conditions must say of its archive, beyond what its agents report.
-#[allow(dead_code, reason = "the deployment's pass is about to call it")]
 pub async fn findings(namespace: &Namespace, deployment: &Deployment) -> anyhow::Result<Vec<Finding>> {
     let (verified, overwritten) =
         (verify(namespace, deployment).await?, restore::unfinished(namespace, deployment).await?);

@@ -2,7 +2,10 @@
 
 use std::collections::HashMap;
 
-use kube::api::{ApiResource, DynamicObject};
+use kube::{
+    api::{ApiResource, DynamicObject},
+    core::ObjectMeta,
+};
 use russet_api::Deployment;
 use serde_json::Value;
 
@@ -18,18 +21,19 @@ use super::{
 pub struct Applied(HashMap<(String, String), (String, Option<String>)>);
 
 /// A deployment's objects of one kind.
-pub struct Children<'a> {
-    namespace: &'a Namespace,
-    deployment: &'a Deployment,
+pub struct Children {
+    namespace: Namespace,
+    owner: ObjectMeta,
     resource: ApiResource,
     pub live: Vec<DynamicObject>,
 }
 
-impl<'a> Children<'a> {
-    pub async fn read<K: Stored>(namespace: &'a Namespace, deployment: &'a Deployment) -> anyhow::Result<Self> {
+impl Children {
+    pub async fn read<K: Stored>(namespace: &Namespace, deployment: &Deployment) -> anyhow::Result<Self> {
         let resource = K::resource();
         let live = namespace.find_all(&resource, &labels::selector(&deployment.reference())).await?;
-        Ok(Self { namespace, deployment, resource, live })
+        let owner = ObjectMeta { uid: deployment.metadata.uid.clone(), ..ObjectMeta::default() };
+        Ok(Self { namespace: namespace.clone(), owner, resource, live })
     }
 
     pub fn named(&self, name: &str) -> Option<&DynamicObject> {
@@ -41,7 +45,7 @@ impl<'a> Children<'a> {
             let (kind, name) = (&self.resource.kind, object["metadata"]["name"].as_str().unwrap_or_default());
             let (key, digest) = ((kind.clone(), name.to_string()), digest(object));
             match self.named(name).map(|live| &live.metadata) {
-                Some(live) if is_foreign(live, &self.deployment.metadata) => {
+                Some(live) if is_foreign(live, &self.owner) => {
                     return Err(blocked("NameTaken", format!("{kind} {name} belongs to another resource")));
                 }
                 Some(live) if live.deletion_timestamp.is_some() => continue,
@@ -61,18 +65,21 @@ impl<'a> Children<'a> {
     async fn check_free(&self, name: &str) -> anyhow::Result<()> {
         let Some(other) = self.namespace.find(&self.resource, name).await? else { return Ok(()) };
         let mut owners = other.metadata.owner_references.iter().flatten();
-        if owners.any(|owner| Some(&owner.uid) == self.deployment.metadata.uid.as_ref()) {
+        if owners.any(|owner| Some(&owner.uid) == self.owner.uid.as_ref()) {
             return Ok(());
         }
         Err(blocked("NameTaken", format!("a {} named {name} exists, and is not this deployment's", self.resource.kind)))
     }
 
     /// Applies `wanted`, and deletes the rest of those that the deployment owns.
-    pub async fn replace(mut self, applied: &mut Applied, wanted: &[Value]) -> anyhow::Result<()> {
+    pub async fn replace(&mut self, applied: &mut Applied, wanted: &[Value]) -> anyhow::Result<()> {
         self.apply(applied, wanted).await?;
         for live in self.live.iter().map(|live| &live.metadata) {
-            let is_owned = live.owner_references.is_some() && !is_foreign(live, &self.deployment.metadata);
-            if is_owned && !wanted.iter().any(|object| object["metadata"]["name"] == name_of(live)) {
+            let is_owned = live.owner_references.is_some() && !is_foreign(live, &self.owner);
+            if is_owned
+                && live.deletion_timestamp.is_none()
+                && !wanted.iter().any(|object| object["metadata"]["name"] == name_of(live))
+            {
                 self.namespace.delete(&self.resource, live).await?;
             }
         }

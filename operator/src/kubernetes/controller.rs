@@ -1,24 +1,26 @@
-//! Watches the resources, and starts a pass when one of them or of their pods and jobs changes.
+//! Watches the resources, and starts a pass when one of them or of their objects changes.
 
 use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use anyhow::Context;
 use futures::{StreamExt, future::join_all};
 use k8s_openapi::api::{
+    apps::v1::StatefulSet,
     batch::v1::Job,
-    core::v1::{ObjectReference, Pod},
+    core::v1::{ConfigMap, ObjectReference, PersistentVolumeClaim, Pod, Service},
+    networking::v1::NetworkPolicy,
+    policy::v1::PodDisruptionBudget,
 };
 use kube::{
     Api, Client, ResourceExt,
-    api::{ApiResource, DynamicObject, ListParams},
+    api::{ApiResource, ListParams},
     core::ObjectMeta,
     runtime::{
         Controller,
-        controller::{Action, Config},
+        controller::{Action, Config, Error},
         events::{Event, EventType, Recorder},
         reflector::ObjectRef,
         watcher,
@@ -27,18 +29,21 @@ use kube::{
 use russet_api::{DeploymentRef, Kind, RedisBackup, RedisRestore};
 
 use super::{
-    Namespace, backup,
-    deployment::{self, Memo},
+    Namespace, backup, deployment,
+    memo::{Key, Memos},
+    metrics::Metrics,
     namespace::{Stored, label, plain},
     render::labels,
     restore,
+    stub::Stub,
 };
 
 const CONCURRENT_PASSES: u16 = 16;
 /// A request that hangs must not keep its resource from ever having another pass.
 const PASS_LIMIT: Duration = Duration::from_secs(120);
 const AFTER_ERROR: Duration = Duration::from_secs(5);
-const MEMO_LIFE: Duration = Duration::from_secs(600);
+/// Changes that come together bring one pass.
+const DEBOUNCE: Duration = Duration::from_millis(30);
 /// The API server's limit on an event's note.
 const MAX_NOTE: usize = 1024;
 
@@ -47,7 +52,8 @@ pub struct Operator {
     client: Client,
     watched: Option<String>,
     events: Recorder,
-    memos: Mutex<HashMap<String, (Instant, Memo)>>,
+    pub memos: Memos,
+    pub metrics: Metrics,
 }
 
 #[derive(Clone, Copy)]
@@ -69,20 +75,40 @@ impl Subject {
             Self::Restore => RedisRestore::resource(),
         }
     }
+
+    fn children(self) -> Vec<ApiResource> {
+        let Self::Deployment(_) = self else { return vec![Job::resource()] };
+        vec![
+            ConfigMap::resource(),
+            Job::resource(),
+            NetworkPolicy::resource(),
+            PersistentVolumeClaim::resource(),
+            Pod::resource(),
+            PodDisruptionBudget::resource(),
+            Service::resource(),
+            StatefulSet::resource(),
+        ]
+    }
+
+    /// `None` for what is not a deployment.
+    fn key(self, namespace: Option<&str>, name: &str) -> Option<Key> {
+        let Self::Deployment(kind) = self else { return None };
+        Some((namespace?.into(), DeploymentRef { kind, name: name.into() }))
+    }
 }
 
 impl Operator {
     pub fn new(client: Client, image: String, watched: Option<String>) -> Self {
         let events = Recorder::new(client.clone(), "russet".into());
-        Self { image, client, watched, events, memos: Mutex::default() }
+        Self { image, client, watched, events, memos: Memos::default(), metrics: Metrics::new() }
     }
 
     pub fn own_namespace(&self) -> &str {
         self.client.default_namespace()
     }
 
-    /// Objects are watched untyped, so that one that does not parse holds up no other.
-    fn api(&self, resource: &ApiResource) -> Api<DynamicObject> {
+    /// Only metadata is watched, so that an object that does not parse holds up no other.
+    fn api(&self, resource: &ApiResource) -> Api<Stub> {
         match &self.watched {
             Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, resource),
             None => Api::all_with(self.client.clone(), resource),
@@ -106,55 +132,67 @@ impl Operator {
         let resource = subject.resource();
         let ours = watcher::Config::default().labels(&format!("{}={}", labels::KIND, resource.kind));
         let mut controller = Controller::new_with(self.api(&resource), watcher::Config::default(), resource.clone())
-            .with_config(Config::default().concurrency(CONCURRENT_PASSES).debounce(Duration::from_millis(100)))
-            .owns_with(self.api(&Job::resource()), Job::resource(), ours.clone());
-        if let Subject::Deployment(_) = subject {
-            controller = controller.watches_with(self.api(&Pod::resource()), Pod::resource(), ours, move |pod| {
-                Some(
-                    ObjectRef::new_with(label(&pod.metadata, labels::NAME)?, resource.clone())
-                        .within(&pod.namespace()?),
-                )
-            });
+            .with_config(Config::default().concurrency(CONCURRENT_PASSES).debounce(DEBOUNCE));
+        for child in subject.children() {
+            let operator = self.clone();
+            let parent = move |child: Stub| operator.parent(subject, &child.0);
+            controller = controller.watches_with(self.api(&child), child, ours.clone(), parent);
         }
-        let pass = move |object: Arc<DynamicObject>, operator: Arc<Self>| async move {
-            let passed = tokio::time::timeout(PASS_LIMIT, operator.pass(subject, &object)).await;
-            Ok::<_, std::convert::Infallible>(match passed.context("the pass took too long").flatten() {
-                Ok(again) => again.map_or_else(Action::await_change, Action::requeue),
-                Err(error) => {
-                    tracing::warn!("{}: {error:#}", title(&subject.resource(), &object.metadata));
-                    Action::requeue(AFTER_ERROR)
-                }
-            })
+        let pass = move |object: Arc<Stub>, operator: Arc<Self>| async move {
+            Ok::<_, std::convert::Infallible>(operator.timed_pass(subject, &object).await)
         };
         let results = controller.run(pass, |_, never, _| match *never {}, self.clone());
-        results
-            .for_each(async |result| {
-                if let Err(kube::runtime::controller::Error::QueueError(error)) = result {
-                    tracing::warn!("a watch failed, and will be tried again: {error}");
-                }
-            })
-            .await;
+        let note = async |result| match result {
+            Err(Error::QueueError(error)) => tracing::warn!("a watch failed, and will be tried again: {error}"),
+            Err(Error::ObjectNotFound(gone)) => {
+                subject.key(gone.namespace.as_deref(), &gone.name).into_iter().for_each(|key| self.forget(&key));
+            }
+            _ => {}
+        };
+        results.for_each(note).await;
     }
 
-    /// Each pass reads its resource afresh, as the watch may not yet show the status that the last pass wrote.
-    async fn pass(&self, subject: Subject, object: &DynamicObject) -> anyhow::Result<Option<Duration>> {
+    /// The resource that must have a pass, as one of its objects has changed.
+    fn parent(&self, subject: Subject, child: &ObjectMeta) -> Option<ObjectRef<Stub>> {
+        let resource = subject.resource();
+        let owner = child.owner_references.iter().flatten().find(|owner| owner.kind == resource.kind);
+        let name = owner.map(|owner| owner.name.as_str()).or(label(child, labels::NAME))?;
+        subject.key(child.namespace.as_deref(), name).into_iter().for_each(|key| self.memos.mark_stale(&key));
+        Some(ObjectRef::new_with(name, resource).within(child.namespace.as_deref()?))
+    }
+
+    async fn timed_pass(&self, subject: Subject, object: &Stub) -> Action {
+        let (started, kind) = (Instant::now(), subject.resource().kind);
+        let passed = tokio::time::timeout(PASS_LIMIT, self.pass(subject, object)).await;
+        let passed = passed.context("the pass took too long").flatten();
+        let result = if passed.is_ok() { "ok" } else { "error" };
+        self.metrics.passes.get_or_create(&[("kind", kind.clone()), ("result", result.into())]).inc();
+        self.metrics.pass_seconds.observe(started.elapsed().as_secs_f64());
+        match passed {
+            Ok(again) => again.map_or_else(Action::await_change, Action::requeue),
+            Err(error) => {
+                tracing::warn!(kind, namespace = object.0.namespace, name = object.0.name, "{error:#}");
+                Action::requeue(AFTER_ERROR)
+            }
+        }
+    }
+
+    async fn pass(&self, subject: Subject, object: &Stub) -> anyhow::Result<Option<Duration>> {
         let namespace = Namespace { client: self.client.clone(), name: object.namespace().unwrap_or_default() };
         let name = object.name_any();
         match subject {
-            Subject::Deployment(kind) => deployment::pass(self, &namespace, &DeploymentRef { kind, name }).await,
+            Subject::Deployment(kind) => {
+                deployment::pass(self, &namespace, &(namespace.name.clone(), DeploymentRef { kind, name }), &object.0)
+                    .await
+            }
             Subject::Backup => backup::pass(self, &namespace, &name).await,
             Subject::Restore => restore::pass(self, &namespace, &name).await,
         }
     }
 
-    pub fn take_memo(&self, uid: &str) -> Memo {
-        let mut memos = self.memos.lock().unwrap_or_else(PoisonError::into_inner);
-        memos.retain(|_, (used, _)| used.elapsed() < MEMO_LIFE);
-        memos.remove(uid).map(|(_, memo)| memo).unwrap_or_default()
-    }
-
-    pub fn keep_memo(&self, uid: String, memo: Memo) {
-        self.memos.lock().unwrap_or_else(PoisonError::into_inner).insert(uid, (Instant::now(), memo));
+    pub fn forget(&self, key: &Key) {
+        self.memos.forget(key);
+        self.metrics.forget(key);
     }
 
     /// Logs an event and publishes it. One that is lost is no reason to stop.
@@ -166,7 +204,7 @@ impl Operator {
         reason: &str,
         note: &str,
     ) {
-        tracing::info!("{}: {reason}: {note}", title(resource, about));
+        tracing::info!(kind = resource.kind, namespace = about.namespace, name = about.name, reason, "{note}");
         let reference = ObjectReference {
             api_version: Some(resource.api_version.clone()),
             kind: Some(resource.kind.clone()),
@@ -183,9 +221,4 @@ impl Operator {
             tracing::warn!("cannot publish an event: {}", plain(error));
         }
     }
-}
-
-fn title(resource: &ApiResource, metadata: &ObjectMeta) -> String {
-    let [namespace, name] = [&metadata.namespace, &metadata.name].map(|it| it.as_deref().unwrap_or_default());
-    format!("{} {namespace}/{name}", resource.kind)
 }

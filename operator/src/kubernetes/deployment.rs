@@ -2,56 +2,102 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
-use k8s_openapi::{
-    api::{
-        apps::v1::StatefulSet,
-        batch::v1::Job,
-        core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Service},
-        networking::v1::NetworkPolicy,
-        policy::v1::PodDisruptionBudget,
-    },
-    jiff::Timestamp,
+use k8s_openapi::jiff::Timestamp;
+use kube::{core::ObjectMeta, runtime::events::EventType};
+use russet_api::{
+    ARCHIVING, CREDENTIALS_LOADED, Deployment, DeploymentStatus, Finding, Kind, MEMORY_PRESSURE, READY,
+    VOLUME_PRESSURE, condition,
 };
-use kube::{api::DynamicObject, runtime::events::EventType};
-use russet_api::{ARCHIVING, Deployment, DeploymentRef, DeploymentStatus, Finding, READY, condition};
-use russet_plan::{Meter, NodeId, Plan, Step, World};
-use serde_json::json;
+use russet_plan::{Plan, reason};
 
 use super::{
-    Blocked, Namespace, Operator, blocked,
-    children::{Applied, Children},
-    jobs,
-    namespace::{Stored, annotation, label, name_of},
-    pods::Pods,
-    render::{self, PORT, labels},
-    secrets, volumes,
+    Blocked, Namespace, Operator,
+    actor::{Actor, marks},
+    backup,
+    memo::{Key, Memo},
+    secrets,
+    survey::Survey,
 };
-use crate::nodes::Nodes;
 
-/// What the operator remembers between passes. It saves work, and holds no progress.
-#[derive(Default)]
-pub struct Memo {
-    applied: Applied,
-    meter: Meter,
+/// In case a watch has missed a change.
+const MAX_LULL: Duration = Duration::from_secs(300);
+const SECRET_CHECK: Duration = Duration::from_secs(30);
+const STEP_FAILED: &str = "StepFailed";
+
+/// A pass that found nothing to do. Until an object changes, or the servers say something new, the API server need
+/// not be asked again.
+pub struct Lull {
+    survey: Survey,
+    verdict: Verdict,
+    since: Instant,
+    secrets_checked: Instant,
 }
 
-/// Gives the time until the next pass.
+#[derive(PartialEq)]
+struct Verdict {
+    status: DeploymentStatus,
+    findings: Vec<Finding>,
+    fragile: Vec<u16>,
+}
+
+impl Verdict {
+    fn of(plan: &Plan) -> Self {
+        Self {
+            status: plan.status.clone(),
+            findings: plan.findings.clone(),
+            fragile: plan.fragile.iter().copied().collect(),
+        }
+    }
+}
+
+/// Gives the time until the next pass. `seen` is the resource as its watch last showed it.
 pub async fn pass(
     operator: &Operator,
     namespace: &Namespace,
-    reference: &DeploymentRef,
+    key: &Key,
+    seen: &ObjectMeta,
 ) -> anyhow::Result<Option<Duration>> {
-    let found = namespace.deployment(reference).await?;
-    let Some(stored) = found.filter(|found| found.metadata.deletion_timestamp.is_none()) else { return Ok(None) };
-    let uid = stored.metadata.uid.clone().unwrap_or_default();
-    let mut memo = operator.take_memo(&uid);
-    let planned = converge(operator, namespace, stored.clone(), &mut memo).await;
-    operator.keep_memo(uid, memo);
+    let mut memo = operator.memos.take(key, &seen.uid);
+    let next = match glance(namespace, seen, &mut memo).await {
+        Some(next) => Ok(Some(next)),
+        None => work(operator, namespace, key, &mut memo).await,
+    };
+    operator.memos.keep(key, memo);
+    next
+}
 
+/// `None` if the lull is over.
+async fn glance(namespace: &Namespace, seen: &ObjectMeta, memo: &mut Memo) -> Option<Duration> {
+    let mut lull = memo.lull.take()?;
+    if lull.survey.deployment.metadata.resource_version != seen.resource_version || lull.since.elapsed() > MAX_LULL {
+        return None;
+    }
+    if lull.secrets_checked.elapsed() > SECRET_CHECK {
+        secrets::are_unchanged(namespace, &lull.survey.secret_versions).await.ok().filter(|same| *same)?;
+        lull.secrets_checked = Instant::now();
+    }
+    let (world, plan) = lull.survey.plan(memo).await.ok()?;
+    let is_idle = plan.steps.is_empty() && marks(&lull.survey, &world).next().is_none();
+    let next = pause(lull.survey.deployment.kind, &lull.survey.deployment.status);
+    memo.lull = Some(lull).filter(|lull| is_idle && Verdict::of(&plan) == lull.verdict);
+    memo.lull.as_ref().map(|_| next)
+}
+
+/// It reads the resource afresh, as the watch may not yet show the status that the last pass wrote.
+async fn work(
+    operator: &Operator,
+    namespace: &Namespace,
+    key: &Key,
+    memo: &mut Memo,
+) -> anyhow::Result<Option<Duration>> {
+    let found = namespace.deployment(&key.1).await?;
+    let Some(stored) = found.filter(|found| found.metadata.deletion_timestamp.is_none()) else {
+        operator.forget(key);
+        return Ok(None);
+    };
     let (earlier, generation) = (&stored.status.conditions, stored.metadata.generation);
     let stamp = |finding: Finding| finding.stamp(earlier, generation, Timestamp::now());
-    let status = match planned {
+    let status = match converge(operator, namespace, stored.clone(), memo).await {
         Ok(plan) => {
             // An image from the spec is kept only once it has worked, so that taking a bad one out again undoes it.
             let is_on_trial = stored.spec.image.is_some() && !plan.is_ready();
@@ -64,171 +110,81 @@ pub async fn pass(
             DeploymentStatus { conditions, observed_generation: generation, ..stored.status.clone() }
         }
     };
+    operator.metrics.record(key, &status);
     if status != stored.status {
+        memo.lull = None;
         namespace.set_status(&stored.kind.resource(), &stored.metadata, &status).await?;
         announce_changes(operator, &stored, &status).await;
     }
-    Ok(Some(pause(&status)))
-}
-
-fn not_ready(error: &anyhow::Error) -> Finding {
-    let reason = error.downcast_ref::<Blocked>().map_or("StepFailed", |blocked| blocked.reason);
-    Finding::new(READY, false, reason, format!("{error:#}"))
-}
-
-/// Servers send no events, so a change that is under way is polled closely, and one that is stuck less so.
-fn pause(status: &DeploymentStatus) -> Duration {
-    let awaited = [READY, ARCHIVING].into_iter().filter_map(|kind| condition(&status.conditions, kind));
-    let since = awaited.filter(|it| it.status != "True").map(|it| it.last_transition_time.0).max();
-    match since.map(|since| Timestamp::now().duration_since(since).as_secs()) {
-        Some(..120) => Duration::from_secs(1),
-        Some(_) => Duration::from_secs(5),
-        None => Duration::from_secs(10),
-    }
-}
-
-async fn announce_changes(operator: &Operator, stored: &Deployment, status: &DeploymentStatus) {
-    for now in &status.conditions {
-        let before = condition(&stored.status.conditions, &now.type_);
-        if before.map_or(now.type_ == READY, |before| before.reason != now.reason) {
-            let is_good = (now.status == "True") != (now.type_ == russet_api::MEMORY_PRESSURE);
-            let is_routine = matches!(now.reason.as_str(), "Forming" | "Updating" | "Restoring" | "Waiting");
-            let level = if is_good || is_routine { EventType::Normal } else { EventType::Warning };
-            operator.announce(&stored.kind.resource(), &stored.metadata, level, &now.reason, &now.message).await;
-        }
-    }
+    Ok(Some(pause(stored.kind, &status)))
 }
 
 async fn converge(
     operator: &Operator,
     namespace: &Namespace,
-    mut deployment: Deployment,
+    stored: Deployment,
     memo: &mut Memo,
 ) -> anyhow::Result<Plan> {
-    let invalid = |invalid| blocked("InvalidSpec", invalid);
-    deployment.validate().map_err(invalid)?;
-    let claims = Children::read::<PersistentVolumeClaim>(namespace, &deployment).await?.live;
-    deployment.status = volumes::identify(&deployment, &claims)?;
-    let image = deployment.spec.image.as_ref().or(deployment.status.image.as_ref()).unwrap_or(&operator.image);
-    deployment.status.image = Some(image.clone());
-    let deployment = &deployment;
-
-    let sets = Children::read::<StatefulSet>(namespace, deployment).await?;
-    let may_make = sets.live.is_empty() && !deployment.is_paused();
-    secrets::password(namespace, deployment, &render::auth_secret(deployment), may_make).await?;
-    let system_password =
-        secrets::password(namespace, deployment, &render::system_secret(deployment), may_make).await?;
-    let nodes = Nodes { deployment, system_password: &system_password };
-
-    let pods = Pods::new(namespace.list(&labels::server_selector(&deployment.reference())).await?);
-    let kept: Vec<_> = sets.live.iter().flat_map(kept_nodes).collect();
-    let mut world = World { nodes: pods.observe(&nodes, kept.into_iter()).await, ..World::default() };
-    world.traffic = memo.meter.measure(&world, Instant::now());
-    let job = jobs::observe(namespace, &render::restore_job_name(deployment), &deployment.metadata).await?;
-    if let Some(job) = &job {
-        let task = serde_json::from_str(annotation(&job.metadata, render::TASK).unwrap_or_default());
-        world.job =
-            Some(russet_plan::Job { task: task.context("cannot read the Job's task")?, outcome: job.outcome.clone() });
+    let (survey, objects) = Survey::take(namespace, stored, &operator.image).await?;
+    let (world, mut plan) = survey.plan(memo).await?;
+    let verdict = Verdict::of(&plan);
+    if plan.findings.iter().any(|finding| finding.kind == CREDENTIALS_LOADED && finding.holds) {
+        plan.status.secret_versions.clone_from(&survey.secret_versions);
     }
-
-    let mut plan = russet_plan::plan(deployment, &world, &|id| render::address(deployment, id)).map_err(invalid)?;
-    if deployment.is_paused() {
+    backup::findings(namespace, &survey.deployment).await?.into_iter().for_each(|finding| plan.note(finding));
+    if survey.deployment.is_paused() {
         plan.note(Finding::new(READY, false, "Paused", format!("the annotation {} is set", russet_api::PAUSED)));
         return Ok(plan);
     }
-    let mut actor = Actor { operator, namespace, nodes, pods, sets, job };
-    if let Err(error) = actor.act(&mut plan, &mut memo.applied).await {
-        plan.note(not_ready(&error));
+    match (Actor { operator, namespace, survey: &survey, objects }).act(&world, &mut plan, &mut memo.applied).await {
+        Err(error) => plan.note(not_ready(&error)),
+        // A Job's pods are not watched.
+        Ok(()) if plan.steps.is_empty() && survey.job.is_none() => {
+            memo.lull = Some(Lull { survey, verdict, since: Instant::now(), secrets_checked: Instant::now() }.into());
+        }
+        Ok(()) => {}
     }
     Ok(plan)
 }
 
-fn kept_nodes(set: &DynamicObject) -> impl Iterator<Item = NodeId> {
-    let shard = label(&set.metadata, labels::SHARD).and_then(|shard| shard.parse().ok());
-    let count = set.data["spec"]["replicas"].as_u64().and_then(|count| count.try_into().ok()).unwrap_or(0);
-    shard.into_iter().flat_map(move |shard| (0..count).map(move |ordinal| NodeId { shard, ordinal }))
+fn not_ready(error: &anyhow::Error) -> Finding {
+    let reason = error.downcast_ref::<Blocked>().map_or(STEP_FAILED, |blocked| blocked.reason);
+    Finding::new(READY, false, reason, format!("{error:#}"))
 }
 
-struct Actor<'a> {
-    operator: &'a Operator,
-    namespace: &'a Namespace,
-    nodes: Nodes<'a>,
-    pods: Pods,
-    sets: Children<'a>,
-    job: Option<jobs::Observed>,
+fn is_routine(reason: &str) -> bool {
+    [reason::FORMING, reason::UPDATING, reason::REBALANCING, "Restoring", "Waiting"].contains(&reason)
 }
 
-impl Actor<'_> {
-    async fn act(&mut self, plan: &mut Plan, applied: &mut Applied) -> anyhow::Result<()> {
-        self.apply(plan, applied).await?;
-        let deployment = self.nodes.deployment;
-        for step in &plan.steps {
-            let (reason, sentence) = step.describe(deployment);
-            if self.must_wait(step) {
-                break;
-            }
-            self.take(step, plan).await.with_context(|| format!("cannot {sentence}"))?;
-            let resource = deployment.kind.resource();
-            self.operator.announce(&resource, &deployment.metadata, EventType::Normal, reason, &sentence).await;
+/// Servers send no events, so a change that is under way is polled closely, and one that is stuck less so.
+fn pause(kind: Kind, status: &DeploymentStatus) -> Duration {
+    let awaited = [READY, ARCHIVING, CREDENTIALS_LOADED].into_iter().filter_map(|it| condition(&status.conditions, it));
+    let millis = awaited.filter(|it| it.status != "True").map(|it| {
+        let is_passing = is_routine(&it.reason) || it.reason == reason::WAITING_FOR_NODES;
+        match Timestamp::now().duration_since(it.last_transition_time.0).as_secs() {
+            ..600 if is_passing && it.type_ == READY => 250,
+            ..120 => 1000,
+            _ => 5000,
         }
-        Ok(())
-    }
+    });
+    // A RedisSentinel's Service must also follow a failover that no pod's status shows.
+    Duration::from_millis(millis.min().unwrap_or(if kind == Kind::RedisSentinel { 3000 } else { 10_000 }))
+}
 
-    async fn apply(&mut self, plan: &mut Plan, applied: &mut Applied) -> anyhow::Result<()> {
-        let namespace = self.namespace;
-        let deployment = &Deployment { status: plan.status.clone(), ..self.nodes.deployment.clone() };
-        Children::read::<Service>(namespace, deployment).await?.apply(applied, &render::services(deployment)).await?;
-        let manifest = [render::manifest(deployment)];
-        Children::read::<ConfigMap>(namespace, deployment).await?.apply(applied, &manifest).await?;
-        let policy = Vec::from_iter(render::network_policy(deployment, self.operator.own_namespace()));
-        Children::read::<NetworkPolicy>(namespace, deployment).await?.replace(applied, &policy).await?;
-
-        let mut claims = Children::read::<PersistentVolumeClaim>(namespace, deployment).await?;
-        let wanted = render::claims(deployment, &plan.members, &claims.live);
-        claims.apply(applied, &wanted).await?;
-        claims.live.sort_by(|a, b| name_of(&a.metadata).cmp(name_of(&b.metadata)));
-        plan.note(volumes::grow(namespace, deployment, &claims.live).await);
-
-        let shards = 0..deployment.topology.shards;
-        let set = |shard| {
-            render::stateful_set(deployment, shard, plan, self.sets.named(&render::shard_name(deployment, shard)))
-        };
-        let sets = shards.clone().map(set).collect::<anyhow::Result<Vec<_>>>()?;
-        self.sets.apply(applied, &sets).await?;
-        let budgets: Vec<_> = shards.map(|shard| render::disruption_budget(deployment, shard)).collect();
-        Children::read::<PodDisruptionBudget>(namespace, deployment).await?.apply(applied, &budgets).await
-    }
-
-    fn must_wait(&self, step: &Step) -> bool {
-        match step {
-            // A StatefulSet that has not seen its new template would make the pod from the old one.
-            Step::Restart { node, .. } => {
-                let set = self.sets.named(&render::shard_name(self.nodes.deployment, node.shard));
-                set.is_none_or(|set| set.data["status"]["observedGeneration"].as_i64() != set.metadata.generation)
-            }
-            Step::DropJob => self.job.as_ref().is_some_and(|job| job.metadata.deletion_timestamp.is_some()),
-            _ => false,
+async fn announce_changes(operator: &Operator, stored: &Deployment, status: &DeploymentStatus) {
+    let resource = stored.kind.resource();
+    for now in &status.conditions {
+        let before = condition(&stored.status.conditions, &now.type_);
+        if before.map_or(now.type_ == READY, |before| before.reason != now.reason) {
+            let is_good = (now.status == "True") != [MEMORY_PRESSURE, VOLUME_PRESSURE].contains(&now.type_.as_str());
+            let level = if is_good || is_routine(&now.reason) { EventType::Normal } else { EventType::Warning };
+            operator.announce(&resource, &stored.metadata, level, &now.reason, &now.message).await;
         }
     }
-
-    async fn take(&self, step: &Step, plan: &Plan) -> anyhow::Result<()> {
-        let Self { namespace, nodes, pods, .. } = self;
-        match step {
-            Step::Bootstrap { node, slots } => nodes.bootstrap(*node, pods.address(*node, PORT)?, slots.as_ref()).await,
-            Step::Forget { node, stranger } => nodes.forget(*node, pods.address(*node, PORT)?, stranger).await,
-            Step::Configure { node, changes } => {
-                nodes.configure(*node, pods.address(*node, PORT)?, changes).await?;
-                let patch = json!({"metadata": {"annotations": {render::CONFIG: plan.settings.to_string()}}});
-                namespace.patch(&Pod::resource(), &pods.get(*node)?.metadata, patch).await
-            }
-            Step::Restart { node, .. } => namespace.delete(&Pod::resource(), &pods.get(*node)?.metadata).await,
-            Step::StartJob { task, targets } => namespace
-                .create(&Job::resource(), render::restore_job(nodes.deployment, task, targets)?)
-                .await
-                .map(drop),
-            Step::DropJob => {
-                namespace.delete(&Job::resource(), &self.job.as_ref().context("it has gone")?.metadata).await
-            }
+    for (before, now) in stored.status.shards.iter().zip(&status.shards).filter(|_| stored.status.formed) {
+        if let Some(primary) = now.primary.as_ref().filter(|_| before.primary != now.primary) {
+            let note = format!("{primary} is the primary of shard {}", now.name);
+            operator.announce(&resource, &stored.metadata, EventType::Normal, "NewPrimary", &note).await;
         }
     }
 }

@@ -1,16 +1,21 @@
 //! The Kubernetes runtime: `russet operator`.
 
+mod actor;
 mod backup;
 mod children;
 mod controller;
 mod deployment;
 mod jobs;
+mod memo;
+mod metrics;
 mod namespace;
 mod operation;
 mod pods;
 mod render;
 mod restore;
 mod secrets;
+mod stub;
+mod survey;
 mod volumes;
 
 use std::sync::Arc;
@@ -21,6 +26,7 @@ pub use jobs::run_once;
 use kube::Client;
 use kube_lease_manager::LeaseManagerBuilder;
 pub use namespace::{Namespace, Stored};
+pub use render::{AGENT_PORT, HEALTH_PORT};
 
 const LEASE: &str = "russet-operator";
 
@@ -32,6 +38,9 @@ pub struct Args {
     /// Watch only this namespace
     #[arg(long)]
     watch_namespace: Option<String>,
+    /// Answer GET /metrics on this port
+    #[arg(long, value_name = "PORT")]
+    metrics_port: Option<u16>,
 }
 
 impl Args {
@@ -43,6 +52,7 @@ impl Args {
         let lease = LeaseManagerBuilder::new(client.clone(), name).with_namespace(client.default_namespace());
         let operator = Arc::new(Operator::new(client, self.image, self.watch_namespace));
         operator.check_definitions().await?;
+        self.metrics_port.map(|port| operator.metrics.serve(port)).transpose()?;
 
         let lease = lease.with_duration(15).with_grace(5).build().await.context("cannot read the operator's Lease")?;
         let (mut leading, renewal) = lease.watch().await;
@@ -50,6 +60,7 @@ impl Args {
             tracing::info!("waiting to be the leader");
             leading.wait_for(|leading| *leading).await?;
             tracing::info!("leading");
+            operator.metrics.leading.set(1);
             tokio::select! {
                 () = operator.run() => bail!("the controllers have stopped"),
                 _ = leading.wait_for(|leading| !leading) => bail!("no longer the leader"),

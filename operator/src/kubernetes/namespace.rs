@@ -1,18 +1,20 @@
 //! The API server, within one namespace.
 
-use std::fmt::Debug;
+use std::{fmt::Debug, time::Duration};
 
 use anyhow::{Context, anyhow};
+use k8s_openapi::api::core::v1::Pod;
 use kube::{
     Api, Client, Resource,
     api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams, Preconditions},
-    core::{NamespaceResourceScope, ObjectMeta},
+    core::{NamespaceResourceScope, ObjectMeta, Request},
 };
 use russet_api::{Deployment, DeploymentRef};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 const MANAGER: &str = "russet";
+const POD_PATIENCE: Duration = Duration::from_secs(5);
 
 pub trait Stored:
     Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned
@@ -65,6 +67,14 @@ impl Namespace {
     pub async fn deployment(&self, reference: &DeploymentRef) -> anyhow::Result<Option<Deployment>> {
         let object = self.find(&reference.kind.resource(), &reference.name).await?;
         Ok(object.map(|object| Deployment::from_stored(&json!(object))).transpose()?)
+    }
+
+    /// An HTTP GET that the API server passes on to a pod.
+    pub async fn ask_pod(&self, pod: &str, port: u16, path: &str) -> anyhow::Result<String> {
+        let pods = Request::new(Pod::url_path(&(), Some(&self.name)));
+        let request = pods.get_subresource(&format!("proxy/{path}"), &format!("{pod}:{port}"))?;
+        let reply = tokio::time::timeout(POD_PATIENCE, self.client.request_text(request)).await;
+        reply.context("the API server cannot reach it")?.map_err(plain)
     }
 
     pub async fn create(&self, resource: &ApiResource, object: Value) -> anyhow::Result<DynamicObject> {

@@ -1,71 +1,67 @@
-//! What a deployment's pods, and the servers in them, are doing.
+//! What a deployment's pods are doing.
 
 use std::collections::BTreeMap;
 
-use futures::future::join_all;
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
-use russet_client::Address;
-use russet_plan::{Instance, Node, NodeId, Server, Settings};
+use kube::core::ObjectMeta;
+use russet_api::Deployment;
+use russet_plan::NodeId;
 
 use super::{
-    namespace::{annotation, name_of},
-    render::{self, AGENT_PORT, PORT, SERVER},
+    Namespace,
+    namespace::{annotation, label, name_of},
+    render::{self, labels},
 };
-use crate::nodes::{Nodes, observe_agent};
 
 /// Waits that are part of every start.
 const NORMAL_WAITS: [&str; 2] = ["ContainerCreating", "PodInitializing"];
 
-pub struct Pods(BTreeMap<NodeId, Pod>);
+pub struct PodView {
+    name: String,
+    uid: Option<String>,
+    pub ip: Option<String>,
+    pub node_ip: Option<String>,
+    pub role: Option<String>,
+    pub config: String,
+    pub credentials: Option<String>,
+    pub is_outdated: bool,
+    pub is_pending: bool,
+    pub is_ready: bool,
+    pub is_terminating: bool,
+    /// Why its server does not run.
+    pub failure: Option<String>,
+}
 
-impl Pods {
-    pub fn new(pods: Vec<Pod>) -> Self {
-        Self(pods.into_iter().filter_map(|pod| Some((render::node_in(name_of(&pod.metadata))?, pod))).collect())
-    }
+pub async fn read(namespace: &Namespace, deployment: &Deployment) -> anyhow::Result<BTreeMap<NodeId, PodView>> {
+    let pods: Vec<Pod> = namespace.list(&labels::node_selector(&deployment.reference())).await?;
+    let view = |pod: &Pod| name_of(&pod.metadata).parse().ok().map(|id| (id, PodView::new(deployment, id, pod)));
+    Ok(pods.iter().filter_map(view).collect())
+}
 
-    pub fn get(&self, id: NodeId) -> anyhow::Result<&Pod> {
-        self.0.get(&id).ok_or_else(|| anyhow::anyhow!("it has no pod"))
-    }
-
-    /// By IP address, as a name may lag behind its pod.
-    pub fn address(&self, id: NodeId, port: u16) -> anyhow::Result<Address> {
-        let ip = self.get(id)?.status.as_ref().and_then(|status| status.pod_ip.as_ref());
-        Ok(Address::new(ip.ok_or_else(|| anyhow::anyhow!("its pod has not started"))?, port))
-    }
-
-    /// Every node that has a pod, or that a StatefulSet is about to give one.
-    pub async fn observe(&self, nodes: &Nodes<'_>, kept: impl Iterator<Item = NodeId>) -> BTreeMap<NodeId, Node> {
-        let revision = render::revision(nodes.deployment);
-        let staying = self.0.iter().filter(|(_, pod)| pod.metadata.deletion_timestamp.is_none());
-        let present = join_all(staying.map(async |(&id, pod)| (id, self.instance(nodes, id, pod, &revision).await)));
-        let absent = kept.chain(self.0.keys().copied()).map(|id| (id, Node::Absent)).collect::<Vec<_>>();
-        absent.into_iter().chain(present.await.into_iter().map(|(id, it)| (id, Node::Present(it.into())))).collect()
-    }
-
-    async fn instance(&self, nodes: &Nodes<'_>, id: NodeId, pod: &Pod, revision: &str) -> Instance {
-        let server = match self.address(id, PORT) {
-            Ok(address) => nodes.observe(id, address).await,
-            Err(error) => Err(error.to_string()),
-        };
-        let mut agent = None;
-        if nodes.deployment.spec.backup.is_some()
-            && server.as_ref().is_ok_and(Server::is_primary)
-            && let Ok(address) = self.address(id, AGENT_PORT)
-        {
-            agent = Some(observe_agent(address).await);
+impl PodView {
+    fn new(deployment: &Deployment, id: NodeId, pod: &Pod) -> Self {
+        let (metadata, status) = (&pod.metadata, pod.status.clone().unwrap_or_default());
+        let server = containers(pod).find(|it| it.name == render::container_name(id.shard));
+        let runs = server.is_some_and(|it| it.state.as_ref().is_some_and(|state| state.running.is_some()));
+        Self {
+            name: name_of(metadata).into(),
+            uid: metadata.uid.clone(),
+            role: label(metadata, labels::ROLE).map(Into::into),
+            config: annotation(metadata, render::CONFIG).unwrap_or_default().into(),
+            credentials: annotation(metadata, render::CREDENTIALS).map(Into::into),
+            is_outdated: annotation(metadata, render::REVISION) != Some(&render::revision(deployment, id.shard)),
+            is_pending: !runs && status.phase.as_deref() == Some("Pending"),
+            is_ready: status.conditions.iter().flatten().any(|it| it.type_ == "Ready" && it.status == "True"),
+            is_terminating: metadata.deletion_timestamp.is_some(),
+            failure: failure(pod).filter(|_| !runs),
+            ip: status.pod_ip,
+            node_ip: status.host_ip,
         }
-        let status = pod.status.clone().unwrap_or_default();
-        let runs =
-            containers(pod).any(|it| it.name == SERVER && it.state.as_ref().is_some_and(|it| it.running.is_some()));
-        Instance {
-            outdated: annotation(&pod.metadata, render::REVISION) != Some(revision),
-            settings: Settings::parse(annotation(&pod.metadata, render::CONFIG).unwrap_or_default()),
-            pending: !runs && status.phase.as_deref() == Some("Pending"),
-            failure: failure(pod).filter(|_| !runs && server.is_err()),
-            routed: status.conditions.iter().flatten().any(|it| it.type_ == "Ready" && it.status == "True"),
-            server,
-            agent,
-        }
+    }
+
+    /// Enough to change or delete this pod, and never a later one of its name.
+    pub fn identity(&self) -> ObjectMeta {
+        ObjectMeta { name: Some(self.name.clone()), uid: self.uid.clone(), ..ObjectMeta::default() }
     }
 }
 

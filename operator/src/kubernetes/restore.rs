@@ -42,7 +42,11 @@ pub async fn pass(operator: &Operator, namespace: &Namespace, name: &str) -> any
         None if status.phase == Phase::Running => Ok(failed(format!("{into} was deleted"))),
         None => start(operator, namespace, &restore).await,
     };
-    operation::report(operator, namespace, &restore, &status, progress).await
+    let next = operation::report(operator, namespace, &restore, &status, progress).await;
+    if restore.spec.overwrite {
+        operator.memos.mark_stale(&(namespace.name.clone(), into.clone()));
+    }
+    next
 }
 
 fn failed(message: impl Into<String>) -> Progress {
@@ -202,7 +206,7 @@ fn derive(spec: &RestoreSpec, kept: Value, pinned: RestoreFrom) -> Result<Deploy
     let mut manifest = json!({"apiVersion": API_VERSION, "kind": spec.into.kind, "metadata": {"name": spec.into.name}});
     manifest["spec"] = kept["spec"].clone();
     let mut made = Deployment::from_stored(&manifest)?;
-    (made.spec.backup, made.spec.restore_from) = (None, Some(pinned));
+    (made.spec.backup, made.spec.replica_of, made.spec.restore_from) = (None, None, Some(pinned));
     made.spec.pod_template = made.spec.pod_template.or(spec.pod_template.clone());
     made.validate()?;
     Ok(made)

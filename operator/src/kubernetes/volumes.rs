@@ -20,11 +20,6 @@ pub fn identify(deployment: &Deployment, claims: &[DynamicObject]) -> anyhow::Re
         if doomed && deployment.status.deployment_id.is_none() {
             return Err(blocked("WaitingForVolumes", format!("the earlier claim {name} is being deleted")));
         }
-        let shards = label(claim, labels::SHARDS).unwrap_or("an unknown number of");
-        if shards != deployment.topology.shards.to_string() {
-            let message = format!("the claim {name} is one of {shards} shards; keep that count, or delete the claims");
-            return Err(blocked("ForeignVolume", message));
-        }
         status.deployment_id = status.deployment_id.or(id.map(Into::into));
         if id != status.deployment_id.as_deref() {
             return Err(blocked("ForeignVolume", format!("the claim {name} holds another deployment's data")));
@@ -39,7 +34,8 @@ pub fn identify(deployment: &Deployment, claims: &[DynamicObject]) -> anyhow::Re
 /// Asks for more room where the spec wants it. Whatever comes of that holds up nothing else.
 pub async fn grow(namespace: &Namespace, deployment: &Deployment, claims: &[DynamicObject]) -> Finding {
     let wanted = &deployment.spec.persistence.size;
-    for claim in claims.iter().filter(|claim| claim.metadata.deletion_timestamp.is_none()) {
+    let in_use = claims.iter().filter(|claim| label(&claim.metadata, labels::MEMBER) == Some("true"));
+    for claim in in_use.filter(|claim| claim.metadata.deletion_timestamp.is_none()) {
         let size = Size::new(claim.data["spec"]["resources"]["requests"]["storage"].as_str().unwrap_or_default());
         let class = claim.data["spec"]["storageClassName"].as_str();
         if deployment.spec.persistence.storage_class_name.as_deref().is_some_and(|wanted| class != Some(wanted)) {
@@ -66,7 +62,7 @@ mod tests {
     use crate::kubernetes::render::{self, tests::shop};
 
     fn claims_of(deployment: &Deployment) -> Vec<DynamicObject> {
-        let claims = render::claims(deployment, &[russet_plan::NodeId { shard: 0, ordinal: 0 }], &[]);
+        let claims = render::claims(deployment, &[russet_plan::NodeId { shard: 0, ordinal: 0 }].into(), &[]);
         claims.into_iter().map(|claim| serde_json::from_value(claim).unwrap()).collect()
     }
 
@@ -89,7 +85,6 @@ mod tests {
     #[test]
     fn volumes_that_do_not_fit_are_not_adopted() {
         let refusal = |second: &Deployment, first| identify(second, &claims_of(&shop(first))).unwrap_err().to_string();
-        assert!(refusal(&applied_again(json!({"shards": 4})), json!({})).contains("one of 3 shards"));
         let deleted_with_it = json!({"persistence": {"whenDeleted": "Delete"}});
         assert!(refusal(&applied_again(json!({})), deleted_with_it).contains("being deleted"));
         let mut other = shop(json!({}));

@@ -1,29 +1,55 @@
 //! A local deployment's folder: its identity, its passwords, and a folder for each node.
 
 use std::{
+    collections::{BTreeMap, BTreeSet},
     fs::{self, File, TryLockError},
     io::Write,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, bail, ensure};
-use russet_api::{Deployment, DeploymentStatus, Kind};
+use russet_api::{Deployment, DeploymentStatus};
+use russet_client::Pem;
 use russet_plan::NodeId;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{random, tasks::Files};
+use crate::{
+    credentials::{self, PASSWORD, Purpose},
+    random,
+    tasks::Files,
+};
 
 const STATE: &str = "state.json";
-pub const PASSWORD: &str = "password";
-pub const SYSTEM_PASSWORD: &str = "system-password";
 pub const MANIFEST: &str = "manifest.json";
 pub const SUMMARY: &str = "restore.json";
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 struct State {
-    kind: Kind,
-    shards: u16,
     status: DeploymentStatus,
+    /// The nodes that are kept up. One that the manifest no longer has may still hold slots.
+    members: Vec<String>,
+    ports: BTreeMap<String, u16>,
+}
+
+fn folder(root: &Path, name: &str) -> PathBuf {
+    root.join("deployments").join(name)
+}
+
+fn read_json<T: DeserializeOwned>(path: &Path) -> anyhow::Result<Option<T>> {
+    let read = || anyhow::Ok(serde_json::from_slice(&fs::read(path)?)?);
+    path.try_exists()?.then(read).transpose().with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// The deployment as it last ran under `root`.
+pub fn last_run(root: &Path, name: &str) -> anyhow::Result<Option<Deployment>> {
+    deployment_in(&folder(root, name))
+}
+
+fn deployment_in(folder: &Path) -> anyhow::Result<Option<Deployment>> {
+    let Some(manifest) = read_json(&folder.join(MANIFEST))? else { return Ok(None) };
+    let state: State = read_json(&folder.join(STATE))?.unwrap_or_default();
+    Ok(Some(Deployment { status: state.status, ..Deployment::from_stored(&manifest)? }))
 }
 
 pub struct Home {
@@ -38,53 +64,47 @@ impl Home {
     pub fn open(root: &Path, deployment: &Deployment, real_s3: bool) -> anyhow::Result<Self> {
         let root = std::path::absolute(root)?;
         ensure!(root.to_str().is_some(), "the path {} is not UTF-8", root.display());
-        let path = root.join("deployments").join(deployment.name());
+        let path = folder(&root, deployment.name());
         fs::create_dir_all(&path).with_context(|| format!("cannot create {}", path.display()))?;
         let lock = File::create(path.join("lock"))?;
         match lock.try_lock() {
             Err(TryLockError::WouldBlock) => bail!("another russet up is using {}", path.display()),
             locked => locked?,
         }
-        let state_file = path.join(STATE);
-        let state = if state_file.try_exists()? {
-            let state = serde_json::from_slice(&fs::read(&state_file)?);
-            state.with_context(|| format!("cannot read {}", state_file.display()))?
-        } else {
-            let status = DeploymentStatus { deployment_id: Some(random::token::<8>()?), ..DeploymentStatus::default() };
-            State { kind: deployment.kind, shards: deployment.topology.shards, status }
-        };
+        let mut state: State = read_json(&path.join(STATE))?.unwrap_or_default();
+        if state.status.deployment_id.is_none() {
+            state.status.deployment_id = Some(random::token::<8>()?);
+        }
         Ok(Self { path, buckets: (!real_s3).then(|| root.join("s3")), state, _lock: lock })
     }
 
     /// Refuses a manifest that the data here cannot follow.
     pub fn admit(&self, deployment: &Deployment) -> anyhow::Result<()> {
-        let (State { kind, shards, .. }, path) = (&self.state, self.path.display());
         ensure!(self.path.ends_with(deployment.name()), "metadata.name cannot change while it runs");
-        ensure!(*kind == deployment.kind, "{path} holds a {kind}; use another name or --dir");
-        ensure!(
-            *shards == deployment.topology.shards,
-            "{path} holds {shards} shards, and this release cannot change the shard count; use another name or --dir"
-        );
-        Ok(())
+        let edit = deployment_in(&self.path)?.map(|earlier| deployment.validate_edit(&earlier)).transpose();
+        edit.map(drop).with_context(|| format!("the data in {} cannot follow this manifest", self.path.display()))
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = NodeId> {
+        self.state.members.iter().filter_map(|name| name.parse().ok())
+    }
+
+    pub fn ports(&self) -> BTreeMap<String, u16> {
+        self.state.ports.clone()
     }
 
     pub fn status(&self) -> &DeploymentStatus {
         &self.state.status
     }
 
-    pub fn set_status(&mut self, status: DeploymentStatus) -> anyhow::Result<()> {
-        self.state.status = status;
-        write(&self.path.join(STATE), &serde_json::to_string_pretty(&self.state)?)
-    }
-
-    /// Reads a password file, and first makes it if it is missing.
-    pub fn password(&self, name: &str) -> anyhow::Result<String> {
-        let path = self.path.join(name);
-        if !path.try_exists()? {
-            write(&path, &random::password()?)?;
-        }
-        let text = fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(crate::nodes::password_in(&text).with_context(|| format!("{} is empty", path.display()))?.into())
+    pub fn record(
+        &mut self,
+        status: DeploymentStatus,
+        members: &BTreeSet<NodeId>,
+        ports: BTreeMap<String, u16>,
+    ) -> anyhow::Result<()> {
+        self.state = State { status, members: members.iter().map(NodeId::to_string).collect(), ports };
+        write(&self.path.join(STATE), serde_json::to_string_pretty(&self.state)?)
     }
 
     pub fn file(&self, name: &str) -> String {
@@ -95,12 +115,12 @@ impl Home {
         self.file(&format!("{id}/{name}"))
     }
 
-    pub fn files(&self) -> Files {
+    pub fn files(&self, deployment: &Deployment) -> Files {
         Files {
-            system_password: self.file(SYSTEM_PASSWORD),
+            system_password: self.secret_file(Purpose::System, PASSWORD),
             manifest: self.file(MANIFEST),
             summary: self.file(SUMMARY),
-            tls: None,
+            tls: credentials::tls(deployment, |key| Pem::File(self.secret_file(Purpose::Tls, key).into())),
         }
     }
 
@@ -114,15 +134,15 @@ impl Home {
 }
 
 /// Replaces a file whole, unless it already holds `content`. Only its owner may read it.
-pub fn write(path: &Path, content: &str) -> anyhow::Result<()> {
-    if fs::read(path).is_ok_and(|stored| stored == content.as_bytes()) {
+pub fn write(path: &Path, content: impl AsRef<[u8]>) -> anyhow::Result<()> {
+    if fs::read(path).is_ok_and(|stored| stored == content.as_ref()) {
         return Ok(());
     }
     let folder = path.parent().unwrap_or(path);
     let replace = || {
         fs::create_dir_all(folder)?;
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(content.as_bytes())?;
+        file.write_all(content.as_ref())?;
         file.as_file().sync_all()?;
         file.persist(path)?;
         File::open(folder)?.sync_all()

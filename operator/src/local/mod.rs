@@ -4,16 +4,19 @@ mod home;
 mod ports;
 mod process;
 mod runtime;
+mod secrets;
 
 use std::{
     fs::File,
     io::Read,
+    net::IpAddr,
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use anyhow::{Context, bail};
 use home::Home;
+pub use home::last_run;
 use ports::Ports;
 pub use process::{SUPERVISED, die_with_parent};
 use runtime::Runtime;
@@ -28,7 +31,7 @@ const WHILE_READY: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A manifest that holds one RedisCluster or RedisStandalone
+    /// A manifest that holds one RedisCluster, RedisSentinel or RedisStandalone, and any Secrets that it names
     file: PathBuf,
     /// Where the data, the logs and the archives are kept
     #[arg(long, default_value = ".russet")]
@@ -36,6 +39,9 @@ pub struct Args {
     /// The first node's port; the others follow it
     #[arg(long, value_name = "FIRST", default_value_t = 7379, value_parser = clap::value_parser!(u16).range(1..))]
     port: u16,
+    /// The address that the nodes listen on, and send clients to
+    #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
+    host: IpAddr,
     /// Take s3:// URLs to mean S3, with keys from the AWS_* variables, and not folders under DIR/s3
     #[arg(long)]
     s3: bool,
@@ -55,7 +61,8 @@ impl Args {
             return output.print(&manifest, || text);
         }
         let home = Home::open(&self.dir, &deployment, self.s3)?;
-        let mut runtime = Runtime::new(home, Ports::new(self.port, deployment.topology), deployment)?;
+        let ports = Ports::new(self.host, self.port, home.ports());
+        let mut runtime = Runtime::new(home, ports, deployment, &secrets::given_in(&content)?)?;
         let result = self.follow(&mut runtime, content, output, stop).await;
         tracing::info!("stopping; the data stays in {}", runtime.home.path.display());
         result.and(runtime.stop().await)
@@ -83,8 +90,12 @@ impl Args {
                 }
             }
             if plan.is_ready() && !std::mem::replace(&mut was_ready, true) {
-                let url = runtime.endpoint().reveal();
-                output.print(&json!({"url": url, "directory": runtime.home.path}), || url.clone())?;
+                let (url, sentinels) = (runtime.endpoint()?.reveal(), runtime.sentinels());
+                if !sentinels.is_empty() {
+                    tracing::info!("the Sentinels are at {}", sentinels.join(", "));
+                }
+                let result = json!({"url": url, "sentinels": sentinels, "directory": runtime.home.path});
+                output.print(&result, || url.clone())?;
             }
             let pause = if plan.is_ready() { WHILE_READY } else { WHILE_CHANGING };
             shown = plan.findings;
@@ -94,7 +105,9 @@ impl Args {
             // An editor may have moved the file aside for a moment.
             if let Some(edited) = read(&self.file).ok().filter(|edited| *edited != content) {
                 content = edited;
-                if let Err(refusal) = self.parse(&content).and_then(|edited| runtime.adopt(edited)) {
+                if let Err(refusal) =
+                    self.parse(&content).and_then(|edited| runtime.adopt(edited, &secrets::given_in(&content)?))
+                {
                     tracing::warn!("the edit is not applied: {refusal:#}");
                 }
             }
@@ -108,7 +121,7 @@ impl Args {
     }
 }
 
-fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
+pub fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
     let mut content = Vec::new();
     let read = File::open(path).and_then(|file| file.take(yaml::MAX_FILE as u64 + 1).read_to_end(&mut content));
     read.map(|_| content).with_context(|| format!("cannot read {}", path.display()))

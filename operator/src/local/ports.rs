@@ -1,46 +1,65 @@
 //! Which ports local nodes listen on.
 
-use std::net::TcpListener;
+use std::{
+    collections::BTreeMap,
+    net::{IpAddr, TcpListener},
+};
 
 use anyhow::{Context, ensure};
-use russet_api::Topology;
 use russet_client::Address;
 use russet_plan::NodeId;
 
-pub const HOST: &str = "127.0.0.1";
-const BUS_OFFSET: u16 = 10_000;
+use crate::nodes::bus_port;
+
+const HEALTH_OFFSET: u16 = 5_000;
 const AGENT_OFFSET: u16 = 20_000;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Ports {
+    pub host: IpAddr,
     first: u16,
-    shards: u16,
+    /// Each node that has ever run, by name, with its distance from the first port. So no node's port ever changes.
+    pub places: BTreeMap<String, u16>,
 }
 
 impl Ports {
-    pub fn new(first: u16, topology: Topology) -> Self {
-        Self { first, shards: topology.shards }
+    pub fn new(host: IpAddr, first: u16, places: BTreeMap<String, u16>) -> Self {
+        Self { host, first, places }
     }
 
-    /// Every shard's first node comes before any second, so that adding a replica moves no one.
-    pub fn server(self, id: NodeId) -> Address {
-        Address::new(HOST, self.first.saturating_add(id.ordinal * self.shards + id.shard))
+    /// Every shard's first node comes before any second, and Sentinels come last.
+    pub fn assign(&mut self, nodes: impl Iterator<Item = NodeId>) {
+        let mut nodes: Vec<_> = nodes.collect();
+        nodes.sort_by_key(|id| (id.is_sentinel(), id.ordinal, id.shard));
+        for id in nodes {
+            let next = self.places.len() as u16;
+            self.places.entry(id.to_string()).or_insert(next);
+        }
     }
 
-    pub fn agent(self, id: NodeId) -> Address {
-        Address::new(HOST, self.server(id).port.saturating_add(AGENT_OFFSET))
+    fn at(&self, id: NodeId, offset: u16) -> Address {
+        let place = self.places.get(&id.to_string()).copied().unwrap_or_default();
+        Address::new(self.host.to_string(), self.first.saturating_add(place).saturating_add(offset))
     }
 
-    pub fn check_free(self, id: NodeId) -> anyhow::Result<()> {
-        let port = self.server(id).port;
-        ensure!(
-            port < u16::MAX - AGENT_OFFSET,
-            "every node's port must be below {}; lower --port",
-            u16::MAX - AGENT_OFFSET
-        );
-        for port in [port, port + BUS_OFFSET] {
-            TcpListener::bind((HOST, port))
-                .with_context(|| format!("cannot use port {port}; choose another --port"))?;
+    pub fn server(&self, id: NodeId) -> Address {
+        self.at(id, 0)
+    }
+
+    pub fn health(&self, id: NodeId) -> Address {
+        self.at(id, HEALTH_OFFSET)
+    }
+
+    pub fn agent(&self, id: NodeId) -> Address {
+        self.at(id, AGENT_OFFSET)
+    }
+
+    pub fn check_free(&self, id: NodeId) -> anyhow::Result<()> {
+        let (port, limit) = (self.server(id).port, u16::MAX - AGENT_OFFSET);
+        ensure!(port < limit, "every node's port must be below {limit}; lower --port");
+        for port in [port, bus_port(port), self.health(id).port] {
+            let bound = TcpListener::bind((self.host, port));
+            bound.with_context(|| format!("cannot use port {port} of {}; choose another --port", self.host))?;
         }
         Ok(())
     }

@@ -1,21 +1,28 @@
 //! One pass over a local deployment: observe, plan, act.
 
-use std::{collections::BTreeMap, fs, path::Path, time::Instant};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::Path,
+    time::Instant,
+};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use futures::future::join_all;
 use russet_api::{Deployment, Finding, READY, RestoreFrom, S3};
-use russet_client::Endpoint;
-use russet_plan::{Instance, Job, Meter, Node, NodeId, Outcome, Plan, Server, Settings, Step, Task, World};
+use russet_client::{Endpoint, Tls};
+use russet_plan::{Instance, Job, Meter, Node, NodeId, Outcome, Plan, Server, Settings, Step, Task, Wanted, World};
 use russet_resp::SlotSet;
 
 use super::{
     home::{self, Home},
-    ports::{HOST, Ports},
+    ports::Ports,
     process::{Process, Program},
+    secrets::Given,
 };
 use crate::{
-    nodes::{Nodes, node_name, observe_agent},
+    credentials::{self, Credentials, Purpose},
+    nodes::{Nodes, Scales, observe_agent},
     tasks::{Summary, server_arguments},
 };
 
@@ -25,57 +32,83 @@ pub struct Runtime {
     pub home: Home,
     ports: Ports,
     deployment: Deployment,
-    password: String,
-    system_password: String,
+    credentials: Credentials,
     servers: BTreeMap<NodeId, Process>,
     agents: BTreeMap<NodeId, Process>,
     job: Option<(Task, Process)>,
+    primaries: BTreeSet<NodeId>,
     meter: Meter,
+    scales: Scales,
 }
 
 impl Runtime {
-    pub fn new(home: Home, ports: Ports, deployment: Deployment) -> anyhow::Result<Self> {
+    pub fn new(home: Home, ports: Ports, deployment: Deployment, secrets: &Given) -> anyhow::Result<Self> {
+        home.admit(&deployment)?;
+        let credentials = home.mount(&deployment, secrets)?;
+        let (servers, agents, job, primaries, meter, scales) = Default::default();
         let mut runtime = Self {
-            password: home.password(home::PASSWORD)?,
-            system_password: home.password(home::SYSTEM_PASSWORD)?,
             home,
             ports,
             deployment: deployment.clone(),
-            servers: BTreeMap::new(),
-            agents: BTreeMap::new(),
-            job: None,
-            meter: Meter::default(),
+            credentials,
+            servers,
+            agents,
+            job,
+            primaries,
+            meter,
+            scales,
         };
-        runtime.adopt(deployment)?;
+        runtime.adopt(deployment, secrets)?;
         Ok(runtime)
     }
 
     /// Takes a manifest as the spec from now on, or refuses it and changes nothing.
-    pub fn adopt(&mut self, deployment: Deployment) -> anyhow::Result<()> {
+    pub fn adopt(&mut self, deployment: Deployment, secrets: &Given) -> anyhow::Result<()> {
         self.home.admit(&deployment)?;
+        let stores = [deployment.spec.backup.as_ref().and_then(|it| it.s3.clone()), deployment.restore_from().and_then(|it| it.s3)];
+        // Going on without the key would write the archive in the clear.
+        let has_key = std::env::var_os("RUSSET_ENCRYPTION_KEY_FILE").is_some();
+        ensure!(
+            has_key || stores.iter().flatten().all(|s3| s3.encryption_secret.is_none()),
+            "s3.encryptionSecret is not read here; set RUSSET_ENCRYPTION_KEY_FILE to a file that holds the key"
+        );
+        let mut ports = self.ports.clone();
+        ports.assign(NodeId::all(deployment.topology));
         for id in NodeId::all(deployment.topology).filter(|id| !self.servers.contains_key(id)) {
-            self.ports.check_free(id)?;
+            ports.check_free(id)?;
         }
-        self.deployment = deployment;
+        self.credentials = self.home.mount(&deployment, secrets)?;
+        (self.ports, self.deployment) = (ports, deployment);
         Ok(())
     }
 
-    pub fn endpoint(&self) -> Endpoint {
-        let address = self.ports.server(NodeId { shard: 0, ordinal: 0 });
+    /// The first shard's primary.
+    pub fn endpoint(&self) -> anyhow::Result<Endpoint> {
+        let address = self.ports.server(*self.primaries.first().context("there is no primary")?);
+        let password = String::from_utf8_lossy(credentials::password_in(&self.home.password(Purpose::Auth)?)).into();
+        let tls = self.home.files(&self.deployment).tls.map(|own| match &self.deployment.spec.tls {
+            Some(tls) if tls.require_client_certificates => own,
+            _ => Tls { certificate: None, key: None, ..own },
+        });
         // Stock redis-cli takes an empty user name for a name.
-        Endpoint { address, user: Some("default".into()), password: Some(self.password.clone()), tls: None }
+        Ok(Endpoint { address, user: Some("default".into()), password: Some(password), tls })
+    }
+
+    pub fn sentinels(&self) -> Vec<String> {
+        self.servers.keys().filter(|id| id.is_sentinel()).map(|id| self.ports.server(*id).to_string()).collect()
     }
 
     pub async fn pass(&mut self) -> anyhow::Result<Plan> {
         self.deployment.status = self.home.status().clone();
         let world = self.observe().await;
+        self.primaries = world.servers().filter(|(_, server)| server.is_primary()).map(|(id, _)| id).collect();
         let mut plan = russet_plan::plan(&self.deployment, &world, &|id| self.ports.server(id))?;
-        // The identity must be on disk before any server stores it.
-        self.home.set_status(plan.status.clone())?;
         if self.deployment.is_paused() && !self.servers.is_empty() {
             plan.note(Finding::new(READY, false, "Paused", format!("the annotation {} is set", russet_api::PAUSED)));
             return Ok(plan);
         }
+        // The identity must be on disk before any server stores it.
+        self.home.record(plan.status.clone(), &plan.members, self.ports.places.clone())?;
         self.keep_up(&plan).await?;
         for step in plan.steps.clone() {
             let (_, sentence) = step.describe(&self.deployment);
@@ -89,14 +122,23 @@ impl Runtime {
     }
 
     fn nodes(&self) -> Nodes<'_> {
-        Nodes { deployment: &self.deployment, system_password: &self.system_password }
+        let ports = &self.ports;
+        Nodes {
+            deployment: &self.deployment,
+            credentials: &self.credentials,
+            address: Box::new(|id| Ok(ports.server(id))),
+        }
     }
 
     async fn observe(&mut self) -> World {
         let ends: Vec<_> = self.servers.iter_mut().map(|(id, server)| (*id, server.end())).collect();
-        let nodes = ends.into_iter().map(async |(id, end)| (id, Node::Present(self.instance(id, end).await.into())));
-        let mut world = World { nodes: join_all(nodes).await.into_iter().collect(), ..World::default() };
+        let present = ends.into_iter().map(async |(id, end)| (id, Node::Present(self.instance(id, end).await.into())));
+        let nodes = self.home.members().map(|id| (id, Node::Absent)).chain(join_all(present).await).collect();
+        let mut world = World { nodes, credentials: self.credentials.digest.clone(), ..World::default() };
         world.traffic = self.meter.measure(&world, Instant::now());
+        let mut scales = std::mem::take(&mut self.scales);
+        world.weights = scales.weigh(&self.nodes(), &world).await;
+        self.scales = scales;
         world.job = self.job.as_mut().map(|(task, process)| {
             let summary = |end| Summary::read(&fs::read_to_string(self.home.file(home::SUMMARY)).unwrap_or(end));
             Job { task: task.clone(), outcome: process.end().map_or(Outcome::Running, |end| summary(end).outcome()) }
@@ -107,24 +149,26 @@ impl Runtime {
     async fn instance(&self, id: NodeId, failure: Option<String>) -> Instance {
         let server = match &failure {
             Some(failure) => Err(failure.clone()),
-            None => self.nodes().observe(id, self.ports.server(id)).await,
+            None => self.nodes().observe(id).await,
         };
         let is_archived = self.agents.contains_key(&id) && server.as_ref().is_ok_and(Server::is_primary);
         let agent = if is_archived { Some(observe_agent(self.ports.agent(id)).await) } else { None };
         let settings = Settings::parse(&fs::read_to_string(self.home.node_file(id, CONFIG)).unwrap_or_default());
-        Instance { outdated: false, settings, pending: false, failure, routed: true, server, agent }
+        let reads_users = self.servers[&id].program.arguments.iter().any(|argument| argument == "--aclfile");
+        let outdated = reads_users != self.deployment.spec.auth.users_secret.is_some();
+        Instance { outdated, settings, pending: false, failure, routed: true, outside: None, server, agent }
     }
 
     /// What a StatefulSet and a kubelet do.
     async fn keep_up(&mut self, plan: &Plan) -> anyhow::Result<()> {
-        home::write(Path::new(&self.home.file(home::MANIFEST)), &self.deployment.manifest().to_string())?;
+        home::write(Path::new(&self.home.file(home::MANIFEST)), self.deployment.manifest().to_string())?;
         stop(self.servers.extract_if(.., |id, _| !plan.members.contains(id))).await?;
         let agents: BTreeMap<_, _> = plan.members.iter().filter_map(|&id| Some((id, self.agent(id)?))).collect();
         stop(self.agents.extract_if(.., |id, agent| agents.get(id) != Some(&agent.program))).await?;
         self.servers.values_mut().chain(self.agents.values_mut()).try_for_each(Process::revive)?;
         for &id in &plan.members {
             if !self.servers.contains_key(&id) {
-                self.start_server(id, &plan.settings)?;
+                self.start_server(id, plan.settings.of(id))?;
             }
         }
         for (id, program) in agents {
@@ -138,16 +182,16 @@ impl Runtime {
     fn start_server(&mut self, id: NodeId, settings: &Settings) -> anyhow::Result<()> {
         let data = self.home.node_file(id, "data");
         fs::create_dir_all(&data).with_context(|| format!("cannot create {data}"))?;
-        let place = [
+        let (host, port) = (self.ports.host.to_string(), self.ports.server(id).port);
+        let mut place = vec![
             ("dir", data),
-            ("bind", HOST.into()),
-            ("port", self.ports.server(id).port.to_string()),
-            ("shard-name", id.shard.to_string()),
-            ("node-name", node_name(id)),
-            ("peer-host", HOST.into()),
-            ("requirepass-file", self.home.file(home::PASSWORD)),
-            ("system-password-file", self.home.file(home::SYSTEM_PASSWORD)),
+            ("bind", host.clone()),
+            ("peer-host", host),
+            ("health-port", self.ports.health(id).port.to_string()),
+            ("node-name", id.to_string()),
         ];
+        place.extend((!id.is_sentinel()).then(|| ("shard-name", id.shard.to_string())));
+        place.extend(credentials::settings(&self.deployment, port, |purpose, key| self.home.secret_file(purpose, key)));
         self.write_config(id, settings)?;
         let arguments = server_arguments(self.home.node_file(id, CONFIG), place);
         let program = Program { arguments, variables: Vec::new(), log: self.home.node_file(id, "server.log") };
@@ -156,39 +200,36 @@ impl Runtime {
     }
 
     fn write_config(&self, id: NodeId, settings: &Settings) -> anyhow::Result<()> {
-        home::write(Path::new(&self.home.node_file(id, CONFIG)), &settings.to_string())
+        home::write(Path::new(&self.home.node_file(id, CONFIG)), settings.to_string())
     }
 
     fn agent(&self, id: NodeId) -> Option<Program> {
-        let backup = self.deployment.spec.backup.as_ref()?;
+        let backup = self.deployment.spec.backup.as_ref().filter(|_| !id.is_sentinel())?;
         let archive = self.home.archive(&backup.destination);
-        let arguments = self.home.files().agent(self.ports.server(id), &archive, self.ports.agent(id));
+        let mut arguments = self.home.files(&self.deployment).agent(self.ports.server(id), &archive, self.ports.agent(id));
+        arguments.push("--verify-here".into());
         Some(Program { arguments, variables: variables(backup.s3.as_ref()), log: self.home.node_file(id, "agent.log") })
     }
 
-    async fn take(&mut self, step: Step, settings: &Settings) -> anyhow::Result<()> {
+    async fn take(&mut self, step: Step, settings: &Wanted) -> anyhow::Result<()> {
+        self.nodes().tell(&step).await?;
         match step {
-            Step::Bootstrap { node, slots } => {
-                self.nodes().bootstrap(node, self.ports.server(node), slots.as_ref()).await
-            }
-            Step::Forget { node, stranger } => self.nodes().forget(node, self.ports.server(node), &stranger).await,
-            Step::Configure { node, changes } => {
-                self.nodes().configure(node, self.ports.server(node), &changes).await?;
-                self.write_config(node, settings)
-            }
+            Step::Configure { node, file, .. } => self.write_config(node, &file),
             Step::Restart { node, .. } => {
                 stop(self.servers.remove_entry(&node)).await?;
-                self.start_server(node, settings)
+                self.start_server(node, settings.of(node))
             }
             Step::StartJob { task, targets } => self.start_job(task, &targets),
             Step::DropJob => stop(self.job.take()).await,
+            _ => Ok(()),
         }
     }
 
     fn start_job(&mut self, task: Task, targets: &[(NodeId, SlotSet)]) -> anyhow::Result<()> {
         let (Task::Pin(from) | Task::Load(from)) = &task;
         let from = RestoreFrom { source: self.home.archive(&from.source), ..from.clone() };
-        let arguments = self.home.files().load(&from, &self.deployment, targets, |id| self.ports.server(id));
+        let arguments =
+            self.home.files(&self.deployment).load(&from, &self.deployment, targets, |id| self.ports.server(id));
         // An earlier job's summary must not pass for this one's.
         let summary = self.home.file(home::SUMMARY);
         if fs::exists(&summary)? {
@@ -199,10 +240,11 @@ impl Runtime {
         Ok(())
     }
 
-    /// Agents go last, so that they archive the last write.
+    /// Replicas go first, so that no primary hands over. Agents go last, so that they archive the last write.
     pub async fn stop(mut self) -> anyhow::Result<()> {
         let job = stop(self.job.take()).await;
-        let servers = stop(self.servers).await;
+        let replicas = stop(self.servers.extract_if(.., |id, _| !self.primaries.contains(id))).await;
+        let servers = stop(self.servers).await.and(replicas);
         stop(self.agents).await.and(servers).and(job)
     }
 }

@@ -55,13 +55,13 @@ for protocol in (2, 3):
 ";
     let up = example();
     output("python3", &["-c", SCRIPT, &up.url]);
-    up.expect(3, 1000);
+    up.expect(1000);
 }
 
 #[test]
 fn status_shows_each_nodes_role_and_keys() {
     let up = example();
-    up.write(3, 0..300);
+    up.write(0..300);
     let nodes = || serde_json::from_str::<Vec<Value>>(&output(RUSSET, &["status", &up.url, "-o", "json"])).unwrap();
     eventually("replicas have every key", || nodes().iter().map(|it| it["keys"].as_u64().unwrap()).sum::<u64>() == 600);
     let nodes = nodes();

@@ -6,14 +6,14 @@ use crate::{CLUSTER, common::eventually, rig::Up};
 fn settings_change_live_or_by_a_restart_and_bad_edits_change_nothing() {
     let mut up = Up::new(CLUSTER, json!({"shards": 1}));
     up.start();
-    up.write(1, 0..1000);
+    up.write(0..1000);
     let run_ids = || [0, 1].map(|node| up.info(node, "run_id"));
     let first = run_ids();
 
     up.write_manifest("spec: [");
     up.await_log("not valid YAML");
-    up.edit(CLUSTER, json!({"shards": 2}));
-    up.await_log("cannot change the shard count");
+    up.edit(CLUSTER, json!({"shards": 1, "persistence": {"enabled": false}}));
+    up.await_log("enabled cannot change");
     up.edit(CLUSTER, json!({"shards": 1, "config": {"timeout": "soon"}}));
     up.await_log("cannot set timeout on shop-0-0");
     up.edit(CLUSTER, json!({"shards": 1, "config": {"timeout": "900"}, "resources": {"limits": {"memory": "1000Mi"}}}));
@@ -23,18 +23,18 @@ fn settings_change_live_or_by_a_restart_and_bad_edits_change_nothing() {
 
     up.edit(CLUSTER, json!({"shards": 1}));
     eventually("the primary has restarted", || {
-        up.ask(0, "CONFIG GET timeout") == "timeout 0" && up.ask(0, "GET key:1") == "1"
+        up.ask(0, "CONFIG GET timeout") == "timeout 0" && up.info(0, "master_link_status") == "up"
     });
     let log = up.read("log");
     assert!(log.find("restart shop-0-1").unwrap() < log.find("restart shop-0-0").unwrap());
-    up.expect(1, 1000);
+    up.expect(1000);
 }
 
 #[test]
 fn replicas_are_added_and_removed() {
     let mut up = Up::new(CLUSTER, json!({"shards": 2, "replicasPerShard": 0}));
     up.start();
-    up.write(2, 0..1000);
+    up.write(0..1000);
     for replicas in [2, 0, 1] {
         up.edit(CLUSTER, json!({"shards": 2, "replicasPerShard": replicas}));
         let nodes = 2 * (replicas + 1);
@@ -43,5 +43,5 @@ fn replicas_are_added_and_removed() {
             (0..nodes).all(|node| knows_all(node) && up.ask(node, "DBSIZE") == up.ask(node % 2, "DBSIZE"))
         });
     }
-    up.expect(2, 1000);
+    up.expect(1000);
 }

@@ -13,7 +13,7 @@ fn is_free(port: u16) -> bool {
 fn ctrl_c_stops_every_node_and_the_data_and_password_are_there_next_time() {
     let mut up = Up::new(CLUSTER, json!({"shards": 2}));
     up.start();
-    up.write(2, 0..1000);
+    up.write(0..1000);
     let url = up.url.clone();
     assert!(up.refusal().contains("another russet up"));
     up.process().stop_with(Signal::INT);
@@ -22,18 +22,18 @@ fn ctrl_c_stops_every_node_and_the_data_and_password_are_there_next_time() {
 
     up.start();
     assert_eq!(up.url, url);
-    up.expect(2, 1000);
+    up.expect(1000);
 }
 
 #[test]
 fn a_killed_server_comes_back_with_its_data() {
     let mut up = Up::new(CLUSTER, json!({"shards": 1, "persistence": {"appendfsync": "always"}}));
     up.start();
-    up.write(1, 0..1000);
+    up.write(0..1000);
     let pid = up.info(0, "process_id");
     kill_process(Pid::from_raw(pid.parse().unwrap()).unwrap(), Signal::KILL).unwrap();
     eventually("it is back", || up.info(0, "process_id") != pid && up.ask(0, "GET key:1") == "1");
-    up.expect(1, 1000);
+    up.expect(1000);
 }
 
 #[test]
@@ -50,7 +50,7 @@ fn a_primary_that_lost_its_files_follows_its_replica_and_a_shard_that_lost_all_s
     let mut up = Up::new(CLUSTER, json!({"shards": 1}));
     let home = up.folder.path().join(".russet/deployments/shop");
     up.start();
-    up.write(1, 0..100);
+    up.write(0..100);
     eventually("the replica has the keys", || up.ask(1, "DBSIZE") == "100");
     up.process().stop();
     fs::remove_dir_all(home.join("0-0")).unwrap();
@@ -72,9 +72,7 @@ fn a_start_that_cannot_work_ends_with_the_cause() {
     let up = Up::new(STANDALONE, json!({"config": {"no-such-setting": "1"}}));
     assert!(up.refusal().contains("no setting 'no-such-setting'"), "{}", up.refusal());
     up.edit(CLUSTER, json!({}));
-    assert!(up.refusal().contains("holds a RedisStandalone"));
-    up.edit("RedisSentinel", json!({}));
-    assert!(up.refusal().contains("cannot run a RedisSentinel"));
+    assert!(up.refusal().contains("shop is a RedisStandalone"));
     up.edit(STANDALONE, json!({}));
     let _taken = TcpListener::bind(("127.0.0.1", up.port)).unwrap();
     assert!(up.refusal().contains("choose another --port"));

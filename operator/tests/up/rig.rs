@@ -9,6 +9,7 @@ use std::{
 
 use russet_client::{Address, Connection, Endpoint, Timeouts};
 use russet_resp::Frame;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -19,41 +20,109 @@ const PORTS_EACH: u16 = 10;
 pub struct Up {
     process: Option<Process>,
     pub folder: TempDir,
+    pub host: &'static str,
     pub port: u16,
     pub url: String,
 }
 
-/// A run of ports, with their bus and agent ports, below the range that the kernel gives to outgoing connections.
+/// A run of ports, with their health, bus and agent ports, below the range that the kernel gives to outgoing connections.
 fn free_ports() -> u16 {
     static TAKEN: AtomicU16 = AtomicU16::new(0);
     loop {
         let first = 10_300 + (std::process::id() % 8) as u16 * 200 + TAKEN.fetch_add(PORTS_EACH, Ordering::Relaxed);
-        let mut ports = (first..first + PORTS_EACH).flat_map(|port| [port, port + 10_000, port + 20_000]);
+        let mut ports = (first..first + PORTS_EACH).flat_map(|port| [port, port + 5_000, port + 10_000, port + 20_000]);
         if ports.all(|port| TcpListener::bind(("127.0.0.1", port)).is_ok()) {
             return first;
         }
     }
 }
 
+fn manifest(kind: &str, spec: Value) -> String {
+    json!({"apiVersion": "russet.dev/v1", "kind": kind, "metadata": {"name": "shop"}, "spec": spec}).to_string()
+}
+
+/// Error replies stay in their places.
+pub fn send(endpoint: &Endpoint, lines: &[String]) -> Result<Vec<Frame>, russet_client::Error> {
+    let commands = lines.iter().map(|line| line.split(' ').collect::<Vec<_>>());
+    let talk = async { Connection::open(endpoint, Timeouts::default()).await?.pipeline(commands).await };
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(talk)
+}
+
+/// A server that was sent a signal. It is let go on when this is dropped.
+pub struct Signalled(Pid);
+
+impl Drop for Signalled {
+    fn drop(&mut self) {
+        _ = kill_process(self.0, Signal::CONT);
+    }
+}
+
 impl Up {
     pub fn new(kind: &str, spec: Value) -> Self {
-        let up = Self { process: None, folder: TempDir::new().unwrap(), port: free_ports(), url: String::new() };
+        let up = Self {
+            process: None,
+            host: "127.0.0.1",
+            folder: TempDir::new().unwrap(),
+            port: free_ports(),
+            url: String::new(),
+        };
         up.edit(kind, spec);
         up
     }
 
     pub fn edit(&self, kind: &str, spec: Value) {
-        let manifest = json!({"apiVersion": "russet.dev/v1", "kind": kind, "metadata": {"name": "shop"}, "spec": spec});
-        self.write_manifest(&manifest.to_string());
+        self.edit_file("shop.yaml", kind, spec);
+    }
+
+    pub fn edit_file(&self, name: &str, kind: &str, spec: Value) {
+        self.write_file(name, &manifest(kind, spec));
+    }
+
+    pub fn edit_with_secrets(&self, kind: &str, spec: Value, secrets: &[(&str, Value)]) {
+        let secret = |(name, keys): &(&str, Value)| {
+            format!(
+                "\n---\n{}",
+                json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": keys})
+            )
+        };
+        self.write_manifest(&(manifest(kind, spec) + &secrets.iter().map(secret).collect::<String>()));
+    }
+
+    /// Edits the manifest, and returns once it has left Ready and come back.
+    #[track_caller]
+    pub fn change(&self, kind: &str, spec: Value) {
+        let before = self.read("log").len();
+        self.edit(kind, spec);
+        eventually("it is Ready again", || self.read("log")[before..].contains("Ready=true"));
     }
 
     pub fn write_manifest(&self, text: &str) {
-        fs::write(self.folder.path().join("shop.yaml"), text).unwrap();
+        self.write_file("shop.yaml", text);
+    }
+
+    fn write_file(&self, name: &str, text: &str) {
+        let [draft, path] = ["draft", name].map(|name| self.folder.path().join(name));
+        fs::write(&draft, text).and_then(|()| fs::rename(draft, path)).unwrap();
+    }
+
+    /// Another command, in the same folder.
+    pub fn russet(&self, line: &str) -> Result<String, String> {
+        let output = Command::new(RUSSET).args(line.split(' ')).current_dir(&self.folder).output().unwrap();
+        let [out, errors] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        if output.status.success() { Ok(out) } else { Err(errors) }
+    }
+
+    pub fn signal(&self, node: u16, signal: Signal) -> Signalled {
+        let pid = Pid::from_raw(self.info(node, "process_id").parse().unwrap()).unwrap();
+        kill_process(pid, signal).unwrap();
+        Signalled(pid)
     }
 
     fn command(&self) -> Command {
         let mut command = Command::new(RUSSET);
-        command.args(["up", "shop.yaml", "--port", &self.port.to_string()]).current_dir(&self.folder);
+        command
+            .args(["up", "shop.yaml", "--host", self.host, "--port", &self.port.to_string()])
+            .current_dir(&self.folder);
         command
     }
 
@@ -94,17 +163,16 @@ impl Up {
         eventually(words, || self.read("log").contains(words));
     }
 
-    /// Sends commands to the node that is `node` ports after the first. Error replies stay in their places.
-    pub fn send(&self, node: u16, lines: &[String]) -> Result<Vec<Frame>, russet_client::Error> {
-        let endpoint = self.url.parse::<Endpoint>().unwrap().at(Address::new("127.0.0.1", self.port + node));
-        let commands = lines.iter().map(|line| line.split(' ').collect::<Vec<_>>());
-        let talk = async { Connection::open(&endpoint, Timeouts::default()).await?.pipeline(commands).await };
-        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(talk)
+    /// The node that is `node` ports after the first.
+    pub fn endpoint(&self, node: u16) -> Endpoint {
+        let mut endpoint = self.url.parse::<Endpoint>().unwrap().at(Address::new(self.host, self.port + node));
+        endpoint.tls.iter_mut().for_each(|tls| tls.any_name = true);
+        endpoint
     }
 
     /// The reply's text, or nothing if the node is down.
     pub fn ask(&self, node: u16, line: &str) -> String {
-        match self.send(node, &[line.into()]).unwrap_or_default().pop() {
+        match send(&self.endpoint(node), &[line.into()]).unwrap_or_default().pop() {
             Some(Frame::Integer(number)) => number.to_string(),
             Some(Frame::Array(items)) => items.iter().filter_map(Frame::as_str).collect::<Vec<_>>().join(" "),
             Some(Frame::Error(error)) => error,
@@ -116,31 +184,37 @@ impl Up {
         russet_client::Info::parse(&self.ask(node, "INFO all")).text(field).unwrap_or_default().into()
     }
 
+    fn primaries(&self) -> Vec<u16> {
+        (0..PORTS_EACH).filter(|node| self.info(*node, "is_primary") == "1").collect()
+    }
+
     /// Each command's reply from the one primary that does not redirect it.
     #[track_caller]
-    fn route(&self, shards: u16, lines: Vec<String>) -> Vec<Frame> {
-        let replies: Vec<_> = (0..shards).map(|node| self.send(node, &lines).unwrap()).collect();
+    pub fn route(&self, lines: Vec<String>) -> Vec<Frame> {
+        let replies: Vec<_> =
+            self.primaries().into_iter().map(|node| send(&self.endpoint(node), &lines).unwrap()).collect();
         let is_moved = |reply: &&Frame| matches!(reply, Frame::Error(error) if error.starts_with("MOVED"));
         let own = |at: usize| replies.iter().map(|all| &all[at]).find(|reply| !is_moved(reply)).unwrap().clone();
         (0..lines.len()).map(own).collect()
     }
 
     #[track_caller]
-    pub fn write(&self, shards: u16, numbers: std::ops::Range<u32>) {
-        for reply in self.route(shards, numbers.map(|number| format!("SET key:{number} {number}")).collect()) {
+    pub fn write(&self, numbers: std::ops::Range<u32>) {
+        for reply in self.route(numbers.map(|number| format!("SET key:{number} {number}")).collect()) {
             assert_eq!(reply, Frame::Status("OK".into()));
         }
     }
 
     /// It holds the keys below `count`, and no others.
     #[track_caller]
-    pub fn expect(&self, shards: u16, count: u32) {
-        for (number, reply) in
-            self.route(shards, (0..count).map(|n| format!("GET key:{n}")).collect()).iter().enumerate()
-        {
+    pub fn expect(&self, count: u32) {
+        for (number, reply) in self.route((0..count).map(|n| format!("GET key:{n}")).collect()).iter().enumerate() {
             assert_eq!(reply.as_str(), Some(&*number.to_string()), "{reply:?}");
         }
-        assert_eq!((0..shards).map(|node| self.ask(node, "DBSIZE").parse::<u32>().unwrap()).sum::<u32>(), count);
+        assert_eq!(
+            self.primaries().into_iter().map(|node| self.ask(node, "DBSIZE").parse::<u32>().unwrap()).sum::<u32>(),
+            count
+        );
     }
 }
 

@@ -8,26 +8,33 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use crate::{
-    API_VERSION, CommonSpec, DeploymentStatus, Invalid, RedisCluster, RedisStandalone, RestoreFrom,
-    kinds::{ClusterSpec, NO_SENTINEL, StandaloneSpec},
+    API_VERSION, Balance, CommonSpec, DeploymentStatus, Invalid, RedisCluster, RedisSentinel, RedisStandalone,
+    RestoreFrom,
+    kinds::{ClusterSpec, SentinelSpec, StandaloneSpec},
     schema, spelling, validate,
 };
 
 /// An annotation. While it is `true`, the operator observes the deployment and changes nothing.
 pub const PAUSED: &str = "russet.dev/paused";
+/// An annotation, `POD@EPOCH`: make this pod its shard's primary. The epoch then rises, so it acts once.
+pub const PROMOTE: &str = "russet.dev/promote";
+/// An annotation, whose value `Ready` gives: let a pod serve its shard with what it has. It names one process, so it acts once.
+pub const ACCEPT_LOSS: &str = "russet.dev/accept-loss";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum Kind {
     RedisStandalone,
+    RedisSentinel,
     RedisCluster,
 }
 
 impl Kind {
-    pub const ALL: [Self; 2] = [Self::RedisStandalone, Self::RedisCluster];
+    pub const ALL: [Self; 3] = [Self::RedisStandalone, Self::RedisSentinel, Self::RedisCluster];
 
     pub fn resource(self) -> ApiResource {
         match self {
             Self::RedisStandalone => RedisStandalone::api_resource(),
+            Self::RedisSentinel => RedisSentinel::api_resource(),
             Self::RedisCluster => RedisCluster::api_resource(),
         }
     }
@@ -40,7 +47,7 @@ impl fmt::Display for Kind {
 }
 
 /// Its text form is kubectl's: `rediscluster/shop`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct DeploymentRef {
     /// The deployment's kind.
     pub kind: Kind,
@@ -55,14 +62,11 @@ impl DeploymentRef {
         Self::split(text).is_some()
     }
 
-    fn split(text: &str) -> Option<(Option<Kind>, &str)> {
+    fn split(text: &str) -> Option<(Kind, &str)> {
         let (kind, name) = text.split_once('/')?;
-        match kind.to_lowercase().trim_end_matches(".russet.dev").trim_end_matches('s') {
-            "rediscluster" => Some((Some(Kind::RedisCluster), name)),
-            "redisstandalone" => Some((Some(Kind::RedisStandalone), name)),
-            "redissentinel" => Some((None, name)),
-            _ => None,
-        }
+        let kind = kind.to_lowercase();
+        let kind = kind.trim_end_matches(".russet.dev").trim_end_matches('s');
+        Some((Kind::ALL.into_iter().find(|known| known.to_string().eq_ignore_ascii_case(kind))?, name))
     }
 }
 
@@ -70,10 +74,11 @@ impl FromStr for DeploymentRef {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let expected = || Invalid::new("deployment", "expected rediscluster/NAME or redisstandalone/NAME");
+        let expected =
+            || Invalid::new("deployment", "expected rediscluster/NAME, redissentinel/NAME or redisstandalone/NAME");
         let (kind, name) = Self::split(text).ok_or_else(expected)?;
         validate::name(name)?;
-        Ok(Self { kind: kind.ok_or_else(|| Invalid::new("kind", NO_SENTINEL))?, name: name.into() })
+        Ok(Self { kind, name: name.into() })
     }
 }
 
@@ -88,6 +93,7 @@ pub struct Topology {
     pub shards: u16,
     /// In each shard, beside its primary.
     pub replicas: u16,
+    pub sentinels: u16,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -95,6 +101,8 @@ pub struct Deployment {
     pub kind: Kind,
     pub metadata: ObjectMeta,
     pub topology: Topology,
+    pub balance: Balance,
+    pub master_name: Option<String>,
     pub spec: CommonSpec,
     pub status: DeploymentStatus,
 }
@@ -107,6 +115,7 @@ impl Deployment {
         }
         let definition = match kind_of(manifest)? {
             Kind::RedisStandalone => RedisStandalone::crd(),
+            Kind::RedisSentinel => RedisSentinel::crd(),
             Kind::RedisCluster => RedisCluster::crd(),
         };
         let deployment = Self::from_stored(&schema::admit(&definition, manifest)?)?;
@@ -117,31 +126,46 @@ impl Deployment {
     /// Reads a resource as the API server gives it. Fields from a later release are ignored.
     pub fn from_stored(object: &Value) -> Result<Self, Invalid> {
         let kind = kind_of(object)?;
-        let (topology, spec) = match kind {
-            Kind::RedisStandalone => {
-                (Topology { shards: 1, replicas: 0 }, part::<StandaloneSpec>(object, "spec")?.common)
+        let mut topology = Topology { shards: 1, replicas: 0, sentinels: 0 };
+        let (mut balance, mut master_name) = Default::default();
+        let spec = match kind {
+            Kind::RedisStandalone => part::<StandaloneSpec>(object, "spec")?.common,
+            Kind::RedisSentinel => {
+                let spec: SentinelSpec = part(object, "spec")?;
+                (topology.replicas, topology.sentinels, master_name) =
+                    (spec.replicas, spec.sentinels, spec.master_name);
+                spec.common
             }
             Kind::RedisCluster => {
                 let spec: ClusterSpec = part(object, "spec")?;
-                (Topology { shards: spec.shards, replicas: spec.replicas_per_shard }, spec.common)
+                (topology.shards, topology.replicas, balance) = (spec.shards, spec.replicas_per_shard, spec.balance);
+                spec.common
             }
         };
-        Ok(Self { kind, metadata: part(object, "metadata")?, topology, spec, status: part(object, "status")? })
+        let (metadata, status) = (part(object, "metadata")?, part(object, "status")?);
+        Ok(Self { kind, metadata, topology, balance, master_name, spec, status })
     }
 
     /// Checks all that a schema's types and ranges leave unsaid.
     pub fn validate(&self) -> Result<(), Invalid> {
-        validate::name(self.name())?;
-        validate::spec(&self.spec)
+        validate::deployment(self)
+    }
+
+    /// Checks that a deployment that has `earlier` as its spec may be given this one.
+    pub fn validate_edit(&self, earlier: &Self) -> Result<(), Invalid> {
+        validate::edit(self, earlier)
     }
 
     /// The manifest that would create it again. It holds no Secret, and nothing of where it runs.
     pub fn manifest(&self) -> Value {
         let common = self.spec.clone();
-        let Topology { shards, replicas } = self.topology;
+        let (Topology { shards, replicas, sentinels }, balance) = (self.topology, self.balance);
         let spec = match self.kind {
             Kind::RedisStandalone => json!(StandaloneSpec { common }),
-            Kind::RedisCluster => json!(ClusterSpec { shards, replicas_per_shard: replicas, common }),
+            Kind::RedisSentinel => {
+                json!(SentinelSpec { replicas, sentinels, master_name: self.master_name.clone(), common })
+            }
+            Kind::RedisCluster => json!(ClusterSpec { shards, replicas_per_shard: replicas, balance, common }),
         };
         json!({"apiVersion": API_VERSION, "kind": self.kind, "metadata": {"name": self.name()}, "spec": spec})
     }
@@ -158,9 +182,39 @@ impl Deployment {
         self.kind == Kind::RedisCluster
     }
 
+    pub fn annotation(&self, name: &str) -> Option<&str> {
+        self.metadata.annotations.as_ref()?.get(name).map(|value| value.trim())
+    }
+
     pub fn is_paused(&self) -> bool {
-        let annotation = self.metadata.annotations.as_ref().and_then(|annotations| annotations.get(PAUSED));
-        annotation.is_some_and(|value| value.eq_ignore_ascii_case("true"))
+        self.annotation(PAUSED).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+    }
+
+    pub fn image(&self) -> &str {
+        self.spec.image.as_deref().or(self.status.image.as_deref()).unwrap_or_default()
+    }
+
+    pub fn auth_secret(&self) -> String {
+        self.spec.auth.secret_name.clone().unwrap_or_else(|| format!("{}-auth", self.name()))
+    }
+
+    /// The fields that only a new pod can follow, by name. Those that are not set are left out, so that a release
+    /// that adds one restarts no pod.
+    pub fn pod_fields(&self, for_sentinel: bool) -> Vec<(&'static str, Value)> {
+        let spec = &self.spec;
+        let mut fields = vec![
+            ("image", json!(self.image())),
+            ("auth.secretName", json!(self.auth_secret())),
+            ("auth.usersSecret", json!(spec.auth.users_secret)),
+            ("tls.secretName", json!(spec.tls.as_ref().map(|tls| &tls.secret_name))),
+            ("podTemplate", json!(spec.pod_template)),
+        ];
+        if !for_sentinel {
+            let store = spec.backup.as_ref().map(|backup| (&backup.destination, &backup.s3));
+            fields.extend([("resources", json!(spec.resources)), ("backup", json!(store))]);
+        }
+        fields.retain(|(_, value)| !value.is_null());
+        fields
     }
 
     /// `spec.restoreFrom`, with its default filled in.
@@ -171,10 +225,8 @@ impl Deployment {
 }
 
 fn kind_of(object: &Value) -> Result<Kind, Invalid> {
-    Kind::deserialize(&object["kind"]).map_err(|_| match object["kind"].as_str() {
-        Some("RedisSentinel") => Invalid::new("kind", NO_SENTINEL),
-        _ => Invalid::new("kind", "must be RedisCluster or RedisStandalone"),
-    })
+    let problem = "must be RedisCluster, RedisSentinel or RedisStandalone";
+    Kind::deserialize(&object["kind"]).map_err(|_| Invalid::new("kind", problem))
 }
 
 fn part<T: DeserializeOwned>(object: &Value, field: &str) -> Result<T, Invalid> {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     CommonSpec, DeploymentStatus,
-    validate::{name_rule, restore_rule, rule},
+    validate::{NAME, ONE_SHARD_FOLLOWS, name_rule, rule, spec_rules},
 };
 
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -20,7 +20,7 @@ use crate::{
     json_path = ".status.conditions[?(@.type=='Archiving')].status"
 ))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
-#[schemars(extend("x-kubernetes-validations" = [restore_rule()]))]
+#[schemars(extend("x-kubernetes-validations" = spec_rules(None)))]
 pub struct StandaloneSpec {
     #[serde(flatten)]
     pub common: CommonSpec,
@@ -28,9 +28,24 @@ pub struct StandaloneSpec {
 
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "russet.dev", version = "v1", kind = "RedisSentinel", namespaced, category = "russet")]
-#[kube(doc = "A primary and its replicas, watched by Sentinels. This release refuses it.")]
-#[kube(status = "DeploymentStatus", validation = name_rule())]
-#[schemars(extend("x-kubernetes-validations" = [rule("false", NO_SENTINEL)]))]
+#[kube(doc = "A primary and its replicas, with Sentinels.", status = "DeploymentStatus", validation = name_rule())]
+#[kube(scale(
+    spec_replicas_path = ".spec.replicas",
+    status_replicas_path = ".status.scale",
+    label_selector_path = ".status.selector"
+))]
+#[kube(printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].status"))]
+#[kube(printcolumn(name = "Status", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].reason"))]
+#[kube(printcolumn(name = "Primary", type_ = "string", json_path = ".status.shards[0].primary"))]
+#[kube(printcolumn(name = "Nodes", type_ = "string", json_path = ".status.nodes"))]
+#[kube(printcolumn(
+    name = "Archiving",
+    type_ = "string",
+    json_path = ".status.conditions[?(@.type=='Archiving')].status"
+))]
+#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[schemars(extend("x-kubernetes-validations" = spec_rules(None)))]
+#[serde(rename_all = "camelCase")]
 pub struct SentinelSpec {
     /// How many servers follow the primary.
     #[serde(default = "number::<2>")]
@@ -40,15 +55,22 @@ pub struct SentinelSpec {
     #[serde(default = "number::<3>")]
     #[schemars(range(min = 3, max = 9))]
     pub sentinels: u16,
+    /// The name by which clients ask the Sentinels for the primary. When absent, the resource's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern(NAME), length(max = 40))]
+    pub master_name: Option<String>,
     #[serde(flatten)]
     pub common: CommonSpec,
 }
 
-pub(crate) const NO_SENTINEL: &str = "this release cannot run a RedisSentinel; use a RedisCluster or a RedisStandalone";
-
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "russet.dev", version = "v1", kind = "RedisCluster", namespaced, category = "russet")]
 #[kube(doc = "Servers that share the 16384 hash slots.", status = "DeploymentStatus", validation = name_rule())]
+#[kube(scale(
+    spec_replicas_path = ".spec.shards",
+    status_replicas_path = ".status.scale",
+    label_selector_path = ".status.selector"
+))]
 #[kube(printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].status"))]
 #[kube(printcolumn(name = "Status", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].reason"))]
 #[kube(printcolumn(name = "Shards", type_ = "integer", json_path = ".spec.shards"))]
@@ -59,24 +81,31 @@ pub(crate) const NO_SENTINEL: &str = "this release cannot run a RedisSentinel; u
     json_path = ".status.conditions[?(@.type=='Archiving')].status"
 ))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
-#[schemars(extend("x-kubernetes-validations" = [restore_rule()]))]
+#[schemars(extend("x-kubernetes-validations" = spec_rules(Some(rule("!has(self.replicaOf) || self.shards == 1", ONE_SHARD_FOLLOWS)))))]
 #[serde(rename_all = "camelCase")]
 pub struct ClusterSpec {
     /// How many primaries share the slots.
     #[serde(default = "number::<3>")]
-    #[schemars(range(min = 1, max = 128), extend("x-kubernetes-validations" = [rule(
-        "self == oldSelf",
-        "this release cannot change the shard count; restore into a new RedisCluster instead",
-    )]))]
+    #[schemars(range(min = 1, max = 500))]
     pub shards: u16,
     /// How many servers follow each primary.
     #[serde(default = "number::<1>")]
     #[schemars(range(min = 0, max = 9))]
     pub replicas_per_shard: u16,
+    /// What the shards get even shares of.
+    #[serde(default)]
+    pub balance: Balance,
     #[serde(flatten)]
     pub common: CommonSpec,
 }
 
-fn number<const N: u16>() -> u16 {
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Balance {
+    #[default]
+    Slots,
+    Memory,
+}
+
+pub(crate) fn number<const N: u16>() -> u16 {
     N
 }

@@ -4,6 +4,7 @@
 
 #![allow(clippy::duplicated_attributes, reason = "printer columns share their types")]
 
+mod access;
 mod archive;
 mod deployment;
 mod kinds;
@@ -16,9 +17,10 @@ mod validate;
 pub mod yaml;
 
 pub use archive::{BackupPolicy, Expiry, RestoreChoice, RestoreFrom, S3, SecretFile};
-pub use deployment::{Deployment, DeploymentRef, Kind, PAUSED, Topology};
+pub use access::*;
+pub use deployment::{ACCEPT_LOSS, Deployment, DeploymentRef, Kind, PAUSED, PROMOTE, Topology};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-pub use kinds::{RedisCluster, RedisSentinel, RedisStandalone};
+pub use kinds::{Balance, RedisCluster, RedisSentinel, RedisStandalone};
 use kube::CustomResourceExt;
 pub use operations::*;
 pub use spec::*;

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::networking::v1::NetworkPolicyPeer;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    BackupPolicy, RestoreFrom, Size,
+    Auth, BackupPolicy, ExternalAccess, NetworkPolicy, ReplicaOf, RestoreFrom, Size, Tls,
     validate::{at_least, config_rules, rule},
 };
 
@@ -31,9 +30,12 @@ pub struct CommonSpec {
     /// Each server's volume.
     #[serde(default)]
     pub persistence: Persistence,
-    /// The default user's password.
+    /// Passwords and users.
     #[serde(default)]
     pub auth: Auth,
+    /// When present, clients and nodes connect only with TLS. It cannot be added or removed later.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tls: Option<Tls>,
     /// More redis.conf settings. Those that Russet manages, or that another field sets, are refused.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("maxProperties" = 200, "x-kubernetes-validations" = config_rules()))]
@@ -44,10 +46,16 @@ pub struct CommonSpec {
     /// Fills a new deployment from an archive. It runs once, and never over existing data.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restore_from: Option<RestoreFrom>,
+    /// Makes a new deployment a copy that follows an outside Redis. Removing it cuts over.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replica_of: Option<ReplicaOf>,
+    /// Gives each pod a Service for clients outside Kubernetes, whose address redirections and Sentinels then name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub external_access: Option<ExternalAccess>,
     /// When present, only the operator, the deployment's own pods and the peers listed may connect.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub network_policy: Option<NetworkPolicy>,
-    /// A pod template that is merged over Russet's. The containers are `server` and, among the init containers, `agent`.
+    /// A pod template that is merged over Russet's. The containers are `server`, `sentinel` and, among the init containers, `agent`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_object")]
     pub pod_template: Option<Value>,
@@ -144,8 +152,10 @@ impl Replication {
     "has(self.storageClassName) ? has(oldSelf.storageClassName) && self.storageClassName == oldSelf.storageClassName \
      : !has(oldSelf.storageClassName)",
     "storageClassName cannot change",
-)]))]
+), rule("self.enabled == oldSelf.enabled", "enabled cannot change")]))]
 pub struct Persistence {
+    /// When false, there is no volume and no write log on disk. A shard whose pods all stop starts again empty.
+    pub enabled: bool,
     /// It can grow if the storage class allows that, and cannot shrink. Allow three times the size of the data.
     #[schemars(extend("x-kubernetes-validations" = [at_least("16Mi")]))]
     pub size: Size,
@@ -162,6 +172,7 @@ pub struct Persistence {
 impl Default for Persistence {
     fn default() -> Self {
         Self {
+            enabled: true,
             size: Size::new("1Gi"),
             storage_class_name: None,
             appendfsync: Fsync::Everysec,
@@ -184,24 +195,7 @@ pub enum WhenDeleted {
     Delete,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Auth {
-    /// A Secret with the key `password`; NAME-auth by default. It is generated if it does not exist.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(pattern(OBJECT_NAME), length(max = 253))]
-    pub secret_name: Option<String>,
-}
-
 pub(crate) const OBJECT_NAME: &str = r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$";
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct NetworkPolicy {
-    /// The clients.
-    #[serde(default)]
-    pub allow_from: Vec<NetworkPolicyPeer>,
-}
 
 /// An enum's variant as a manifest and redis.conf spell it.
 pub fn spelling(variant: impl Serialize) -> String {

@@ -1,5 +1,7 @@
 //! What the operator reports of a deployment, and the few facts that it must remember.
 
+use std::collections::BTreeMap;
+
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use schemars::JsonSchema;
@@ -14,7 +16,7 @@ pub struct DeploymentStatus {
     /// The generation of the spec that this status describes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// Ready, Available, MemoryPressure, VolumesSized, and where they apply Archiving and Restored.
+    /// Ready, Available, CredentialsLoaded, MemoryPressure, and others where they apply.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -27,6 +29,27 @@ pub struct DeploymentStatus {
     /// Whether every shard has had a primary. From then on, no shard is started empty.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub formed: bool,
+    /// The shard count that the deployment forms with, whatever the spec says meanwhile.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forming_shards: Option<u16>,
+    /// Whether the data is a copy of the server in `spec.replicaOf`. Once cut over, it never is again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub following: bool,
+    /// For `kubectl scale`: the shards that own slots, or a RedisSentinel's replicas that are in sync.
+    #[serde(default)]
+    pub scale: u16,
+    /// For `kubectl scale`: the labels of the servers' pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub selector: Option<String>,
+    /// Present while slots must move.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rebalance: Option<RebalanceProgress>,
+    /// The resourceVersion of each Secret, as of when every node last had all that they hold in force.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub secret_versions: BTreeMap<String, String>,
+    /// The start of the archive's present restore window.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restorable_from: Option<String>,
     /// Ready servers out of those wanted, such as `5/6`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nodes: Option<String>,
@@ -54,6 +77,21 @@ pub struct ShardStatus {
     /// Such as `0-5460`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub slots: Option<String>,
+    /// It rises whenever the shard gets a new primary.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub epoch: Option<u64>,
+    /// The pods of its replicas that are in sync.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replicas: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RebalanceProgress {
+    /// How many slots have moved.
+    pub slots_moved: u32,
+    /// How many are moving, or have yet to.
+    pub slots_left: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -81,6 +119,9 @@ pub const AVAILABLE: &str = "Available";
 pub const ARCHIVING: &str = "Archiving";
 pub const RESTORED: &str = "Restored";
 pub const MEMORY_PRESSURE: &str = "MemoryPressure";
+pub const VOLUME_PRESSURE: &str = "VolumePressure";
+pub const CREDENTIALS_LOADED: &str = "CredentialsLoaded";
+pub const FOLLOWING: &str = "Following";
 pub const VOLUMES_SIZED: &str = "VolumesSized";
 pub const COMPLETE: &str = "Complete";
 pub const FAILED: &str = "Failed";

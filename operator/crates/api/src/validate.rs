@@ -7,7 +7,7 @@ use kube::core::Rule;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{CommonSpec, Size};
+use crate::{BackupPolicy, CommonSpec, Deployment, RestoreFrom, Size};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{field}: {problem}")]
@@ -27,17 +27,46 @@ pub const MIN_BACKLOG: u64 = 16 << 10;
 /// It names a Service, and must leave room for the suffixes of StatefulSets and Jobs.
 pub(crate) const NAME: &str = "^[a-z]([-a-z0-9]*[a-z0-9])?$";
 const NAME_PROBLEM: &str = "must be at most 40 lower-case letters, digits and inner dashes, starting with a letter";
+pub(crate) const ONE_SHARD_FOLLOWS: &str = "replicaOf needs shards: 1; add shards after the cut-over";
+const ONE_SOURCE: &str = "give either restoreFrom or replicaOf";
+const OUTSIDE_TLS: &str = "replicaOf.tls needs spec.tls";
+const RESTORE_ADDED: &str = "restoreFrom cannot be added; it fills a new deployment";
+const FOLLOWING_ADDED: &str = "replicaOf cannot be added, as it would replace the data; it fills a new deployment";
+const OUTSIDE_SECRET_CHANGED: &str = "replicaOf.passwordSecret cannot change; change what the Secret holds";
+const TLS_SWITCHED: &str = "tls cannot be added or removed; move to a new deployment by replicaOf or restoreFrom";
 const SETTING_PROBLEM: &str = "a setting's name must be lower-case letters, digits and dashes";
 
 /// Settings that `config` may not hold, and why.
-const RESERVED: [(&[&str], &str); 5] = [
+const RESERVED: [(&[&str], &str); 7] = [
     (&["maxmemory", "maxmemory-policy"], "set maxmemory and maxmemory-policy in spec.memory"),
     (&["repl-backlog-size"], "set repl-backlog-size in spec.replication.backlog"),
     (&["appendfsync"], "set appendfsync in spec.persistence"),
     (
-        &["requirepass", "requirepass-file", "system-password-file", "masterauth", "masteruser", "user", "aclfile"],
+        &[
+            "previous-password-file",
+            "requirepass",
+            "requirepass-file",
+            "system-password-file",
+            "masterauth",
+            "masteruser",
+            "user",
+            "aclfile",
+        ],
         "passwords and users do not belong in config; see spec.auth",
     ),
+    (
+        &[
+            "tls-auth-clients",
+            "tls-ca-cert-file",
+            "tls-cert-file",
+            "tls-cluster",
+            "tls-key-file",
+            "tls-port",
+            "tls-replication",
+        ],
+        "set TLS in spec.tls",
+    ),
+    (&["outside-password-file", "outside-primary", "outside-tls", "outside-user"], "follow a server by spec.replicaOf"),
     (
         &[
             "appenddirname",
@@ -64,6 +93,8 @@ const RESERVED: [(&[&str], &str); 5] = [
             "port",
             "replay-only",
             "replicaof",
+            "sentinel-master-name",
+            "sentinel-mode",
             "shard-name",
             "slaveof",
         ],
@@ -80,8 +111,20 @@ pub(crate) fn name_rule() -> Rule {
     rule(&check, &format!("metadata.name {NAME_PROBLEM}"))
 }
 
-pub(crate) fn restore_rule() -> Rule {
-    rule("!has(self.restoreFrom) || has(oldSelf.restoreFrom)", "restoreFrom cannot be added; it fills a new deployment")
+/// Those of every kind, and the kind's own.
+pub(crate) fn spec_rules(own: Option<Rule>) -> Vec<Rule> {
+    let common = [
+        ("!has(self.restoreFrom) || !has(self.replicaOf)", ONE_SOURCE),
+        ("!has(self.replicaOf) || !self.replicaOf.tls || has(self.tls)", OUTSIDE_TLS),
+        ("!has(self.restoreFrom) || has(oldSelf.restoreFrom)", RESTORE_ADDED),
+        ("!has(self.replicaOf) || has(oldSelf.replicaOf)", FOLLOWING_ADDED),
+        (
+            "!has(self.replicaOf) || self.replicaOf.?passwordSecret == oldSelf.?replicaOf.?passwordSecret",
+            OUTSIDE_SECRET_CHANGED,
+        ),
+        ("has(self.tls) == has(oldSelf.tls)", TLS_SWITCHED),
+    ];
+    common.into_iter().map(|(check, message)| rule(check, message)).chain(own).collect()
 }
 
 pub(crate) fn at_least(least: &str) -> Rule {
@@ -111,7 +154,36 @@ fn require(holds: bool, field: &str, problem: &str) -> Result<(), Invalid> {
     if holds { Ok(()) } else { Err(Invalid::new(field, problem)) }
 }
 
-pub(crate) fn spec(spec: &CommonSpec) -> Result<(), Invalid> {
+pub(crate) fn deployment(deployment: &Deployment) -> Result<(), Invalid> {
+    name(deployment.name())?;
+    if let Some(master) = &deployment.master_name {
+        name(master).map_err(|invalid| Invalid::new("spec.masterName", invalid.problem))?;
+    }
+    if let Some(outside) = &deployment.spec.replica_of {
+        let is_host = outside.host.chars().all(|it| it.is_ascii_alphanumeric() || "-.:_".contains(it));
+        require(is_host && !outside.host.is_empty(), "spec.replicaOf.host", "must be a DNS name or an IP address")?;
+        require(deployment.topology.shards == 1, "spec", ONE_SHARD_FOLLOWS)?;
+        require(deployment.spec.restore_from.is_none(), "spec", ONE_SOURCE)?;
+        require(!outside.tls || deployment.spec.tls.is_some(), "spec", OUTSIDE_TLS)?;
+    }
+    spec(&deployment.spec)
+}
+
+pub(crate) fn edit(deployment: &Deployment, earlier: &Deployment) -> Result<(), Invalid> {
+    require(deployment.kind == earlier.kind, "kind", &format!("{} is a {}", earlier.name(), earlier.kind))?;
+    let (new, old) = (&deployment.spec, &earlier.spec);
+    require(new.restore_from.is_none() || old.restore_from.is_some(), "spec", RESTORE_ADDED)?;
+    if let Some(outside) = &new.replica_of {
+        let before = old.replica_of.as_ref().ok_or_else(|| Invalid::new("spec", FOLLOWING_ADDED))?;
+        require(outside.password_secret == before.password_secret, "spec", OUTSIDE_SECRET_CHANGED)?;
+    }
+    require(new.tls.is_some() == old.tls.is_some(), "spec", TLS_SWITCHED)?;
+    let (new, old) = (&new.persistence, &old.persistence);
+    require(new.storage_class_name == old.storage_class_name, "spec.persistence", "storageClassName cannot change")?;
+    require(new.enabled == old.enabled, "spec.persistence", "enabled cannot change")
+}
+
+fn spec(spec: &CommonSpec) -> Result<(), Invalid> {
     let size = |field: &str, size: Option<&Size>, least: &str| {
         require(size.is_none_or(|size| size.value() >= Size::new(least).value()), field, &too_small(least))
     };
@@ -135,10 +207,8 @@ pub(crate) fn spec(spec: &CommonSpec) -> Result<(), Invalid> {
             require(!names.contains(&name.as_str()), &format!("spec.config.{name}"), why)?;
         }
     }
-    if let Some(time) = spec.restore_from.as_ref().and_then(|from| from.time.as_ref()) {
-        let valid = time.parse::<jiff::Timestamp>().is_ok();
-        require(valid, "spec.restoreFrom.time", "must be a time with its zone, such as 2026-12-25T10:15:30.250Z")?;
-    }
+    spec.restore_from.iter().try_for_each(RestoreFrom::validate)?;
+    spec.backup.iter().try_for_each(BackupPolicy::validate)?;
     spec.pod_template.as_ref().map_or(Ok(()), pod_template)
 }
 

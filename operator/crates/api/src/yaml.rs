@@ -16,7 +16,7 @@ pub enum Error {
     Encoding,
     #[error("not valid YAML: {0}")]
     Syntax(#[from] serde_yaml::Error),
-    #[error("the file must hold one RedisCluster or RedisStandalone, and it holds {0}")]
+    #[error("the file must hold one RedisCluster, RedisSentinel or RedisStandalone, and it holds {0}")]
     Count(usize),
     #[error(transparent)]
     Invalid(#[from] Invalid),

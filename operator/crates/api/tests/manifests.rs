@@ -41,7 +41,7 @@ fn every_example_is_valid_and_survives_a_round_trip() {
 #[test]
 fn an_empty_spec_has_safe_defaults() {
     let deployment = yaml::deployment(format!("{HEAD}spec: {{memory: null}}").as_bytes()).unwrap();
-    assert_eq!(deployment.topology, Topology { shards: 3, replicas: 1 });
+    assert_eq!(deployment.topology, Topology { shards: 3, replicas: 1, sentinels: 0 });
     assert_eq!(deployment.spec.memory.policy, EvictionPolicy::Noeviction);
     assert_eq!(deployment.spec.persistence.appendfsync, Fsync::Everysec);
     assert_eq!(deployment.spec.replication.tolerated_seconds(), Some(60));
@@ -91,5 +91,16 @@ fn deployments_are_named_as_kubectl_names_them() {
     assert!(
         ["s3://b/p", "redis://host", "./rediscluster/shop", "shop"].iter().all(|it| !DeploymentRef::is_meant_by(it))
     );
-    assert!("redissentinel/shop".parse::<DeploymentRef>().unwrap_err().problem.contains("cannot run"));
+    assert_eq!("redissentinels/shop".parse::<DeploymentRef>().unwrap().kind, Kind::RedisSentinel);
+}
+
+#[test]
+fn edits_that_the_data_cannot_follow_are_refused() {
+    let shop = |spec| yaml::deployment(format!("{HEAD}spec: {spec}").as_bytes()).unwrap();
+    for case in yaml::documents(include_bytes!("refused-edits.yaml")).unwrap()[0].as_array().unwrap() {
+        let (from, to) = (shop(&case["from"]), shop(&case["to"]));
+        let error = to.validate_edit(&from).unwrap_err().to_string();
+        assert!(error.contains(case["says"].as_str().unwrap()), "{case}: {error}");
+        assert_eq!(to.validate_edit(&to), Ok(()));
+    }
 }

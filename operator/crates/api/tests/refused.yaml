@@ -6,7 +6,16 @@
 - {says: unknown field, kind: RedisStandalone, spec: {shards: 1}}
 - {says: unknown field, spec: {backup: {destination: "s3://b/p", keepFor: 7d}}}
 - {says: destination, spec: {backup: {}}}
-- {says: cannot run a RedisSentinel, kind: RedisSentinel, spec: {}}
+- {says: sentinels, kind: RedisSentinel, spec: {sentinels: 2}}
+- {says: masterName, kind: RedisSentinel, spec: {masterName: "my master"}}
+- {says: Memory, spec: {balance: keys}}
+- {says: secretName, spec: {tls: {}}}
+- {says: spec.tls, spec: {config: {tls-port: "1"}}}
+- {says: NodePort, spec: {externalAccess: {type: ClusterIP}}}
+- {says: "needs shards: 1", spec: {replicaOf: {host: old}}}
+- {says: replicaOf.host, kind: RedisStandalone, spec: {replicaOf: {host: "redis://old"}}}
+- {says: needs spec.tls, kind: RedisStandalone, spec: {replicaOf: {host: old, tls: true}}}
+- {says: either, kind: RedisStandalone, spec: {replicaOf: {host: old}, restoreFrom: {source: "s3://b"}}}
 - {says: at most 40, name: a-name-that-leaves-no-room-for-any-suffix, spec: {}}
 - {says: starting with a letter, name: 1shop, spec: {}}
 - {says: 64Mi or more, spec: {resources: {limits: {memory: 1GB}}}}

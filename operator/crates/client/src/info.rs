@@ -20,6 +20,7 @@ pub enum NodeState {
     Replayed,
     Bootstrapping,
     Syncing,
+    Recovering,
     Serving,
 }
 
@@ -60,6 +61,7 @@ impl Info {
             "replayed" => NodeState::Replayed,
             "bootstrapping" => NodeState::Bootstrapping,
             "syncing" => NodeState::Syncing,
+            "recovering" => NodeState::Recovering,
             "serving" => NodeState::Serving,
             _ => return None,
         })

@@ -2,64 +2,65 @@
 
 use russet_api::{Deployment, Finding, RESTORED, RestoreFrom, RestoreProgress};
 use russet_client::NodeState;
-use russet_resp::{SLOT_COUNT, SlotSet};
+use russet_resp::SlotSet;
 
-use crate::{NodeId, Obstacle, Outcome, Step, Task, World, reason, report::listed};
+use crate::{NodeId, Obstacle, Outcome, Situation, Step, Task, World, balance::even_share, reason};
 
 #[derive(Default)]
 pub(crate) struct Formation {
     pub formed: bool,
+    /// Every shard has had its first primary, though it may have lost it since.
+    pub has_begun: bool,
+    /// The count that it forms with.
+    pub shards: Option<u16>,
     pub restore: Option<RestoreProgress>,
     pub steps: Vec<Step>,
     pub obstacle: Option<Obstacle>,
     pub restored: Option<Finding>,
 }
 
-pub(crate) fn form(deployment: &Deployment, world: &World) -> Formation {
-    let mut shards = 0..deployment.topology.shards;
-    let formed = deployment.status.formed || shards.all(|shard| world.primary(shard).is_some());
-    let mut formation = Formation { formed, restore: deployment.status.restore.clone(), ..Formation::default() };
+pub(crate) fn form(now: &Situation) -> Formation {
+    let (deployment, world, status) = (now.deployment, now.world, &now.deployment.status);
+    let is_whole =
+        if deployment.is_cluster() { world.covers_all_slots(now.shards()) } else { world.primary(0).is_some() };
+    let formed = status.formed || is_whole;
+    let mut formation =
+        Formation { formed, has_begun: formed, restore: status.restore.clone(), ..Formation::default() };
     if formed {
         formation.steps.extend(world.job.as_ref().map(|_| Step::DropJob));
-        formation.obstacle = lost_data(deployment, world);
-    } else if let Some(unborn) = unborn_shards(deployment, world) {
-        formation.advance(deployment, world, &unborn);
+    } else if let Some(unborn) = unborn_shards(now) {
+        // The count is stored before any shard gets its share, so that an edit cannot leave the shares at odds.
+        formation.shards = Some(now.topology.shards);
+        if status.forming_shards.is_some() {
+            formation.advance(now, &unborn);
+        }
+    } else {
+        formation.shards = status.forming_shards;
     }
     formation.restored = formation.restore_finding(deployment);
     formation
 }
 
 /// The first node and the slots of each shard that has never had a primary. `None` while any node is unheard.
-fn unborn_shards(deployment: &Deployment, world: &World) -> Option<Vec<(NodeId, SlotSet)>> {
-    let mut everyone = NodeId::all(deployment.topology).chain(world.nodes.keys().copied());
-    if !everyone.all(|id| world.server(id).is_some()) {
+fn unborn_shards(now: &Situation) -> Option<Vec<(NodeId, SlotSet)>> {
+    let (world, count) = (now.world, now.topology.shards);
+    if !now.members.iter().chain(world.nodes.keys()).all(|id| world.server(*id).is_some()) {
         return None;
     }
-    let known = world.servers().flat_map(|(_, server)| server.known_nodes());
-    let owned = known.fold(SlotSet::default(), |owned, node| owned.union(&node.slots));
-    let count = deployment.topology.shards;
-    let shards = (0..count).map(|shard| (NodeId { shard, ordinal: 0 }, even_share(shard, count)));
-    let unborn = shards.filter(|(first, slots)| {
-        let is_blank = |state| matches!(state, NodeState::Fenced | NodeState::Replaying | NodeState::Replayed);
-        world.servers_of(first.shard).all(|(_, it)| is_blank(it.state)) && owned.intersection(slots).is_empty()
-    });
-    Some(unborn.collect())
-}
-
-/// The same split as `redis-cli --cluster create` makes.
-fn even_share(shard: u16, count: u16) -> SlotSet {
-    let bound = |shard: u16| ((2 * usize::from(shard) * SLOT_COUNT / usize::from(count)).div_ceil(2)) as u16;
-    (bound(shard)..bound(shard + 1)).collect()
+    let is_blank = |state| matches!(state, NodeState::Fenced | NodeState::Replaying | NodeState::Replayed);
+    let unborn = (0..count).filter(|shard| world.servers_of(*shard).all(|(_, server)| is_blank(server.state)));
+    Some(unborn.map(|shard| (NodeId { shard, ordinal: 0 }, even_share(shard, count))).collect())
 }
 
 impl Formation {
-    fn advance(&mut self, deployment: &Deployment, world: &World, unborn: &[(NodeId, SlotSet)]) {
+    fn advance(&mut self, now: &Situation, unborn: &[(NodeId, SlotSet)]) {
+        let (deployment, world) = (now.deployment, now.world);
         let requested = deployment.restore_from();
-        let begun = unborn.len() < usize::from(deployment.topology.shards);
+        let begun = unborn.len() < usize::from(now.topology.shards);
         // Once one shard serves a moment, the others must get the same one, whatever the spec says now.
         self.restore.take_if(|restore| !begun && Some(&restore.requested) != requested.as_ref());
         match (self.restore.clone(), requested) {
-            _ if unborn.is_empty() => self.obstacle = lost_data(deployment, world),
+            _ if unborn.is_empty() => self.has_begun = true,
             (Some(restore), _) => self.load(deployment, world, unborn, restore.pinned),
             (None, Some(_)) if begun => {
                 let message = "only some shards have data, from a moment that is not known; \
@@ -145,20 +146,4 @@ fn moment(RestoreProgress { pinned, time, .. }: &RestoreProgress) -> String {
 
 fn is_in(world: &World, id: NodeId, state: NodeState) -> bool {
     world.server(id).is_some_and(|server| server.state == state)
-}
-
-/// Shards that have had data, and of which no node has any now. While one has, the servers hand the shard to it.
-fn lost_data(deployment: &Deployment, world: &World) -> Option<Obstacle> {
-    let is_lost = |shard: &u16| {
-        let nodes = NodeId::all(deployment.topology).chain(world.nodes.keys().copied()).filter(|id| id.shard == *shard);
-        let states: Vec<_> = nodes.map(|id| world.server(id).map(|server| server.state)).collect();
-        let is_empty = |state: &_| matches!(state, Some(NodeState::Fenced | NodeState::Lost | NodeState::Syncing));
-        states.iter().all(is_empty) && (deployment.status.formed || states.contains(&Some(NodeState::Lost)))
-    };
-    let shards = listed((0..deployment.topology.shards).filter(is_lost).map(|shard| shard.to_string()))?;
-    let message = format!(
-        "every node of shard {shards} has lost its data, and the shard is not started empty; \
-         bring a volume back, or restore into a new deployment"
-    );
-    Some(Obstacle::new(reason::DATA_LOST, message))
 }

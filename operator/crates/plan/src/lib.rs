@@ -4,28 +4,42 @@
 //! taken, so a runtime may be killed anywhere.
 
 mod backlog;
+pub mod balance;
+mod conditions;
 mod form;
+mod members;
 mod memory;
+mod node_id;
+mod preview;
+mod rebalance;
 mod report;
+mod revive;
+mod roles;
 mod settings;
-mod shape;
 mod step;
 mod update;
 mod world;
 
+use std::collections::BTreeSet;
+
 pub use backlog::{Meter, Traffic};
+use members::Situation;
+pub use node_id::{NodeId, SENTINELS, group_name};
+pub use preview::{Action, Change, preview};
 use russet_api::{Deployment, DeploymentStatus, Finding, Invalid, READY};
 use russet_client::Address;
-pub use settings::Settings;
+pub use settings::{Settings, Wanted};
 pub use step::Step;
 pub use world::*;
 
 #[derive(Clone, Debug)]
 pub struct Plan {
-    /// The nodes that should exist.
-    pub members: Vec<NodeId>,
+    /// The nodes that should exist. A runtime records them before it takes a step.
+    pub members: BTreeSet<NodeId>,
     /// What a node that starts now should read.
-    pub settings: Settings,
+    pub settings: Wanted,
+    /// Shards with a replica that looks ready and is behind, so that their primaries must not be evicted.
+    pub fragile: BTreeSet<u16>,
     /// The spec would harm the data, so nodes must go on starting as they did before.
     pub held: bool,
     /// To be taken in order, up to the first that fails.
@@ -58,36 +72,49 @@ pub fn check(deployment: &Deployment) -> Result<(), Invalid> {
 pub fn plan(deployment: &Deployment, world: &World, address: &dyn Fn(NodeId) -> Address) -> Result<Plan, Invalid> {
     let budget = memory::Budget::new(&deployment.spec)?;
     let backlog = backlog::size(deployment, &budget, world.traffic);
-    let members = shape::members(deployment, world);
-    let peers: Vec<_> = members.iter().copied().map(address).collect();
-    let settings = Settings::wanted(deployment, &budget, backlog, &peers);
+    let now = &Situation::new(deployment, world);
+    let peers: Vec<_> = now.members.iter().copied().map(address).collect();
+    let settings = Wanted::new(deployment, &budget, backlog, &peers);
 
     let overfull = memory::overfull(deployment, world, &budget);
-    let formation = form::form(deployment, world);
-    let mut steps = Vec::new();
-    if overfull.is_none() {
-        steps.extend(update::steps(deployment, world, &members, &settings));
-    }
-    // What was observed of a node says nothing of the process that replaces it.
-    if !steps.iter().any(|step| matches!(step, Step::Restart { .. })) {
-        steps.extend(formation.steps.iter().cloned());
-        steps.extend(shape::forget_strangers(world, &peers));
+    let update = if overfull.is_none() { update::update(now, &settings) } else { update::Update::default() };
+    let formation = form::form(now);
+    let revival = if formation.has_begun { revive::revive(now) } else { revive::Revival::default() };
+    // Restarts come before moves, as they may bring the memory that the moves need.
+    let rebalance = rebalance::rebalance(now, &budget, update.outdated.is_none());
+
+    let mut steps = Some(roles::handovers(now)).filter(|steps| !steps.is_empty()).unwrap_or(update.steps);
+    if !steps.iter().any(Step::is_disruptive) {
+        steps.extend([formation.steps, revival.steps, rebalance.steps, now.forget_strangers()].concat());
     }
 
     let status = DeploymentStatus {
         formed: formation.formed,
-        restore: formation.restore.clone(),
+        forming_shards: formation.shards,
+        following: follows_outside(deployment),
+        restore: formation.restore,
+        rebalance: rebalance.progress,
         backlog_bytes: Some(backlog),
         backlog_seconds: backlog::seconds_covered(backlog, world.traffic),
-        ..report::status(deployment, world, &members)
+        ..report::status(now)
     };
     let held = overfull.is_some();
-    let obstacle = overfull.or(formation.obstacle).or_else(|| report::unsettled(deployment, world, &members, &steps));
-    let mut findings = vec![report::ready(obstacle), report::available(deployment, world)];
-    findings.push(memory::pressure(deployment, world));
-    findings.extend(report::archiving(deployment, world));
-    findings.extend(formation.restored);
-    Ok(Plan { members, settings, held, steps, status, findings })
+    let outdated = update.outdated.map(|id| Obstacle::new(reason::UPDATING, format!("{} must restart", now.name(id))));
+    let obstacle = (revival.obstacle.or(overfull).or(formation.obstacle))
+        .or_else(|| report::underway(deployment, &steps))
+        .or_else(|| report::unwell(now))
+        .or(outdated.or(rebalance.refusal).or(rebalance.obstacle))
+        .or_else(|| report::loose_ends(now, &steps));
+    let findings =
+        [report::ready(obstacle)].into_iter().chain(conditions::all(now)).chain(formation.restored).collect();
+    let behind = world.servers().filter(|(id, it)| !it.is_in_sync() && now.members_of(id.shard).count() > 1);
+    let fragile = behind.map(|(id, _)| id.shard).collect();
+    Ok(Plan { members: now.members.clone(), settings, fragile, held, steps, status, findings })
+}
+
+/// Following replaces the data, so only a deployment that has done so from its start may.
+fn follows_outside(deployment: &Deployment) -> bool {
+    deployment.spec.replica_of.is_some() && (deployment.status.following || !deployment.status.formed)
 }
 
 /// Why a deployment is not Ready.
@@ -103,10 +130,16 @@ impl Obstacle {
     }
 }
 
-/// Reasons that waiting will not clear.
+/// Reasons that more than one place gives or looks for.
 pub mod reason {
+    pub const AWAITING_DATA: &str = "AwaitingData";
     pub const DATA_LOST: &str = "DataLost";
+    pub const DATA_WOULD_NOT_FIT: &str = "DataWouldNotFit";
+    pub const FORMING: &str = "Forming";
     pub const NODE_FAILING: &str = "NodeFailing";
+    pub const REBALANCING: &str = "Rebalancing";
     pub const RESTORE_FAILED: &str = "RestoreFailed";
     pub const RESTORE_SKIPPED: &str = "RestoreSkipped";
+    pub const UPDATING: &str = "Updating";
+    pub const WAITING_FOR_NODES: &str = "WaitingForNodes";
 }

@@ -1,8 +1,8 @@
 //! How a server's memory limit is shared out.
 
-use russet_api::{CommonSpec, Deployment, Finding, Invalid, MEMORY_PRESSURE, Size, format_bytes};
+use russet_api::{CommonSpec, Deployment, Invalid, Size, format_bytes};
 
-use crate::{Obstacle, World, backlog, report::listed};
+use crate::{Obstacle, World, backlog, reason};
 
 const MIB: u64 = 1 << 20;
 /// For the program itself, clients' buffers and a snapshot's, where a tenth of the limit would be too little.
@@ -50,19 +50,9 @@ pub(crate) fn overfull(deployment: &Deployment, world: &World, budget: &Budget) 
     if wanted == 0 || deployment.spec.memory.policy.evicts_any_key() {
         return None;
     }
-    let lowered = world.servers().filter(|(_, server)| server.max_memory == 0 || server.max_memory > wanted);
-    let (id, server) = lowered.filter(|(_, server)| server.used_memory > wanted).max_by_key(|it| it.1.used_memory)?;
-    let (name, used, wanted) = (id.name(deployment), format_bytes(server.used_memory), format_bytes(wanted));
-    Some(Obstacle::new("DataWouldNotFit", format!("{name} uses {used}, and the new maxmemory would be {wanted}")))
-}
-
-pub(crate) fn pressure(deployment: &Deployment, world: &World) -> Finding {
-    if deployment.spec.memory.policy.evicts_any_key() {
-        return Finding::new(MEMORY_PRESSURE, false, "Evicting", "a full server evicts keys");
-    }
-    let full = world.servers().filter(|(_, it)| it.max_memory > 0 && it.used_memory > it.max_memory / 10 * 9);
-    match listed(full.map(|(id, _)| id.name(deployment))) {
-        Some(names) => Finding::new(MEMORY_PRESSURE, true, "NearlyFull", format!("above 90% of maxmemory: {names}")),
-        None => Finding::new(MEMORY_PRESSURE, false, "EnoughMemory", "no server is above 90% of maxmemory"),
-    }
+    let lowered = world.servers().map(|(id, it)| (id, it.memory)).filter(|(_, it)| it.max == 0 || it.max > wanted);
+    let (id, memory) = lowered.filter(|(_, memory)| memory.used > wanted).max_by_key(|(_, memory)| memory.used)?;
+    let (name, used, wanted) = (id.name(deployment), format_bytes(memory.used), format_bytes(wanted));
+    let message = format!("{name} uses {used}, and the new maxmemory would be {wanted}");
+    Some(Obstacle::new(reason::DATA_WOULD_NOT_FIT, message))
 }

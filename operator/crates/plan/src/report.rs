@@ -1,15 +1,11 @@
-//! What to tell the user. While nothing changes, neither does any word here.
+//! The status, and why a deployment is not Ready. While nothing changes, neither does any word here.
 
-use std::time::Duration;
-
-use russet_api::{ARCHIVING, AVAILABLE, Deployment, DeploymentStatus, Finding, READY, ShardStatus};
+use russet_api::{Deployment, DeploymentStatus, Finding, Kind, READY, ShardStatus};
 use russet_client::NodeState;
 
-use crate::{Agent, NodeId, Obstacle, Server, Step, World, reason};
+use crate::{NodeId, Obstacle, Server, Situation, Step, reason};
 
 const MAX_LISTED: usize = 5;
-const SPARE_PRIMARY: &str = "it is its shard's primary, which this release cannot hand over, so it stays";
-const MAX_ARCHIVE_LAG: Duration = Duration::from_secs(30);
 
 /// `None` when there is nothing to list.
 pub(crate) fn listed(items: impl Iterator<Item = String>) -> Option<String> {
@@ -21,18 +17,40 @@ pub(crate) fn listed(items: impl Iterator<Item = String>) -> Option<String> {
     (!items.is_empty()).then(|| items.join(", "))
 }
 
-pub(crate) fn status(deployment: &Deployment, world: &World, members: &[NodeId]) -> DeploymentStatus {
-    let ready = members.iter().filter(|id| world.server(**id).is_some_and(Server::is_in_sync)).count();
-    let shard = |shard: u16| ShardStatus {
-        name: shard.to_string(),
-        primary: world.primary(shard).map(|(id, _)| id.name(deployment)),
-        slots: world.primary(shard).and_then(|(_, server)| server.slots()).map(ToString::to_string),
+pub(crate) fn status(now: &Situation) -> DeploymentStatus {
+    let (deployment, world) = (now.deployment, now.world);
+    let ready = now.members.iter().filter(|id| world.server(**id).is_some_and(Server::is_in_sync)).count();
+    let shards: Vec<_> = now.shards().map(|shard| shard_status(now, shard)).collect();
+    let scale = match deployment.kind {
+        Kind::RedisCluster => shards.iter().filter(|shard| shard.slots.is_some()).count(),
+        _ => shards.iter().map(|shard| shard.replicas.len()).sum(),
     };
+    let mut agents = now.shards().filter_map(|shard| world.instance(world.primary(shard)?.0)?.agent.as_ref());
+    let window = agents.find_map(|agent| agent.as_ref().ok()?.restorable_from.clone());
     DeploymentStatus {
         observed_generation: deployment.metadata.generation,
-        nodes: Some(format!("{ready}/{}", members.len())),
-        shards: (0..deployment.topology.shards).map(shard).collect(),
+        nodes: Some(format!("{ready}/{}", now.members.len())),
+        scale: scale as u16,
+        shards,
+        restorable_from: deployment.spec.backup.as_ref().and(window.or(deployment.status.restorable_from.clone())),
         ..deployment.status.clone()
+    }
+}
+
+/// A shard with no primary keeps the slots that it was last seen with.
+fn shard_status(now: &Situation, shard: u16) -> ShardStatus {
+    let (name, primary) = (shard.to_string(), now.world.primary(shard));
+    let slots = match primary {
+        Some((_, server)) => Some(server.slots.to_string()).filter(|slots| !slots.is_empty()),
+        None => now.deployment.status.shards.iter().find(|it| it.name == name).and_then(|it| it.slots.clone()),
+    };
+    let replicas = now.world.servers_of(shard).filter(|(_, it)| it.is_in_sync() && !it.is_primary());
+    ShardStatus {
+        name,
+        primary: primary.map(|(id, _)| now.name(id)),
+        slots,
+        epoch: primary.map(|(_, server)| server.epoch),
+        replicas: replicas.map(|(id, _)| now.name(id)).collect(),
     }
 }
 
@@ -43,77 +61,58 @@ pub(crate) fn ready(obstacle: Option<Obstacle>) -> Finding {
     }
 }
 
-/// The most telling way in which the nodes fall short of the spec.
-pub(crate) fn unsettled(
-    deployment: &Deployment,
-    world: &World,
-    members: &[NodeId],
-    steps: &[Step],
-) -> Option<Obstacle> {
-    let first = |reason, find: &dyn Fn(NodeId) -> Option<String>| {
-        let found = |id: &NodeId| Some(Obstacle::new(reason, format!("{}: {}", id.name(deployment), find(*id)?)));
-        members.iter().find_map(found)
-    };
-    let underway = steps.iter().find_map(|step| match step {
-        Step::Restart { .. } => Some(Obstacle::new("Updating", step.describe(deployment).1)),
-        Step::Bootstrap { .. } => Some(Obstacle::new("Forming", "giving each shard its first primary")),
+pub(crate) fn underway(deployment: &Deployment, steps: &[Step]) -> Option<Obstacle> {
+    steps.iter().find_map(|step| match step {
+        _ if step.is_disruptive() => Some(Obstacle::new(reason::UPDATING, step.describe(deployment).1)),
+        Step::Bootstrap { .. } => Some(Obstacle::new(reason::FORMING, "giving each shard its first primary")),
         _ => None,
-    });
-    let waiting = if deployment.status.formed { "WaitingForNodes" } else { "Forming" };
-    let is_spare = |id: NodeId| id.ordinal > deployment.topology.replicas;
-    let is_spare_primary = |id| is_spare(id) && world.server(id).is_some_and(Server::is_primary);
-    let has_spares = world.nodes.keys().copied().any(is_spare);
-    underway
-        .or_else(|| first(reason::NODE_FAILING, &|id| world.instance(id)?.failure.clone()))
-        .or_else(|| first(waiting, &|id| silence(world, id)))
-        .or_else(|| first(waiting, &|id| shortfall(world, id, members.len())))
-        .or_else(|| first("PrimaryInTheWay", &|id| is_spare_primary(id).then(|| SPARE_PRIMARY.into())))
-        .or_else(|| has_spares.then(|| Obstacle::new("Updating", "removing replicas")))
-        .or_else(|| (!deployment.status.formed).then(|| Obstacle::new("Forming", "recording that the shards exist")))
+    })
 }
 
-fn silence(world: &World, id: NodeId) -> Option<String> {
-    world.instance(id).map_or(Some("it is not running yet".into()), |instance| instance.server.as_ref().err().cloned())
+/// The most telling way in which a node falls short.
+pub(crate) fn unwell(now: &Situation) -> Option<Obstacle> {
+    let world = now.world;
+    let first = |reason, find: &dyn Fn(NodeId) -> Option<String>| {
+        now.members.iter().find_map(|id| Some(Obstacle::new(reason, format!("{}: {}", now.name(*id), find(*id)?))))
+    };
+    let silence =
+        |id| world.instance(id).map_or(Some("it is not running yet".into()), |it| it.server.as_ref().err().cloned());
+    let waiting = if now.deployment.status.formed { reason::WAITING_FOR_NODES } else { reason::FORMING };
+    first(reason::NODE_FAILING, &|id| world.instance(id)?.failure.clone())
+        .or_else(|| first("SyncFailing", &|id| world.server(id)?.sync_error.clone()))
+        .or_else(|| first(waiting, &silence))
+        .or_else(|| first(waiting, &|id| shortfall(now, id)))
+        .or_else(|| first("WaitingForAddress", &|id| world.instance(id)?.outside.clone()?.err()))
 }
 
-fn shortfall(world: &World, id: NodeId, members: usize) -> Option<String> {
-    let (instance, server) = (world.instance(id)?, world.server(id)?);
-    // A stock client may ask any node for the map, so each must know every other one's role.
-    let placed = server.known_nodes().iter().filter(|node| node.primary.is_some() || !node.slots.is_empty());
-    let agrees = server.cluster.as_ref().is_none_or(|view| view.ok && placed.count() >= members);
+fn shortfall(now: &Situation, id: NodeId) -> Option<String> {
+    let (instance, server) = (now.world.instance(id)?, now.world.server(id)?);
     let problem = match &server.unready {
         Some(unready) => unready,
         None if server.state != NodeState::Serving => "it has no data yet",
         None if !server.is_in_sync() => "it is not connected to its primary",
-        None if !agrees => "it has not heard from the whole cluster",
+        None if server.follows_outside && !server.linked => "it is not in sync with the server in spec.replicaOf",
         None if !instance.routed => "it gets no clients yet",
         None => return None,
     };
     Some(problem.into())
 }
 
-pub(crate) fn available(deployment: &Deployment, world: &World) -> Finding {
-    let serves = |shard| world.primary(shard).is_some_and(|(_, it)| it.cluster.as_ref().is_none_or(|view| view.ok));
-    match listed((0..deployment.topology.shards).filter(|shard| !serves(*shard)).map(|shard| shard.to_string())) {
-        Some(shards) => Finding::new(AVAILABLE, false, "NoPrimary", format!("no primary serves shard {shards}")),
-        None => Finding::new(AVAILABLE, true, "Serving", "every shard has a primary that serves"),
-    }
-}
-
-pub(crate) fn archiving(deployment: &Deployment, world: &World) -> Option<Finding> {
-    let destination = &deployment.spec.backup.as_ref()?.destination;
-    let trouble = |shard: u16| {
-        let agent = world.primary(shard).and_then(|(id, _)| world.instance(id)?.agent.as_ref());
-        let (reason, problem) = match agent {
-            None => ("Waiting", "it has no primary with an agent"),
-            Some(Err(error)) => ("AgentUnreachable", error.as_str()),
-            Some(Ok(Agent { error: Some(error), .. })) => ("ArchiveFailing", error.as_str()),
-            Some(Ok(Agent { lag: None, .. })) => ("Waiting", "its first snapshot is not stored yet"),
-            Some(Ok(Agent { lag: Some(lag), .. })) if *lag > MAX_ARCHIVE_LAG => ("Lagging", "it is over 30 s behind"),
-            Some(Ok(_)) => return None,
-        };
-        Some(Finding::new(ARCHIVING, false, reason, format!("shard {shard}: {problem}")))
+/// What is left once every node is well and every slot in its place.
+pub(crate) fn loose_ends(now: &Situation, steps: &[Step]) -> Option<Obstacle> {
+    let world = now.world;
+    let is_removing = world.nodes.keys().any(|id| !id.is_in(now.topology))
+        || steps.iter().any(|step| matches!(step, Step::Forget { .. }));
+    // A stock client may ask any node for the map, or any Sentinel for the replicas.
+    let is_behind = |server: &Server| {
+        server.known.len() + 1 < now.members.len() || now.deployment.is_cluster() && !server.sees_cluster
     };
-    let streaming = || Finding::new(ARCHIVING, true, "Streaming", format!("every shard streams to {destination}"));
-    Some((0..deployment.topology.shards).find_map(trouble).unwrap_or_else(streaming))
+    let behind = world.answering().find(|(_, server)| is_behind(server));
+    let (reason, message) = match behind {
+        _ if !now.deployment.status.formed => (reason::FORMING, "recording that the shards exist".into()),
+        _ if is_removing => (reason::UPDATING, "removing nodes".into()),
+        Some((id, _)) => (reason::WAITING_FOR_NODES, format!("{}: it has not heard from every node", now.name(id))),
+        None => return None,
+    };
+    Some(Obstacle::new(reason, message))
 }

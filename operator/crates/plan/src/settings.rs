@@ -1,15 +1,15 @@
 //! A node's config file. Its name, addresses and paths are not here: a runtime gives those on the command line.
 
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt, net::IpAddr};
 
-use russet_api::{Deployment, spelling};
+use russet_api::{Deployment, Kind, ReplicaOf, spelling};
 use russet_client::Address;
 use russet_resp::{quote, split_words};
 
-use crate::memory::Budget;
+use crate::{NodeId, memory::Budget};
 
 /// Settings that a server reads only as it starts.
-const START_ONLY: [&str; 10] = [
+const START_ONLY: [&str; 11] = [
     "cluster-enabled",
     "databases",
     "deployment-id",
@@ -17,28 +17,85 @@ const START_ONLY: [&str; 10] = [
     "enable-protected-configs",
     "io-threads",
     "pidfile",
+    "sentinel-master-name",
     "tcp-backlog",
     "unixsocket",
     "unixsocketperm",
 ];
 pub(crate) const MAX_MEMORY: &str = "maxmemory";
+pub(crate) const OUTSIDE_PRIMARY: &str = "outside-primary";
 const OUTPUT_LIMITS: &str = "client-output-buffer-limit";
+const PEERS: &str = "peers";
+
+/// Settings whose defaults are known here, so that they can be taken away from a running server.
+const ANNOUNCED: [(&str, &str); 3] =
+    [("cluster-announce-hostname", ""), ("cluster-announce-ip", ""), ("cluster-announce-port", "0")];
+const OUTSIDE: [(&str, &str); 3] = [(OUTSIDE_PRIMARY, ""), ("outside-user", ""), ("outside-tls", "no")];
+
+/// The entries of `spec.config` that Sentinels take too.
+const FOR_SENTINELS: [&str; 5] = ["cluster-node-timeout", "loglevel", "maxclients", "tcp-keepalive", "timeout"];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Settings(BTreeMap<String, String>);
 
+#[derive(Clone, Debug)]
+pub struct Wanted {
+    pub server: Settings,
+    pub sentinel: Settings,
+}
+
+impl Wanted {
+    pub(crate) fn new(deployment: &Deployment, budget: &Budget, backlog: u64, peers: &[Address]) -> Self {
+        let (mut server, mut sentinel) =
+            (Settings::server(deployment, budget, backlog), Settings::sentinel(deployment));
+        for settings in [&mut server, &mut sentinel] {
+            settings.set("deployment-id", deployment.status.deployment_id.as_deref().unwrap_or_default());
+            if deployment.kind != Kind::RedisStandalone {
+                settings.set(PEERS, peers.iter().map(Address::to_string).collect::<Vec<_>>().join(" "));
+            }
+            if let Some(tls) = &deployment.spec.tls {
+                settings.set("tls-auth-clients", yes_or_no(tls.require_client_certificates));
+            }
+        }
+        Self { server, sentinel }
+    }
+
+    pub fn of(&self, node: NodeId) -> &Settings {
+        if node.is_sentinel() { &self.sentinel } else { &self.server }
+    }
+}
+
+fn yes_or_no(answer: bool) -> String {
+    if answer { "yes" } else { "no" }.into()
+}
+
+pub(crate) fn outside_address(outside: &ReplicaOf) -> Address {
+    Address::new(&outside.host, outside.port)
+}
+
 impl Settings {
-    pub(crate) fn wanted(deployment: &Deployment, budget: &Budget, backlog: u64, peers: &[Address]) -> Self {
+    fn set(&mut self, name: &str, value: impl Into<String>) {
+        self.0.insert(name.into(), value.into());
+    }
+
+    fn sentinel(deployment: &Deployment) -> Self {
+        let mut settings = Self(deployment.spec.config.clone());
+        settings.0.retain(|name, _| FOR_SENTINELS.contains(&name.as_str()));
+        settings.set("sentinel-mode", "yes");
+        settings.set("sentinel-master-name", deployment.master_name.as_deref().unwrap_or(deployment.name()));
+        settings
+    }
+
+    fn server(deployment: &Deployment, budget: &Budget, backlog: u64) -> Self {
         let spec = &deployment.spec;
         let mut settings = Self::default();
-        let mut set = |name: &str, value: String| settings.0.insert(name.into(), value);
+        let mut set = |name: &str, value: String| settings.set(name, value);
         // The write log is the durable copy, so timed snapshots would only fill the volume.
         set("save", String::new());
         for (name, value) in &spec.config {
             set(name, value.clone());
         }
-        set("deployment-id", deployment.status.deployment_id.clone().unwrap_or_default());
-        set("appendonly", "yes".into());
+        set("appendonly", yes_or_no(spec.persistence.enabled));
         set("appendfsync", spelling(spec.persistence.appendfsync));
         set(MAX_MEMORY, budget.max_memory.to_string());
         set("maxmemory-policy", spelling(spec.memory.policy));
@@ -48,9 +105,33 @@ impl Settings {
         set(OUTPUT_LIMITS, format!("replica {} 0 0{own_limits}", budget.replica_output));
         if deployment.is_cluster() {
             set("cluster-enabled", "yes".into());
-            set("peers", peers.iter().map(Address::to_string).collect::<Vec<_>>().join(" "));
+        }
+        if let Some(outside) = spec.replica_of.as_ref().filter(|_| crate::follows_outside(deployment)) {
+            set(OUTSIDE_PRIMARY, outside_address(outside).to_string());
+            set("outside-user", outside.user.clone().unwrap_or_default());
+            set("outside-tls", yes_or_no(outside.tls));
         }
         settings
+    }
+
+    /// The same, telling clients to come to `address`, or to the node's own.
+    pub(crate) fn announcing(&self, address: Option<&Address>) -> Self {
+        let [(hostname, _), (ip, _), (port, _)] = ANNOUNCED;
+        let mut settings = self.clone();
+        settings.0.retain(|name, _| ![hostname, ip, port].contains(&name.as_str()));
+        if let Some(address) = address {
+            settings.set(if address.host.parse::<IpAddr>().is_ok() { ip } else { hostname }, &address.host);
+            settings.set(port, address.port.to_string());
+        }
+        settings
+    }
+
+    /// The same, with `wanted`'s peers and addresses. Those cannot wait for a node's turn to restart.
+    pub(crate) fn with_membership_of(&self, wanted: &Self) -> Self {
+        let is_meant = |name: &str| name == PEERS || default_of(name).is_some();
+        let own = self.0.iter().filter(|(name, _)| !is_meant(name));
+        let all = own.chain(wanted.0.iter().filter(|(name, _)| is_meant(name)));
+        Self(all.map(|(name, value)| (name.clone(), value.clone())).collect())
     }
 
     /// Reads what `Display` wrote.
@@ -67,9 +148,11 @@ impl Settings {
     }
 
     /// The values that turn these settings into `wanted`.
-    pub(crate) fn changes(&self, wanted: &Self) -> Vec<(String, String)> {
+    pub(crate) fn changes(&self, wanted: &Self) -> BTreeMap<String, String> {
+        let removed = self.0.keys().filter(|name| !wanted.0.contains_key(*name));
+        let reset = removed.filter_map(|name| Some((name.clone(), default_of(name)?.into())));
         let differing = wanted.0.iter().filter(|(name, value)| self.0.get(*name) != Some(value));
-        differing.map(|(name, value)| (name.clone(), value.clone())).collect()
+        differing.map(|(name, value)| (name.clone(), value.clone())).chain(reset).collect()
     }
 
     /// Why a running server cannot be brought to `wanted`. Only a new process knows a setting's default.
@@ -78,11 +161,18 @@ impl Settings {
             let classes = |settings: &Self| settings.get(name).map_or(0, |limits| limits.split_whitespace().count());
             name == OUTPUT_LIMITS && classes(wanted) < classes(self)
         };
-        let removed = self.0.keys().find(|name| !wanted.0.contains_key(*name) || drops_a_class(name));
+        let removed = self
+            .0
+            .keys()
+            .find(|name| !wanted.0.contains_key(*name) && default_of(name).is_none() || drops_a_class(name));
         let fixed = START_ONLY.iter().find(|name| self.get(name) != wanted.get(name));
         let removed = removed.map(|name| format!("{name} was removed"));
         removed.or(fixed.map(|name| format!("{name} cannot change while it runs")))
     }
+}
+
+fn default_of(name: &str) -> Option<&'static str> {
+    ANNOUNCED.into_iter().chain(OUTSIDE).find(|(known, _)| *known == name).map(|(_, default)| default)
 }
 
 impl fmt::Display for Settings {

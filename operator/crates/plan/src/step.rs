@@ -1,31 +1,54 @@
 //! What a runtime can be told to do.
 
+use std::collections::BTreeMap;
+
 use russet_api::Deployment;
 use russet_resp::SlotSet;
 
-use crate::{NodeId, Task};
+use crate::{NodeId, Settings, Task};
 
 #[derive(Clone, Debug, PartialEq)]
+#[allow(clippy::large_enum_variant, reason = "a plan has few steps")]
 pub enum Step {
     /// Make a fenced node its shard's first primary.
     Bootstrap {
         node: NodeId,
         slots: Option<SlotSet>,
     },
-    /// Give a running server these values, and then make the plan's settings its config file.
+    /// Let a node serve its shard with whatever it has.
+    AcceptLoss {
+        node: NodeId,
+    },
+    /// Give a running server these values, and then make `file` its config file.
     Configure {
         node: NodeId,
-        changes: Vec<(String, String)>,
+        changes: BTreeMap<String, String>,
+        file: Settings,
     },
     /// Replace an instance. Its volume stays.
     Restart {
         node: NodeId,
         why: String,
     },
-    /// Make a cluster node forget one that was removed.
+    /// Make a primary swap roles with a replica, and lose no write.
+    HandOver {
+        node: NodeId,
+        to: NodeId,
+        why: String,
+    },
+    /// Make a primary start to give slots to another shard.
+    Move {
+        node: NodeId,
+        slots: SlotSet,
+        to: u16,
+    },
+    CancelMove {
+        node: NodeId,
+    },
+    /// Make a node forget one that was removed.
     Forget {
         node: NodeId,
-        stranger: String,
+        stranger: NodeId,
     },
     /// A [`Task::Load`] gives each target these slots.
     StartJob {
@@ -41,15 +64,48 @@ impl Step {
         let name = |node: &NodeId| node.name(deployment);
         match self {
             Self::Bootstrap { node, .. } => ("Bootstrap", format!("make {} its shard's first primary", name(node))),
-            Self::Configure { node, changes } => {
-                let names: Vec<_> = changes.iter().map(|(name, _)| name.as_str()).collect();
+            Self::AcceptLoss { node } => ("AcceptLoss", format!("let {} serve with what it has", name(node))),
+            Self::Configure { node, changes, .. } => {
+                let names: Vec<_> = changes.keys().map(String::as_str).collect();
                 ("Configure", format!("set {} on {}", names.join(", "), name(node)))
             }
             Self::Restart { node, why } => ("Restart", format!("restart {}, as {why}", name(node))),
-            Self::Forget { node, stranger } => ("Forget", format!("make {} forget node {stranger}", name(node))),
+            Self::HandOver { node, to, why } => {
+                ("HandOver", format!("hand over from {} to {}, as {why}", name(node), name(to)))
+            }
+            Self::Move { node, slots, to } => {
+                ("MoveSlots", format!("move {} slots from shard {} to shard {to}", slots.len(), node.shard))
+            }
+            Self::CancelMove { node } => ("CancelMove", format!("call off the move from shard {}", node.shard)),
+            Self::Forget { node, stranger } => ("Forget", format!("make {} forget {}", name(node), name(stranger))),
             Self::StartJob { task: Task::Pin(from), .. } => ("Restore", format!("read the archive {}", from.source)),
             Self::StartJob { task: Task::Load(from), .. } => ("Restore", format!("load the data from {}", from.source)),
             Self::DropJob => ("Restore", "remove the restore job".into()),
         }
+    }
+
+    /// After it, what was observed may be wrong.
+    pub(crate) fn is_disruptive(&self) -> bool {
+        matches!(self, Self::Restart { .. } | Self::HandOver { .. })
+    }
+
+    /// The server that it concerns, and the command that takes it. Other steps are the runtime's own.
+    pub fn command(&self) -> Option<(NodeId, Vec<String>)> {
+        let russet = |word: &str, rest: &[String]| [&["RUSSET".into(), word.into()], rest].concat();
+        Some(match self {
+            Self::Bootstrap { node, slots } => {
+                (*node, russet("BOOTSTRAP", slots.as_ref().map(ToString::to_string).as_slice()))
+            }
+            Self::AcceptLoss { node } => (*node, russet("ACCEPT-LOSS", &[])),
+            Self::HandOver { node, to, .. } => (*node, russet("HANDOVER", &[to.to_string()])),
+            Self::Move { node, slots, to } => (*node, russet("MOVE", &[slots.to_string(), to.to_string()])),
+            Self::CancelMove { node } => (*node, russet("CANCEL-MOVE", &[])),
+            Self::Forget { node, stranger } => (*node, russet("FORGET", &[stranger.to_string()])),
+            Self::Configure { node, changes, .. } => {
+                let pairs = changes.iter().flat_map(|(name, value)| [name.as_str(), value]);
+                (*node, ["CONFIG", "SET"].into_iter().chain(pairs).map(Into::into).collect())
+            }
+            Self::Restart { .. } | Self::StartJob { .. } | Self::DropJob => return None,
+        })
     }
 }

@@ -1,53 +1,75 @@
 //! Brings running nodes to the spec: live where a server allows it, and otherwise by one restart at a time.
 
-use russet_api::Deployment;
-use russet_client::NodeState;
+use crate::{
+    Instance, NodeId, Settings, Situation, Step, roles,
+    settings::{MAX_MEMORY, OUTSIDE_PRIMARY, Wanted},
+};
 
-use crate::{Instance, NodeId, Settings, Step, World, settings::MAX_MEMORY};
+#[derive(Default)]
+pub(crate) struct Update {
+    pub steps: Vec<Step>,
+    /// A node that serves, and has yet to be restarted.
+    pub outdated: Option<NodeId>,
+}
 
-pub(crate) fn steps(deployment: &Deployment, world: &World, members: &[NodeId], wanted: &Settings) -> Vec<Step> {
+pub(crate) fn update(now: &Situation, wanted: &Wanted) -> Update {
     let (mut steps, mut waiting) = (Vec::new(), Vec::new());
-    for (node, instance) in members.iter().filter_map(|&id| Some((id, world.instance(id)?))) {
-        match restart_reason(instance, wanted) {
+    for (node, instance) in now.members.iter().filter_map(|&id| Some((id, now.world.instance(id)?))) {
+        let wanted = wanted.of(node).announcing(instance.outside.as_ref().and_then(|it| it.as_ref().ok()));
+        match restart_reason(instance, &wanted) {
             Some(why) if serves_nothing(instance) => steps.push(Step::Restart { node, why }),
-            Some(why) => waiting.push((node, why)),
-            None => steps.extend(configure(node, instance, wanted)),
+            Some(why) => {
+                waiting.push((node, why));
+                steps.extend(configure(now, node, instance, instance.settings.with_membership_of(&wanted)));
+            }
+            None => steps.extend(configure(now, node, instance, wanted)),
         }
     }
-    let is_well = |id: &NodeId| {
-        world.instance(*id).is_some_and(|it| it.routed && it.server.as_ref().is_ok_and(|it| it.is_in_sync()))
-    };
-    if deployment.status.formed && members.iter().all(is_well) {
-        // Every replica goes before any primary, so that a bad change stops where it does least harm.
-        let next = waiting.into_iter().min_by_key(|(id, _)| world.server(*id).map(|it| (it.is_primary(), it.offset)));
-        steps.extend(next.map(|(node, why)| Step::Restart { node, why }));
+    // Every replica goes before any primary, so that a bad change stops where it does least harm.
+    let is_primary = |id: NodeId| now.world.server(id).is_some_and(|server| server.is_primary());
+    let next = waiting.into_iter().min_by_key(|(id, _)| (is_primary(*id), *id));
+    let outdated = next.as_ref().map(|(node, _)| *node);
+    let is_calm = now.deployment.status.formed && !now.world.is_moving() && steps.is_empty();
+    if let Some((node, why)) = next.filter(|_| is_calm && now.members.iter().all(|id| now.is_well(*id))) {
+        steps.push(match roles::heir(now, node).filter(|_| is_primary(node)) {
+            Some(to) => Step::HandOver { node, to, why },
+            None => Step::Restart { node, why },
+        });
     }
-    steps
+    Update { steps, outdated }
 }
 
 fn restart_reason(instance: &Instance, wanted: &Settings) -> Option<String> {
     if instance.outdated {
         return Some("its spec has changed".into());
     }
-    let may_mend = instance.failure.is_some() && instance.settings != *wanted;
+    let may_mend = instance.failure.is_some() && instance.settings.announcing(None) != wanted.announcing(None);
     instance.settings.restart_reason(wanted).or_else(|| may_mend.then(|| "its settings have changed".into()))
 }
 
 /// Silence proves nothing: a server that was not reached may be serving clients.
 fn serves_nothing(instance: &Instance) -> bool {
-    match &instance.server {
-        Ok(server) => matches!(server.state, NodeState::Fenced | NodeState::Lost | NodeState::Syncing),
-        Err(_) => instance.pending || instance.failure.is_some(),
-    }
+    instance.server.as_ref().map_or(instance.pending || instance.failure.is_some(), |server| server.is_empty())
 }
 
-fn configure(node: NodeId, instance: &Instance, wanted: &Settings) -> Option<Step> {
+fn configure(now: &Situation, node: NodeId, instance: &Instance, file: Settings) -> Option<Step> {
     let server = instance.server.as_ref().ok()?;
-    let mut changes = instance.settings.changes(wanted);
-    // A maxmemory raised by hand would end with the pod killed for memory.
-    let max_memory = wanted.get(MAX_MEMORY)?;
-    if changes.is_empty() && server.max_memory.to_string() != max_memory {
-        changes.push((MAX_MEMORY.into(), max_memory.into()));
+    let mut changes = instance.settings.changes(&file);
+    if server.follows_outside && file.get(OUTSIDE_PRIMARY).is_none() {
+        if !others_have_cut_over(now, node) {
+            return None;
+        }
+        changes.insert(OUTSIDE_PRIMARY.into(), String::new());
     }
-    (!changes.is_empty()).then_some(Step::Configure { node, changes })
+    // A maxmemory raised by hand would end with the pod killed for memory.
+    if let Some(max_memory) = file.get(MAX_MEMORY).filter(|wanted| server.memory.max.to_string() != *wanted) {
+        changes.insert(MAX_MEMORY.into(), max_memory.into());
+    }
+    (!changes.is_empty()).then_some(Step::Configure { node, changes, file })
+}
+
+/// A replica that still had the setting would, once promoted, copy the outside server over all later writes.
+fn others_have_cut_over(now: &Situation, primary: NodeId) -> bool {
+    let mut others = now.members_of(primary.shard).filter(|id| *id != primary);
+    others.all(|id| now.world.instance(id).is_some_and(|it| it.settings.get(OUTSIDE_PRIMARY).is_none()))
 }

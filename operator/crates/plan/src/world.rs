@@ -1,50 +1,33 @@
 //! What a runtime observed.
 
-use std::{collections::BTreeMap, fmt, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use russet_api::{Deployment, RestoreFrom, Topology};
-use russet_client::{ClusterNode, NodeState, Role};
+use russet_api::RestoreFrom;
+use russet_client::{Address, NodeState, Role};
 use russet_resp::SlotSet;
 use serde::{Deserialize, Serialize};
 
-use crate::{Settings, Traffic};
-
-/// A node's place. It says nothing of its role.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct NodeId {
-    pub shard: u16,
-    pub ordinal: u16,
-}
-
-impl NodeId {
-    pub fn all(topology: Topology) -> impl Iterator<Item = Self> {
-        (0..topology.shards).flat_map(move |shard| (0..=topology.replicas).map(move |ordinal| Self { shard, ordinal }))
-    }
-
-    pub fn name(self, deployment: &Deployment) -> String {
-        format!("{}-{self}", deployment.name())
-    }
-}
-
-impl fmt::Display for NodeId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{}", self.shard, self.ordinal)
-    }
-}
+use crate::{NodeId, Settings, Traffic};
 
 #[derive(Clone, Debug, Default)]
 pub struct World {
-    /// Every node that the runtime is keeping up, whether or not it runs just now.
+    /// Every node that the runtime is keeping up, or has yet to be rid of. It must remember them across its restarts.
     pub nodes: BTreeMap<NodeId, Node>,
     /// The deployment's one restore job.
     pub job: Option<Job>,
     pub traffic: Traffic,
+    /// What a server gives as `credentials` once it has what the Secrets hold now.
+    pub credentials: String,
+    /// The bytes in each slot, where shards are balanced by memory.
+    pub weights: Option<Arc<[u64]>>,
 }
 
 #[derive(Clone, Debug)]
 pub enum Node {
-    /// It does not exist yet, or is on its way out.
+    /// It is kept up, and does not exist just now.
     Absent,
+    /// It is no longer kept up, and has not gone yet.
+    Leaving,
     Present(Box<Instance>),
 }
 
@@ -59,42 +42,78 @@ pub struct Instance {
     pub pending: bool,
     /// Why its server is known not to run, where that is more than a normal start.
     pub failure: Option<String>,
-    /// Whether the runtime sends clients to it.
+    /// Whether the runtime sends it the clients that its role should get.
     pub routed: bool,
+    /// Where outside clients reach it, or why they cannot yet. `None` without external access.
+    pub outside: Option<Result<Address, String>>,
     /// What its server says, or why it could not be asked.
     pub server: Result<Server, String>,
     /// What its agent says, or why it could not be asked. Only primaries' agents are asked.
     pub agent: Option<Result<Agent, String>>,
 }
 
+/// See docs/managed-nodes.md.
 #[derive(Clone, Debug)]
 pub struct Server {
     pub state: NodeState,
+    /// In its shard. A Sentinel counts as a replica.
     pub role: Role,
     /// Why it does not hold its shard's data.
     pub unready: Option<String>,
-    /// For a replica, whether it is connected to its primary.
+    /// Whether it is connected to the server that it follows. For a Sentinel, whether it knows the primary.
     pub linked: bool,
+    /// It is its shard's primary, and follows a server outside the deployment.
+    pub follows_outside: bool,
+    /// Why its copies keep failing, if they do.
+    pub sync_error: Option<String>,
+    /// The nodes that its shard waits for before it chooses a primary.
+    pub awaiting: Vec<NodeId>,
+    pub known: Vec<NodeId>,
+    /// In a cluster: every slot is served, and it knows each node's role.
+    pub sees_cluster: bool,
+    pub run_id: String,
+    pub epoch: u64,
     pub replication_id: String,
     pub offset: u64,
-    pub used_memory: u64,
+    pub slots: SlotSet,
+    pub moving: Moving,
+    pub memory: Memory,
+    /// The share of its volume that is in use, from 0 to 1.
+    pub volume_use: f64,
+    pub credentials: String,
+    pub credentials_error: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Memory {
+    /// What counts against `max`.
+    pub used: u64,
+    /// The part that is keys and values.
+    pub data: u64,
     /// Zero for no bound.
-    pub max_memory: u64,
-    pub cluster: Option<ClusterView>,
+    pub max: u64,
 }
 
-#[derive(Clone, Debug)]
-pub struct ClusterView {
-    /// `cluster_state` is `ok`.
-    pub ok: bool,
-    pub nodes: Vec<ClusterNode>,
+/// A primary's part in a move of slots.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Moving {
+    No,
+    To(u16),
+    /// It is receiving slots, or can no longer call off sending them.
+    Committed,
+    Failed(String),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Agent {
     /// The age of the last moment that is in the archive, if there is one.
     pub lag: Option<Duration>,
     pub error: Option<String>,
+    /// Why the last scheduled snapshot or pruning failed.
+    pub upkeep_error: Option<String>,
+    pub restorable_from: Option<String>,
+    /// The outcome of the last trial restore, where the agent runs those itself.
+    pub verification: Option<Result<(), String>>,
 }
 
 #[derive(Clone, Debug)]
@@ -134,19 +153,20 @@ impl Server {
         self.state == NodeState::Serving && self.unready.is_none() && (self.role == Role::Primary || self.linked)
     }
 
-    pub fn slots(&self) -> Option<&SlotSet> {
-        self.known_nodes().iter().find(|node| node.is_myself()).map(|node| &node.slots)
+    /// It has no whole copy of any data.
+    pub fn is_empty(&self) -> bool {
+        matches!(self.state, NodeState::Fenced | NodeState::Lost | NodeState::Syncing)
     }
 
-    pub fn known_nodes(&self) -> &[ClusterNode] {
-        self.cluster.as_ref().map_or(&[], |cluster| &cluster.nodes)
+    pub fn is_moving(&self) -> bool {
+        matches!(self.moving, Moving::To(_) | Moving::Committed)
     }
 }
 
 impl World {
     pub fn instance(&self, id: NodeId) -> Option<&Instance> {
         match self.nodes.get(&id)? {
-            Node::Absent => None,
+            Node::Absent | Node::Leaving => None,
             Node::Present(instance) => Some(instance),
         }
     }
@@ -155,8 +175,14 @@ impl World {
         self.instance(id)?.server.as_ref().ok()
     }
 
-    pub fn servers(&self) -> impl Iterator<Item = (NodeId, &Server)> {
+    /// Those that answered, Sentinels too.
+    pub fn answering(&self) -> impl Iterator<Item = (NodeId, &Server)> {
         self.nodes.keys().filter_map(|&id| Some((id, self.server(id)?)))
+    }
+
+    /// Those that answered and can hold data.
+    pub fn servers(&self) -> impl Iterator<Item = (NodeId, &Server)> {
+        self.answering().filter(|(id, _)| !id.is_sentinel())
     }
 
     pub fn servers_of(&self, shard: u16) -> impl Iterator<Item = (NodeId, &Server)> {
@@ -164,7 +190,21 @@ impl World {
         ids.filter_map(|(&id, _)| Some((id, self.server(id)?)))
     }
 
+    /// A deposed primary may not know it yet, and its successor may still be loading.
     pub fn primary(&self, shard: u16) -> Option<(NodeId, &Server)> {
-        self.servers_of(shard).find(|(_, server)| server.is_primary())
+        let claimants = self.servers_of(shard).filter(|(_, it)| it.role == Role::Primary && !it.is_empty());
+        claimants.max_by_key(|(_, it)| (it.epoch, it.is_primary())).filter(|(_, it)| it.is_primary())
+    }
+
+    pub fn is_moving(&self) -> bool {
+        self.servers().any(|(_, server)| server.is_moving())
+    }
+
+    /// Whether the primaries of these shards own every slot, each once.
+    pub fn covers_all_slots(&self, shards: impl Iterator<Item = u16>) -> bool {
+        let holdings = shards.filter_map(|shard| self.primary(shard)).map(|(_, server)| &server.slots);
+        let (all, count) =
+            holdings.fold((SlotSet::default(), 0), |(all, count), own| (all.union(own), count + own.len()));
+        all == SlotSet::all() && count == all.len()
     }
 }

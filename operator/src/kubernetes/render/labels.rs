@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use kube::core::ObjectMeta;
 use russet_api::{Deployment, DeploymentRef};
+use russet_plan::group_name;
 
 use crate::kubernetes::namespace::label;
 
@@ -11,13 +12,15 @@ use crate::kubernetes::namespace::label;
 pub const KIND: &str = "russet.dev/kind";
 pub const NAME: &str = "russet.dev/name";
 pub const SHARD: &str = "russet.dev/shard";
-/// `server`, `job` or `operator`.
+/// On a server's pod. The operator keeps it true.
+pub const ROLE: &str = "russet.dev/role";
+/// `server`, `sentinel`, `job` or `operator`.
 pub const COMPONENT: &str = "app.kubernetes.io/component";
 pub const APPLICATION: &str = "app.kubernetes.io/name";
 
-/// On claims: whose data they hold, in how many shards, and whether every shard has had a primary.
+/// On claims: whose data they hold, whether their node is kept up, and whether every shard has had a primary.
 pub const DEPLOYMENT_ID: &str = "russet.dev/deployment-id";
-pub const SHARDS: &str = "russet.dev/shards";
+pub const MEMBER: &str = "russet.dev/member";
 pub const FORMED: &str = "russet.dev/formed";
 
 pub type Labels = BTreeMap<&'static str, String>;
@@ -35,7 +38,11 @@ pub fn servers(deployment: &DeploymentRef) -> Labels {
 }
 
 pub fn shard(deployment: &DeploymentRef, shard: u16) -> Labels {
-    with(servers(deployment), [(SHARD, shard)])
+    with(identifying(deployment), [(COMPONENT, super::container_name(shard)), (SHARD, &group_name(shard))])
+}
+
+pub fn role(is_primary: bool) -> &'static str {
+    if is_primary { "primary" } else { "replica" }
 }
 
 pub fn with(mut labels: Labels, more: impl IntoIterator<Item = (&'static str, impl ToString)>) -> Labels {
@@ -53,6 +60,11 @@ pub fn selector(deployment: &DeploymentRef) -> String {
 
 pub fn server_selector(deployment: &DeploymentRef) -> String {
     join(servers(deployment))
+}
+
+/// Servers and Sentinels.
+pub fn node_selector(deployment: &DeploymentRef) -> String {
+    format!("{},{SHARD}", selector(deployment))
 }
 
 fn join(labels: Labels) -> String {

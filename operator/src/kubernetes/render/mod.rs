@@ -11,29 +11,31 @@ mod workload;
 
 pub use job::*;
 use kube::{api::ApiResource, core::ObjectMeta};
-pub use network::{address, network_policy, services};
+pub use network::{address, network_policy, outside_address, outside_name, services};
 use russet_api::Deployment;
-use russet_plan::NodeId;
+use russet_plan::{NodeId, SENTINELS, group_name};
 use serde::Serialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-pub use storage::{auth_secret, claims, manifest, secret, system_secret};
+pub use storage::{claims, manifest, secret};
 pub use workload::{disruption_budget, revision, stateful_set};
 
 pub const PORT: u16 = 6379;
-const BUS_PORT: u16 = 16379;
-const HEALTH_PORT: u16 = 9379;
+const SENTINEL_PORT: u16 = 26379;
+pub const HEALTH_PORT: u16 = 9379;
 pub const AGENT_PORT: u16 = 9380;
 
-pub const SERVER: &str = "server";
+const SERVER: &str = "server";
+const SENTINEL: &str = "sentinel";
 /// The sidecar, and also a Job's container, so that overrides that give one its way into S3 give the other too.
 pub const AGENT: &str = "agent";
-pub const PASSWORD_KEY: &str = "password";
 
 /// On a pod: its config file. It is the pod's own, so a setting reaches the file only once the server has taken it.
 pub const CONFIG: &str = "russet.dev/config";
 /// On a pod: the digest of the fields that only a new pod can follow.
 pub const REVISION: &str = "russet.dev/revision";
+/// On a pod: the digest of the Secrets that it was last told to refresh.
+pub const CREDENTIALS: &str = "russet.dev/credentials";
 /// On a restore's Job: what it does.
 pub const TASK: &str = "russet.dev/task";
 
@@ -42,17 +44,19 @@ pub fn digest(value: &impl Serialize) -> String {
 }
 
 pub fn shard_name(deployment: &Deployment, shard: u16) -> String {
-    format!("{}-{shard}", deployment.name())
+    format!("{}-{}", deployment.name(), group_name(shard))
 }
 
-/// The node that a pod or a claim is named for.
-pub fn node_in(name: &str) -> Option<NodeId> {
-    let mut parts = name.rsplit('-').map(|part| part.parse().ok());
-    Some(NodeId { ordinal: parts.next()??, shard: parts.next()?? })
+pub fn port(id: NodeId) -> u16 {
+    if id.is_sentinel() { SENTINEL_PORT } else { PORT }
+}
+
+pub fn container_name(shard: u16) -> &'static str {
+    if shard == SENTINELS { SENTINEL } else { SERVER }
 }
 
 fn image(deployment: &Deployment) -> &str {
-    deployment.spec.image.as_deref().or(deployment.status.image.as_deref()).unwrap_or_default()
+    deployment.image()
 }
 
 fn owner(resource: &ApiResource, owner: &ObjectMeta) -> Value {

@@ -1,18 +1,20 @@
 //! What servers' pods and Jobs' pods share. Both meet the `restricted` Pod Security Standard.
 
 use k8s_openapi::{DeepMerge, api::core::v1::PodTemplateSpec};
-use russet_api::{Deployment, S3};
+use russet_api::{Deployment, S3, SecretFile};
+use russet_client::Pem;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{AGENT, PASSWORD_KEY, storage};
-use crate::tasks::Files;
+use super::{AGENT, storage};
+use crate::{
+    credentials::{self, PASSWORD, Purpose},
+    tasks::Files,
+};
 
 /// The image's user.
 const GROUP: u32 = 65532;
-pub(super) const SYSTEM: &str = "system";
 const MANIFEST: &str = "manifest";
-const S3_KEYS: &str = "s3-keys";
 const SCRATCH: &str = "scratch";
 
 fn directory(volume: &str) -> String {
@@ -27,12 +29,12 @@ pub(super) fn mount(volume: &str) -> Value {
     json!({"name": volume, "mountPath": directory(volume), "readOnly": true})
 }
 
-pub(super) fn files(_: Option<&Deployment>) -> Files {
+pub(super) fn files(deployment: Option<&Deployment>) -> Files {
     Files {
-        system_password: path(SYSTEM, PASSWORD_KEY),
+        system_password: path(Purpose::System.folder(), PASSWORD),
         manifest: path(MANIFEST, storage::MANIFEST_KEY),
         summary: "/dev/termination-log".into(),
-        tls: None,
+        tls: deployment.and_then(|it| credentials::tls(it, |key| Pem::File(path(Purpose::Tls.folder(), key).into()))),
     }
 }
 
@@ -58,31 +60,41 @@ pub(super) fn container(name: &str, image: &str, arguments: Vec<String>) -> Valu
 /// A container that works on an archive, and on `deployment`'s servers if there is one.
 pub(super) fn archiver(image: &str, arguments: &[String], s3: Option<&S3>, deployment: Option<&Deployment>) -> Value {
     let mut container = container(AGENT, image, arguments.iter().map(|argument| literal(argument)).collect());
-    let mut variables: Vec<_> = s3.iter().flat_map(|s3| s3.variables()).collect();
-    let keys = keys_secret(s3).map(|_| directory(S3_KEYS));
-    variables.extend(keys.iter().flat_map(|keys| [("RUSSET_S3_KEYS", &**keys), ("AWS_EC2_METADATA_DISABLED", "true")]));
+    let mut variables: Vec<_> = s3.iter().flat_map(|s3| s3.variables()).map(|(name, value)| (name, value.into())).collect();
+    let files = || s3.into_iter().flat_map(S3::files);
+    variables.extend(files().map(|it| (it.variable, it.key.map_or(directory(it.volume), |key| path(it.volume, key)))));
+    let has_keys = s3.is_some_and(|s3| s3.credentials_secret.is_some());
+    variables.extend(has_keys.then(|| ("AWS_EC2_METADATA_DISABLED", "true".into())));
     container["env"] =
-        variables.into_iter().map(|(name, value)| json!({"name": name, "value": literal(value)})).collect();
-    let own = deployment.into_iter().flat_map(|_| [mount(SYSTEM), mount(MANIFEST)]);
-    let own = own.chain(keys.map(|_| mount(S3_KEYS)));
+        variables.into_iter().map(|(name, value)| json!({"name": name, "value": literal(&value)})).collect();
+    let own = deployment
+        .into_iter()
+        .flat_map(|it| login_secrets(it).map(|(purpose, _)| purpose.folder()).chain([MANIFEST]))
+        .map(mount);
+    let own = own.chain(files().map(|file| mount(file.volume)));
     container["volumeMounts"] = own.chain([json!({"name": SCRATCH, "mountPath": "/tmp"})]).collect();
     container["resources"] = json!({"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"memory": "256Mi"}});
     container
 }
 
-fn keys_secret(s3: Option<&S3>) -> Option<&str> {
-    s3?.credentials_secret.as_deref()
+/// Those with which Russet's own parts connect to the servers.
+fn login_secrets(deployment: &Deployment) -> impl Iterator<Item = (Purpose, String)> {
+    credentials::secrets(deployment).filter(|(purpose, _)| matches!(purpose, Purpose::System | Purpose::Tls))
+}
+
+/// The outside server's Secret may be deleted after the cut-over, while pods that mount it still run.
+pub(super) fn secret_volume((purpose, name): (Purpose, String)) -> Value {
+    json!({"name": purpose.folder(), "secret": {"secretName": name, "optional": purpose == Purpose::Outside}})
 }
 
 pub(super) fn volumes(s3: Option<&S3>, deployment: Option<&Deployment>) -> Vec<Value> {
     let own = deployment.into_iter().flat_map(|deployment| {
-        [
-            json!({"name": SYSTEM, "secret": {"secretName": storage::system_secret(deployment)}}),
-            json!({"name": MANIFEST, "configMap": {"name": storage::manifest_name(deployment)}}),
-        ]
+        let manifest = json!({"name": MANIFEST, "configMap": {"name": storage::manifest_name(deployment)}});
+        login_secrets(deployment).map(secret_volume).chain([manifest])
     });
     // Optional, so that a server starts whatever has become of the archive's keys.
-    let keys = keys_secret(s3).map(|name| json!({"name": S3_KEYS, "secret": {"secretName": name, "optional": true}}));
+    let volume = |file: SecretFile| json!({"name": file.volume, "secret": {"secretName": file.secret, "optional": true}});
+    let keys = s3.into_iter().flat_map(S3::files).map(volume);
     own.chain(keys).chain([json!({"name": SCRATCH, "emptyDir": {}})]).collect()
 }
 

@@ -7,19 +7,14 @@ use russet_api::{Deployment, WhenDeleted};
 use russet_plan::NodeId;
 use serde_json::{Value, json};
 
-use super::{PASSWORD_KEY, labels, metadata, node_in};
-use crate::kubernetes::namespace::name_of;
+use super::{labels, metadata};
+use crate::{
+    credentials::{PASSWORD, system_secret},
+    kubernetes::namespace::name_of,
+};
 
 pub(super) const DATA: &str = "data";
 pub(super) const MANIFEST_KEY: &str = "manifest.json";
-
-pub fn auth_secret(deployment: &Deployment) -> String {
-    deployment.spec.auth.secret_name.clone().unwrap_or_else(|| format!("{}-auth", deployment.name()))
-}
-
-pub fn system_secret(deployment: &Deployment) -> String {
-    format!("{}-system", deployment.name())
-}
 
 pub(super) fn manifest_name(deployment: &Deployment) -> String {
     format!("{}-manifest", deployment.name())
@@ -32,7 +27,7 @@ fn is_deleted_with_resource(deployment: &Deployment) -> bool {
 /// The user's password outlives the resource, so that clients still log in when it is applied again.
 pub fn secret(deployment: &Deployment, name: &str, password: &str) -> Value {
     let metadata = metadata(deployment, name, name == system_secret(deployment));
-    json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {PASSWORD_KEY: password}})
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {PASSWORD: password}})
 }
 
 pub fn manifest(deployment: &Deployment) -> Value {
@@ -48,7 +43,7 @@ pub fn manifest(deployment: &Deployment) -> Value {
 pub(super) fn claim_template(deployment: &Deployment) -> Value {
     let persistence = &deployment.spec.persistence;
     let id = deployment.status.deployment_id.clone().unwrap_or_default();
-    let identity = [(labels::DEPLOYMENT_ID, id), (labels::SHARDS, deployment.topology.shards.to_string())];
+    let identity = [(labels::DEPLOYMENT_ID, id)];
     let mut spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": persistence.size}}});
     if let Some(class) = &persistence.storage_class_name {
         spec["storageClassName"] = json!(class);
@@ -58,20 +53,29 @@ pub(super) fn claim_template(deployment: &Deployment) -> Value {
 }
 
 /// The operator makes claims itself, as a StatefulSet's template cannot follow a change of size.
-/// Those of removed replicas stay.
-pub fn claims(deployment: &Deployment, members: &[NodeId], live: &[DynamicObject]) -> Vec<Value> {
-    let kept = live.iter().filter_map(|claim| node_in(name_of(&claim.metadata)));
+/// Those of removed nodes stay.
+pub fn claims(deployment: &Deployment, members: &BTreeSet<NodeId>, live: &[DynamicObject]) -> Vec<Value> {
+    let kept = live.iter().filter_map(|claim| name_of(&claim.metadata).parse().ok());
     let claim = |id: NodeId| {
         let name = format!("{DATA}-{}", id.name(deployment));
         let mut template = claim_template(deployment);
         let mut metadata = metadata(deployment, &name, is_deleted_with_resource(deployment));
         metadata["labels"] = template["metadata"]["labels"].take();
         metadata["labels"][labels::FORMED] = json!(deployment.status.formed.to_string());
+        metadata["labels"][labels::MEMBER] = json!(members.contains(&id).to_string());
         let live = live.iter().find(|claim| name_of(&claim.metadata) == name);
         let spec = live.map_or(&template["spec"], |live| &live.data["spec"]);
         let fields = ["accessModes", "resources", "storageClassName"];
         let spec: Value = fields.into_iter().filter_map(|field| Some((field, spec.get(field)?.clone()))).collect();
         json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec})
     };
-    members.iter().copied().chain(kept).collect::<BTreeSet<_>>().into_iter().map(claim).collect()
+    members
+        .iter()
+        .copied()
+        .filter(|id| !id.is_sentinel())
+        .chain(kept)
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .map(claim)
+        .collect()
 }

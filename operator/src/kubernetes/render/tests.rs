@@ -20,13 +20,12 @@ fn pod_of(deployment: &Deployment) -> Value {
 
 #[test]
 fn only_what_a_running_pod_cannot_follow_changes_the_revision() {
-    let same = revision(&shop(json!({})));
+    let same = revision(&shop(json!({})), 0);
     assert_eq!(same, "4df6c46e525ec9dd", "a new digest would restart every pod when the operator is upgraded");
-    let live =
-        json!({"replicasPerShard": 2, "config": {"hz": "5"}, "persistence": {"size": "9Gi"}, "memory": {"max": "1Gi"}});
-    assert_eq!(revision(&shop(live)), same);
+    let live = json!({"shards": 1, "replicasPerShard": 2, "replicaOf": {"host": "a"}, "externalAccess": {"type": "NodePort"}, "config": {"hz": "5"}, "persistence": {"size": "9Gi"}, "memory": {"max": "1Gi"}});
+    assert_eq!(revision(&shop(live), 0), same);
     for spec in [json!({"resources": {"limits": {"cpu": 2}}}), json!({"backup": {"destination": "s3://b"}})] {
-        assert_ne!(revision(&shop(spec)), same);
+        assert_ne!(revision(&shop(spec), 0), same);
     }
 }
 
@@ -34,12 +33,46 @@ fn only_what_a_running_pod_cannot_follow_changes_the_revision() {
 fn nothing_assumes_the_cluster_domain_or_inherits_a_label() {
     let shop = shop(json!({"networkPolicy": {}}));
     let first = NodeId { shard: 0, ordinal: 0 };
-    let all =
-        json!([pod_of(&shop), services(&shop), claims(&shop, &[first], &[]), secret(&shop, "s", "p")]).to_string();
+    let all = json!([
+        pod_of(&shop),
+        services(&shop, &[first].into()),
+        claims(&shop, &[first].into(), &[]),
+        secret(&shop, "s", "p")
+    ])
+    .to_string();
     assert!(!all.contains("cluster.local") && !all.contains("argocd"));
     assert_eq!(address(&shop, first).to_string(), "shop-0-0.shop-nodes.prod.svc:6379");
     let rules = network_policy(&shop, "system").unwrap()["spec"]["ingress"].take();
     assert!(rules.as_array().unwrap().iter().all(|rule| rule["from"][0].is_object()), "a rule lets everyone in");
+}
+
+#[test]
+fn outside_clients_are_sent_to_the_load_balancer_or_the_node() {
+    let balancer =
+        |ingress| json!({"spec": {"ports": [{"nodePort": 31000}]}, "status": {"loadBalancer": {"ingress": ingress}}});
+    let cases = [
+        (json!({"type": "LoadBalancer"}), json!([]), None),
+        (json!({"type": "LoadBalancer"}), json!([{"ip": "2001:db8::1"}]), Some("[2001:db8::1]:6379")),
+        (json!({"type": "LoadBalancer"}), json!([{"hostname": "lb.example"}]), Some("lb.example:6379")),
+        (json!({"type": "LoadBalancer", "host": "{pod}.example"}), json!([]), Some("shop-1-0.example:6379")),
+        (json!({"type": "NodePort"}), json!([]), Some("192.0.2.7:31000")),
+    ];
+    for (access, ingress, expected) in cases {
+        let (shop, id) = (shop(json!({"externalAccess": access})), NodeId { shard: 1, ordinal: 0 });
+        let address = outside_address(&shop, id, &balancer(ingress), Some("192.0.2.7"));
+        assert_eq!(address.map(|address| address.to_string()).as_deref(), expected, "{access}");
+    }
+}
+
+#[test]
+fn a_sentinel_has_no_agent_no_claim_and_only_its_own_overrides() {
+    let containers = json!([{"name": "server", "env": [{"name": "A"}]}, {"name": "sentinel", "env": [{"name": "B"}]}]);
+    let shop = shop(json!({"backup": {"destination": "s3://b"}, "podTemplate": {"spec": {"containers": containers}}}));
+    let pod = workload::template(&shop, SENTINELS, &Settings::default()).unwrap()["spec"].take();
+    let [container] = &pod["containers"].as_array().unwrap()[..] else { panic!("{pod}") };
+    assert_eq!([&container["env"][1]["name"], &pod["initContainers"]], [&json!("B"), &json!([])]);
+    assert!(pod["volumes"].as_array().unwrap().contains(&json!({"name": "data", "emptyDir": {}})));
+    assert_eq!(pod_of(&shop)["spec"]["containers"].as_array().unwrap().len(), 1);
 }
 
 #[test]

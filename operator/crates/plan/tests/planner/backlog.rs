@@ -1,39 +1,28 @@
 use std::time::{Duration, Instant};
 
-use russet_client::{Address, NodeState, Role};
-use russet_plan::{Instance, Meter, Node, Server, Settings, World};
+use russet_client::Address;
+use russet_plan::{Meter, Node, World};
 use serde_json::json;
 
-use crate::model::{cluster, node};
+use crate::model::{Model, deployment, node};
 
 const MIB: u64 = 1 << 20;
 
-fn primary_at(offset: u64) -> World {
-    let server = Ok(Server {
-        state: NodeState::Serving,
-        role: Role::Primary,
-        unready: None,
-        linked: false,
-        replication_id: "a".into(),
-        offset,
-        used_memory: 0,
-        max_memory: 0,
-        cluster: None,
-    });
-    let settings = Settings::default();
-    let instance =
-        Instance { outdated: false, settings, pending: false, failure: None, routed: true, server, agent: None };
-    World { nodes: [(node(0, 0), Node::Present(instance.into()))].into(), ..World::default() }
+fn primary_at(mut world: World, offset: u64) -> World {
+    let Some(Node::Present(primary)) = world.nodes.get_mut(&node(0, 0)) else { unreachable!() };
+    primary.server.as_mut().unwrap().offset = offset;
+    world
 }
 
 #[test]
 fn auto_grows_at_once_within_its_cap_and_shrinks_after_a_quiet_hour() {
-    let mut deployment = cluster(json!({"resources": {"limits": {"memory": "1000Mi"}}}));
+    let world = Model::ready(json!({"shards": 1})).world();
+    let mut deployment = deployment(json!({"resources": {"limits": {"memory": "1000Mi"}}}));
     let (mut meter, mut now, mut offset) = (Meter::default(), Instant::now(), 0);
     let mut write = |meter: &mut Meter, minutes: u64, rate: u64| {
         for _ in 0..minutes * 6 {
             (now, offset) = (now + Duration::from_secs(10), offset + rate * 10);
-            let world = World { traffic: meter.measure(&primary_at(offset), now), ..World::default() };
+            let world = World { traffic: meter.measure(&primary_at(world.clone(), offset), now), ..World::default() };
             deployment.status = russet_plan::plan(&deployment, &world, &|_| Address::new("a", 1)).unwrap().status;
         }
         (deployment.status.backlog_bytes.unwrap() / MIB, deployment.status.backlog_seconds)

@@ -1,4 +1,6 @@
 mod backlog;
 mod model;
+mod outages;
 mod properties;
+mod scaling;
 mod scenarios;

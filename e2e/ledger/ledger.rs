@@ -1,0 +1,172 @@
+//! A client that writes numbered keys, retries each until it is acknowledged, and then looks for every one.
+
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    path::PathBuf,
+    sync::atomic::{AtomicBool, Ordering},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, bail};
+use futures::future::join_all;
+use russet_client::{Address, ClusterNode, Connection, Endpoint, Timeouts};
+use russet_resp::{Frame, key_slot};
+use serde::Serialize;
+
+const WRITERS: usize = 4;
+const BETWEEN_WRITES: Duration = Duration::from_millis(5);
+const BETWEEN_ATTEMPTS: Duration = Duration::from_millis(10);
+const TIMEOUTS: Timeouts = Timeouts { connect: Duration::from_millis(250), reply: Duration::from_secs(5) };
+const PATIENCE: Duration = Duration::from_secs(120);
+const READ_BATCH: usize = 2000;
+
+/// How it finds the server for a key.
+#[derive(Clone)]
+pub enum Route {
+    /// Always the one address, and a new connection only once the server closes the last.
+    Plain,
+    Cluster,
+    Sentinel {
+        master: String,
+    },
+}
+
+#[derive(Clone)]
+pub struct Ledger {
+    pub seed: Endpoint,
+    pub route: Route,
+    /// Read for each connection, in place of the seed's password.
+    pub password_file: Option<PathBuf>,
+    /// A new connection for every so many writes, so that logins and handshakes are tested too.
+    pub writes_per_connection: usize,
+    /// The start of every key.
+    pub prefix: String,
+}
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub acknowledged: usize,
+    pub lost: usize,
+    /// From a write's first attempt to its acknowledgement.
+    pub longest_pause_ms: u128,
+    /// The last thing that went wrong during that write.
+    pub cause: Option<String>,
+    /// Attempts that failed, other than by redirection.
+    pub failures: usize,
+}
+
+struct Writer<'a> {
+    ledger: &'a Ledger,
+    connections: HashMap<Address, Connection>,
+    nodes: Vec<ClusterNode>,
+    primary: Option<Address>,
+}
+
+impl Ledger {
+    pub async fn run(&self, stop: &AtomicBool) -> anyhow::Result<Report> {
+        let writer = async |lane| {
+            let mut writer = Writer { ledger: self, connections: HashMap::new(), nodes: Vec::new(), primary: None };
+            let key = |number| format!("{}{lane}:{number}", self.prefix);
+            let mut report = Report::default();
+            while !stop.load(Ordering::Relaxed) {
+                writer.write(&key(report.acknowledged), &mut report).await?;
+                tokio::time::sleep(BETWEEN_WRITES).await;
+            }
+            report.lost = writer.count_missing((0..report.acknowledged).map(key).collect()).await?;
+            anyhow::Ok(report)
+        };
+        join_all((0..WRITERS).map(writer)).await.into_iter().try_fold(Report::default(), |all, own| Ok(all.with(own?)))
+    }
+
+    async fn connect(&self, address: Address) -> anyhow::Result<Connection> {
+        let password = self.password_file.as_ref().map(std::fs::read_to_string).transpose()?;
+        let endpoint = Endpoint { password: password.or(self.seed.password.clone()), ..self.seed.at(address) };
+        Ok(Connection::open(&endpoint, TIMEOUTS).await?)
+    }
+}
+
+impl Report {
+    fn with(self, other: Self) -> Self {
+        let (acknowledged, lost) = (self.acknowledged + other.acknowledged, self.lost + other.lost);
+        let failures = self.failures + other.failures;
+        Self { acknowledged, lost, failures, ..std::cmp::max_by_key(self, other, |it| it.longest_pause_ms) }
+    }
+}
+
+impl Writer<'_> {
+    async fn write(&mut self, key: &str, report: &mut Report) -> anyhow::Result<()> {
+        if report.acknowledged.is_multiple_of(self.ledger.writes_per_connection) {
+            self.connections.clear();
+        }
+        let (started, mut cause) = (Instant::now(), None);
+        loop {
+            let fault = match self.send(key, &[["SET", key, key]]).await.map(|mut replies| replies.pop()) {
+                Ok(Some(Frame::Status(_))) => break,
+                Ok(Some(Frame::Error(error))) => error,
+                other => format!("{other:?}").lines().next().unwrap_or_default().into(),
+            };
+            (self.nodes, self.primary) = (Vec::new(), None);
+            report.failures += usize::from(!fault.starts_with("MOVED"));
+            if started.elapsed() > PATIENCE {
+                bail!("cannot write {key}: {fault}");
+            }
+            cause = Some(fault);
+            tokio::time::sleep(BETWEEN_ATTEMPTS).await;
+        }
+        report.acknowledged += 1;
+        if started.elapsed().as_millis() > report.longest_pause_ms {
+            (report.longest_pause_ms, report.cause) = (started.elapsed().as_millis(), cause);
+        }
+        Ok(())
+    }
+
+    async fn count_missing(&mut self, keys: Vec<String>) -> anyhow::Result<usize> {
+        let (mut by_server, mut missing) = (HashMap::<_, Vec<_>>::new(), 0);
+        (self.connections, self.nodes, self.primary) = Default::default();
+        for key in &keys {
+            by_server.entry(self.find(key).await?).or_default().push(["GET", key]);
+        }
+        for batch in by_server.values().flat_map(|reads| reads.chunks(READ_BATCH)) {
+            let replies = self.send(batch[0][1], batch).await?;
+            if let Some(Frame::Error(error)) = replies.iter().find(|reply| matches!(reply, Frame::Error(_))) {
+                bail!("cannot read the keys back: {error}");
+            }
+            missing += batch.iter().zip(replies).filter(|([_, key], reply)| reply.as_str() != Some(key)).count();
+        }
+        Ok(missing)
+    }
+
+    async fn send<const N: usize>(&mut self, key: &str, commands: &[[&str; N]]) -> anyhow::Result<Vec<Frame>> {
+        let address = self.find(key).await?;
+        let connection = match self.connections.entry(address.clone()) {
+            Entry::Occupied(open) => open.into_mut(),
+            Entry::Vacant(place) => place.insert(self.ledger.connect(address.clone()).await?),
+        };
+        Ok(connection.pipeline(commands).await.inspect_err(|_| _ = self.connections.remove(&address))?)
+    }
+
+    async fn find(&mut self, key: &str) -> anyhow::Result<Address> {
+        let Ledger { seed, route, .. } = self.ledger;
+        match route {
+            Route::Plain => Ok(seed.address.clone()),
+            Route::Cluster => {
+                if self.nodes.is_empty() {
+                    self.nodes = self.ledger.connect(seed.address.clone()).await?.cluster_nodes().await?;
+                }
+                let owner = self.nodes.iter().find(|node| node.slots.contains(key_slot(key.as_bytes())));
+                Ok(owner.context("no node has the key's slot")?.address())
+            }
+            Route::Sentinel { master } => {
+                if self.primary.is_none() {
+                    let mut sentinel = self.ledger.connect(seed.address.clone()).await?;
+                    let reply = sentinel.call(&["SENTINEL", "GET-MASTER-ADDR-BY-NAME", master]).await?;
+                    let word = |at: usize| reply.as_items()?.get(at)?.as_str();
+                    self.primary =
+                        word(0).zip(word(1).and_then(|port| port.parse().ok())).map(|it| Address::new(it.0, it.1));
+                }
+                self.primary.clone().context("the Sentinel knows no primary")
+            }
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Who may connect to a deployment, and from where.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::networking::v1::NetworkPolicyPeer;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::spec::OBJECT_NAME;
+
+/// A DNS name, or an IP address with no brackets.
+pub(crate) const HOST: &str = r"^[-.:0-9A-Za-z_]+$";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Auth {
+    /// A Secret with the key `password`, and during a rotation `previous-password`. It is NAME-auth by default, and is generated if it does not exist.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern(OBJECT_NAME), length(max = 253))]
+    pub secret_name: Option<String>,
+    /// A Secret whose key `users.acl` holds more users, as the lines of a Redis ACL file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern(OBJECT_NAME), length(max = 253))]
+    pub users_secret: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Tls {
+    /// A Secret with the keys `tls.crt`, `tls.key` and `ca.crt`, as cert-manager writes it. Nodes also present the certificate to each other, so it must allow client use.
+    #[schemars(pattern(OBJECT_NAME), length(max = 253))]
+    pub secret_name: String,
+    /// Whether clients must present a certificate that `ca.crt` vouches for.
+    #[serde(default)]
+    pub require_client_certificates: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NetworkPolicy {
+    /// The clients.
+    #[serde(default)]
+    pub allow_from: Vec<NetworkPolicyPeer>,
+    /// Who may read metrics, such as Prometheus.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub allow_metrics_from: Vec<NetworkPolicyPeer>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ExternalAccess {
+    /// The type of each pod's Service.
+    #[serde(rename = "type")]
+    pub service_type: ServiceType,
+    /// For each Service, such as those that choose a cloud's load balancer.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub annotations: BTreeMap<String, String>,
+    /// The host that clients are sent to, in place of the load balancer's or the node's. `{pod}` stands for the pod's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern(r"^([-.:0-9A-Za-z_]|\{pod\})+$"), length(max = 200))]
+    pub host: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ServiceType {
+    LoadBalancer,
+    NodePort,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ReplicaOf {
+    /// The outside server's DNS name or IP address.
+    #[schemars(pattern(HOST), length(max = 253))]
+    pub host: String,
+    /// Its port.
+    #[serde(default = "crate::kinds::number::<6379>")]
+    #[schemars(range(min = 1, max = 65535))]
+    pub port: u16,
+    /// A user that may run PSYNC and REPLCONF. When absent, the default user.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    /// A Secret with the key `password`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern(OBJECT_NAME), length(max = 253))]
+    pub password_secret: Option<String>,
+    /// Whether to connect with TLS. It needs `spec.tls`, whose `ca.crt` must vouch for that server too.
+    #[serde(default)]
+    pub tls: bool,
+}

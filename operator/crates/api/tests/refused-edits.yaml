@@ -1,0 +1,7 @@
+# Edits of a RedisCluster that both the API server and the local runtime refuse.
+- {says: restoreFrom cannot be added, from: {}, to: {restoreFrom: {source: "s3://b"}}}
+- {says: replicaOf cannot be added, from: {shards: 1}, to: {shards: 1, replicaOf: {host: old}}}
+- {says: passwordSecret cannot change, from: {shards: 1, replicaOf: {host: old}}, to: {shards: 1, replicaOf: {host: old, passwordSecret: a}}}
+- {says: tls cannot be added, from: {}, to: {tls: {secretName: a}}}
+- {says: storageClassName cannot change, from: {}, to: {persistence: {storageClassName: fast}}}
+- {says: enabled cannot change, from: {}, to: {persistence: {enabled: false}}}

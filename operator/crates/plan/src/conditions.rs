@@ -1,0 +1,100 @@
+//! The conditions beside Ready.
+
+use std::time::Duration;
+
+use russet_api::{ARCHIVING, AVAILABLE, CREDENTIALS_LOADED, FOLLOWING, Finding, MEMORY_PRESSURE, VERIFIED, VOLUME_PRESSURE};
+
+use crate::{Agent, Server, Situation, report::listed};
+
+const MAX_ARCHIVE_LAG: Duration = Duration::from_secs(30);
+/// Rewriting the log needs room for another copy of the data.
+const MAX_VOLUME_USE: f64 = 0.8;
+
+pub(crate) fn all(now: &Situation) -> impl Iterator<Item = Finding> {
+    let always = [available(now), credentials(now), memory_pressure(now)];
+    always.into_iter().chain([volume_pressure(now), archiving(now), verified(now), following(now)].into_iter().flatten())
+}
+
+fn names(now: &Situation, is_meant: impl Fn(&Server) -> bool) -> Option<String> {
+    listed(now.world.servers().filter(|(_, server)| is_meant(server)).map(|(id, _)| now.name(id)))
+}
+
+fn available(now: &Situation) -> Finding {
+    let serves = now.world.covers_all_slots(now.shards());
+    let headless = now.shards().filter(|shard| !serves && now.world.primary(*shard).is_none());
+    match listed(headless.map(|shard| shard.to_string())) {
+        Some(shards) => Finding::new(AVAILABLE, false, "NoPrimary", format!("no primary serves shard {shards}")),
+        None => Finding::new(AVAILABLE, true, "Serving", "every shard that holds data has a primary"),
+    }
+}
+
+fn credentials(now: &Situation) -> Finding {
+    let refusal = now.world.answering().find_map(|(id, server)| Some((id, server.credentials_error.as_ref()?)));
+    if let Some((id, cause)) = refusal {
+        return Finding::new(CREDENTIALS_LOADED, false, "CredentialsRefused", format!("{}: {cause}", now.name(id)));
+    }
+    let has_them = |id| now.world.server(id).is_some_and(|server| server.credentials == now.world.credentials);
+    match listed(now.members.iter().filter(|id| !has_them(**id)).map(|id| now.name(*id))) {
+        Some(names) => Finding::new(CREDENTIALS_LOADED, false, "Waiting", format!("not yet seen on {names}")),
+        None => Finding::new(CREDENTIALS_LOADED, true, "Loaded", "every node has what the Secrets hold"),
+    }
+}
+
+fn memory_pressure(now: &Situation) -> Finding {
+    if now.deployment.spec.memory.policy.evicts_any_key() {
+        return Finding::new(MEMORY_PRESSURE, false, "Evicting", "a full server evicts keys");
+    }
+    match names(now, |server| server.memory.max > 0 && server.memory.used > server.memory.max / 10 * 9) {
+        Some(names) => Finding::new(MEMORY_PRESSURE, true, "NearlyFull", format!("above 90% of maxmemory: {names}")),
+        None => Finding::new(MEMORY_PRESSURE, false, "EnoughMemory", "no server is above 90% of maxmemory"),
+    }
+}
+
+fn volume_pressure(now: &Situation) -> Option<Finding> {
+    now.deployment.spec.persistence.enabled.then(|| match names(now, |server| server.volume_use > MAX_VOLUME_USE) {
+        Some(names) => Finding::new(VOLUME_PRESSURE, true, "NearlyFull", format!("volume over 80% full: {names}")),
+        None => Finding::new(VOLUME_PRESSURE, false, "EnoughRoom", "no volume is over 80% full"),
+    })
+}
+
+fn archiving(now: &Situation) -> Option<Finding> {
+    let (destination, world) = (&now.deployment.spec.backup.as_ref()?.destination, now.world);
+    let trouble = |shard: u16| {
+        let agent = world.primary(shard).and_then(|(id, _)| world.instance(id)?.agent.as_ref());
+        let (reason, problem) = match agent {
+            None => ("Waiting", "it has no primary with an agent"),
+            Some(Err(error)) => ("AgentUnreachable", error.as_str()),
+            Some(Ok(Agent { error: Some(error), .. })) => ("ArchiveFailing", error.as_str()),
+            Some(Ok(Agent { lag: None, .. })) => ("Waiting", "its first snapshot is not stored yet"),
+            Some(Ok(Agent { lag: Some(lag), .. })) if *lag > MAX_ARCHIVE_LAG => ("Lagging", "it is over 30 s behind"),
+            Some(Ok(Agent { upkeep_error: Some(error), .. })) => ("UpkeepFailing", error.as_str()),
+            Some(Ok(_)) => return None,
+        };
+        Some(Finding::new(ARCHIVING, false, reason, format!("shard {shard}: {problem}")))
+    };
+    let streaming = || Finding::new(ARCHIVING, true, "Streaming", format!("every shard streams to {destination}"));
+    Some(now.shards().find_map(trouble).unwrap_or_else(streaming))
+}
+
+fn verified(now: &Situation) -> Option<Finding> {
+    let mut agents = now.members.iter().filter_map(|id| now.world.instance(*id)?.agent.as_ref()?.as_ref().ok());
+    Some(match agents.find_map(|agent| agent.verification.clone())? {
+        Ok(()) => Finding::new(VERIFIED, true, "Restored", "the last trial restore worked"),
+        Err(cause) => Finding::new(VERIFIED, false, "VerifyFailed", cause),
+    })
+}
+
+fn following(now: &Situation) -> Option<Finding> {
+    let outside = crate::settings::outside_address(now.deployment.spec.replica_of.as_ref()?);
+    let (holds, reason, message) = match now.world.primary(0).map(|(_, server)| server) {
+        _ if !crate::follows_outside(now.deployment) => {
+            (false, "NotFollowed", "the volumes already held data, which was kept".into())
+        }
+        Some(primary) if primary.follows_outside && primary.linked => {
+            (true, "InSync", format!("in sync with {outside}"))
+        }
+        Some(Server { sync_error: Some(cause), .. }) => (false, "SyncFailing", format!("{outside}: {cause}")),
+        _ => (false, "Waiting", format!("not in sync with {outside}")),
+    };
+    Some(Finding::new(FOLLOWING, holds, reason, message))
+}

@@ -1,0 +1,74 @@
+//! What the operator sees.
+
+use russet_api::Balance;
+use russet_client::{NodeState, Role};
+use russet_plan::{Instance, Memory, Moving, Node, NodeId, Server, World};
+
+use super::Model;
+
+impl Model {
+    pub fn world(&self) -> World {
+        let observe = |id: NodeId| {
+            let Some(pod) = self.pods.get(&id) else { return Node::Absent };
+            Node::Present(Box::new(Instance {
+                outdated: pod.image != self.deployment.spec.image,
+                settings: pod.settings.clone(),
+                pending: !self.runs(id),
+                failure: (!self.runs(id)).then(|| "ErrImagePull".into()),
+                routed: true,
+                outside: None,
+                server: self.server(id),
+                agent: None,
+            }))
+        };
+        World {
+            nodes: self.members.iter().map(|&id| (id, observe(id))).collect(),
+            job: self.job.clone().map(|(job, _)| job),
+            weights: (self.deployment.balance == Balance::Memory).then(|| self.weights[..].into()),
+            ..World::default()
+        }
+    }
+
+    /// An empty node says `fenced`, never `lost`: the planner may look before the node has heard from a peer.
+    fn server(&self, id: NodeId) -> Result<Server, String> {
+        let pod = self.pods.get(&id).filter(|pod| !pod.is_cut_off && self.runs(id)).ok_or("no answer")?;
+        let data = self.volumes.get(&id);
+        let is_primary = data.is_some_and(|data| data.is_primary);
+        let state = match (data, &pod.replayed) {
+            (None, Some(_)) => NodeState::Replayed,
+            (None, None) if !id.is_sentinel() => NodeState::Fenced,
+            _ => NodeState::Serving,
+        };
+        let moving = match self.moves.get(&id) {
+            Some((_, to)) => Moving::To(*to),
+            None if is_primary && self.moves.values().any(|(_, to)| *to == id.shard) => Moving::Committed,
+            None => Moving::No,
+        };
+        let slots = data.map(|data| data.slots.clone()).unwrap_or_default();
+        let used = if self.weights[0] == 0 { 0 } else { self.bytes_in(&slots) };
+        let max = pod.settings.get("maxmemory").map_or(0, |bytes| bytes.parse().unwrap());
+        let awaited = self.primary(id.shard).filter(|it| !self.runs(*it) && data.is_some() && !pod.is_caught_up);
+        let follows_outside = is_primary && pod.settings.get("outside-primary").is_some();
+        Ok(Server {
+            state,
+            role: if is_primary { Role::Primary } else { Role::Replica },
+            unready: (state != NodeState::Serving).then(|| "fenced".into()),
+            linked: self.is_in_sync(id),
+            follows_outside,
+            sync_error: pod.sync_error.clone(),
+            awaiting: awaited.into_iter().collect(),
+            known: pod.known.iter().copied().collect(),
+            sees_cluster: true,
+            run_id: "feedfacecafe".into(),
+            epoch: data.map_or(0, |data| data.epoch),
+            replication_id: id.shard.to_string(),
+            offset: data.map_or(0, |data| data.epoch),
+            slots: if self.deployment.is_cluster() { slots } else { Default::default() },
+            moving,
+            memory: Memory { used, data: used, max },
+            volume_use: 0.0,
+            credentials: String::new(),
+            credentials_error: None,
+        })
+    }
+}

@@ -1,0 +1,98 @@
+use russet_api::{ACCEPT_LOSS, FOLLOWING, PROMOTE, READY};
+use russet_plan::{NodeId, Step};
+use serde_json::json;
+
+use crate::model::{Model, node};
+
+const SENTINEL: &str = "RedisSentinel";
+
+#[test]
+fn a_primary_that_was_elected_while_the_operator_was_down_stays_one() {
+    let mut model = Model::ready(json!({"kind": SENTINEL}));
+    model.stop(node(0, 0));
+    (0..3).for_each(|_| model.tick());
+    assert_eq!((model.settle().reason, &model.taken[..]), (READY, &[][..]));
+    assert_eq!(model.deployment.status.shards[0].primary.as_deref(), Some("shop-0-1"));
+}
+
+#[test]
+fn nodes_that_return_one_by_one_are_left_as_they_are() {
+    let mut model = Model::ready(json!({}));
+    let order: Vec<NodeId> = [4, 1, 5, 0, 3, 2].map(|at| node(at / 2, at % 2)).into();
+    order.iter().for_each(|id| model.stop(*id));
+    model.held_back.extend(&order);
+    for id in order {
+        assert_ne!(model.settle().reason, READY);
+        model.held_back.remove(&id);
+    }
+    assert_eq!((model.settle().reason, &model.taken[..]), (READY, &[][..]));
+}
+
+#[test]
+fn a_cold_start_waits_for_the_newest_copy_until_the_loss_is_accepted() {
+    let mut model = Model::ready(json!({"kind": SENTINEL}));
+    model.promote(node(0, 2));
+    model.pods.clear();
+    model.volumes.remove(&node(0, 0));
+    model.held_back.insert(node(0, 2));
+    let ready = model.settle();
+    assert!(ready.reason == "AwaitingData" && ready.message.starts_with("shard 0 waits for shop-0-2,"), "{ready:?}");
+    model.annotate(ACCEPT_LOSS, "true");
+    assert_eq!((model.settle().reason, &model.taken[..]), ("AwaitingData", &[][..]));
+    model.annotate(ACCEPT_LOSS, ready.message.rsplit('=').next().unwrap());
+    model.settle();
+    assert_eq!(model.taken, [Step::AcceptLoss { node: node(0, 1) }]);
+}
+
+#[test]
+fn a_shard_that_lost_every_volume_is_started_empty_only_if_asked_or_kept_in_memory() {
+    let first_step = |model: &Model| model.plan().steps.first().cloned();
+    let start = Some(Step::Bootstrap { node: node(0, 0), slots: Some("0-8191".parse().unwrap()) });
+    let mut model = Model::ready(json!({"shards": 2}));
+    model.volumes.clear();
+    let ready = model.finding(READY);
+    assert_eq!((ready.reason, first_step(&model)), ("DataLost", None));
+    model.annotate(ACCEPT_LOSS, ready.message.rsplit('=').next().unwrap());
+    assert_eq!(first_step(&model), start);
+
+    let mut model = Model::ready(json!({"shards": 2, "persistence": {"enabled": false}}));
+    model.volumes.retain(|id, _| id.ordinal == 1);
+    assert_eq!(first_step(&model), None);
+    model.volumes.clear();
+    assert_eq!(first_step(&model), start);
+}
+
+#[test]
+fn a_copy_that_keeps_failing_is_reported_and_guards_its_primary_from_eviction() {
+    let mut model = Model::ready(json!({}));
+    model.pods.get_mut(&node(1, 1)).unwrap().sync_error = Some("it fell behind".into());
+    let ready = model.settle();
+    assert_eq!((ready.reason, &ready.message[..]), ("SyncFailing", "shop-1-1: it fell behind"));
+    assert_eq!(model.plan().fragile, [1].into());
+}
+
+#[test]
+fn the_promote_annotation_acts_once() {
+    let mut model = Model::ready(json!({"kind": SENTINEL}));
+    model.annotate(PROMOTE, &format!("shop-0-2@{}", model.deployment.status.shards[0].epoch.unwrap()));
+    assert_eq!((model.settle().reason, model.primary(0)), (READY, Some(node(0, 2))));
+    model.promote(node(0, 0));
+    assert_eq!((model.settle().reason, model.primary(0)), (READY, Some(node(0, 0))));
+}
+
+#[test]
+fn a_cut_over_reaches_the_primary_last_and_kept_data_never_follows_again() {
+    let following = json!({"kind": SENTINEL, "replicaOf": {"host": "old"}});
+    let mut model = Model::ready(following.clone());
+    assert!(model.finding(FOLLOWING).holds);
+    model.pods.get_mut(&node(0, 2)).unwrap().is_cut_off = true;
+    model.edit(json!({"kind": SENTINEL}));
+    model.settle();
+    assert_eq!(model.pods[&node(0, 0)].settings.get("outside-primary"), Some("old:6379"));
+    model.pods.get_mut(&node(0, 2)).unwrap().is_cut_off = false;
+    assert_eq!((model.settle().reason, model.restarted()), (READY, vec![]));
+
+    model.edit(following);
+    assert_eq!((model.settle().reason, model.finding(FOLLOWING).reason), (READY, "NotFollowed"));
+    assert!(model.pods.values().all(|pod| pod.settings.get("outside-primary").is_none()));
+}

@@ -1,0 +1,111 @@
+//! `russet failover`: a planned change of primary, which loses no write.
+
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use russet_api::{Deployment, DeploymentRef, PROMOTE, ShardStatus};
+use russet_client::{Connection, Endpoint, Timeouts};
+use russet_plan::NodeId;
+use serde::Serialize;
+use serde_json::json;
+
+use super::{Cluster, Output, cluster::existing};
+use crate::kubernetes::Namespace;
+
+const POLL: Duration = Duration::from_millis(100);
+const PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A deployment such as redissentinel/shop, or the redis:// URL of a primary
+    source: String,
+    /// The shard, where a deployment has several
+    #[arg(long, conflicts_with = "to")]
+    shard: Option<u16>,
+    /// The replica to promote, such as shop-0-1 [default: one that is in sync]
+    #[arg(long, value_name = "POD")]
+    to: Option<String>,
+    #[command(flatten)]
+    cluster: Cluster,
+}
+
+#[derive(Serialize)]
+struct Swap {
+    from: String,
+    to: String,
+}
+
+impl Args {
+    pub async fn run(self, output: Output) -> anyhow::Result<()> {
+        let swap = match self.source.contains("://") {
+            true => self.at_node(&self.source.parse()?).await?,
+            false => self.in_kubernetes(&self.source.parse()?).await?,
+        };
+        output.print(&swap, || format!("{} is now the primary, in place of {}", swap.to, swap.from))
+    }
+
+    async fn at_node(&self, primary: &Endpoint) -> anyhow::Result<Swap> {
+        ensure!(self.shard.is_none(), "--shard does not go with a URL; give the URL of that shard's primary");
+        let to = self.to.as_deref().map(str::parse::<NodeId>).transpose().context("--to must end in SHARD-N")?;
+        let mut connection = Connection::open(primary, Timeouts::default()).await?;
+        let from: String = connection.info(&["russet"]).await?.get("node_name").context("it is not a Russet server")?;
+        let command = ["RUSSET".into(), "HANDOVER".into()].into_iter().chain(to.map(|id| id.to_string()));
+        connection.call(&command.collect::<Vec<String>>()).await?;
+        // The old primary closes its clients' connections.
+        let successor = async || {
+            let info = async { Connection::open(primary, Timeouts::default()).await?.info(&["russet"]).await }.await;
+            Ok(info
+                .ok()
+                .and_then(|it| it.get("shard_primary"))
+                .filter(|name: &String| !name.is_empty() && *name != from))
+        };
+        Ok(Swap { to: poll(successor).await?, from })
+    }
+
+    async fn in_kubernetes(&self, reference: &DeploymentRef) -> anyhow::Result<Swap> {
+        let namespace = self.cluster.connect().await?;
+        let deployment = existing(&namespace, reference).await?;
+        ensure!(!deployment.is_paused(), "{reference} is paused");
+        let (shard, swap) = self.choose(&deployment)?;
+        annotate(&namespace, &deployment, Some(format!("{}@{}", swap.to, shard.epoch.unwrap_or(0)))).await?;
+        let is_done = async || {
+            let shards = existing(&namespace, reference).await?.status.shards;
+            Ok(shards.iter().any(|shard| shard.primary.as_ref() == Some(&swap.to)).then_some(()))
+        };
+        let done = poll(is_done).await.with_context(|| format!("see: russet status {reference}"));
+        annotate(&namespace, &deployment, None).await.and(done).map(|()| swap)
+    }
+
+    fn choose<'a>(&self, deployment: &'a Deployment) -> anyhow::Result<(&'a ShardStatus, Swap)> {
+        let shard = match (&deployment.status.shards[..], &self.to, self.shard) {
+            (shards, Some(to), _) => {
+                let shard = shards.iter().find(|shard| shard.replicas.contains(to));
+                shard.with_context(|| format!("{to} is not a replica that is in sync"))?
+            }
+            (shards, None, Some(number)) => shards.get(usize::from(number)).context("there is no such shard")?,
+            ([only], None, None) => only,
+            ([], ..) => bail!("it has no shards yet"),
+            _ => bail!("it has several shards; give --shard or --to"),
+        };
+        let from = shard.primary.clone().context("the shard has no primary to hand over from")?;
+        let to = self.to.as_ref().or(shard.replicas.first()).context("the shard has no replica that is in sync")?;
+        Ok((shard, Swap { from, to: to.clone() }))
+    }
+}
+
+async fn annotate(namespace: &Namespace, deployment: &Deployment, value: Option<String>) -> anyhow::Result<()> {
+    let patch = json!({"metadata": {"annotations": {PROMOTE: value}}});
+    namespace.patch(&deployment.kind.resource(), &deployment.metadata, patch).await
+}
+
+async fn poll<T>(look: impl AsyncFn() -> anyhow::Result<Option<T>>) -> anyhow::Result<T> {
+    let wait = async {
+        loop {
+            match look().await? {
+                Some(found) => return Ok(found),
+                None => tokio::time::sleep(POLL).await,
+            }
+        }
+    };
+    tokio::time::timeout(PATIENCE, wait).await.with_context(|| format!("the roles did not swap within {PATIENCE:?}"))?
+}

@@ -1,0 +1,46 @@
+//! `russet plan`.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use anyhow::Context;
+use russet_api::{Deployment, spelling, yaml};
+use russet_plan::preview;
+
+use super::{Cluster, Output, node_table, output::table};
+use crate::local;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A manifest that holds one RedisCluster, RedisSentinel or RedisStandalone
+    file: PathBuf,
+    /// Compare with what russet up last ran in this folder, and not with Kubernetes
+    #[arg(long, conflicts_with_all = ["namespace", "context"])]
+    dir: Option<PathBuf>,
+    #[command(flatten)]
+    cluster: Cluster,
+}
+
+impl Args {
+    pub async fn run(self, output: Output) -> anyhow::Result<()> {
+        let file = self.file.display();
+        let new = yaml::deployment(&local::read(&self.file)?).with_context(|| file.to_string())?;
+        let (old, used) = match &self.dir {
+            Some(root) => (local::last_run(root, new.name())?, BTreeMap::new()),
+            None => self.in_kubernetes(&new).await?,
+        };
+        let changes = preview(old.as_ref(), &new, &used).with_context(|| format!("{file} would be refused"))?;
+        let rows = changes.iter().map(|change| [spelling(change.action), change.detail.clone()]);
+        output.print(&changes, || match changes[..] {
+            [] => format!("{} would not change", new.reference()),
+            _ => table(["ACTION", "WHAT"], rows),
+        })
+    }
+
+    /// The deployment as it is, and the memory that each of its shards uses.
+    async fn in_kubernetes(&self, new: &Deployment) -> anyhow::Result<(Option<Deployment>, BTreeMap<u16, u64>)> {
+        let namespace = self.cluster.connect_for(new.metadata.namespace.as_deref()).await?;
+        let Some(old) = namespace.deployment(&new.reference()).await? else { return Ok(Default::default()) };
+        let primaries = node_table::of_deployment(&namespace, &old).await.into_iter().filter(|node| node.is_primary());
+        Ok((Some(old), primaries.filter_map(|node| Some((node.shard?.parse().ok()?, node.used_memory?))).collect()))
+    }
+}

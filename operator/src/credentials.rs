@@ -1,0 +1,138 @@
+//! The Secrets that a deployment's servers read, whichever runtime gives them their files.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, ensure};
+use russet_api::Deployment;
+use russet_client::{Pem, Tls};
+use sha2::{Digest, Sha256};
+
+pub const PASSWORD: &str = "password";
+const PREVIOUS_PASSWORD: &str = "previous-password";
+const USERS: &str = "users.acl";
+const TLS_KEYS: [&str; 3] = ["tls.crt", "tls.key", "ca.crt"];
+
+/// What a Secret is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Purpose {
+    System,
+    Auth,
+    Users,
+    Tls,
+    Outside,
+}
+
+/// What a Secret holds.
+pub type Keys = BTreeMap<String, Vec<u8>>;
+
+impl Purpose {
+    /// The name of the folder that its keys are files in.
+    pub fn folder(self) -> &'static str {
+        match self {
+            Self::System => "system",
+            Self::Auth => "auth",
+            Self::Users => "users",
+            Self::Tls => "tls",
+            Self::Outside => "outside",
+        }
+    }
+
+    pub fn keys(self) -> &'static [&'static str] {
+        match self {
+            Self::System | Self::Outside => &[PASSWORD],
+            Self::Auth => &[PASSWORD, PREVIOUS_PASSWORD],
+            Self::Users => &[USERS],
+            Self::Tls => &TLS_KEYS,
+        }
+    }
+
+    pub fn is_generated(self) -> bool {
+        matches!(self, Self::System | Self::Auth)
+    }
+}
+
+pub fn system_secret(deployment: &Deployment) -> String {
+    format!("{}-system", deployment.name())
+}
+
+/// Each Secret that the deployment uses, with its name.
+pub fn secrets(deployment: &Deployment) -> impl Iterator<Item = (Purpose, String)> + use<> {
+    let spec = &deployment.spec;
+    let named = [
+        (Purpose::System, Some(system_secret(deployment))),
+        (Purpose::Auth, Some(deployment.auth_secret())),
+        (Purpose::Users, spec.auth.users_secret.clone()),
+        (Purpose::Tls, spec.tls.as_ref().map(|tls| tls.secret_name.clone())),
+        (Purpose::Outside, spec.replica_of.as_ref().and_then(|outside| outside.password_secret.clone())),
+    ];
+    named.into_iter().filter_map(|(purpose, name)| Some((purpose, name?)))
+}
+
+/// The settings that say where a server finds them, and that it listens at `port` with TLS or without.
+pub fn settings(
+    deployment: &Deployment,
+    port: u16,
+    path: impl Fn(Purpose, &str) -> String,
+) -> Vec<(&'static str, String)> {
+    let mut settings = vec![("port", if deployment.spec.tls.is_some() { 0 } else { port }.to_string())];
+    for (purpose, _) in secrets(deployment) {
+        let names: &[_] = match purpose {
+            Purpose::System => &["system-password-file"],
+            Purpose::Auth => &["requirepass-file", "previous-password-file"],
+            Purpose::Users => &["aclfile"],
+            Purpose::Tls => &["tls-cert-file", "tls-key-file", "tls-ca-cert-file"],
+            Purpose::Outside => &["outside-password-file"],
+        };
+        settings.extend(names.iter().zip(purpose.keys()).map(|(name, key)| (*name, path(purpose, key))));
+    }
+    if deployment.spec.tls.is_some() {
+        settings.extend([("tls-port", port.to_string()), ("cluster-port", crate::nodes::bus_port(port).to_string())]);
+        settings.extend(["tls-replication", "tls-cluster"].map(|name| (name, "yes".into())));
+    }
+    settings
+}
+
+/// How Russet's own parts connect. They know a server by its identity, and not by a name in its certificate.
+pub fn tls(deployment: &Deployment, pem: impl Fn(&str) -> Pem) -> Option<Tls> {
+    let [certificate, key, authority] = deployment.spec.tls.as_ref().map(|_| TLS_KEYS.map(|key| Some(pem(key))))?;
+    Some(Tls { authority, certificate, key, any_name: true })
+}
+
+#[derive(Clone)]
+pub struct Credentials {
+    pub system_password: String,
+    pub tls: Option<Tls>,
+    /// What a server reports once it has them all; see docs/managed-nodes.md.
+    pub digest: String,
+}
+
+impl Credentials {
+    pub fn new(deployment: &Deployment, held: &BTreeMap<Purpose, Keys>) -> anyhow::Result<Self> {
+        let bytes = |purpose, key: &str| held.get(&purpose).and_then(|keys| keys.get(key)).map_or(&[][..], |it| it);
+        for (purpose, name) in secrets(deployment) {
+            for &key in purpose.keys().iter().filter(|key| **key != PREVIOUS_PASSWORD) {
+                let has_key = held.get(&purpose).is_some_and(|keys| keys.contains_key(key));
+                let is_given = has_key && (key == USERS || !password_in(bytes(purpose, key)).is_empty());
+                ensure!(is_given, "the Secret {name} needs the key {key}");
+            }
+        }
+        let tls = tls(deployment, |key| Pem::Bytes(bytes(Purpose::Tls, key).into()));
+        if let Some((tls, spec)) = tls.as_ref().zip(deployment.spec.tls.as_ref()) {
+            tls.check().with_context(|| format!("the Secret {}", spec.secret_name))?;
+        }
+        let passwords = [(Purpose::System, PASSWORD), (Purpose::Auth, PASSWORD), (Purpose::Auth, PREVIOUS_PASSWORD)]
+            .map(|(purpose, key)| password_in(bytes(purpose, key)));
+        let files = [bytes(Purpose::Users, USERS)].into_iter().chain(TLS_KEYS.map(|key| bytes(Purpose::Tls, key)));
+        let digest =
+            passwords.into_iter().chain(files).fold(Sha256::new(), |all, it| all.chain_update(Sha256::digest(it)));
+        let system_password = String::from_utf8(passwords[0].into()).ok();
+        let system_password = system_password
+            .with_context(|| format!("the Secret {} must hold UTF-8 text", system_secret(deployment)))?;
+        Ok(Self { system_password, tls, digest: hex::encode(&digest.finalize()[..16]) })
+    }
+}
+
+/// The password that a server reads from a file with this content.
+pub fn password_in(content: &[u8]) -> &[u8] {
+    content.strip_suffix(b"\r\n").or(content.strip_suffix(b"\n")).unwrap_or(content)
+}

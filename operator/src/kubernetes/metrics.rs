@@ -1,0 +1,126 @@
+//! The operator's own metrics.
+
+use std::{
+    collections::HashMap,
+    fmt,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use anyhow::anyhow;
+use prometheus_client::{
+    collector::Collector,
+    encoding::{DescriptorEncoder, text},
+    metrics::{
+        MetricType,
+        counter::Counter,
+        family::Family,
+        gauge::Gauge,
+        histogram::{Histogram, exponential_buckets},
+    },
+    registry::Registry,
+};
+use russet_api::DeploymentStatus;
+use tiny_http::{Header, Response, Server};
+
+use super::memo::Key;
+
+const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+type Counters<const LABELS: usize> = Family<[(&'static str, String); LABELS], Counter>;
+
+pub struct Metrics {
+    pub leading: Gauge,
+    pub passes: Counters<2>,
+    pub pass_seconds: Histogram,
+    pub steps: Counters<1>,
+    deployments: Arc<Deployments>,
+}
+
+#[derive(Debug, Default)]
+struct Deployments(Mutex<HashMap<Key, Figures>>);
+
+#[derive(Debug)]
+struct Figures {
+    conditions: Vec<(String, bool)>,
+    gauges: [Option<u64>; GAUGES.len()],
+}
+
+const GAUGES: [(&str, &str); 3] = [
+    ("russet_deployment_slots_to_move", "Slots that a rebalance has yet to move"),
+    ("russet_deployment_backlog_bytes", "The size of the replication backlog"),
+    ("russet_deployment_backlog_seconds", "How long the backlog lasts at the last hour's peak write rate"),
+];
+
+impl Metrics {
+    pub fn new() -> Self {
+        let (leading, passes, steps, deployments) = Default::default();
+        Self { leading, passes, steps, deployments, pass_seconds: Histogram::new(exponential_buckets(0.004, 4.0, 8)) }
+    }
+
+    pub fn record(&self, key: &Key, status: &DeploymentStatus) {
+        let conditions = status.conditions.iter().map(|it| (it.type_.clone(), it.status == "True")).collect();
+        let slots = status.rebalance.map_or(0, |progress| progress.slots_left.into());
+        let gauges = [Some(slots), status.backlog_bytes, status.backlog_seconds];
+        self.deployments.all().insert(key.clone(), Figures { conditions, gauges });
+    }
+
+    pub fn forget(&self, key: &Key) {
+        self.deployments.all().remove(key);
+    }
+
+    /// Answers GET /metrics from a thread of its own.
+    pub fn serve(&self, port: u16) -> anyhow::Result<()> {
+        let mut registry = Registry::default();
+        registry.register("russet_operator_leader", "Whether this operator holds the Lease", self.leading.clone());
+        registry.register("russet_operator_passes", "Passes over resources", self.passes.clone());
+        registry.register("russet_operator_pass_duration_seconds", "How long a pass takes", self.pass_seconds.clone());
+        registry.register("russet_operator_steps", "Steps taken on deployments", self.steps.clone());
+        registry.register_collector(Box::new(self.deployments.clone()));
+        // [::] takes IPv4 too, but does not exist where the kernel has no IPv6.
+        let addresses: [SocketAddr; 2] = [(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()];
+        let server = Server::http(&addresses[..]).map_err(|error| anyhow!("cannot listen on port {port}: {error}"))?;
+        std::thread::spawn(move || {
+            for request in server.incoming_requests() {
+                let mut body = String::new();
+                let is_wanted = request.url().starts_with("/metrics") && text::encode(&mut body, &registry).is_ok();
+                _ = match Header::from_bytes("Content-Type", CONTENT_TYPE) {
+                    Ok(kind) if is_wanted => request.respond(Response::from_data(body).with_header(kind)),
+                    _ => request.respond(Response::empty(404)),
+                };
+            }
+        });
+        Ok(())
+    }
+}
+
+impl Deployments {
+    fn all(&self) -> MutexGuard<'_, HashMap<Key, Figures>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn labels((namespace, deployment): &Key) -> Vec<(&'static str, String)> {
+    vec![("namespace", namespace.clone()), ("kind", deployment.kind.to_string()), ("name", deployment.name.clone())]
+}
+
+impl Collector for Deployments {
+    fn encode(&self, mut out: DescriptorEncoder) -> fmt::Result {
+        let all = self.all();
+        let help = "Whether a deployment's condition is true";
+        let mut metric = out.encode_descriptor("russet_deployment_condition", help, None, MetricType::Gauge)?;
+        for (key, figures) in all.iter() {
+            for (condition, holds) in &figures.conditions {
+                let labels = (labels(key), [("condition", condition.as_str())]);
+                metric.encode_family(&labels)?.encode_gauge(&i64::from(*holds))?;
+            }
+        }
+        for (at, (name, help)) in GAUGES.into_iter().enumerate() {
+            let mut metric = out.encode_descriptor(name, help, None, MetricType::Gauge)?;
+            for (key, value) in all.iter().filter_map(|(key, figures)| Some((key, figures.gauges[at]?))) {
+                metric.encode_family(&labels(key))?.encode_gauge(&(value as f64))?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,70 @@
+//! Asking and telling a deployment's servers. Both runtimes do it the same way.
+
+mod agent;
+mod observe;
+mod weigh;
+
+use std::time::Duration;
+
+pub use agent::{AgentStatus, observe_agent};
+use anyhow::{Context, ensure};
+use russet_api::Deployment;
+use russet_client::{Address, Connection, Endpoint, Info, Timeouts};
+use russet_plan::{NodeId, Step};
+pub use weigh::Scales;
+
+use crate::credentials::Credentials;
+
+pub const SYSTEM_USER: &str = "russet-system";
+const PATIENCE: Duration = Duration::from_secs(2);
+const HANDOVER_PATIENCE: Duration = Duration::from_secs(15);
+const HANDOVER_POLL: Duration = Duration::from_millis(10);
+
+pub fn bus_port(port: u16) -> u16 {
+    port.saturating_add(10_000)
+}
+
+pub struct Nodes<'a> {
+    pub deployment: &'a Deployment,
+    pub credentials: &'a Credentials,
+    /// Where this runtime reaches a node.
+    pub address: Box<dyn Fn(NodeId) -> anyhow::Result<Address> + Send + Sync + 'a>,
+}
+
+impl Nodes<'_> {
+    /// An address may have passed to another deployment's server, so each connection checks who answers.
+    async fn open(&self, id: NodeId) -> anyhow::Result<(Connection, Info)> {
+        let Credentials { system_password, tls, .. } = self.credentials.clone();
+        let endpoint = Endpoint {
+            address: (self.address)(id)?,
+            user: Some(SYSTEM_USER.into()),
+            password: Some(system_password),
+            tls,
+        };
+        let mut connection = Connection::open(&endpoint, Timeouts { connect: PATIENCE, reply: PATIENCE }).await?;
+        let info = connection.info(&["server", "russet", "node", "replication", "memory"]).await?;
+        let is_meant = info.text("deployment_id") == self.deployment.status.deployment_id.as_deref()
+            && info.text("node_name") == Some(&id.to_string());
+        ensure!(is_meant, "another server answers at {}", endpoint.address);
+        Ok((connection, info))
+    }
+
+    /// Sends a step's command, if it has one. A handover is also waited for, so that clients can be rerouted at once.
+    pub async fn tell(&self, step: &Step) -> anyhow::Result<()> {
+        let Some((node, command)) = step.command() else { return Ok(()) };
+        self.open(node).await?.0.call(&command).await?;
+        if let Step::HandOver { to, .. } = step {
+            tokio::time::timeout(HANDOVER_PATIENCE, self.await_primary(*to))
+                .await
+                .context("the roles did not swap")??;
+        }
+        Ok(())
+    }
+
+    async fn await_primary(&self, id: NodeId) -> anyhow::Result<()> {
+        while !self.open(id).await?.1.flag("is_primary") {
+            tokio::time::sleep(HANDOVER_POLL).await;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,89 @@
+use std::fs;
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
+use russet_client::{Endpoint, Pem, Tls};
+use serde_json::{Value, json};
+
+use crate::{
+    CLUSTER,
+    common::eventually,
+    rig::{Up, send},
+    writing::{Ledger, Route},
+};
+
+type Authority = CertifiedIssuer<'static, KeyPair>;
+
+fn authority(name: &str) -> Authority {
+    let mut parameters = CertificateParams::default();
+    parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    parameters.distinguished_name.push(rcgen::DnType::CommonName, name);
+    CertifiedIssuer::self_signed(parameters, KeyPair::generate().unwrap()).unwrap()
+}
+
+fn certificate(issuer: &Authority, trusted: &[&Authority]) -> Value {
+    let key = KeyPair::generate().unwrap();
+    let own = CertificateParams::new(["shop.example".into()]).unwrap().signed_by(&key, issuer).unwrap();
+    let trusted: String = trusted.iter().map(|authority| authority.pem()).collect();
+    json!({"tls.crt": own.pem(), "tls.key": key.serialize_pem(), "ca.crt": trusted})
+}
+
+#[test]
+fn passwords_users_and_the_authority_rotate_with_no_failed_write() {
+    let spec = json!({
+        "shards": 2,
+        "auth": {"usersSecret": "users"},
+        "tls": {"secretName": "tls"},
+        "backup": {"destination": "s3://bucket/shop"},
+    });
+    let (old, new, mut up) = (authority("old"), authority("new"), Up::new(CLUSTER, json!({})));
+    let edit = |up: &Up, auth: Value, user: &str, tls: Value| {
+        let secrets =
+            [("shop-auth", auth), ("users", json!({"users.acl": format!("user {user} on >pass +ping")})), ("tls", tls)];
+        up.edit_with_secrets(CLUSTER, spec.clone(), &secrets);
+    };
+    edit(&up, json!({"password": "one"}), "ann", certificate(&old, &[&old]));
+    up.start();
+    let first_runs = [0, 1, 2, 3].map(|node| up.info(node, "run_id"));
+    let logs_in = |user: &str, password: &str, trusted: &Authority| {
+        let tls = Tls { authority: Some(Pem::Bytes(trusted.pem().into())), any_name: true, ..Tls::default() };
+        let login = |node| Endpoint {
+            user: Some(user.into()),
+            password: Some(password.into()),
+            tls: Some(tls.clone()),
+            ..up.endpoint(node)
+        };
+        (0..4).filter(|node| send(&login(*node), &["PING".into()]).is_ok()).count()
+    };
+    assert!(send(&Endpoint { tls: None, ..up.endpoint(0) }, &["PING".into()]).is_err());
+
+    let password_file = up.folder.path().join("client-password");
+    fs::write(&password_file, "one").unwrap();
+    let mut ledger = Ledger {
+        password_file: Some(password_file.clone()),
+        writes_per_connection: 20,
+        ..up.ledger(0, Route::Cluster)
+    };
+    ledger.seed.tls.as_mut().unwrap().authority = Some(Pem::Bytes((old.pem() + &new.pem()).into()));
+    let report = ledger.during(|| {
+        edit(&up, json!({"password": "two", "previous-password": "one"}), "bob", certificate(&old, &[&old, &new]));
+        eventually("every node has the new logins", || {
+            logs_in("default", "two", &old) + logs_in("bob", "pass", &old) == 8
+        });
+        assert_eq!([logs_in("default", "one", &old), logs_in("ann", "pass", &old)], [4, 0]);
+        fs::write(password_file.with_extension("new"), "two").unwrap();
+        fs::rename(password_file.with_extension("new"), &password_file).unwrap();
+        edit(&up, json!({"password": "two"}), "bob", certificate(&new, &[&old, &new]));
+        eventually("every node has the new certificate", || logs_in("default", "two", &new) == 4);
+        eventually("the old password is refused", || logs_in("default", "one", &new) == 0);
+        edit(&up, json!({"password": "two"}), "bob", certificate(&new, &[&new]));
+    });
+    assert_eq!(report.failures, 0, "{report:?}");
+
+    up.url = up.url.replace(":one@", ":two@");
+    assert_eq!([0, 1, 2, 3].map(|node| up.info(node, "run_id")), first_runs);
+    edit(&up, json!({"password": "two"}), "bob +nosuchcommand", certificate(&new, &[&new]));
+    up.await_log("CredentialsLoaded=false: shop-0-0: ");
+    edit(&up, json!({"password": "two"}), "bob", json!({"tls.crt": "x"}));
+    up.await_log("the Secret tls needs the key tls.key");
+    assert!(!up.read("log").contains("ArchiveFailing") && up.read("log").contains("Archiving=true"));
+}
