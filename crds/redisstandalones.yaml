@@ -34,10 +34,16 @@ spec:
             properties:
               auth:
                 default: {}
-                description: The default user's password.
+                description: Passwords and users.
                 properties:
                   secretName:
-                    description: A Secret with the key `password`; NAME-auth by default. It is generated if it does not exist.
+                    description: A Secret with the key `password`, and during a rotation `previous-password`. It is NAME-auth by default, and is generated if it does not exist.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  usersSecret:
+                    description: A Secret whose key `users.acl` holds more users, as the lines of a Redis ACL file.
                     maxLength: 253
                     nullable: true
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
@@ -128,9 +134,37 @@ spec:
                 - message: set appendfsync in spec.persistence
                   rule: '!["appendfsync"].exists(name, name in self)'
                 - message: passwords and users do not belong in config; see spec.auth
-                  rule: '!["requirepass","requirepass-file","system-password-file","masterauth","masteruser","user","aclfile"].exists(name, name in self)'
+                  rule: '!["previous-password-file","requirepass","requirepass-file","system-password-file","masterauth","masteruser","user","aclfile"].exists(name, name in self)'
+                - message: set TLS in spec.tls
+                  rule: '!["tls-auth-clients","tls-ca-cert-file","tls-cert-file","tls-cluster","tls-key-file","tls-port","tls-replication"].exists(name, name in self)'
+                - message: follow a server by spec.replicaOf
+                  rule: '!["outside-password-file","outside-primary","outside-tls","outside-user"].exists(name, name in self)'
                 - message: Russet manages the settings for identity, addresses, roles and files
-                  rule: '!["appenddirname","appendfilename","appendonly","bind","cluster-announce-bus-port","cluster-announce-hostname","cluster-announce-ip","cluster-announce-port","cluster-config-file","cluster-enabled","cluster-port","daemonize","dbfilename","deployment-id","dir","health-port","include","logfile","node-name","peer-host","peers","port","replay-only","replicaof","shard-name","slaveof"].exists(name, name in self)'
+                  rule: '!["appenddirname","appendfilename","appendonly","bind","cluster-announce-bus-port","cluster-announce-hostname","cluster-announce-ip","cluster-announce-port","cluster-config-file","cluster-enabled","cluster-port","daemonize","dbfilename","deployment-id","dir","health-port","include","logfile","node-name","peer-host","peers","port","replay-only","replicaof","sentinel-master-name","sentinel-mode","shard-name","slaveof"].exists(name, name in self)'
+              externalAccess:
+                description: Gives each pod a Service for clients outside Kubernetes, whose address redirections and Sentinels then name.
+                nullable: true
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: For each Service, such as those that choose a cloud's load balancer.
+                    type: object
+                  host:
+                    description: The host that clients are sent to, in place of the load balancer's or the node's. `{pod}` stands for the pod's name.
+                    maxLength: 200
+                    nullable: true
+                    pattern: ^([-.:0-9A-Za-z_]|\{pod\})+$
+                    type: string
+                  type:
+                    description: The type of each pod's Service.
+                    enum:
+                    - LoadBalancer
+                    - NodePort
+                    type: string
+                required:
+                - type
+                type: object
               image:
                 description: The Russet image. When absent, a new deployment takes the operator's image, and keeps it.
                 minLength: 1
@@ -255,10 +289,98 @@ spec:
                           type: object
                       type: object
                     type: array
+                  allowMetricsFrom:
+                    description: Who may read metrics, such as Prometheus.
+                    items:
+                      description: NetworkPolicyPeer describes a peer to allow traffic to/from. Only certain combinations of fields are allowed
+                      properties:
+                        ipBlock:
+                          description: ipBlock defines policy on a particular IPBlock. If this field is set then neither of the other fields can be.
+                          properties:
+                            cidr:
+                              description: cidr is a string representing the IPBlock Valid examples are "192.168.1.0/24" or "2001:db8::/64"
+                              type: string
+                            except:
+                              description: except is a slice of CIDRs that should not be included within an IPBlock Valid examples are "192.168.1.0/24" or "2001:db8::/64" Except values will be rejected if they are outside the cidr range
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - cidr
+                          type: object
+                        namespaceSelector:
+                          description: |-
+                            namespaceSelector selects namespaces using cluster-scoped labels. This field follows standard label selector semantics; if present but empty, it selects all namespaces.
+
+                            If podSelector is also set, then the NetworkPolicyPeer as a whole selects the pods matching podSelector in the namespaces selected by namespaceSelector. Otherwise it selects all pods in the namespaces selected by namespaceSelector.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector requirements. The requirements are ANDed.
+                              items:
+                                description: A label selector requirement is a selector that contains values, a key, and an operator that relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector applies to.
+                                    type: string
+                                  operator:
+                                    description: operator represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: values is an array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. This array is replaced during a strategic merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels map is equivalent to an element of matchExpressions, whose key field is "key", the operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                        podSelector:
+                          description: |-
+                            podSelector is a label selector which selects pods. This field follows standard label selector semantics; if present but empty, it selects all pods.
+
+                            If namespaceSelector is also set, then the NetworkPolicyPeer as a whole selects the pods matching podSelector in the Namespaces selected by NamespaceSelector. Otherwise it selects the pods matching podSelector in the policy's own namespace.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector requirements. The requirements are ANDed.
+                              items:
+                                description: A label selector requirement is a selector that contains values, a key, and an operator that relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector applies to.
+                                    type: string
+                                  operator:
+                                    description: operator represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: values is an array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. This array is replaced during a strategic merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels map is equivalent to an element of matchExpressions, whose key field is "key", the operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                      type: object
+                    type: array
                 type: object
               persistence:
                 default:
                   appendfsync: everysec
+                  enabled: true
                   size: 1Gi
                   whenDeleted: Retain
                 description: Each server's volume.
@@ -271,6 +393,10 @@ spec:
                     - everysec
                     - 'no'
                     type: string
+                  enabled:
+                    default: true
+                    description: When false, there is no volume and no write log on disk. A shard whose pods all stop starts again empty.
+                    type: boolean
                   size:
                     default: 1Gi
                     description: It can grow if the storage class allows that, and cannot shrink. Allow three times the size of the data.
@@ -296,10 +422,45 @@ spec:
                 x-kubernetes-validations:
                 - message: storageClassName cannot change
                   rule: 'has(self.storageClassName) ? has(oldSelf.storageClassName) && self.storageClassName == oldSelf.storageClassName : !has(oldSelf.storageClassName)'
+                - message: enabled cannot change
+                  rule: self.enabled == oldSelf.enabled
               podTemplate:
-                description: A pod template that is merged over Russet's. The containers are `server` and, among the init containers, `agent`.
+                description: A pod template that is merged over Russet's. The containers are `server`, `sentinel` and, among the init containers, `agent`.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              replicaOf:
+                description: Makes a new deployment a copy that follows an outside Redis. Removing it cuts over.
+                nullable: true
+                properties:
+                  host:
+                    description: The outside server's DNS name or IP address.
+                    maxLength: 253
+                    pattern: ^[-.:0-9A-Za-z_]+$
+                    type: string
+                  passwordSecret:
+                    description: A Secret with the key `password`.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  port:
+                    default: 6379
+                    description: Its port.
+                    format: uint16
+                    maximum: 65535.0
+                    minimum: 1.0
+                    type: integer
+                  tls:
+                    default: false
+                    description: Whether to connect with TLS. It needs `spec.tls`, whose `ca.crt` must vouch for that server too.
+                    type: boolean
+                  user:
+                    description: A user that may run PSYNC and REPLCONF. When absent, the default user.
+                    nullable: true
+                    type: string
+                required:
+                - host
+                type: object
               replication:
                 default:
                   backlog: auto
@@ -454,10 +615,36 @@ spec:
                 x-kubernetes-validations:
                 - message: give at most one of time, backup and before
                   rule: '[has(self.time), has(self.backup), has(self.before)].filter(given, given).size() <= 1'
+              tls:
+                description: When present, clients and nodes connect only with TLS. It cannot be added or removed later.
+                nullable: true
+                properties:
+                  requireClientCertificates:
+                    default: false
+                    description: Whether clients must present a certificate that `ca.crt` vouches for.
+                    type: boolean
+                  secretName:
+                    description: A Secret with the keys `tls.crt`, `tls.key` and `ca.crt`, as cert-manager writes it. Nodes also present the certificate to each other, so it must allow client use.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                required:
+                - secretName
+                type: object
             type: object
             x-kubernetes-validations:
+            - message: give either restoreFrom or replicaOf
+              rule: '!has(self.restoreFrom) || !has(self.replicaOf)'
+            - message: replicaOf.tls needs spec.tls
+              rule: '!has(self.replicaOf) || !self.replicaOf.tls || has(self.tls)'
             - message: restoreFrom cannot be added; it fills a new deployment
               rule: '!has(self.restoreFrom) || has(oldSelf.restoreFrom)'
+            - message: replicaOf cannot be added, as it would replace the data; it fills a new deployment
+              rule: '!has(self.replicaOf) || has(oldSelf.replicaOf)'
+            - message: replicaOf.passwordSecret cannot change; change what the Secret holds
+              rule: '!has(self.replicaOf) || self.replicaOf.?passwordSecret == oldSelf.?replicaOf.?passwordSecret'
+            - message: tls cannot be added or removed; move to a new deployment by replicaOf or restoreFrom
+              rule: has(self.tls) == has(oldSelf.tls)
           status:
             description: It holds nothing that changes while a deployment is settled, so that it then needs no writes.
             nullable: true
@@ -475,7 +662,7 @@ spec:
                 nullable: true
                 type: integer
               conditions:
-                description: Ready, Available, MemoryPressure, VolumesSized, and where they apply Archiving and Restored.
+                description: Ready, Available, CredentialsLoaded, MemoryPressure, and others where they apply.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -514,9 +701,19 @@ spec:
                 description: The identity of the data. It stays with the volumes, and names this deployment's history in an archive.
                 nullable: true
                 type: string
+              following:
+                description: Whether the data is a copy of the server in `spec.replicaOf`. Once cut over, it never is again.
+                type: boolean
               formed:
                 description: Whether every shard has had a primary. From then on, no shard is started empty.
                 type: boolean
+              formingShards:
+                description: The shard count that the deployment forms with, whatever the spec says meanwhile.
+                format: uint16
+                maximum: 65535.0
+                minimum: 0.0
+                nullable: true
+                type: integer
               image:
                 description: The image that runs while `spec.image` is absent.
                 nullable: true
@@ -530,6 +727,28 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              rebalance:
+                description: Present while slots must move.
+                nullable: true
+                properties:
+                  slotsLeft:
+                    description: How many are moving, or have yet to.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  slotsMoved:
+                    description: How many slots have moved.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                required:
+                - slotsLeft
+                - slotsMoved
+                type: object
+              restorableFrom:
+                description: The start of the archive's present restore window.
+                nullable: true
+                type: string
               restore:
                 description: The restore that fills or filled this deployment.
                 nullable: true
@@ -710,10 +929,32 @@ spec:
                 - pinned
                 - requested
                 type: object
+              scale:
+                default: 0
+                description: 'For `kubectl scale`: the shards that own slots, or a RedisSentinel''s replicas that are in sync.'
+                format: uint16
+                maximum: 65535.0
+                minimum: 0.0
+                type: integer
+              secretVersions:
+                additionalProperties:
+                  type: string
+                description: The resourceVersion of each Secret, as of when every node last had all that they hold in force.
+                type: object
+              selector:
+                description: 'For `kubectl scale`: the labels of the servers'' pods.'
+                nullable: true
+                type: string
               shards:
                 description: Each shard's primary and slots.
                 items:
                   properties:
+                    epoch:
+                      description: It rises whenever the shard gets a new primary.
+                      format: uint64
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
                     name:
                       description: Its number.
                       type: string
@@ -721,6 +962,11 @@ spec:
                       description: Its primary's pod, while that is serving.
                       nullable: true
                       type: string
+                    replicas:
+                      description: The pods of its replicas that are in sync.
+                      items:
+                        type: string
+                      type: array
                     slots:
                       description: Such as `0-5460`.
                       nullable: true

@@ -1,4 +1,5 @@
-# An S3 server, and a pod to run redis-cli in. The runner fills in the two images.
+# An S3 server, and a pod to run redis-cli in. They stay off the nodes that are drained.
+# The runner fills in the two images.
 apiVersion: v1
 kind: Namespace
 metadata: {name: tools}
@@ -12,6 +13,7 @@ kind: Pod
 metadata: {name: minio, namespace: tools, labels: {app: minio}}
 spec:
   serviceAccountName: tools
+  nodeName: russet-e2e-control-plane
   containers:
     - name: minio
       image: MINIO_IMAGE
@@ -38,6 +40,7 @@ kind: Pod
 metadata: {name: client, namespace: tools}
 spec:
   serviceAccountName: tools
+  nodeName: russet-e2e-control-plane
   containers:
     - name: client
       image: REDIS_IMAGE

@@ -8,7 +8,7 @@ use crate::{
     data::{Key, keys},
     forward,
     namespace::Namespace,
-    shell::{attempt, run},
+    shell::{attempt, eventually, run},
 };
 
 /// How many keys are also read one by one through the Service, by following redirections.
@@ -17,10 +17,10 @@ const SAMPLE: usize = 60;
 #[derive(Clone)]
 pub struct Client<'a> {
     namespace: &'a Namespace<'a>,
-    host: String,
-    password: String,
-    /// The pods that are expected to be primaries.
-    pub primaries: Vec<String>,
+    deployment: String,
+    shards: u16,
+    pub host: String,
+    pub password: String,
 }
 
 impl<'a> Client<'a> {
@@ -28,13 +28,36 @@ impl<'a> Client<'a> {
     pub fn new(namespace: &'a Namespace<'a>, deployment: &str, shards: u16) -> Self {
         let mut read = namespace.command(&format!("get secret {deployment}-auth -o"));
         let password = run(read.arg("go-template={{.data.password | base64decode}}"), "");
-        let primaries = (0..shards).map(|shard| format!("{deployment}-{shard}-0")).collect();
-        Self { namespace, host: format!("{deployment}.{}", namespace.name), password, primaries }
+        let host = format!("{deployment}.{}", namespace.name);
+        Self { namespace, deployment: deployment.into(), shards, host, password }
     }
 
     /// The same login at one pod.
     pub fn at(&self, pod: &str) -> Self {
-        Self { host: format!("{pod}.{}", self.host.replacen('.', "-nodes.", 1)), ..self.clone() }
+        Self { host: format!("{pod}.{}-nodes.{}", self.deployment, self.namespace.name), ..self.clone() }
+    }
+
+    /// The same login at the Service whose name has this ending.
+    pub fn through(&self, service: &str) -> Self {
+        Self { host: format!("{}{service}.{}", self.deployment, self.namespace.name), ..self.clone() }
+    }
+
+    pub fn url(&self, service: &str, port: u16) -> String {
+        format!("redis://:{}@{}:{port}", self.password, self.through(service).host)
+    }
+
+    pub fn info(&self, field: &str) -> String {
+        let info = self.call("INFO all");
+        info.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')).unwrap_or_default().trim().into()
+    }
+
+    /// Each shard's primary, as its first pod says.
+    pub fn primaries(&self) -> Vec<String> {
+        let primary = |shard| {
+            let first = self.at(&format!("{}-{shard}-0", self.deployment));
+            format!("{}-{}", self.deployment, eventually(|| first.info("shard_primary"), |name| !name.is_empty()))
+        };
+        (0..self.shards).map(primary).collect()
     }
 
     fn cli(&self, arguments: &str, input: &str) -> Result<String, String> {
@@ -57,21 +80,14 @@ impl<'a> Client<'a> {
 
     /// Those of the keys that a primary says are its own.
     fn share<'k>(&self, pod: &str, keys: &'k [Key]) -> Vec<&'k Key> {
-        let slots = match self.primaries.len() {
-            1 => SlotSet::all(),
-            _ => {
-                let nodes = self.at(pod).call("CLUSTER NODES");
-                let own = nodes.lines().find(|line| line.contains("myself,master")).expect(&nodes);
-                own.split(' ').skip(8).collect::<Vec<_>>().join(",").parse().unwrap()
-            }
-        };
+        let slots = if self.shards == 1 { SlotSet::all() } else { self.at(pod).info("slots").parse().unwrap() };
         keys.iter().filter(|key| slots.contains(key_slot(key.name.as_bytes()))).collect()
     }
 
     #[track_caller]
     pub fn write(&self, numbers: Range<u32>) {
         let keys = keys(numbers);
-        for pod in &self.primaries {
+        for pod in &self.primaries() {
             let share = self.share(pod, &keys);
             let script: String = share.iter().map(|key| key.write() + "\r\n").collect();
             let report = self.cli(&format!("-h {} --pipe", self.at(pod).host), &script).unwrap();
@@ -82,20 +98,26 @@ impl<'a> Client<'a> {
     /// Every key has its value, and the primaries hold no other.
     #[track_caller]
     pub fn expect(&self, numbers: Range<u32>) {
-        let (keys, mut checked) = (keys(numbers), 0);
-        for pod in &self.primaries {
+        self.expect_among(numbers, 0);
+    }
+
+    /// The same, beside so many other keys.
+    #[track_caller]
+    pub fn expect_among(&self, numbers: Range<u32>, others: u64) {
+        let (keys, mut checked, mut held) = (keys(numbers), 0, 0);
+        for pod in &self.primaries() {
             let share = self.share(pod, &keys);
-            assert_eq!(self.at(pod).call("DBSIZE"), share.len().to_string(), "{pod}");
+            held += self.at(pod).call("DBSIZE").parse::<u64>().unwrap();
             let commands = share.iter().map(|key| key.read()).collect();
             for (key, reply) in share.iter().zip(forward::pipeline(self.namespace, pod, &self.password, commands)) {
                 key.check(reply);
                 checked += 1;
             }
         }
-        assert_eq!(checked, keys.len());
+        assert_eq!((checked, held), (keys.len(), keys.len() as u64 + others));
 
         // A Service learns of a ready pod a moment after the API server does.
-        crate::shell::eventually(|| self.call("PING"), |reply| reply == "PONG");
+        eventually(|| self.call("PING"), |reply| reply == "PONG");
         let sample: Vec<_> = keys.iter().filter(|key| key.name.starts_with("string")).take(SAMPLE).collect();
         let script: String = sample.iter().map(|key| key.read() + "\n").collect();
         let output = self.cli(&format!("-c -h {}", self.host), &script).unwrap();

@@ -1,8 +1,11 @@
 //! The kind cluster, with the operator, MinIO and a client in it.
 
-use std::{env, path::PathBuf, process::Command};
+use std::{env, fs::File, path::PathBuf, process::Command};
 
-use crate::shell::{attempt, run};
+use crate::{
+    ledger::PROGRAM,
+    shell::{attempt, run},
+};
 
 const NAME: &str = "russet-e2e";
 pub const REPOSITORY: &str = "russet";
@@ -40,8 +43,7 @@ impl Kind {
             tools = tools.replace(variable, local.as_deref().unwrap_or(stock));
             to_load.extend(local);
         }
-        let workers = format!("--nodes {NAME}-worker,{NAME}-worker2");
-        run(kind.command(&format!("kind load docker-image --name {NAME} {workers}")).args(to_load), "");
+        run(kind.command(&format!("kind load docker-image --name {NAME}")).args(to_load), "");
         run(&mut kind.command("kubectl apply -f -"), &tools);
 
         kind.restricted_namespace(OPERATOR_NAMESPACE);
@@ -52,7 +54,20 @@ impl Kind {
             run(&mut kind.command(&format!("kubectl -n {OPERATOR_NAMESPACE} delete pods --all")), "");
         }
         run(&mut kind.command("kubectl -n tools wait --for=condition=Ready pods --all --timeout=180s"), "");
+        kind.give_client_the_ledger();
         kind
+    }
+
+    /// It is linked statically, so that it runs in any image.
+    fn give_client_the_ledger(&self) {
+        let profile = env::var("PROFILE").unwrap_or("release".into());
+        let build = format!("cargo rustc --locked --profile {profile} -p russet --example ledger");
+        run(&mut self.command(&format!("{build} -- -C target-feature=+crt-static -C strip=symbols")), "");
+        let target = env::var("CARGO_TARGET_DIR").unwrap_or("target".into());
+        let built = File::open(format!("{target}/{}/examples/ledger", profile.replace("dev", "debug"))).unwrap();
+        let mut copy = self.command("kubectl -n tools exec -i client -- sh -c");
+        copy.arg(format!("rm -f {PROGRAM} && cat > {PROGRAM} && chmod +x {PROGRAM}"));
+        assert!(copy.stdin(built).status().unwrap().success(), "cannot copy the ledger");
     }
 
     /// `line` is split at spaces.

@@ -2,8 +2,10 @@
 
 mod client;
 mod data;
+mod faults;
 mod forward;
 mod kind;
+mod ledger;
 mod namespace;
 mod scenarios;
 mod shell;
@@ -19,8 +21,9 @@ use namespace::Namespace;
 
 fn main() -> ExitCode {
     let words: Vec<String> = std::env::args().skip(1).collect();
-    let is_wanted = |name: &str| words.is_empty() || words.iter().any(|word| name.contains(word));
-    let chosen: Vec<_> = scenarios::ALL.iter().filter(|(name, _)| is_wanted(name)).collect();
+    let is_wanted = |name: &str| words.is_empty() || words.iter().any(|word| word == "all" || name.contains(word));
+    let others = if words.is_empty() { &[] } else { scenarios::OTHERS };
+    let chosen: Vec<_> = scenarios::USUAL.iter().chain(others).filter(|(name, _)| is_wanted(name)).collect();
     assert!(!chosen.is_empty(), "no scenario's name has any of {words:?}");
     std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/..")).unwrap();
 

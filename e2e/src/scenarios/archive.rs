@@ -29,7 +29,7 @@ pub fn a_flushed_cluster_is_restored_to_the_moment_before(here: &Namespace) {
     assert_eq!(backup["archive"], here.archive());
     shop.write(100_000..105_000);
     let time = format!("{:.3}", jiff::Timestamp::now());
-    for pod in &shop.primaries {
+    for pod in &shop.primaries() {
         assert_eq!(shop.at(pod).call("FLUSHALL"), "OK");
     }
     shop.expect(0..0);

@@ -1,9 +1,15 @@
 //! Each scenario gets a namespace of its own, and panics at the first thing that is wrong.
 
+mod access;
 mod archive;
+mod backlog;
 mod changes;
+mod installing;
 mod manners;
 mod outages;
+mod rollouts;
+mod scaling;
+mod security;
 
 use crate::namespace::Namespace;
 
@@ -13,13 +19,30 @@ macro_rules! named {
     ($($scenario:path),* $(,)?) => { &[$((stringify!($scenario), $scenario)),*] };
 }
 
-pub const ALL: &[(&str, Scenario)] = named![
+/// Those that run when none is named.
+pub const USUAL: &[(&str, Scenario)] = named![
     manners::bad_manifests_are_refused_at_apply,
     archive::a_flushed_cluster_is_restored_to_the_moment_before,
     archive::the_bucket_alone_restores_a_deleted_deployment,
     changes::edits_take_effect_and_lose_nothing,
+    scaling::three_shards_go_to_five_and_back_with_the_operator_killed,
+    rollouts::a_sentinel_deployment_is_upgraded_drained_and_failed_over,
+    security::passwords_users_and_certificates_rotate,
+    access::outside_clients_are_sent_to_each_pod_s_service,
     manners::a_settled_deployment_is_left_alone_and_drift_is_repaired,
     outages::pods_come_back_with_the_operator_down,
     outages::data_outlives_its_resource_and_lost_data_is_not_replaced,
     manners::an_operator_for_one_namespace_needs_no_cluster_role,
+];
+
+pub const OTHERS: &[(&str, Scenario)] = named![
+    scaling::a_new_cluster_is_ready_soon_after_its_last_pod_starts,
+    rollouts::a_cluster_is_upgraded_and_drained,
+    rollouts::a_standalone_is_upgraded,
+    rollouts::a_slow_load_restarts_nothing_and_holds_back_the_primary_s_eviction,
+    backlog::a_replica_cut_off_for_30_s_resyncs_partially_with_auto_and_fully_with_1_mb,
+    manners::applying_it_again_and_again_with_other_labels_changes_nothing,
+    manners::volumes_grow_with_no_restart_though_the_operator_dies,
+    manners::a_namespace_goes_with_s3_down_its_keys_gone_and_no_operator,
+    installing::uninstalling_leaves_the_data_and_the_plain_manifest_takes_it_up,
 ];

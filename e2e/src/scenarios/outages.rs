@@ -10,9 +10,10 @@ use crate::{
 pub fn pods_come_back_with_the_operator_down(here: &Namespace) {
     here.apply(&manifest("RedisCluster", "shop", &json!({"shards": 2})));
     here.wait("rediscluster/shop", "Ready");
-    let mut shop = Client::new(here, "shop", 2);
+    let shop = Client::new(here, "shop", 2);
     shop.write(0..2000);
     let id = shop.at("shop-1-0").call("CLUSTER MYID");
+    let old_ips = here.kubectl("get pods -o jsonpath={.items[*].status.podIP}");
 
     here.kind.install("--set replicas=0");
     eventually(|| here.kubectl(&format!("-n {OPERATOR_NAMESPACE} get pods -o name")), String::is_empty);
@@ -22,16 +23,16 @@ pub fn pods_come_back_with_the_operator_down(here: &Namespace) {
     }
     shop.expect(0..2000);
     assert_eq!(shop.at("shop-1-0").call("CLUSTER MYID"), id);
+    let replies = shop.call("CLUSTER NODES") + &shop.call("CLUSTER SHARDS");
+    assert!(old_ips.split(' ').all(|ip| !replies.contains(ip)), "{replies}");
 
     // A primary that loses its volume leaves its shard to the replica.
-    eventually(
-        || ["shop-1-0", "shop-1-1"].map(|pod| shop.at(pod).call("DBSIZE")),
-        |[primary, replica]| primary == replica,
-    );
-    here.kubectl("delete pvc data-shop-1-0 --wait=false");
-    here.replace_pods("shop-1-0");
-    eventually(|| shop.at("shop-1-0").call("ROLE"), |role| role.starts_with("slave"));
-    shop.primaries[1] = "shop-1-1".into();
+    let pair = ["shop-1-0", "shop-1-1"];
+    eventually(|| pair.map(|pod| shop.at(pod).call("DBSIZE")), |[one, other]| one == other);
+    let old = shop.primaries().pop().unwrap();
+    here.kubectl(&format!("delete pvc data-{old} --wait=false"));
+    here.replace_pods(&old);
+    eventually(|| shop.at(&old).call("ROLE"), |role| role.starts_with("slave"));
     shop.expect(0..2000);
 
     // The operator returns in another version, which restarts no pod.
@@ -40,7 +41,7 @@ pub fn pods_come_back_with_the_operator_down(here: &Namespace) {
     here.edit("rediscluster/shop", json!({"memory": {"policy": "allkeys-lru"}}));
     here.wait("rediscluster/shop", "Ready");
     assert_eq!(here.pods(), pods);
-    assert_eq!(here.get("rediscluster/shop")["status"]["shards"][1]["primary"], "shop-1-1");
+    assert_eq!(here.get("rediscluster/shop")["status"]["shards"][1]["replicas"], json!([old]));
     here.kind.install(&format!("--set image.tag={}", TAGS[0]));
 }
 
@@ -62,6 +63,9 @@ pub fn data_outlives_its_resource_and_lost_data_is_not_replaced(here: &Namespace
     one.expect(0..500);
 
     here.kubectl("delete pvc/data-one-0-0 pod/one-0-0");
-    here.wait_for_reason(ONE, "Ready", "DataLost");
+    let message = here.wait_for_reason(ONE, "Ready", "DataLost");
     eventually(|| one.at("one-0-0").call("SET a b"), |reply| reply.contains("LOADING"));
+    here.kubectl(&format!("annotate {ONE} {}", message.rsplit(' ').next().unwrap()));
+    here.wait(ONE, "Ready");
+    one.expect(0..0);
 }

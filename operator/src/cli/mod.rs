@@ -12,10 +12,10 @@ mod failover;
 mod in_cluster;
 mod inspect;
 mod log;
-mod output;
-mod progress;
 mod node_table;
+mod output;
 mod plan;
+mod progress;
 mod restore;
 mod status;
 

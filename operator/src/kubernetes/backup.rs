@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use k8s_openapi::api::batch::v1::Job;
-use russet_api::{AVAILABLE, Deployment, Finding, Phase, RedisBackup, condition, holds};
+use russet_api::{AVAILABLE, Deployment, Finding, Phase, RedisBackup, VERIFIED, condition, holds};
 use russet_archive::{Schedule, Time};
 use russet_plan::Outcome;
 
@@ -14,7 +14,6 @@ use super::{
     render, restore,
 };
 
-const VERIFIED: &str = "Verified";
 /// An annotation on the verifying Job: when it came due.
 const DUE: &str = "russet.dev/due";
 

@@ -65,7 +65,10 @@ impl Runtime {
     /// Takes a manifest as the spec from now on, or refuses it and changes nothing.
     pub fn adopt(&mut self, deployment: Deployment, secrets: &Given) -> anyhow::Result<()> {
         self.home.admit(&deployment)?;
-        let stores = [deployment.spec.backup.as_ref().and_then(|it| it.s3.clone()), deployment.restore_from().and_then(|it| it.s3)];
+        let stores = [
+            deployment.spec.backup.as_ref().and_then(|it| it.s3.clone()),
+            deployment.restore_from().and_then(|it| it.s3),
+        ];
         // Going on without the key would write the archive in the clear.
         let has_key = std::env::var_os("RUSSET_ENCRYPTION_KEY_FILE").is_some();
         ensure!(
@@ -206,7 +209,8 @@ impl Runtime {
     fn agent(&self, id: NodeId) -> Option<Program> {
         let backup = self.deployment.spec.backup.as_ref().filter(|_| !id.is_sentinel())?;
         let archive = self.home.archive(&backup.destination);
-        let mut arguments = self.home.files(&self.deployment).agent(self.ports.server(id), &archive, self.ports.agent(id));
+        let mut arguments =
+            self.home.files(&self.deployment).agent(self.ports.server(id), &archive, self.ports.agent(id));
         arguments.push("--verify-here".into());
         Some(Program { arguments, variables: variables(backup.s3.as_ref()), log: self.home.node_file(id, "agent.log") })
     }

@@ -118,6 +118,7 @@ pub const READY: &str = "Ready";
 pub const AVAILABLE: &str = "Available";
 pub const ARCHIVING: &str = "Archiving";
 pub const RESTORED: &str = "Restored";
+pub const VERIFIED: &str = "Verified";
 pub const MEMORY_PRESSURE: &str = "MemoryPressure";
 pub const VOLUME_PRESSURE: &str = "VolumePressure";
 pub const CREDENTIALS_LOADED: &str = "CredentialsLoaded";

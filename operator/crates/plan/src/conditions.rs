@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use russet_api::{ARCHIVING, AVAILABLE, CREDENTIALS_LOADED, FOLLOWING, Finding, MEMORY_PRESSURE, VERIFIED, VOLUME_PRESSURE};
+use russet_api::{
+    ARCHIVING, AVAILABLE, CREDENTIALS_LOADED, FOLLOWING, Finding, MEMORY_PRESSURE, VERIFIED, VOLUME_PRESSURE,
+};
 
 use crate::{Agent, Server, Situation, report::listed};
 
@@ -12,7 +14,9 @@ const MAX_VOLUME_USE: f64 = 0.8;
 
 pub(crate) fn all(now: &Situation) -> impl Iterator<Item = Finding> {
     let always = [available(now), credentials(now), memory_pressure(now)];
-    always.into_iter().chain([volume_pressure(now), archiving(now), verified(now), following(now)].into_iter().flatten())
+    always
+        .into_iter()
+        .chain([volume_pressure(now), archiving(now), verified(now), following(now)].into_iter().flatten())
 }
 
 fn names(now: &Situation, is_meant: impl Fn(&Server) -> bool) -> Option<String> {

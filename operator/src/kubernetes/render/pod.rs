@@ -60,7 +60,8 @@ pub(super) fn container(name: &str, image: &str, arguments: Vec<String>) -> Valu
 /// A container that works on an archive, and on `deployment`'s servers if there is one.
 pub(super) fn archiver(image: &str, arguments: &[String], s3: Option<&S3>, deployment: Option<&Deployment>) -> Value {
     let mut container = container(AGENT, image, arguments.iter().map(|argument| literal(argument)).collect());
-    let mut variables: Vec<_> = s3.iter().flat_map(|s3| s3.variables()).map(|(name, value)| (name, value.into())).collect();
+    let mut variables: Vec<_> =
+        s3.iter().flat_map(|s3| s3.variables()).map(|(name, value)| (name, value.into())).collect();
     let files = || s3.into_iter().flat_map(S3::files);
     variables.extend(files().map(|it| (it.variable, it.key.map_or(directory(it.volume), |key| path(it.volume, key)))));
     let has_keys = s3.is_some_and(|s3| s3.credentials_secret.is_some());
@@ -93,7 +94,8 @@ pub(super) fn volumes(s3: Option<&S3>, deployment: Option<&Deployment>) -> Vec<V
         login_secrets(deployment).map(secret_volume).chain([manifest])
     });
     // Optional, so that a server starts whatever has become of the archive's keys.
-    let volume = |file: SecretFile| json!({"name": file.volume, "secret": {"secretName": file.secret, "optional": true}});
+    let volume =
+        |file: SecretFile| json!({"name": file.volume, "secret": {"secretName": file.secret, "optional": true}});
     let keys = s3.into_iter().flat_map(S3::files).map(volume);
     own.chain(keys).chain([json!({"name": SCRATCH, "emptyDir": {}})]).collect()
 }

@@ -1,0 +1,164 @@
+# Written by scripts/render-manifest. Create the namespace russet-system, and apply crds/ first.
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: russet-operator
+  namespace: "russet-system"
+  labels:
+    app.kubernetes.io/name: russet
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/instance: "russet"
+    app.kubernetes.io/version: "0.1.0"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: russet-operator
+  labels:
+    app.kubernetes.io/name: russet
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/instance: "russet"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  # A RedisRestore creates a deployment. No spec is ever changed.
+  - apiGroups: [russet.dev]
+    resources: [redisclusters, redissentinels, redisstandalones]
+    verbs: [get, list, watch, create]
+  - apiGroups: [russet.dev]
+    resources: [redisbackups, redisrestores]
+    verbs: [get, list, watch]
+  - apiGroups: [russet.dev]
+    resources: [redisclusters/status, redissentinels/status, redisstandalones/status, redisbackups/status, redisrestores/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch, patch, delete]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, create]
+  # The operator cannot delete a volume.
+  - apiGroups: [""]
+    resources: [configmaps, persistentvolumeclaims]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: ["apps"]
+    resources: [statefulsets]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: ["networking.k8s.io"]
+    resources: [networkpolicies]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: ["policy"]
+    resources: [poddisruptionbudgets]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: russet-operator
+  labels:
+    app.kubernetes.io/name: russet
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/instance: "russet"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: russet-operator}
+subjects:
+  - {kind: ServiceAccount, name: russet-operator, namespace: "russet-system"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: russet-operator-lease
+  namespace: "russet-system"
+  labels:
+    app.kubernetes.io/name: russet
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/instance: "russet"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [russet-operator]
+    verbs: [get, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: russet-operator-lease
+  namespace: "russet-system"
+  labels:
+    app.kubernetes.io/name: russet
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/instance: "russet"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: russet-operator-lease}
+subjects:
+  - {kind: ServiceAccount, name: russet-operator, namespace: "russet-system"}
+
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: russet-operator
+  namespace: "russet-system"
+  labels:
+    app.kubernetes.io/name: russet
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/instance: "russet"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: russet
+      app.kubernetes.io/component: operator
+      app.kubernetes.io/instance: "russet"
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: russet
+        app.kubernetes.io/component: operator
+        app.kubernetes.io/instance: "russet"
+        app.kubernetes.io/version: "0.1.0"
+      annotations: {}
+    spec:
+      serviceAccountName: russet-operator
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: operator
+          image: "russet:0.1.0"
+          args:
+            - operator
+            - "--image=russet:0.1.0"
+            - --metrics-port=9381
+          env:
+            - name: RUSSET_LOG
+              value: warn,russet=info
+            - name: RUSSET_LOG_FORMAT
+              value: text
+          ports:
+            - {name: metrics, containerPort: 9381}
+          startupProbe:
+            tcpSocket: {port: metrics}
+            periodSeconds: 1
+            failureThreshold: 120
+          resources: {"limits":{"memory":"256Mi"},"requests":{"cpu":"20m","memory":"64Mi"}}
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
