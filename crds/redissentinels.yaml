@@ -668,7 +668,7 @@ spec:
             - message: replicaOf cannot be added, as it would replace the data; it fills a new deployment
               rule: '!has(self.replicaOf) || has(oldSelf.replicaOf)'
             - message: replicaOf.passwordSecret cannot change; change what the Secret holds
-              rule: '!has(self.replicaOf) || self.replicaOf.?passwordSecret == oldSelf.?replicaOf.?passwordSecret'
+              rule: '!has(self.replicaOf) || !has(oldSelf.replicaOf) || (has(self.replicaOf.passwordSecret) ? has(oldSelf.replicaOf.passwordSecret) && self.replicaOf.passwordSecret == oldSelf.replicaOf.passwordSecret : !has(oldSelf.replicaOf.passwordSecret))'
             - message: tls cannot be added or removed; move to a new deployment by replicaOf or restoreFrom
               rule: has(self.tls) == has(oldSelf.tls)
           status:

@@ -1,5 +1,12 @@
 kind: Cluster
 apiVersion: kind.x-k8s.io/v1alpha4
+# A container that is killed again and again would otherwise be held back for up to five minutes.
+featureGates:
+  KubeletCrashLoopBackOffMax: true
+kubeadmConfigPatches:
+  - |
+    kind: KubeletConfiguration
+    crashLoopBackOff: {maxContainerRestartPeriod: 2s}
 nodes:
   - role: control-plane
   - role: worker

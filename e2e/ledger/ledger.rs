@@ -1,7 +1,7 @@
 //! A client that writes numbered keys, retries each until it is acknowledged, and then looks for every one.
 
 use std::{
-    collections::{HashMap, hash_map::Entry},
+    collections::{HashMap, HashSet, hash_map::Entry},
     path::PathBuf,
     sync::atomic::{AtomicBool, Ordering},
     time::{Duration, Instant},
@@ -14,10 +14,10 @@ use russet_resp::{Frame, key_slot};
 use serde::Serialize;
 
 const WRITERS: usize = 4;
-const BETWEEN_WRITES: Duration = Duration::from_millis(5);
 const BETWEEN_ATTEMPTS: Duration = Duration::from_millis(10);
 const TIMEOUTS: Timeouts = Timeouts { connect: Duration::from_millis(250), reply: Duration::from_secs(5) };
 const PATIENCE: Duration = Duration::from_secs(120);
+const CONFIRM: [&str; 3] = ["WAIT", "1", "200"];
 const READ_BATCH: usize = 2000;
 
 /// How it finds the server for a key.
@@ -39,6 +39,9 @@ pub struct Ledger {
     pub password_file: Option<PathBuf>,
     /// A new connection for every so many writes, so that logins and handshakes are tested too.
     pub writes_per_connection: usize,
+    pub between_writes: Duration,
+    /// Whether half of the writers ask, after each write, if a replica has it.
+    pub confirms: bool,
     /// The start of every key.
     pub prefix: String,
 }
@@ -48,6 +51,8 @@ pub struct Ledger {
 pub struct Report {
     pub acknowledged: usize,
     pub lost: usize,
+    pub confirmed: usize,
+    pub confirmed_and_lost: usize,
     /// From a write's first attempt to its acknowledgement.
     pub longest_pause_ms: u128,
     /// The last thing that went wrong during that write.
@@ -68,12 +73,17 @@ impl Ledger {
         let writer = async |lane| {
             let mut writer = Writer { ledger: self, connections: HashMap::new(), nodes: Vec::new(), primary: None };
             let key = |number| format!("{}{lane}:{number}", self.prefix);
-            let mut report = Report::default();
+            let (mut report, mut confirmed) = (Report::default(), HashSet::new());
             while !stop.load(Ordering::Relaxed) {
-                writer.write(&key(report.acknowledged), &mut report).await?;
-                tokio::time::sleep(BETWEEN_WRITES).await;
+                let key = key(report.acknowledged);
+                if writer.write(&key, self.confirms && lane % 2 == 0, &mut report).await? {
+                    confirmed.insert(key);
+                }
+                tokio::time::sleep(self.between_writes).await;
             }
-            report.lost = writer.count_missing((0..report.acknowledged).map(key).collect()).await?;
+            let lost = writer.missing((0..report.acknowledged).map(key).collect()).await?;
+            (report.lost, report.confirmed) = (lost.len(), confirmed.len());
+            report.confirmed_and_lost = lost.intersection(&confirmed).count();
             anyhow::Ok(report)
         };
         join_all((0..WRITERS).map(writer)).await.into_iter().try_fold(Report::default(), |all, own| Ok(all.with(own?)))
@@ -88,22 +98,29 @@ impl Ledger {
 
 impl Report {
     fn with(self, other: Self) -> Self {
-        let (acknowledged, lost) = (self.acknowledged + other.acknowledged, self.lost + other.lost);
-        let failures = self.failures + other.failures;
-        Self { acknowledged, lost, failures, ..std::cmp::max_by_key(self, other, |it| it.longest_pause_ms) }
+        Self {
+            acknowledged: self.acknowledged + other.acknowledged,
+            lost: self.lost + other.lost,
+            confirmed: self.confirmed + other.confirmed,
+            confirmed_and_lost: self.confirmed_and_lost + other.confirmed_and_lost,
+            failures: self.failures + other.failures,
+            ..std::cmp::max_by_key(self, other, |it| it.longest_pause_ms)
+        }
     }
 }
 
 impl Writer<'_> {
-    async fn write(&mut self, key: &str, report: &mut Report) -> anyhow::Result<()> {
+    /// Gives whether a replica has confirmed it.
+    async fn write(&mut self, key: &str, confirm: bool, report: &mut Report) -> anyhow::Result<bool> {
         if report.acknowledged.is_multiple_of(self.ledger.writes_per_connection) {
             self.connections.clear();
         }
         let (started, mut cause) = (Instant::now(), None);
-        loop {
-            let fault = match self.send(key, &[["SET", key, key]]).await.map(|mut replies| replies.pop()) {
-                Ok(Some(Frame::Status(_))) => break,
-                Ok(Some(Frame::Error(error))) => error,
+        let commands = [["SET", key, key], CONFIRM];
+        let is_confirmed = loop {
+            let fault = match self.send(key, &commands[..=usize::from(confirm)]).await.as_deref() {
+                Ok([Frame::Status(_), rest @ ..]) => break matches!(rest, [Frame::Integer(1..)]),
+                Ok([Frame::Error(error), ..]) => error.clone(),
                 other => format!("{other:?}").lines().next().unwrap_or_default().into(),
             };
             (self.nodes, self.primary) = (Vec::new(), None);
@@ -113,16 +130,16 @@ impl Writer<'_> {
             }
             cause = Some(fault);
             tokio::time::sleep(BETWEEN_ATTEMPTS).await;
-        }
+        };
         report.acknowledged += 1;
         if started.elapsed().as_millis() > report.longest_pause_ms {
             (report.longest_pause_ms, report.cause) = (started.elapsed().as_millis(), cause);
         }
-        Ok(())
+        Ok(is_confirmed)
     }
 
-    async fn count_missing(&mut self, keys: Vec<String>) -> anyhow::Result<usize> {
-        let (mut by_server, mut missing) = (HashMap::<_, Vec<_>>::new(), 0);
+    async fn missing(&mut self, keys: Vec<String>) -> anyhow::Result<HashSet<String>> {
+        let (mut by_server, mut missing) = (HashMap::<_, Vec<_>>::new(), HashSet::new());
         (self.connections, self.nodes, self.primary) = Default::default();
         for key in &keys {
             by_server.entry(self.find(key).await?).or_default().push(["GET", key]);
@@ -132,7 +149,8 @@ impl Writer<'_> {
             if let Some(Frame::Error(error)) = replies.iter().find(|reply| matches!(reply, Frame::Error(_))) {
                 bail!("cannot read the keys back: {error}");
             }
-            missing += batch.iter().zip(replies).filter(|([_, key], reply)| reply.as_str() != Some(key)).count();
+            let wrong = batch.iter().zip(replies).filter(|([_, key], reply)| reply.as_str() != Some(key));
+            missing.extend(wrong.map(|([_, key], _)| key.to_string()));
         }
         Ok(missing)
     }

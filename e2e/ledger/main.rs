@@ -1,10 +1,12 @@
 //! The ledger as a program for a pod. It writes until its input ends, and then prints its report.
 
+mod digest;
 mod ledger;
 
 use std::{
     path::PathBuf,
     sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
 };
 
 use clap::Parser;
@@ -22,20 +24,41 @@ struct Arguments {
     password_file: Option<PathBuf>,
     #[arg(long, default_value_t = usize::MAX)]
     writes_per_connection: usize,
+    #[arg(long, default_value_t = 5)]
+    millis_between_writes: u64,
     #[arg(long)]
+    confirm: bool,
+    #[arg(long, default_value = "ledger")]
     prefix: String,
+    /// Write nothing, and print the count and the digest of a cluster's keys
+    #[arg(long)]
+    digest: bool,
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
     static STOP: AtomicBool = AtomicBool::new(false);
-    let Arguments { url, cluster, master, password_file, writes_per_connection, prefix } = Arguments::parse();
-    let route = master.map_or(if cluster { Route::Cluster } else { Route::Plain }, |master| Route::Sentinel { master });
+    let arguments = Arguments::parse();
+    let seed = arguments.url.parse()?;
+    if arguments.digest {
+        let (count, digest) = digest::of_cluster(&seed).await?;
+        println!("{count} {digest:016x}");
+        return Ok(());
+    }
     std::thread::spawn(|| {
         std::io::stdin().lines().for_each(drop);
         STOP.store(true, Ordering::Relaxed);
     });
-    let ledger = Ledger { seed: url.parse()?, route, password_file, writes_per_connection, prefix };
+    let route = if arguments.cluster { Route::Cluster } else { Route::Plain };
+    let ledger = Ledger {
+        seed,
+        route: arguments.master.map_or(route, |master| Route::Sentinel { master }),
+        password_file: arguments.password_file,
+        writes_per_connection: arguments.writes_per_connection,
+        between_writes: Duration::from_millis(arguments.millis_between_writes),
+        confirms: arguments.confirm,
+        prefix: arguments.prefix,
+    };
     println!("writing");
     println!("{}", serde_json::to_string(&ledger.run(&STOP).await?)?);
     Ok(())

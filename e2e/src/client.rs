@@ -95,6 +95,12 @@ impl<'a> Client<'a> {
         }
     }
 
+    pub fn count_keys(&self) -> u64 {
+        let report = eventually(|| self.cli(&format!("--cluster info {}:6379", self.host), ""), Result::is_ok).unwrap();
+        let total = report.lines().find_map(|line| line.split_once("[OK] ")?.1.split_once(" keys in")?.0.parse().ok());
+        total.unwrap_or_else(|| panic!("{report}"))
+    }
+
     /// Every key has its value, and the primaries hold no other.
     #[track_caller]
     pub fn expect(&self, numbers: Range<u32>) {

@@ -1,26 +1,49 @@
 //! What goes wrong, done on the kind cluster's own nodes.
 
+use std::thread;
+
 use crate::{
-    kind::OPERATOR_NAMESPACE,
+    kind::{NODES, OPERATOR_NAMESPACE},
     namespace::Namespace,
     shell::{attempt, eventually, run},
 };
+
+/// A script that signals the containers of a namespace's pods, or of one. It asks the node, as the API server may
+/// still name a container that has ended.
+fn signal(name: &str, namespace: &str, pod: Option<&str>) -> String {
+    let pod = pod.map(|pod| format!(r#",labels."io.kubernetes.pod.name"=={pod}"#)).unwrap_or_default();
+    let filter =
+        format!(r#"labels."io.cri-containerd.kind"==container,labels."io.kubernetes.pod.namespace"=={namespace}{pod}"#);
+    let each = format!("ctr -n k8s.io tasks kill -s {name} $id 2>/dev/null && echo signalled &");
+    format!("for id in $(ctr -n k8s.io containers ls -q '{filter}'); do {each} done; wait\n")
+}
 
 impl Namespace<'_> {
     pub fn node_of(&self, pod: &str) -> String {
         self.kubectl(&format!("get pod {pod} -o jsonpath={{.spec.nodeName}}"))
     }
 
-    /// SIGKILL: it gives up nothing, and its successor waits for the Lease to run out.
+    fn on_node(&self, node: &str, script: &str) -> String {
+        run(&mut self.kind.command(&format!("docker exec -i {node} bash -e")), script)
+    }
+
+    /// SIGKILL, on every node at once, to these pods or to all. It waits until there is something to kill.
+    pub fn kill(&self, namespace: &str, pods: &[&str]) {
+        let script = match pods {
+            [] => signal("SIGKILL", namespace, None),
+            _ => pods.iter().map(|pod| signal("SIGKILL", namespace, Some(pod))).collect(),
+        };
+        let strike = || {
+            thread::scope(|scope| {
+                NODES.map(|node| scope.spawn(|| self.on_node(node, &script))).map(|done| done.join().unwrap()).concat()
+            })
+        };
+        eventually(strike, |said| said.contains("signalled"));
+    }
+
+    /// It gives up nothing, and its successor waits for the Lease to run out.
     pub fn kill_operator(&self) {
-        let look = || self.get(&format!("-n {OPERATOR_NAMESPACE} pods"))["items"][0].take();
-        let pod = eventually(look, |pod| pod["status"]["containerStatuses"][0]["state"]["running"].is_object());
-        let container =
-            pod["status"]["containerStatuses"][0]["containerID"].as_str().unwrap().rsplit('/').next().unwrap();
-        let node = pod["spec"]["nodeName"].as_str().unwrap();
-        run(&mut self.kind.command(&format!("docker exec {node} ctr -n k8s.io tasks kill -s SIGKILL {container}")), "");
-        // A new pod starts at once, where a container that has crashed before would be held back.
-        self.kubectl(&format!("-n {OPERATOR_NAMESPACE} delete pods --all --wait=false"));
+        self.kill(OPERATOR_NAMESPACE, &[]);
     }
 
     pub fn without_operator(&self, meanwhile: impl FnOnce()) {
@@ -31,22 +54,79 @@ impl Namespace<'_> {
         meanwhile();
     }
 
-    /// Evicts this namespace's pods from a node. Their volumes are on it, so they return only once it is open again.
+    /// Evicts a deployment's pods from a node. Their volumes are on it, so they return only once it is open again.
     pub fn drain(&self, node: &str, deployment: &str) {
         let _undo = Undo(|| _ = attempt(&mut self.command(&format!("uncordon {node}")), ""));
-        self.kubectl(&format!(
-            "drain {node} --pod-selector russet.dev/name={deployment} --delete-emptydir-data --timeout=120s"
-        ));
+        let pods = format!("--pod-selector russet.dev/name={deployment}");
+        self.kubectl(&format!("drain {node} {pods} --delete-emptydir-data --timeout=120s"));
+    }
+
+    /// Every process on it is killed. What they wrote stays, whether or not it had reached the disk.
+    pub fn stop_node(&self, node: &str, meanwhile: impl FnOnce()) {
+        run(&mut self.kind.command(&format!("docker stop -t 0 {node}")), "");
+        let _undo = Undo(|| _ = attempt(&mut self.kind.command(&format!("docker start {node}")), ""));
+        meanwhile();
     }
 
     /// Drops every packet between a pod and the pods on other nodes.
     pub fn cut_off(&self, pod: &str, meanwhile: impl FnOnce()) {
-        let (node, ip) = (self.node_of(pod), self.kubectl(&format!("get pod {pod} -o jsonpath={{.status.podIP}}")));
+        let place = format!("get pod {pod} -o jsonpath={{.spec.nodeName}},{{.status.podIP}}");
+        let place = eventually(|| attempt(&mut self.command(&place), ""), |it| it.as_ref().is_ok_and(|it| it.contains('.')));
+        let (node, ip) = place.as_ref().unwrap().split_once(',').unwrap();
         let nft = |script: &str| attempt(&mut self.kind.command(&format!("docker exec -i {node} nft -f -")), script);
         let rules = format!("type filter hook forward priority -10; ip saddr {ip} drop; ip daddr {ip} drop;");
         nft(&format!("table ip cut {{\n chain cut {{ {rules} }}\n}}\n")).unwrap();
         let _undo = Undo(|| _ = nft("delete table ip cut\n"));
         meanwhile();
+    }
+
+    pub fn volume(&self, pod: &str) -> Volume<'_> {
+        let name = self.kubectl(&format!("get pvc data-{pod} -o jsonpath={{.spec.volumeName}}"));
+        let spec = self.get(&format!("pv {name}"))["spec"].take();
+        let node = &spec["nodeAffinity"]["required"]["nodeSelectorTerms"][0]["matchExpressions"][0]["values"][0];
+        let [node, path] = [node, &spec["hostPath"]["path"]].map(|text| text.as_str().unwrap().to_string());
+        Volume { here: self, pod: pod.into(), node, path }
+    }
+}
+
+/// A pod's volume: a directory on a node.
+pub struct Volume<'a> {
+    here: &'a Namespace<'a>,
+    pod: String,
+    pub node: String,
+    path: String,
+}
+
+impl Volume<'_> {
+    /// Freezes the pod, runs a script with the directory in `$data`, and kills the pod.
+    fn swap(&self, script: &str) {
+        let [freeze, kill] = ["SIGSTOP", "SIGKILL"].map(|name| signal(name, &self.here.name, Some(&self.pod)));
+        self.here.on_node(&self.node, &format!("data={}\n{freeze}{script}\n{kill}", self.path));
+    }
+
+    /// The pod is back within seconds, with nothing.
+    pub fn lose(&self) {
+        self.swap("find $data -mindepth 1 -delete");
+    }
+
+    /// Moves the data to a file system that can be filled, and later back. Each move restarts the pod.
+    pub fn with_limit(&self, meanwhile: impl FnOnce()) {
+        let carry = |change: &str| {
+            self.swap(&format!(
+                "cp -a $data /tmp/data; {change}; find $data -mindepth 1 -delete; cp -a /tmp/data/. $data; rm -r /tmp/data"
+            ));
+        };
+        carry("mount -t tmpfs -o size=256m tmpfs $data");
+        meanwhile();
+        carry("umount -l $data");
+    }
+
+    /// Only within [`Self::with_limit`].
+    pub fn fill(&self, meanwhile: impl FnOnce()) {
+        let (path, node) = (&self.path, &self.node);
+        self.here.on_node(node, &format!("mountpoint {path}; head -c 256M /dev/zero > {path}/filler || true"));
+        meanwhile();
+        self.here.on_node(node, &format!("rm {path}/filler"));
     }
 }
 

@@ -8,6 +8,7 @@ use crate::{
 };
 
 const NAME: &str = "russet-e2e";
+pub const NODES: [&str; 3] = ["russet-e2e-control-plane", "russet-e2e-worker", "russet-e2e-worker2"];
 pub const REPOSITORY: &str = "russet";
 /// Two tags of one build, so that there is an image to upgrade to.
 pub const TAGS: [&str; 2] = ["e2e", "e2e-next"];

@@ -7,9 +7,15 @@ use std::{
 
 use serde_json::Value;
 
-use crate::{client::Client, namespace::Namespace};
+use crate::{client::Client, namespace::Namespace, shell::{attempt, eventually}};
 
 pub const PROGRAM: &str = "/tmp/ledger";
+
+/// The count of a cluster's keys, and a hash of them and their values.
+pub fn digest(here: &Namespace, name: &str) -> String {
+    let line = format!("kubectl -n tools exec client -- {PROGRAM} --digest {}", Client::new(here, name, 1).url("", 6379));
+    eventually(|| attempt(&mut here.kind.command(&line), ""), Result::is_ok).unwrap()
+}
 
 pub struct Ledger {
     title: String,
@@ -41,12 +47,17 @@ impl Ledger {
         Self::start(here, "a plain client of the Service", &Client::new(here, name, 1).url("", 6379))
     }
 
+    /// Stops it.
+    pub fn report(mut self) -> Value {
+        drop(self.kubectl.stdin.take());
+        serde_json::from_reader(&mut self.output).expect("the ledger gave no report")
+    }
+
     /// Prints the figures. No acknowledged write may be lost.
     #[track_caller]
-    pub fn finish(mut self, during: &str) -> Value {
-        drop(self.kubectl.stdin.take());
-        let report: Value = serde_json::from_reader(&mut self.output).expect("the ledger gave no report");
-        println!("  {during}, {}: {report}", self.title);
+    pub fn finish(self, during: &str) -> Value {
+        let (title, report) = (self.title.clone(), self.report());
+        println!("  {during}, {title}: {report}");
         assert!(report["acknowledged"].as_u64() > Some(0) && report["lost"] == 0, "{report}");
         report
     }

@@ -3,6 +3,7 @@
 mod access;
 mod archive;
 mod backlog;
+mod campaign;
 mod changes;
 mod installing;
 mod manners;
@@ -32,6 +33,7 @@ pub const USUAL: &[(&str, Scenario)] = named![
     manners::a_settled_deployment_is_left_alone_and_drift_is_repaired,
     outages::pods_come_back_with_the_operator_down,
     outages::data_outlives_its_resource_and_lost_data_is_not_replaced,
+    campaign::faults_are_survived,
     manners::an_operator_for_one_namespace_needs_no_cluster_role,
 ];
 

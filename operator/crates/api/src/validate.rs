@@ -119,7 +119,9 @@ pub(crate) fn spec_rules(own: Option<Rule>) -> Vec<Rule> {
         ("!has(self.restoreFrom) || has(oldSelf.restoreFrom)", RESTORE_ADDED),
         ("!has(self.replicaOf) || has(oldSelf.replicaOf)", FOLLOWING_ADDED),
         (
-            "!has(self.replicaOf) || self.replicaOf.?passwordSecret == oldSelf.?replicaOf.?passwordSecret",
+            "!has(self.replicaOf) || !has(oldSelf.replicaOf) || (has(self.replicaOf.passwordSecret) \
+             ? has(oldSelf.replicaOf.passwordSecret) && self.replicaOf.passwordSecret == oldSelf.replicaOf.passwordSecret \
+             : !has(oldSelf.replicaOf.passwordSecret))",
             OUTSIDE_SECRET_CHANGED,
         ),
         ("has(self.tls) == has(oldSelf.tls)", TLS_SWITCHED),
