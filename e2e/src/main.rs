@@ -7,6 +7,7 @@ mod forward;
 mod kind;
 mod ledger;
 mod namespace;
+mod prometheus;
 mod scenarios;
 mod shell;
 

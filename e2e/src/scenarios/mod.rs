@@ -7,6 +7,7 @@ mod campaign;
 mod changes;
 mod installing;
 mod manners;
+mod monitoring;
 mod outages;
 mod rollouts;
 mod scaling;
@@ -46,5 +47,6 @@ pub const OTHERS: &[(&str, Scenario)] = named![
     manners::applying_it_again_and_again_with_other_labels_changes_nothing,
     manners::volumes_grow_with_no_restart_though_the_operator_dies,
     manners::a_namespace_goes_with_s3_down_its_keys_gone_and_no_operator,
+    monitoring::every_query_of_the_dashboard_and_the_alerts_finds_series,
     installing::uninstalling_leaves_the_data_and_the_plain_manifest_takes_it_up,
 ];

@@ -1,0 +1,81 @@
+//! A real Prometheus on this machine, which finds and labels pods as the chart's PodMonitor says to.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    net::TcpListener,
+    process::{Child, Command, Stdio},
+};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::{kind::Kind, shell::attempt};
+
+pub struct Prometheus {
+    address: String,
+    processes: [Child; 2],
+    _folder: TempDir,
+}
+
+/// What the Prometheus Operator makes of one endpoint, but reaching the pods through `kubectl proxy`.
+fn job(monitor: &Value, endpoint: &Value, proxy: &str) -> Value {
+    let pod = |field: &str| format!("__meta_kubernetes_pod_{field}");
+    let keep = |label: String, value: &Value| json!({"action": "keep", "source_labels": [label], "regex": value});
+    let copy = |from: Value, to: &Value| json!({"source_labels": from, "target_label": to});
+    let selector = monitor["spec"]["selector"]["matchLabels"].as_object().unwrap();
+    let mut rules: Vec<_> =
+        selector.iter().map(|(name, value)| keep(pod(&format!("label_{}", name.replace(['.', '/'], "_"))), value)).collect();
+    rules.extend([
+        keep(pod("container_port_name"), &endpoint["port"]),
+        copy(json!(["__meta_kubernetes_namespace"]), &json!("namespace")),
+        copy(json!([pod("name")]), &json!("pod")),
+        copy(json!(["__address__"]), &json!("instance")),
+        json!({
+            "source_labels": ["namespace", "pod", pod("container_port_number")],
+            "regex": "(.*);(.*);(.*)",
+            "target_label": "__metrics_path__",
+            "replacement": "/api/v1/namespaces/$1/pods/$2:$3/proxy/metrics",
+        }),
+        json!({"target_label": "__address__", "replacement": proxy}),
+    ]);
+    let own = endpoint["relabelings"].as_array().into_iter().flatten();
+    rules.extend(own.map(|rule| copy(rule["sourceLabels"].clone(), &rule["targetLabel"])));
+    json!({
+        "job_name": endpoint["port"],
+        "scrape_interval": endpoint["interval"],
+        "honor_labels": endpoint["honorLabels"] == true,
+        "kubernetes_sd_configs": [{"role": "pod", "api_server": format!("http://{proxy}")}],
+        "relabel_configs": rules,
+    })
+}
+
+impl Prometheus {
+    pub fn start(kind: &Kind, monitor: &Value) -> Self {
+        let mut proxy = kind.command("kubectl proxy --port=0").stdout(Stdio::piped()).spawn().unwrap();
+        let greeting = BufReader::new(proxy.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
+        let endpoints = monitor["spec"]["podMetricsEndpoints"].as_array().unwrap();
+        let jobs: Value = endpoints.iter().map(|it| job(monitor, it, greeting.rsplit(' ').next().unwrap())).collect();
+        let folder = TempDir::new().unwrap();
+        fs::write(folder.path().join("config"), json!({"scrape_configs": jobs}).to_string()).unwrap();
+        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+        let flags = format!("--config.file=config --storage.tsdb.path=data --log.level=error --web.listen-address={address}");
+        let server = Command::new("prometheus").args(flags.split(' ')).current_dir(&folder).spawn();
+        Self { address, processes: [server.expect("cannot run prometheus"), proxy], _folder: folder }
+    }
+
+    /// A line for each series.
+    pub fn query(&self, expression: &str) -> Result<String, String> {
+        let server = format!("http://{}", self.address);
+        attempt(Command::new("promtool").args(["query", "instant", &server, expression]), "")
+    }
+}
+
+impl Drop for Prometheus {
+    fn drop(&mut self) {
+        for process in &mut self.processes {
+            _ = process.kill();
+            _ = process.wait();
+        }
+    }
+}
