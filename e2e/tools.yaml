@@ -18,6 +18,7 @@ spec:
     - name: minio
       image: MINIO_IMAGE
       imagePullPolicy: IfNotPresent
+      resources: {requests: {cpu: 100m}}
       command: [sh, -c, "mkdir -p /data/backups && exec minio server /data"]
       env:
         - {name: MINIO_ROOT_USER, value: e2e-access}
@@ -45,4 +46,5 @@ spec:
     - name: client
       image: REDIS_IMAGE
       imagePullPolicy: IfNotPresent
+      resources: {requests: {cpu: 100m}}
       command: [sleep, "86400"]

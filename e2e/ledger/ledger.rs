@@ -81,7 +81,13 @@ impl Ledger {
                 }
                 tokio::time::sleep(self.between_writes).await;
             }
-            let lost = writer.missing((0..report.acknowledged).map(key).collect()).await?;
+            let (keys, started): (Vec<_>, _) = ((0..report.acknowledged).map(key).collect(), Instant::now());
+            let lost = loop {
+                match writer.missing(&keys).await {
+                    Err(_) if started.elapsed() < PATIENCE => tokio::time::sleep(BETWEEN_ATTEMPTS).await,
+                    answer => break answer?,
+                }
+            };
             (report.lost, report.confirmed) = (lost.len(), confirmed.len());
             report.confirmed_and_lost = lost.intersection(&confirmed).count();
             anyhow::Ok(report)
@@ -138,10 +144,10 @@ impl Writer<'_> {
         Ok(is_confirmed)
     }
 
-    async fn missing(&mut self, keys: Vec<String>) -> anyhow::Result<HashSet<String>> {
+    async fn missing(&mut self, keys: &[String]) -> anyhow::Result<HashSet<String>> {
         let (mut by_server, mut missing) = (HashMap::<_, Vec<_>>::new(), HashSet::new());
         (self.connections, self.nodes, self.primary) = Default::default();
-        for key in &keys {
+        for key in keys {
             by_server.entry(self.find(key).await?).or_default().push(["GET", key]);
         }
         for batch in by_server.values().flat_map(|reads| reads.chunks(READ_BATCH)) {

@@ -30,7 +30,8 @@ struct Arguments {
 async fn main() -> anyhow::Result<()> {
     let (Arguments { program, count }, client) = (Arguments::parse(), Client::try_default().await?);
     let mut operator = Command::new(program);
-    let operator = operator.args(["operator", "--image=russet"]).env("RUSSET_LOG", "warn").kill_on_drop(true).spawn()?;
+    let operator =
+        operator.args(["operator", "--image=russet"]).env("RUSSET_LOG", "warn").kill_on_drop(true).spawn()?;
     tokio::select! {
         result = measure(&client, count, operator.id().context("the operator has ended")?) => result,
         result = pods::create(client.clone()) => result.and_then(|()| bail!("a watch has ended")),
@@ -41,11 +42,14 @@ async fn main() -> anyhow::Result<()> {
 async fn measure(client: &Client, count: usize, operator: u32) -> anyhow::Result<()> {
     let started = Instant::now();
     let groups = stream::iter(0..count.div_ceil(EACH_NAMESPACE)).map(Ok);
-    groups.try_for_each_concurrent(4, |group| create(client, group, EACH_NAMESPACE.min(count - group * EACH_NAMESPACE))).await?;
+    groups
+        .try_for_each_concurrent(4, |group| create(client, group, EACH_NAMESPACE.min(count - group * EACH_NAMESPACE)))
+        .await?;
     loop {
         let all = Api::<RedisStandalone>::all(client.clone()).list(&Default::default()).await?;
         let statuses = all.iter().filter_map(|it| it.status.as_ref());
-        let ready = statuses.filter(|it| holds(&it.conditions, READY) && holds(&it.conditions, CREDENTIALS_LOADED)).count();
+        let ready =
+            statuses.filter(|it| holds(&it.conditions, READY) && holds(&it.conditions, CREDENTIALS_LOADED)).count();
         println!("{ready} of {count} are Ready after {:.0?}", started.elapsed());
         sleep(Duration::from_secs(15)).await;
         ensure!(started.elapsed() < PATIENCE, "they did not settle");
@@ -59,7 +63,10 @@ async fn measure(client: &Client, count: usize, operator: u32) -> anyhow::Result
     let [reads, writes] = [0, 1].map(|at| after[at] - before[at]);
     let (now, peak) = (mebibytes(operator, "VmRSS:")?, mebibytes(operator, "VmHWM:")?);
     println!("in {WATCHED:?} at rest: {writes} writes, {reads} reads, {} ms of CPU", (cpu_ticks(operator)? - cpu) * 10);
-    println!("memory: {now} MiB, of which {} MiB is not the program's file; {peak} MiB at most", mebibytes(operator, "RssAnon:")?);
+    println!(
+        "memory: {now} MiB, of which {} MiB is not the program's file; {peak} MiB at most",
+        mebibytes(operator, "RssAnon:")?
+    );
     ensure!(before[1] > 0 && writes == 0, "a settled deployment must cause no writes");
     ensure!(peak < MAX_MEMORY_MIB, "the operator must stay under {MAX_MEMORY_MIB} MiB");
     Ok(())

@@ -23,7 +23,8 @@ fn ours() -> watcher::Config {
 pub async fn create(client: Client) -> anyhow::Result<()> {
     let sets = watcher(Api::<StatefulSet>::all(client.clone()), ours()).applied_objects().map_err(anyhow::Error::from);
     let create = async |set: StatefulSet| {
-        let (pods, name) = (Api::<Pod>::namespaced(client.clone(), &set.namespace().unwrap_or_default()), set.name_any());
+        let (pods, name) =
+            (Api::<Pod>::namespaced(client.clone(), &set.namespace().unwrap_or_default()), set.name_any());
         let mut pod = json!(set.spec.context("a StatefulSet has no spec")?.template);
         (pod["apiVersion"], pod["kind"]) = (json!("v1"), json!("Pod"));
         let claim = json!({"name": "data", "persistentVolumeClaim": {"claimName": format!("data-{name}-0")}});

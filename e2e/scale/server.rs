@@ -20,7 +20,11 @@ pub async fn serve(listener: TcpListener, identity: watch::Receiver<String>) {
     }
 }
 
-async fn answer(mut stream: TcpStream, identity: watch::Receiver<String>, is_primary: Arc<AtomicBool>) -> anyhow::Result<()> {
+async fn answer(
+    mut stream: TcpStream,
+    identity: watch::Receiver<String>,
+    is_primary: Arc<AtomicBool>,
+) -> anyhow::Result<()> {
     let mut input = Vec::new();
     while stream.read_buf(&mut input).await? > 0 {
         while let Some((command, length)) = Frame::parse(&input)? {

@@ -37,6 +37,11 @@ impl<'a> Client<'a> {
         Self { host: format!("{pod}.{}-nodes.{}", self.deployment, self.namespace.name), ..self.clone() }
     }
 
+    /// The same with no use of DNS.
+    pub fn at_address_of(&self, pod: &str) -> Self {
+        Self { host: self.namespace.kubectl(&format!("get pod {pod} -o jsonpath={{.status.podIP}}")), ..self.clone() }
+    }
+
     /// The same login at the Service whose name has this ending.
     pub fn through(&self, service: &str) -> Self {
         Self { host: format!("{}{service}.{}", self.deployment, self.namespace.name), ..self.clone() }

@@ -68,15 +68,35 @@ impl Namespace<'_> {
         meanwhile();
     }
 
-    /// Drops every packet between a pod and the pods on other nodes.
+    /// Drops every packet between a pod and other pods.
     pub fn cut_off(&self, pod: &str, meanwhile: impl FnOnce()) {
+        self.filter(pod, "ip saddr POD drop; ip daddr POD drop;", meanwhile);
+    }
+
+    pub fn slow_down(&self, pod: &str, megabytes_a_second: u32, meanwhile: impl FnOnce()) {
+        self.filter(pod, &format!("ip daddr POD limit rate over {megabytes_a_second} mbytes/second drop;"), meanwhile);
+    }
+
+    /// Every lookup in a pod hangs until it times out.
+    pub fn without_dns(&self, meanwhile: impl FnOnce()) {
+        let _undo = NODES.map(|node| self.with_rules(node, "udp dport 53 drop; tcp dport 53 drop;"));
+        meanwhile();
+    }
+
+    fn with_rules<'s>(&'s self, node: &str, rules: &str) -> Undo<Box<dyn FnMut() + 's>> {
+        let (table, exec) = (format!("ip fault{}", fastrand::u32(..)), format!("docker exec -i {node} nft -f -"));
+        let nft = move |script: &str| attempt(&mut self.kind.command(&exec), script);
+        nft(&format!("table {table} {{\n chain fault {{ type filter hook forward priority -10; {rules} }}\n}}\n"))
+            .unwrap();
+        Undo(Box::new(move || _ = nft(&format!("delete table {table}\n"))))
+    }
+
+    fn filter(&self, pod: &str, rules: &str, meanwhile: impl FnOnce()) {
         let place = format!("get pod {pod} -o jsonpath={{.spec.nodeName}},{{.status.podIP}}");
-        let place = eventually(|| attempt(&mut self.command(&place), ""), |it| it.as_ref().is_ok_and(|it| it.contains('.')));
+        let place =
+            eventually(|| attempt(&mut self.command(&place), ""), |it| it.as_ref().is_ok_and(|it| it.contains('.')));
         let (node, ip) = place.as_ref().unwrap().split_once(',').unwrap();
-        let nft = |script: &str| attempt(&mut self.kind.command(&format!("docker exec -i {node} nft -f -")), script);
-        let rules = format!("type filter hook forward priority -10; ip saddr {ip} drop; ip daddr {ip} drop;");
-        nft(&format!("table ip cut {{\n chain cut {{ {rules} }}\n}}\n")).unwrap();
-        let _undo = Undo(|| _ = nft("delete table ip cut\n"));
+        let _undo = self.with_rules(node, &rules.replace("POD", ip));
         meanwhile();
     }
 

@@ -7,7 +7,7 @@ use crate::{
     shell::{attempt, run},
 };
 
-const NAME: &str = "russet-e2e";
+pub const NAME: &str = "russet-e2e";
 pub const NODES: [&str; 3] = ["russet-e2e-control-plane", "russet-e2e-worker", "russet-e2e-worker2"];
 pub const REPOSITORY: &str = "russet";
 /// Two tags of one build, so that there is an image to upgrade to.
@@ -45,10 +45,12 @@ impl Kind {
             to_load.extend(local);
         }
         run(kind.command(&format!("kind load docker-image --name {NAME}")).args(to_load), "");
+        // As in stock kind. A pod that asks for no CPU gets almost none on a busy machine.
+        run(&mut kind.command("kubectl -n kube-system set resources deployment/coredns --requests=cpu=100m"), "");
         run(&mut kind.command("kubectl apply -f -"), &tools);
 
         kind.restricted_namespace(OPERATOR_NAMESPACE);
-        kind.install(&format!("--set image.repository={REPOSITORY},image.tag={}", TAGS[0]));
+        kind.install_this_build();
         if kind.keep {
             // A kept cluster has the definitions and the operator of an earlier build.
             run(&mut kind.command("kubectl apply --server-side --force-conflicts -f crds"), "");
@@ -67,7 +69,7 @@ impl Kind {
         let target = env::var("CARGO_TARGET_DIR").unwrap_or("target".into());
         let built = File::open(format!("{target}/{}/examples/ledger", profile.replace("dev", "debug"))).unwrap();
         let mut copy = self.command("kubectl -n tools exec -i client -- sh -c");
-        copy.arg(format!("rm -f {PROGRAM} && cat > {PROGRAM} && chmod +x {PROGRAM}"));
+        copy.arg(format!("cat > {PROGRAM}.new && chmod +x {PROGRAM}.new && mv {PROGRAM}.new {PROGRAM}"));
         assert!(copy.stdin(built).status().unwrap().success(), "cannot copy the ledger");
     }
 
@@ -83,6 +85,14 @@ impl Kind {
     pub fn install(&self, options: &str) {
         let helm = "helm upgrade --install russet charts/russet --reuse-values --wait --timeout 120s";
         run(&mut self.command(&format!("{helm} -n {OPERATOR_NAMESPACE} {options}")), "");
+    }
+
+    pub fn install_this_build(&self) {
+        self.install(&format!("--set image.repository={REPOSITORY},image.tag={}", TAGS[0]));
+    }
+
+    pub fn uninstall(&self) {
+        run(&mut self.command(&format!("helm uninstall russet -n {OPERATOR_NAMESPACE} --wait --ignore-not-found")), "");
     }
 
     /// The API server refuses any pod in it that does not meet the `restricted` standard.

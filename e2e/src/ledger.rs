@@ -7,13 +7,18 @@ use std::{
 
 use serde_json::Value;
 
-use crate::{client::Client, namespace::Namespace, shell::{attempt, eventually}};
+use crate::{
+    client::Client,
+    namespace::Namespace,
+    shell::{attempt, eventually},
+};
 
 pub const PROGRAM: &str = "/tmp/ledger";
 
 /// The count of a cluster's keys, and a hash of them and their values.
 pub fn digest(here: &Namespace, name: &str) -> String {
-    let line = format!("kubectl -n tools exec client -- {PROGRAM} --digest {}", Client::new(here, name, 1).url("", 6379));
+    let line =
+        format!("kubectl -n tools exec client -- {PROGRAM} --digest {}", Client::new(here, name, 1).url("", 6379));
     eventually(|| attempt(&mut here.kind.command(&line), ""), Result::is_ok).unwrap()
 }
 

@@ -1,4 +1,4 @@
-//! Runs the scenarios on a kind cluster of its own. See docs/development.md.
+//! Runs the scenarios on a kind cluster of its own. See CONTRIBUTING.md.
 
 mod client;
 mod data;

@@ -26,6 +26,9 @@ impl<'a> Namespace<'a> {
         kind.restricted_namespace(&namespace.name);
         let keys = "--from-literal=AWS_ACCESS_KEY_ID=e2e-access --from-literal=AWS_SECRET_ACCESS_KEY=e2e-secret";
         namespace.kubectl(&format!("create secret generic s3-keys {keys}"));
+        let limits = json!({"limits": [{"type": "Container", "defaultRequest": {"cpu": "50m"}}]});
+        let range = json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "cpu"}, "spec": limits});
+        namespace.apply(&range.to_string());
         namespace
     }
 

@@ -24,8 +24,10 @@ fn job(monitor: &Value, endpoint: &Value, proxy: &str) -> Value {
     let keep = |label: String, value: &Value| json!({"action": "keep", "source_labels": [label], "regex": value});
     let copy = |from: Value, to: &Value| json!({"source_labels": from, "target_label": to});
     let selector = monitor["spec"]["selector"]["matchLabels"].as_object().unwrap();
-    let mut rules: Vec<_> =
-        selector.iter().map(|(name, value)| keep(pod(&format!("label_{}", name.replace(['.', '/'], "_"))), value)).collect();
+    let mut rules: Vec<_> = selector
+        .iter()
+        .map(|(name, value)| keep(pod(&format!("label_{}", name.replace(['.', '/'], "_"))), value))
+        .collect();
     rules.extend([
         keep(pod("container_port_name"), &endpoint["port"]),
         copy(json!(["__meta_kubernetes_namespace"]), &json!("namespace")),
@@ -59,7 +61,8 @@ impl Prometheus {
         let folder = TempDir::new().unwrap();
         fs::write(folder.path().join("config"), json!({"scrape_configs": jobs}).to_string()).unwrap();
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
-        let flags = format!("--config.file=config --storage.tsdb.path=data --log.level=error --web.listen-address={address}");
+        let flags =
+            format!("--config.file=config --storage.tsdb.path=data --log.level=error --web.listen-address={address}");
         let server = Command::new("prometheus").args(flags.split(' ')).current_dir(&folder).spawn();
         Self { address, processes: [server.expect("cannot run prometheus"), proxy], _folder: folder }
     }

@@ -1,4 +1,4 @@
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     client::Client,
@@ -13,7 +13,9 @@ pub fn edits_take_effect_and_lose_nothing(here: &Namespace) {
     here.wait(SHOP, "Ready");
     Client::new(here, "shop", 2).write(0..2000);
     settings_change_live(here);
-    a_bad_image_stops_at_one_replica(here);
+    // No registry is asked for a name with capitals in it.
+    a_bad_edit_stops_at_one_replica(here, "image", json!("NoSuchImage"), "InvalidImageName");
+    a_bad_edit_stops_at_one_replica(here, "resources", json!({"requests": {"cpu": 9999}}), "Insufficient cpu");
     replicas_come_and_go(here);
     Client::new(here, "shop", 2).expect(0..2000);
 }
@@ -29,13 +31,12 @@ fn settings_change_live(here: &Namespace) {
     assert_eq!(here.pods(), pods);
 }
 
-fn a_bad_image_stops_at_one_replica(here: &Namespace) {
+fn a_bad_edit_stops_at_one_replica(here: &Namespace, field: &str, value: Value, cause: &str) {
     let pods = here.pods();
-    // No registry is asked for a name with capitals in it.
-    here.edit(SHOP, json!({"image": "NoSuchImage"}));
-    assert!(here.wait_for_reason(SHOP, "Ready", "NodeFailing").contains("InvalidImageName"));
+    here.edit(SHOP, json!({field: value}));
+    assert!(here.wait_for_reason(SHOP, "Ready", "NodeFailing").contains(cause));
     here.wait(SHOP, "Available");
-    here.edit(SHOP, json!({"image": null}));
+    here.edit(SHOP, json!({field: null}));
     here.wait(SHOP, "Ready");
     let replaced: Vec<_> = here.pods().into_iter().filter(|pod| !pods.contains(pod)).collect();
     assert!(matches!(&replaced[..], [pod] if pod.contains("-1 ")), "{replaced:?}");

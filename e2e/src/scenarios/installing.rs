@@ -3,7 +3,7 @@ use serde_json::json;
 use crate::{
     client::Client,
     faults::Undo,
-    kind::{OPERATOR_NAMESPACE, REPOSITORY, TAGS},
+    kind::{REPOSITORY, TAGS},
     namespace::{Namespace, manifest},
     shell::run,
 };
@@ -15,13 +15,13 @@ pub fn uninstalling_leaves_the_data_and_the_plain_manifest_takes_it_up(here: &Na
     let (cache, pods) = (Client::new(here, "cache", 1), here.pods());
     cache.write(0..500);
 
-    run(&mut here.kind.command(&format!("helm uninstall russet -n {OPERATOR_NAMESPACE} --wait")), "");
+    here.kind.uninstall();
     let image = format!("{REPOSITORY}:{}", TAGS[1]);
     let plain =
         include_str!("../../../deploy/operator.yaml").replace(concat!("russet:", env!("CARGO_PKG_VERSION")), &image);
     let _undo = Undo(|| {
         run(&mut here.kind.command("kubectl delete --ignore-not-found -f -"), &plain);
-        here.kind.install(&format!("--set image.repository={REPOSITORY},image.tag={}", TAGS[0]));
+        here.kind.install_this_build();
     });
     cache.expect(0..500);
 

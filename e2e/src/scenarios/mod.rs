@@ -7,7 +7,9 @@ mod campaign;
 mod changes;
 mod installing;
 mod manners;
+mod manual;
 mod monitoring;
+mod network;
 mod outages;
 mod rollouts;
 mod scaling;
@@ -47,6 +49,10 @@ pub const OTHERS: &[(&str, Scenario)] = named![
     manners::applying_it_again_and_again_with_other_labels_changes_nothing,
     manners::volumes_grow_with_no_restart_though_the_operator_dies,
     manners::a_namespace_goes_with_s3_down_its_keys_gone_and_no_operator,
+    network::a_dns_outage_causes_no_failover_and_holds_none_up,
+    network::a_full_server_is_copied_over_a_slow_link_within_its_memory_limit,
+    manual::every_example_runs,
+    manual::the_readme_s_commands_work,
     monitoring::every_query_of_the_dashboard_and_the_alerts_finds_series,
     installing::uninstalling_leaves_the_data_and_the_plain_manifest_takes_it_up,
 ];

@@ -45,3 +45,14 @@ fn replicas_are_added_and_removed() {
     }
     up.expect(1000);
 }
+
+#[test]
+fn a_server_logs_json_when_asked() {
+    let mut up = Up::new(crate::STANDALONE, json!({"config": {"log-format": "json"}}));
+    up.start();
+    let log = up.read(".russet/deployments/shop/0-0/server.log");
+    let lines: Vec<serde_json::Value> = log.lines().map(|line| line.parse().unwrap()).collect();
+    assert!(
+        lines.iter().any(|line| line["level"] == "INFO" && line["message"].to_string().contains("Ready to accept"))
+    );
+}

@@ -1,9 +1,9 @@
 use std::{fs, net::TcpListener};
 
 use rustix::process::{Pid, Signal, kill_process};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::{CLUSTER, STANDALONE, common::eventually, rig::Up};
+use crate::{CLUSTER, SENTINEL, STANDALONE, common::eventually, rig::Up};
 
 fn is_free(port: u16) -> bool {
     TcpListener::bind(("127.0.0.1", port)).is_ok()
@@ -65,6 +65,24 @@ fn a_primary_that_lost_its_files_follows_its_replica_and_a_shard_that_lost_all_s
     up.launch();
     up.await_log("has lost its data");
     assert!(up.ask(0, "SET a b").starts_with("LOADING"));
+}
+
+#[test]
+fn a_killed_primary_with_persistence_off_leaves_its_replica_and_the_archive_whole() {
+    let mut up = Up::new(
+        SENTINEL,
+        json!({"replicas": 1, "persistence": {"enabled": false}, "backup": {"destination": "s3://b/shop"}}),
+    );
+    up.start();
+    up.write(0..100);
+    eventually("the replica has the keys", || up.ask(1, "DBSIZE") == "100");
+    drop(up.signal(0, Signal::KILL));
+    eventually("they have swapped", || up.info(1, "is_primary") == "1" && up.info(0, "master_link_status") == "up");
+    up.expect(100);
+    let restore = || up.russet("restore .russet/s3/b/shop --time now --to-rdb restored -o json");
+    eventually("the archive restores", || {
+        restore().is_ok_and(|result| result.parse::<Value>().unwrap()["keys"] == 100)
+    });
 }
 
 #[test]

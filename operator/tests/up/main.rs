@@ -9,6 +9,7 @@ mod lifecycle;
 mod moving_in;
 mod restore;
 mod rig;
+mod samples;
 mod scaling;
 mod security;
 mod sentinel;

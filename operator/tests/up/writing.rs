@@ -17,7 +17,15 @@ impl Up {
     /// It starts from the node that is `node` ports after the first.
     pub fn ledger(&self, node: u16, route: Route) -> Ledger {
         let prefix = format!("ledger{}:", fastrand::u32(..));
-        Ledger { seed: self.endpoint(node), route, password_file: None, writes_per_connection: usize::MAX, between_writes: Duration::from_millis(5), confirms: false, prefix }
+        Ledger {
+            seed: self.endpoint(node),
+            route,
+            password_file: None,
+            writes_per_connection: usize::MAX,
+            between_writes: Duration::from_millis(5),
+            confirms: false,
+            prefix,
+        }
     }
 }
 

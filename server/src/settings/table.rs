@@ -43,6 +43,7 @@ const CERTIFICATES: Choice<ClientCertificates> = Choice(&[
     ("yes", ClientCertificates::Required),
     ("optional", ClientCertificates::Optional),
 ]);
+const LOG_FORMAT: Choice<bool> = Choice(&[("legacy", false), ("json", true)]);
 const LOG_LEVEL: Choice<LevelFilter> = Choice(&[
     ("debug", LevelFilter::Trace),
     ("verbose", LevelFilter::Debug),
@@ -137,6 +138,7 @@ settings! {
     "enable-protected-configs" [FIXED] PERMIT => permit_protected: Permit = Permit::No;
 
     "loglevel" [] LOG_LEVEL => log_level: LevelFilter = LevelFilter::Info;
+    "log-format" [FIXED] LOG_FORMAT => logs_json: bool = false;
     "logfile" [FIXED] ANY_TEXT => log_file: String = String::new();
     "pidfile" [FIXED] ANY_TEXT => pid_file: String = String::new();
     "shutdown-timeout" [] DURATION => shutdown_timeout: u64 = 10;

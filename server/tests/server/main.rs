@@ -18,6 +18,8 @@ mod memory;
 mod mounted;
 mod moves;
 mod persistence;
+#[cfg(target_os = "linux")]
+mod proxied;
 mod replay;
 mod replication;
 mod scripting;

@@ -77,7 +77,8 @@ impl Campaign<'_> {
     fn write_through(&mut self, round: &Round, volume: &Volume, tally: &mut Tally) {
         let url = Client::new(self.here, "shop", 1).url("", 6379);
         let arguments = format!("--cluster --confirm --millis-between-writes 25 {url}");
-        let (ledger, moment) = (Ledger::start(self.here, "a cluster client", &arguments), round.pick % self.history.len());
+        let (ledger, moment) =
+            (Ledger::start(self.here, "a cluster client", &arguments), round.pick % self.history.len());
         self.start_work(round.work, moment);
         sleep(round.delay);
         self.strike(round, volume);
@@ -146,7 +147,8 @@ impl Campaign<'_> {
     fn start_restore(&self, moment: usize) {
         let (time, s3) = (&self.history[moment].time, self.here.backup_policy()["s3"].take());
         let from: Value = json!({"source": self.here.archive(), "time": time, "s3": s3});
-        let spec = json!({"shards": 1, "replicasPerShard": 0, "persistence": {"whenDeleted": "Delete"}, "restoreFrom": from});
+        let spec =
+            json!({"shards": 1, "replicasPerShard": 0, "persistence": {"whenDeleted": "Delete"}, "restoreFrom": from});
         self.here.apply(&manifest("RedisCluster", "copy", &spec));
     }
 

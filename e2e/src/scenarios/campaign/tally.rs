@@ -29,7 +29,10 @@ fn median_and_most(seconds: impl Iterator<Item = f64>) -> String {
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "| Fault | Times | During work | Writes | Lost | Confirmed | Confirmed and lost | Pause, s | Healed, s |")?;
+        writeln!(
+            f,
+            "| Fault | Times | During work | Writes | Lost | Confirmed | Confirmed and lost | Pause, s | Healed, s |"
+        )?;
         for (fault, outcomes) in &self.0 {
             let figures = |name| outcomes.iter().map(move |it| it.report[name].as_u64().unwrap_or_default());
             let [writes, lost, confirmed, both] =
@@ -37,7 +40,10 @@ impl fmt::Display for Tally {
             let (times, busy) = (outcomes.len(), outcomes.iter().filter(|it| it.work != Work::Nothing).count());
             let pause = median_and_most(figures("longestPauseMs").map(|millis| millis as f64 / 1000.0));
             let healed = median_and_most(outcomes.iter().map(|it| it.healing.as_secs_f64()));
-            writeln!(f, "| {fault:?} | {times} | {busy} | {writes} | {lost} | {confirmed} | {both} | {pause} | {healed} |")?;
+            writeln!(
+                f,
+                "| {fault:?} | {times} | {busy} | {writes} | {lost} | {confirmed} | {both} | {pause} | {healed} |"
+            )?;
         }
         Ok(())
     }

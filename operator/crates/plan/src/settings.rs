@@ -9,13 +9,14 @@ use russet_resp::{quote, split_words};
 use crate::{NodeId, memory::Budget};
 
 /// Settings that a server reads only as it starts.
-const START_ONLY: [&str; 11] = [
+const START_ONLY: [&str; 12] = [
     "cluster-enabled",
     "databases",
     "deployment-id",
     "enable-debug-command",
     "enable-protected-configs",
     "io-threads",
+    "log-format",
     "pidfile",
     "sentinel-master-name",
     "tcp-backlog",
@@ -33,7 +34,8 @@ const ANNOUNCED: [(&str, &str); 3] =
 const OUTSIDE: [(&str, &str); 3] = [(OUTSIDE_PRIMARY, ""), ("outside-user", ""), ("outside-tls", "no")];
 
 /// The entries of `spec.config` that Sentinels take too.
-const FOR_SENTINELS: [&str; 5] = ["cluster-node-timeout", "loglevel", "maxclients", "tcp-keepalive", "timeout"];
+const FOR_SENTINELS: [&str; 6] =
+    ["cluster-node-timeout", "log-format", "loglevel", "maxclients", "tcp-keepalive", "timeout"];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Settings(BTreeMap<String, String>);

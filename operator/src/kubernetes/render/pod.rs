@@ -39,7 +39,7 @@ pub(super) fn files(deployment: Option<&Deployment>) -> Files {
 }
 
 /// Kubernetes would expand `$(NAME)` in an argument or a variable.
-fn literal(text: &str) -> String {
+pub(super) fn literal(text: &str) -> String {
     text.replace('$', "$$")
 }
 

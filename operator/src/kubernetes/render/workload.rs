@@ -139,6 +139,9 @@ fn agent(deployment: &Deployment) -> Option<Value> {
     let (server, status) = (Address::new("127.0.0.1", PORT), Address::new("::", AGENT_PORT));
     let arguments = pod::files(Some(deployment)).agent(server, &backup.destination, status);
     let mut agent = pod::archiver(image(deployment), &arguments, backup.s3.as_ref(), Some(deployment));
+    if let Some(format) = deployment.spec.config.get("log-format") {
+        agent["env"].as_array_mut()?.push(json!({"name": "RUSSET_LOG_FORMAT", "value": pod::literal(format)}));
+    }
     agent["restartPolicy"] = json!("Always");
     agent["ports"] = json!([{"name": "agent", "containerPort": AGENT_PORT}]);
     Some(agent)
