@@ -1,6 +1,6 @@
 //! The kind cluster, with the operator, MinIO and a client in it.
 
-use std::{env, fs::File, path::PathBuf, process::Command};
+use std::{env, fs::File, path::PathBuf, process::Command, thread, time::Instant};
 
 use crate::{
     ledger::PROGRAM,
@@ -14,6 +14,14 @@ pub const REPOSITORY: &str = "russet";
 pub const TAGS: [&str; 2] = ["e2e", "e2e-next"];
 pub const OPERATOR_NAMESPACE: &str = "russet-system";
 
+fn images() -> [String; 2] {
+    TAGS.map(|tag| format!("{REPOSITORY}:{tag}"))
+}
+
+fn profile() -> String {
+    env::var("PROFILE").unwrap_or("release".into())
+}
+
 pub struct Kind {
     /// The user's own kubeconfig is never read or changed.
     kubeconfig: PathBuf,
@@ -22,52 +30,64 @@ pub struct Kind {
 
 impl Kind {
     pub fn start() -> Self {
-        let kubeconfig = env::temp_dir().join(format!("{NAME}.kubeconfig"));
-        let kind = Self { kubeconfig, keep: env::var_os("E2E_KEEP").is_some() };
-        let images = TAGS.map(|tag| format!("{REPOSITORY}:{tag}"));
-        assert!(Command::new("scripts/build-image").arg(&images[0]).status().unwrap().success(), "no image");
-        run(kind.command("docker tag").args(&images), "");
-
-        if !run(&mut kind.command("kind get clusters"), "").lines().any(|name| name == NAME) {
-            let image = env::var("KIND_NODE_IMAGE").map(|image| format!("--image={image}"));
-            run(
-                kind.command(&format!("kind create cluster --name {NAME} --config e2e/kind.yaml --wait 120s"))
-                    .args(image),
-                "",
-            );
+        let (kubeconfig, keep) = (env::temp_dir().join(format!("{NAME}.kubeconfig")), env::var("E2E_KEEP").ok());
+        let kind = Self { kubeconfig, keep: keep.is_some() };
+        if keep.as_deref() != Some("as-is") {
+            let started = Instant::now();
+            thread::scope(|scope| {
+                scope.spawn(|| kind.create());
+                kind.build();
+            });
+            kind.fill();
+            println!("the cluster is ready after {:.0?}", started.elapsed());
         }
-        run(&mut kind.command(&format!("kind export kubeconfig --name {NAME}")), "");
+        kind
+    }
+
+    fn create(&self) {
+        if !run(&mut self.command("kind get clusters"), "").lines().any(|name| name == NAME) {
+            let image = env::var("KIND_NODE_IMAGE").map(|image| format!("--image={image}"));
+            let create = format!("kind create cluster --name {NAME} --config e2e/kind.yaml --wait 120s");
+            run(self.command(&create).args(image), "");
+        }
+        run(&mut self.command(&format!("kind export kubeconfig --name {NAME}")), "");
+    }
+
+    /// The image, and the ledger, which is linked statically so that it runs in any image.
+    fn build(&self) {
+        assert!(Command::new("scripts/build-image").arg(&images()[0]).status().unwrap().success(), "no image");
+        run(self.command("docker tag").args(images()), "");
+        let build = format!("cargo rustc --locked --profile {} -p russet --example ledger", profile());
+        run(&mut self.command(&format!("{build} -- -C target-feature=+crt-static -C strip=symbols")), "");
+    }
+
+    fn fill(&self) {
         let mut tools = include_str!("../tools.yaml").to_string();
-        let mut to_load = images.to_vec();
+        let mut to_load = images().to_vec();
         for (variable, stock) in [("MINIO_IMAGE", "quay.io/minio/minio"), ("REDIS_IMAGE", "redis:8")] {
             let local = env::var(variable).ok();
             tools = tools.replace(variable, local.as_deref().unwrap_or(stock));
             to_load.extend(local);
         }
-        run(kind.command(&format!("kind load docker-image --name {NAME}")).args(to_load), "");
+        run(self.command(&format!("kind load docker-image --name {NAME}")).args(to_load), "");
         // As in stock kind. A pod that asks for no CPU gets almost none on a busy machine.
-        run(&mut kind.command("kubectl -n kube-system set resources deployment/coredns --requests=cpu=100m"), "");
-        run(&mut kind.command("kubectl apply -f -"), &tools);
+        run(&mut self.command("kubectl -n kube-system set resources deployment/coredns --requests=cpu=100m"), "");
+        run(&mut self.command("kubectl apply -f -"), &tools);
 
-        kind.restricted_namespace(OPERATOR_NAMESPACE);
-        kind.install_this_build();
-        if kind.keep {
+        self.restricted_namespace(OPERATOR_NAMESPACE);
+        self.install_this_build();
+        if self.keep {
             // A kept cluster has the definitions and the operator of an earlier build.
-            run(&mut kind.command("kubectl apply --server-side --force-conflicts -f crds"), "");
-            run(&mut kind.command(&format!("kubectl -n {OPERATOR_NAMESPACE} delete pods --all")), "");
+            run(&mut self.command("kubectl apply --server-side --force-conflicts -f crds"), "");
+            run(&mut self.command(&format!("kubectl -n {OPERATOR_NAMESPACE} delete pods --all")), "");
         }
-        run(&mut kind.command("kubectl -n tools wait --for=condition=Ready pods --all --timeout=180s"), "");
-        kind.give_client_the_ledger();
-        kind
+        run(&mut self.command("kubectl -n tools wait --for=condition=Ready pods --all --timeout=180s"), "");
+        self.give_client_the_ledger();
     }
 
-    /// It is linked statically, so that it runs in any image.
     fn give_client_the_ledger(&self) {
-        let profile = env::var("PROFILE").unwrap_or("release".into());
-        let build = format!("cargo rustc --locked --profile {profile} -p russet --example ledger");
-        run(&mut self.command(&format!("{build} -- -C target-feature=+crt-static -C strip=symbols")), "");
         let target = env::var("CARGO_TARGET_DIR").unwrap_or("target".into());
-        let built = File::open(format!("{target}/{}/examples/ledger", profile.replace("dev", "debug"))).unwrap();
+        let built = File::open(format!("{target}/{}/examples/ledger", profile().replace("dev", "debug"))).unwrap();
         let mut copy = self.command("kubectl -n tools exec -i client -- sh -c");
         copy.arg(format!("cat > {PROGRAM}.new && chmod +x {PROGRAM}.new && mv {PROGRAM}.new {PROGRAM}"));
         assert!(copy.stdin(built).status().unwrap().success(), "cannot copy the ledger");
