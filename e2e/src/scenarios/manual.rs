@@ -39,7 +39,7 @@ pub fn every_example_runs(here: &Namespace) {
     let stock = |line: &str| attempt(&mut here.kind.command(&format!("kubectl -n tools exec client -- {line}")), "");
     stock("redis-server --daemonize yes --dir /tmp --requirepass old --repl-diskless-sync-delay 0").unwrap();
     let _stop = Undo(|| _ = stock("redis-cli -a old SHUTDOWN NOSAVE"));
-    eventually(|| stock("redis-cli -a old SET moved 1"), |reply| reply.as_deref() == Ok("OK"));
+    eventually(|| stock("redis-cli -a old SET moved 1"), |reply| reply.as_deref() == Ok("OK")).ok();
     here.kubectl("create secret generic old-redis --from-literal=password=old");
     apply("moving-in.yaml", "redissentinel/sessions", "Following");
     here.edit("redissentinel/sessions", json!({"replicaOf": null}));

@@ -36,7 +36,7 @@ pub fn every_query_of_the_dashboard_and_the_alerts_finds_series(here: &Namespace
     let measured = |alert: &str| alert.trim_start_matches("absent(").split(' ').next().unwrap().to_string();
     queries.extend(alerts.filter(|alert| !alert.contains("Verified")).map(measured));
     for query in &queries {
-        eventually(
+        _ = eventually(
             || (query, prometheus.query(query)),
             |(_, series)| series.as_ref().is_ok_and(|it| it.contains("=>")),
         );
