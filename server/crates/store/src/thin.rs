@@ -1,8 +1,8 @@
 //! Byte strings behind one-word pointers, so that a 64-byte bucket holds seven of them.
 //!
 //! ```text
-//! ThinBytes:                    [length][bytes]
-//! SharedBytes: [u32 references] [length][bytes]
+//! ThinBytes:                   [length][bytes]
+//! SharedBytes: [u8 references] [length][bytes]
 //! length: one byte below 255; otherwise 255 and then a usize
 //! ```
 #![allow(unsafe_code)]
@@ -11,7 +11,7 @@ use std::{
     alloc::{self, Layout},
     ops::{Deref, DerefMut},
     ptr::{self, NonNull},
-    sync::atomic::{AtomicU32, Ordering, fence},
+    sync::atomic::{AtomicU8, Ordering, fence},
 };
 
 const LONG: u8 = 255;
@@ -138,7 +138,7 @@ impl Drop for ThinBytes {
 }
 
 /// Immutable bytes with a reference count.
-pub struct SharedBytes(Raw<{ size_of::<AtomicU32>() }>);
+pub struct SharedBytes(Raw<{ size_of::<AtomicU8>() }>);
 
 // SAFETY: the bytes never change and the count is atomic, as in an Arc<[u8]>.
 unsafe impl Send for SharedBytes {}
@@ -149,7 +149,7 @@ impl SharedBytes {
     pub fn concat(parts: &[&[u8]]) -> Self {
         let raw = Raw::concat(parts);
         // SAFETY: the prefix has the size and alignment of the count.
-        unsafe { raw.0.cast::<AtomicU32>().write(AtomicU32::new(1)) };
+        unsafe { raw.0.cast::<AtomicU8>().write(AtomicU8::new(1)) };
         Self(raw)
     }
 
@@ -158,20 +158,19 @@ impl SharedBytes {
         self.0.0.as_ptr()
     }
 
-    fn references(&self) -> &AtomicU32 {
+    fn references(&self) -> &AtomicU8 {
         // SAFETY: `concat` wrote the count, and this reference keeps the allocation alive.
-        unsafe { self.0.0.cast::<AtomicU32>().as_ref() }
+        unsafe { self.0.0.cast::<AtomicU8>().as_ref() }
     }
 }
 
 impl Clone for SharedBytes {
     fn clone(&self) -> Self {
         // The count must not wrap, so bytes that are shared this widely get a new allocation.
-        if self.references().load(Ordering::Relaxed) > u32::MAX / 2 {
-            return Self::concat(&[self]);
+        match self.references().try_update(Ordering::Relaxed, Ordering::Relaxed, |count| count.checked_add(1)) {
+            Ok(_) => Self(Raw(self.0.0)),
+            Err(_) => Self::concat(&[self]),
         }
-        self.references().fetch_add(1, Ordering::Relaxed);
-        Self(Raw(self.0.0))
     }
 }
 
@@ -207,6 +206,17 @@ mod tests {
             assert_eq!(*ThinBytes::concat(&[head, tail]), bytes);
             let survivor = SharedBytes::concat(&[head, tail]).clone();
             assert_eq!(*survivor, bytes);
+        }
+    }
+
+    #[test]
+    fn bytes_outlive_more_clones_than_the_count_holds() {
+        let original = SharedBytes::concat(&[b"member"]);
+        let mut clones = vec![original.clone(); 1000];
+        assert_eq!(clones.iter().filter(|clone| clone.address() == original.address()).count(), 254);
+        drop(original);
+        while let Some(clone) = clones.pop() {
+            assert_eq!(&*clone, b"member");
         }
     }
 }

@@ -80,7 +80,7 @@ impl<'a> Cut<'a> {
             Self::Start => 0,
             Self::End => set.len(),
             Self::Score(limit, with_equal) => {
-                set.partition_point(|_, score| score < limit || (with_equal && score == limit))
+                set.partition_by_score(|score| score < limit || (with_equal && score == limit))
             }
             Self::Name(limit, with_equal) => {
                 set.partition_point(|name, _| name < limit || (with_equal && name == limit))

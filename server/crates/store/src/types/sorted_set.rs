@@ -16,7 +16,7 @@ pub struct SortedSet(Form);
 
 #[derive(Clone)]
 enum Form {
-    /// In order; each item is `[score: 8][member]`.
+    /// In order; each item is as in [`Scored`].
     Packed(Pack),
     Tree(Box<Large>),
 }
@@ -28,13 +28,13 @@ struct Large {
     order: RankTree<(f64, Scored)>,
 }
 
-/// `[score: 8][member]`
+/// `[width][score: width][member]`. The score is big-endian without its last zero bytes, which round numbers have.
 #[derive(Clone)]
 struct Scored(SharedBytes);
 
 impl Keyed for Scored {
     fn key(&self) -> &[u8] {
-        &self.0[8..]
+        split(&self.0).0
     }
 
     fn address(&self) -> *const u8 {
@@ -44,7 +44,16 @@ impl Keyed for Scored {
 
 #[inline]
 fn split(item: &[u8]) -> (&[u8], f64) {
-    item.split_first_chunk().map_or((item, 0.0), |(score, member)| (member, f64::from_le_bytes(*score)))
+    let Some((&width, rest)) = item.split_first() else { return (item, 0.0) };
+    let (score, member) = rest.split_at(usize::from(width));
+    let bits = score.iter().zip((0..8).rev()).fold(0, |bits, (byte, place)| bits | u64::from(*byte) << (8 * place));
+    (member, f64::from_bits(bits))
+}
+
+#[inline]
+fn joined<R>(member: &[u8], score: f64, join: impl FnOnce(&[&[u8]]) -> R) -> R {
+    let width = 8 - score.to_bits().trailing_zeros() as usize / 8;
+    join(&[&[width as u8], &score.to_be_bytes()[..width], member])
 }
 
 impl Large {
@@ -53,7 +62,7 @@ impl Large {
     }
 
     fn insert(&mut self, member: &[u8], score: f64) -> bool {
-        let scored = Scored(SharedBytes::concat(&[&score.to_le_bytes(), member]));
+        let scored = Scored(joined(member, score, SharedBytes::concat));
         let old = self.members.insert(scored.clone());
         if let Some(old) = &old {
             self.order.remove(self.rank(member, split(&old.0).1));
@@ -103,6 +112,14 @@ impl SortedSet {
         }
     }
 
+    /// [`Self::partition_point`] by score alone, which reads no member of a large set.
+    pub fn partition_by_score(&self, mut before: impl FnMut(f64) -> bool) -> usize {
+        match &self.0 {
+            Form::Packed(_) => self.partition_point(|_, score| before(score)),
+            Form::Tree(large) => large.order.partition_point(|(score, _)| before(*score)),
+        }
+    }
+
     /// Adds a member or changes its score. Returns whether it is new.
     pub fn insert(&mut self, member: &[u8], score: f64, limits: &EncodingLimits) -> bool {
         // Adding zero turns -0 into 0.
@@ -116,7 +133,7 @@ impl SortedSet {
             Form::Packed(pack)
                 if existed || (pack.len() < limits.sorted_set_entries && member.len() <= limits.sorted_set_value) =>
             {
-                pack.replace(rank..rank, &[&[&score.to_le_bytes(), member].concat()]);
+                pack.replace(rank..rank, &[&joined(member, score, |parts| parts.concat())]);
             }
             _ => {
                 let mut large = Large::default();
