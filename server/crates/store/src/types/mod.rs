@@ -165,10 +165,11 @@ value_types! {
 pub struct Text(pub Vec<u8>);
 
 impl Text {
-    /// Pads with zeros to at least `length`. Spare room is bounded, so a large string does not double.
+    /// Pads with zeros to at least `length`. A new string gets no spare room, and a large one does not double.
     pub fn grow_to(&mut self, length: usize) {
         if length > self.0.capacity() {
-            self.0.reserve_exact(length - self.0.len() + length.min(1 << 20).max(length / 8));
+            let spare = if self.0.is_empty() { 0 } else { length.min(1 << 20).max(length / 8) };
+            self.0.reserve_exact(length - self.0.len() + spare);
         }
         self.0.resize(length.max(self.0.len()), 0);
     }

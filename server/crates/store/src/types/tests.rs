@@ -97,18 +97,29 @@ fn hashes_match_a_map_and_know_their_next_expiry() {
 
 #[test]
 fn sorted_sets_match_a_sorted_vector() {
-    exercise(|set: &mut SortedSet, model: &mut Vec<(i8, Vec<u8>)>, member, random| {
+    const SCORES: [f64; 9] = [f64::NEG_INFINITY, -0.1, 0.0, 5e-324, 2.0, 3.0, 1_000_003.0, 1.7e12 + 1.0, f64::MAX];
+    exercise(|set: &mut SortedSet, model: &mut Vec<(usize, Vec<u8>)>, member, random| {
         let rank = model.iter().position(|(_, other)| *other == member);
         assert_eq!(set.rank(&member), rank);
         rank.map(|rank| model.remove(rank));
         if random.bool() {
             assert_eq!(set.remove(&member), rank.is_some());
         } else {
-            let score = random.i8(-4..4);
-            assert_eq!(set.insert(&member, f64::from(score), &LIMITS), rank.is_none());
-            model.push((score, member));
+            let place = random.usize(..SCORES.len());
+            assert_eq!(set.insert(&member, SCORES[place], &LIMITS), rank.is_none());
+            model.push((place, member));
             model.sort();
         }
-        assert!(set.iter().eq(model.iter().map(|(score, member)| (&member[..], f64::from(*score)))));
+        assert!(set.iter().eq(model.iter().map(|(place, member)| (&member[..], SCORES[*place]))));
     });
+}
+
+#[test]
+fn a_string_gets_spare_room_only_once_it_grows() {
+    let mut text = Text::default();
+    let capacities = [9000, 9001, 18_002].map(|length| {
+        text.grow_to(length);
+        text.memory()
+    });
+    assert_eq!(capacities, [9000, 18_002, 18_002]);
 }
