@@ -314,6 +314,15 @@ impl Shard {
         Some(Resumption { position, time: times.max()? })
     }
 
+    /// For an archiver that ended after its snapshot, before it had stored any log.
+    pub fn resumption_at_snapshot(&self, id: ReplicationId, fork: Option<Position>) -> Option<Resumption> {
+        let is_shared =
+            |at: Position| at.id == id || fork.is_some_and(|fork| fork.id == at.id && fork.offset >= at.offset);
+        let shared = self.snapshots.iter().filter(|snapshot| is_shared(snapshot.position));
+        let last = shared.max_by_key(|snapshot| (snapshot.position.offset, snapshot.time))?;
+        Some(Resumption { position: last.position, time: last.time })
+    }
+
     pub fn has_log_of_top_branch(&self) -> bool {
         self.branches.first().is_some_and(|branch| self.runs_of(branch.id).next().is_some())
     }

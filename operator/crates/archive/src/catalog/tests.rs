@@ -368,4 +368,11 @@ fn archiving_resumes_at_the_lesser_of_its_end_and_the_fork() {
         assert_eq!(found, expected, "{server} {fork:?}");
     }
     assert_eq!(shards("0 snapshot a 180 25; 0 log a 100 200 21 30")["0"].resumption(id("b"), fork(150)), None);
+
+    let shard = &shards("0 snapshot a 100 20; 0 snapshot a 180 25")["0"];
+    for (server, fork, expected) in
+        [("a", None, Some(180)), ("b", fork(150), Some(100)), ("b", fork(99), None), ("b", None, None)]
+    {
+        assert_eq!(shard.resumption_at_snapshot(id(server), fork).map(|found| found.position.offset), expected);
+    }
 }

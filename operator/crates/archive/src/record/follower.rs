@@ -207,7 +207,7 @@ impl Follower {
             return Ok(Some(tip.end));
         }
         self.spool.drained().await;
-        let manifests = self.archive.manifests(history).await?;
+        let mut manifests = self.archive.manifests(history).await?;
         for from in [Some(Time::MAX), None] {
             let depth = Depth { from, landmark: server.fork.map(|fork| fork.offset), ..Depth::OUTLINE };
             let shard = self.archive.load_shard(history, &server.shard, &manifests, depth).await?;
@@ -215,7 +215,10 @@ impl Follower {
                 return Ok(Some(found));
             }
         }
-        Ok(None)
+        // No log was meant to follow a backup, so going on from one would only report a hole.
+        manifests.retain(|manifest| manifest.kind == ManifestKind::Base);
+        let shard = self.archive.load_shard(history, &server.shard, &manifests, Depth::OUTLINE).await?;
+        Ok(shard.resumption_at_snapshot(server.position.id, server.fork))
     }
 
     /// Returns the snapshot's time, and the probes that date the writes made during it.
