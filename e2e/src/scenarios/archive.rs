@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::{
     client::Client,
     namespace::{Namespace, S3_ENDPOINT, manifest},
-    shell::{eventually, run},
+    shell::eventually,
 };
 
 /// One second of writes, and one upload.
@@ -64,19 +64,25 @@ pub fn a_flushed_cluster_is_restored_to_the_moment_before(here: &Namespace) {
     assert_eq!(here.pods(), pods);
 }
 
-/// Adds to the stream `ticks` a hundred times a second while the namespace is deleted. Gives the last id that was
-/// acknowledged.
-fn delete_while_writing(here: &Namespace) -> String {
-    let password =
-        run(here.command("get secret shop-auth -o").arg("go-template={{.data.password | base64decode}}"), "");
-    let client = format!("timeout 120 kubectl -n tools exec client -- env REDISCLI_AUTH={password} redis-cli");
-    let mut ticking = here.kind.command(&format!("{client} -c -h shop.{} -r 6000 -i 0.01 XADD ticks * n 1", here.name));
-    let ticking = ticking.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-    let shop = Client::new(here, "shop", 2);
-    eventually(|| shop.call("XLEN ticks"), |length| length.parse().is_ok_and(|length: u32| length > 150));
+/// A stream on each of two shards, and how that shard ends.
+const STREAMS: [(&str, &str); 2] = [("b", "stopped with its namespace"), ("a", "killed with its volume")];
+
+/// Adds to each stream a hundred times a second until its shard is gone. Gives the last ids that were acknowledged.
+fn destroy_while_writing(here: &Namespace) -> [String; 2] {
+    let (shop, volume) = (Client::new(here, "shop", 2), here.volume("shop-1-0"));
+    let client = format!("timeout 120 kubectl -n tools exec client -- env REDISCLI_AUTH={} redis-cli", shop.password);
+    let writers = [0, 1].map(|shard| {
+        let (host, stream) = (shop.at(&format!("shop-{shard}-0")).host, STREAMS[shard].0);
+        let mut writer = here.kind.command(&format!("{client} -h {host} -r 6000 -i 0.01 XADD {stream} * n 1"));
+        writer.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap()
+    });
+    eventually(|| shop.call("XLEN a"), |length| length.parse().is_ok_and(|length: u32| length > 150));
+    volume.lose();
     here.kubectl(&format!("delete namespace {} --timeout=120s", here.name));
-    let ids = String::from_utf8(ticking.wait_with_output().unwrap().stdout).unwrap();
-    ids.lines().rfind(|line| millis_in(line).is_some()).unwrap().into()
+    writers.map(|writer| {
+        let ids = String::from_utf8(writer.wait_with_output().unwrap().stdout).unwrap();
+        ids.lines().rfind(|line| millis_in(line).is_some()).unwrap().into()
+    })
 }
 
 fn millis_in(id: &str) -> Option<u64> {
@@ -93,7 +99,7 @@ pub fn the_bucket_alone_restores_a_deleted_deployment(doomed: &Namespace) {
     doomed.wait("rediscluster/shop", "Ready");
     doomed.wait("rediscluster/shop", "Archiving");
     Client::new(doomed, "shop", 2).write(0..1000);
-    let acknowledged = delete_while_writing(doomed);
+    let acknowledged = destroy_while_writing(doomed);
 
     let here = &Namespace::create(doomed.kind);
     here.kubectl(&keys);
@@ -106,11 +112,13 @@ pub fn the_bucket_alone_restores_a_deleted_deployment(doomed: &Namespace) {
     here.russet(&format!("{restore} --into rediscluster/shop")).unwrap();
     let shop = Client::new(here, "shop", 2);
     eventually(|| shop.call("PING"), |reply| reply == "PONG");
-    let restored = shop.call("XREVRANGE ticks + - COUNT 1");
-    let lost = millis_in(&acknowledged).unwrap().saturating_sub(restored.lines().find_map(millis_in).unwrap());
-    println!("  {lost} ms of acknowledged writes were lost with the namespace");
-    assert!(lost <= MOST_MILLIS_LOST);
-    shop.call("DEL ticks");
+    for ((stream, end), last) in STREAMS.iter().zip(acknowledged) {
+        let restored = shop.call(&format!("XREVRANGE {stream} + - COUNT 1"));
+        let lost = millis_in(&last).unwrap().saturating_sub(restored.lines().find_map(millis_in).unwrap());
+        println!("  a shard that was {end} lost {lost} ms of acknowledged writes");
+        assert!(lost <= MOST_MILLIS_LOST);
+        shop.call(&format!("DEL {stream}"));
+    }
     shop.expect(0..1000);
     assert_eq!(shop.call("CONFIG GET slowlog-max-len"), "slowlog-max-len\n77");
 
@@ -118,7 +126,7 @@ pub fn the_bucket_alone_restores_a_deleted_deployment(doomed: &Namespace) {
     here.apply(&manifest("RedisStandalone", "one", &json!({"restoreFrom": from})));
     here.wait("redisstandalone/one", "Ready");
     let one = Client::new(here, "one", 1);
-    eventually(|| one.call("DEL ticks"), |reply| reply == "1");
+    eventually(|| one.call("DEL a b"), |reply| reply == "2");
     one.write(1000..1100);
     here.replace_pods("one-0-0");
     one.expect(0..1100);
