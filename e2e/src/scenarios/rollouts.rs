@@ -72,7 +72,7 @@ pub fn a_sentinel_deployment_is_upgraded_drained_and_failed_over(here: &Namespac
     let status = here.russet(&format!("status {SHOP}")).unwrap();
     assert_eq!(
         [" primary ", " replica ", " sentinel "].map(|role| status.matches(role).count()),
-        [2, 1, 3],
+        [1, 1, 3],
         "{status}"
     );
 }
