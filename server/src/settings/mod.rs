@@ -96,10 +96,7 @@ impl Settings {
                 "tls-cluster needs tls-cert-file, tls-key-file and tls-ca-cert-file",
             ),
             (self.tls_replication && self.tls_authority.is_empty(), "tls-replication needs tls-ca-cert-file"),
-            (
-                self.outside_primary.is_some() && (self.cluster_enabled || !self.is_managed()),
-                "outside-primary is for a managed node outside cluster mode",
-            ),
+            (self.outside_primary.is_some() && !self.is_managed(), "outside-primary is for a managed node"),
             (
                 self.sentinel_mode && (self.cluster_enabled || self.replica_of.is_some() || self.append_only),
                 "a Sentinel holds no data, so it takes no cluster-enabled, replicaof or appendonly",

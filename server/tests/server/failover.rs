@@ -156,3 +156,21 @@ fn a_shard_follows_an_outside_server_until_the_cut_over() {
     eventually("its replica follows", || nodes[0].run("GET late") == "2");
     assert_eq!(outside.info("sync_full"), "1");
 }
+
+#[test]
+fn a_cluster_follows_an_outside_server_as_long_as_that_uses_one_database() {
+    let (outside, nodes) = (Server::russet(""), cluster(1, 2, ""));
+    outside.client().check("SET a 1");
+    let follow = |node: &Server| node.client().check(&format!("CONFIG SET outside-primary 127.0.0.1:{}", outside.port));
+    nodes.iter().for_each(follow);
+    nodes[0].await_info("master_link_status", "up");
+    outside.client().check("MSET b 1 c 1");
+    eventually("the replica has the writes", || nodes[1].run("DBSIZE") == "3");
+    outside.client().check("SELECT 1\nSET d 1");
+    eventually("it stops", || nodes[0].info("sync_error").contains("database 1"));
+    assert_eq!((nodes[0].run("DBSIZE"), nodes[0].info("master_link_status")), ("3".into(), "down".into()));
+
+    let late = cluster(1, 1, "");
+    follow(&late[0]);
+    eventually("it refuses the snapshot", || late[0].info("sync_error").contains("keys in database 1"));
+}
