@@ -130,7 +130,9 @@ impl Server {
         let may_import = |node: &ClusterNode| or_slotless && !is_down(node);
         let primaries =
             self.nodes.iter().filter(|node| node.is_primary() && (!node.slots.is_empty() || may_import(node)));
-        primaries.map(|node| if node.is_myself() { self.address.clone() } else { node.address() }).collect()
+        // A stock node may not know its own address. A managed one does, and may have been reached through a Service.
+        let keeps_address = |node: &ClusterNode| node.is_myself() && self.deployment.is_none();
+        primaries.map(|node| if keeps_address(node) { self.address.clone() } else { node.address() }).collect()
     }
 }
 
