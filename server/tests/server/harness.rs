@@ -148,8 +148,11 @@ impl Server {
         Client::over(TcpStream::connect(("127.0.0.1", self.port)).unwrap())
     }
 
+    /// A primary that steps down closes its connections, which counts as an error reply.
     pub fn run(&self, line: &str) -> String {
-        self.client().run(line)
+        let mut client = self.client();
+        client.send_line(line);
+        client.try_receive().map_or("!the connection closed".into(), |reply| show(&reply))
     }
 
     pub fn info(&self, field: &str) -> String {
