@@ -11,6 +11,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
+import files
 import footprint
 import moves
 import report
@@ -26,6 +27,7 @@ WORKS: dict[str, Work] = {
     "durable": throughput.durable,
     "io-threads": throughput.io_threads,
     "memory": footprint.memory,
+    "files": files.files,
     "latency": stalls.latency,
     "move": moves.move,
     "scale": throughput.scale,

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from rig import Client, encode, server
 
 SERVER_CORE, LOAD_CORE = 0, 1
+BOTH_CORES = "0,1"
 KEYS = 3_000_000
 VALUE = "v" * 16
 

@@ -3,7 +3,7 @@
 import subprocess
 import time
 
-from contest import KEYS, LOAD_CORE, SERVER_CORE, VALUE, Contender, Figures, Row, fill_strings, send_each
+from contest import BOTH_CORES, KEYS, LOAD_CORE, VALUE, Contender, Figures, Row, fill_strings, send_each
 from rig import Client, cpu_seconds, kib_field
 
 KEY = "key:__rand_int__"
@@ -82,7 +82,7 @@ def durable(contender: Contender) -> Figures:
 
 
 def io_threads(contender: Contender) -> Figures:
-    with contender.start("--io-threads", 2, cores=f"{SERVER_CORE},{LOAD_CORE}") as node:
+    with contender.start("--io-threads", 2, cores=BOTH_CORES) as node:
         fill_strings(node[2], KEYS)
         figures = measure("GET, no pipeline, 2 I/O threads", node, 400_000, KEYS, "GET", KEY, pipeline=1)
         yield from ((Row(row.title, row.unit, more_is_better=True), value) for row, value in figures)
