@@ -1,5 +1,5 @@
 # An S3 server, and a pod to run redis-cli in. They stay off the nodes that are drained.
-# The runner fills in the two images.
+# The runner fills in the node and the two images.
 apiVersion: v1
 kind: Namespace
 metadata: {name: tools}
@@ -13,7 +13,7 @@ kind: Pod
 metadata: {name: minio, namespace: tools, labels: {app: minio}}
 spec:
   serviceAccountName: tools
-  nodeName: russet-e2e-control-plane
+  nodeName: CONTROL_PLANE
   containers:
     - name: minio
       image: MINIO_IMAGE
@@ -41,7 +41,7 @@ kind: Pod
 metadata: {name: client, namespace: tools}
 spec:
   serviceAccountName: tools
-  nodeName: russet-e2e-control-plane
+  nodeName: CONTROL_PLANE
   containers:
     - name: client
       image: REDIS_IMAGE

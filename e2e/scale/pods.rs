@@ -7,8 +7,8 @@ use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::{apps::v1::StatefulSet, core::v1::Pod};
 use kube::{
     Api, Client, ResourceExt,
-    api::{Patch, PatchParams},
-    runtime::{WatchStreamExt, metadata_watcher, watcher},
+    api::{PartialObjectMeta, Patch, PatchParams},
+    runtime::{WatchStreamExt, watcher},
 };
 use russet_plan::Settings;
 use serde_json::json;
@@ -36,7 +36,7 @@ pub async fn create(client: Client) -> anyhow::Result<()> {
 }
 
 pub async fn run(client: Client) -> anyhow::Result<()> {
-    let mut changes = pin!(metadata_watcher(Api::<Pod>::all(client.clone()), ours()).applied_objects());
+    let mut changes = pin!(watcher(Api::<PartialObjectMeta<Pod>>::all(client.clone()), ours()).applied_objects());
     let mut running = HashMap::new();
     while let Some(pod) = changes.next().await.transpose()? {
         let annotation = |name: &str| pod.annotations().get(name).map_or("", String::as_str);

@@ -1,21 +1,29 @@
 //! What goes wrong, done on the kind cluster's own nodes.
 
-use std::thread;
+use std::{
+    io::{BufRead, BufReader},
+    process::Stdio,
+    thread,
+};
 
 use crate::{
-    kind::{NODES, OPERATOR_NAMESPACE},
+    kind::OPERATOR_NAMESPACE,
     namespace::Namespace,
     shell::{attempt, eventually, run},
 };
 
-/// A script that signals the containers of a namespace's pods, or of one. It asks the node, as the API server may
+/// A command that lists the containers of a namespace's pods, or of one. It asks the node, as the API server may
 /// still name a container that has ended.
-fn signal(name: &str, namespace: &str, pod: Option<&str>) -> String {
+fn containers(namespace: &str, pod: Option<&str>) -> String {
     let pod = pod.map(|pod| format!(r#",labels."io.kubernetes.pod.name"=={pod}"#)).unwrap_or_default();
     let filter =
         format!(r#"labels."io.cri-containerd.kind"==container,labels."io.kubernetes.pod.namespace"=={namespace}{pod}"#);
+    format!("ctr -n k8s.io containers ls -q '{filter}'")
+}
+
+fn signal(name: &str, namespace: &str, pod: Option<&str>) -> String {
     let each = format!("ctr -n k8s.io tasks kill -s {name} $id 2>/dev/null && echo signalled &");
-    format!("for id in $(ctr -n k8s.io containers ls -q '{filter}'); do {each} done; wait\n")
+    format!("for id in $({}); do {each} done; wait\n", containers(namespace, pod))
 }
 
 impl Namespace<'_> {
@@ -33,9 +41,14 @@ impl Namespace<'_> {
             [] => signal("SIGKILL", namespace, None),
             _ => pods.iter().map(|pod| signal("SIGKILL", namespace, Some(pod))).collect(),
         };
+        let nodes = self.kind.nodes();
         let strike = || {
             thread::scope(|scope| {
-                NODES.map(|node| scope.spawn(|| self.on_node(node, &script))).map(|done| done.join().unwrap()).concat()
+                nodes
+                    .each_ref()
+                    .map(|node| scope.spawn(|| self.on_node(node, &script)))
+                    .map(|done| done.join().unwrap())
+                    .concat()
             })
         };
         eventually(strike, |said| said.contains("signalled"));
@@ -44,6 +57,25 @@ impl Namespace<'_> {
     /// It gives up nothing, and its successor waits for the Lease to run out.
     pub fn kill_operator(&self) {
         self.kill(OPERATOR_NAMESPACE, &[]);
+    }
+
+    /// Makes a change, and kills the operator as it logs a step with these words. The log is watched on its own node,
+    /// as a short change would be over before a signal from here arrived.
+    pub fn kill_operator_at(&self, words: &str, change: impl FnOnce()) {
+        let node = self.kubectl(&format!("-n {OPERATOR_NAMESPACE} get pods -o jsonpath={{.items[0].spec.nodeName}}"));
+        let script = format!(
+            r#"read id pid _ < <(ctr -n k8s.io tasks ls | grep RUNNING | grep -F "$({})")
+            exec < <(timeout 180 tail -n +1 -s 0.01 --pid $pid -f /var/log/containers/*$id.log)
+            echo watching
+            grep -q '{words}.*{}' && kill -9 $pid"#,
+            containers(OPERATOR_NAMESPACE, None),
+            self.name
+        );
+        let mut exec = self.kind.command(&format!("docker exec {node} bash -ec"));
+        let mut watcher = exec.arg(script).stdout(Stdio::piped()).spawn().unwrap();
+        BufReader::new(watcher.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
+        change();
+        assert!(watcher.wait().unwrap().success(), "the operator never logged {words:?}");
     }
 
     pub fn without_operator(&self, meanwhile: impl FnOnce()) {
@@ -79,7 +111,7 @@ impl Namespace<'_> {
 
     /// Every lookup in a pod hangs until it times out.
     pub fn without_dns(&self, meanwhile: impl FnOnce()) {
-        let _undo = NODES.map(|node| self.with_rules(node, "udp dport 53 drop; tcp dport 53 drop;"));
+        let _undo = self.kind.nodes().map(|node| self.with_rules(&node, "udp dport 53 drop; tcp dport 53 drop;"));
         meanwhile();
     }
 

@@ -7,8 +7,6 @@ use crate::{
     shell::{attempt, run},
 };
 
-pub const NAME: &str = "russet-e2e";
-pub const NODES: [&str; 3] = ["russet-e2e-control-plane", "russet-e2e-worker", "russet-e2e-worker2"];
 pub const REPOSITORY: &str = "russet";
 /// Two tags of one build, so that there is an image to upgrade to.
 pub const TAGS: [&str; 2] = ["e2e", "e2e-next"];
@@ -23,6 +21,7 @@ fn profile() -> String {
 }
 
 pub struct Kind {
+    pub name: String,
     /// The user's own kubeconfig is never read or changed.
     kubeconfig: PathBuf,
     pub keep: bool,
@@ -30,8 +29,8 @@ pub struct Kind {
 
 impl Kind {
     pub fn start() -> Self {
-        let (kubeconfig, keep) = (env::temp_dir().join(format!("{NAME}.kubeconfig")), env::var("E2E_KEEP").ok());
-        let kind = Self { kubeconfig, keep: keep.is_some() };
+        let (name, keep) = (env::var("E2E_CLUSTER").unwrap_or("russet-e2e".into()), env::var("E2E_KEEP").ok());
+        let kind = Self { kubeconfig: env::temp_dir().join(format!("{name}.kubeconfig")), name, keep: keep.is_some() };
         if keep.as_deref() != Some("as-is") {
             let started = Instant::now();
             thread::scope(|scope| {
@@ -44,13 +43,17 @@ impl Kind {
         kind
     }
 
+    pub fn nodes(&self) -> [String; 3] {
+        ["control-plane", "worker", "worker2"].map(|role| format!("{}-{role}", self.name))
+    }
+
     fn create(&self) {
-        if !run(&mut self.command("kind get clusters"), "").lines().any(|name| name == NAME) {
+        if !run(&mut self.command("kind get clusters"), "").lines().any(|name| name == self.name) {
             let image = env::var("KIND_NODE_IMAGE").map(|image| format!("--image={image}"));
-            let create = format!("kind create cluster --name {NAME} --config e2e/kind.yaml --wait 120s");
-            run(self.command(&create).args(image), "");
+            let create = "kind create cluster --config e2e/kind.yaml --wait 120s";
+            run(self.command(create).args(image), "");
         }
-        run(&mut self.command(&format!("kind export kubeconfig --name {NAME}")), "");
+        run(&mut self.command("kind export kubeconfig"), "");
     }
 
     /// The image, and the ledger, which is linked statically so that it runs in any image.
@@ -62,14 +65,14 @@ impl Kind {
     }
 
     fn fill(&self) {
-        let mut tools = include_str!("../tools.yaml").to_string();
+        let mut tools = include_str!("../tools.yaml").replace("CONTROL_PLANE", &self.nodes()[0]);
         let mut to_load = images().to_vec();
         for (variable, stock) in [("MINIO_IMAGE", "quay.io/minio/minio"), ("REDIS_IMAGE", "redis:8")] {
             let local = env::var(variable).ok();
             tools = tools.replace(variable, local.as_deref().unwrap_or(stock));
             to_load.extend(local);
         }
-        run(self.command(&format!("kind load docker-image --name {NAME}")).args(to_load), "");
+        run(self.command("kind load docker-image").args(to_load), "");
         // As in stock kind. A pod that asks for no CPU gets almost none on a busy machine.
         run(&mut self.command("kubectl -n kube-system set resources deployment/coredns --requests=cpu=100m"), "");
         run(&mut self.command("kubectl apply -f -"), &tools);
@@ -97,7 +100,7 @@ impl Kind {
     pub fn command(&self, line: &str) -> Command {
         let mut words = line.split_whitespace();
         let mut command = Command::new(words.next().unwrap());
-        command.args(words).env("KUBECONFIG", &self.kubeconfig);
+        command.args(words).env("KUBECONFIG", &self.kubeconfig).env("KIND_CLUSTER_NAME", &self.name);
         command
     }
 
@@ -127,7 +130,7 @@ impl Drop for Kind {
     fn drop(&mut self) {
         if self.keep {
             println!("the cluster stays: export KUBECONFIG={}", self.kubeconfig.display());
-        } else if let Err(error) = attempt(&mut self.command(&format!("kind delete cluster --name {NAME}")), "") {
+        } else if let Err(error) = attempt(&mut self.command("kind delete cluster"), "") {
             eprintln!("{error}");
         }
     }

@@ -8,7 +8,6 @@ use tempfile::TempDir;
 use crate::{
     client::Client,
     faults::Undo,
-    kind::NAME,
     namespace::{Namespace, S3_ENDPOINT},
     shell::{attempt, eventually, run},
 };
@@ -67,7 +66,7 @@ pub fn the_readme_s_commands_work(here: &Namespace) {
     let blocks = section.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap());
     let script = (blocks.collect::<String>())
         .replace("REGISTRY", "localhost")
-        .replace("docker push", &format!("kind load docker-image --name {NAME}"))
+        .replace("docker push", "kind load docker-image")
         .replace("examples/", &format!("{}/", folder.path().display()))
         .replace("\nrusset ", "\ndist/usr/local/bin/russet ");
 

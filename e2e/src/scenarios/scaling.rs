@@ -24,16 +24,11 @@ pub fn three_shards_go_to_five_and_back_with_the_operator_killed(here: &Namespac
     assert!(plan.contains("shop-3-0") && plan.contains("slots from shard 0 to shard"), "{plan}");
 
     let ledger = Ledger::of_cluster(here, "shop");
-    for shards in [5, 3] {
+    for (shards, step) in [(5, "slots from shard 2"), (3, "slots from shard 4")] {
         let started = Instant::now();
-        here.kubectl(&format!("scale {SHOP} --replicas={shards}"));
-        let moved = || here.get(SHOP)["status"]["rebalance"]["slotsMoved"].as_u64();
-        eventually(moved, |slots| *slots > Some(0));
-        here.kill_operator();
-        let progress = here.get(SHOP)["status"]["rebalance"].take();
-        assert!(progress["slotsLeft"].as_u64() > Some(0), "the operator was killed too late");
+        here.kill_operator_at(step, || _ = here.kubectl(&format!("scale {SHOP} --replicas={shards}")));
         here.wait(SHOP, "Ready");
-        println!("  {shards} shards after {:.0?}; the operator was killed at {progress}", started.elapsed());
+        println!("  {shards} shards after {:.0?}", started.elapsed());
         assert_eq!((here.pods().len(), &here.get(SHOP)["status"]["scale"]), (2 * shards, &json!(shards)));
         assert_eq!(shop.check_cluster().matches("1 additional replica").count(), shards);
     }

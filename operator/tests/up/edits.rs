@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use crate::{CLUSTER, common::eventually, rig::Up};
+use crate::{CLUSTER, STANDALONE, common::eventually, rig::Up, writing::Route};
 
 #[test]
 fn settings_change_live_or_by_a_restart_and_bad_edits_change_nothing() {
@@ -31,6 +31,14 @@ fn settings_change_live_or_by_a_restart_and_bad_edits_change_nothing() {
 }
 
 #[test]
+fn a_standalone_that_restarts_for_an_edit_loses_no_write() {
+    let mut up = Up::new(STANDALONE, json!({}));
+    up.start();
+    up.ledger(0, Route::Plain).during(|| up.change(STANDALONE, json!({"config": {"databases": "2"}})));
+    assert_eq!(up.ask(0, "CONFIG GET databases"), "databases 2");
+}
+
+#[test]
 fn replicas_are_added_and_removed() {
     let mut up = Up::new(CLUSTER, json!({"shards": 2, "replicasPerShard": 0}));
     up.start();
@@ -48,7 +56,7 @@ fn replicas_are_added_and_removed() {
 
 #[test]
 fn a_server_logs_json_when_asked() {
-    let mut up = Up::new(crate::STANDALONE, json!({"config": {"log-format": "json"}}));
+    let mut up = Up::new(STANDALONE, json!({"config": {"log-format": "json"}}));
     up.start();
     let log = up.read(".russet/deployments/shop/0-0/server.log");
     let lines: Vec<serde_json::Value> = log.lines().map(|line| line.parse().unwrap()).collect();
