@@ -146,6 +146,8 @@ spec:
             - "--image=russet:0.1.0"
             - --metrics-port=9381
           env:
+            - name: RUSSET_IDENTITY
+              valueFrom: {fieldRef: {fieldPath: metadata.uid}}
             - name: RUSSET_LOG
               value: warn,russet=info
             - name: RUSSET_LOG_FORMAT

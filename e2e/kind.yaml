@@ -7,6 +7,12 @@ kubeadmConfigPatches:
   - |
     kind: KubeletConfiguration
     crashLoopBackOff: {maxContainerRestartPeriod: 2s}
+  # On a busy machine these two would lose their Leases, and exit.
+  - |
+    apiVersion: kubeadm.k8s.io/v1beta3
+    kind: ClusterConfiguration
+    controllerManager: {extraArgs: {leader-elect: "false"}}
+    scheduler: {extraArgs: {leader-elect: "false"}}
 nodes:
   - role: control-plane
   - role: worker

@@ -54,7 +54,7 @@ impl Namespace<'_> {
         eventually(strike, |said| said.contains("signalled"));
     }
 
-    /// It gives up nothing, and its successor waits for the Lease to run out.
+    /// It gets no chance to finish a step or to give up its Lease.
     pub fn kill_operator(&self) {
         self.kill(OPERATOR_NAMESPACE, &[]);
     }

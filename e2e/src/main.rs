@@ -38,6 +38,10 @@ fn main() -> ExitCode {
         if !passed {
             namespace.dump();
             failed.push(name);
+            if kind.keep {
+                println!("the namespace {} stays", namespace.name);
+                std::mem::forget(namespace);
+            }
         }
     }
     println!("{} passed, {} failed {failed:?}", chosen.len() - failed.len(), failed.len());

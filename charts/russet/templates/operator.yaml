@@ -34,6 +34,8 @@ spec:
             - {{ printf "--watch-namespace=%s" . | quote }}
             {{- end }}
           env:
+            - name: RUSSET_IDENTITY
+              valueFrom: {fieldRef: {fieldPath: metadata.uid}}
             - name: RUSSET_LOG
               value: warn,russet={{ .Values.logLevel }}
             - name: RUSSET_LOG_FORMAT

@@ -41,6 +41,9 @@ pub struct Args {
     /// Answer GET /metrics on this port
     #[arg(long, value_name = "PORT")]
     metrics_port: Option<u16>,
+    /// Hold the Lease under this name, so that a restart need not wait it out. No two running operators may share one
+    #[arg(long, env = "RUSSET_IDENTITY")]
+    identity: Option<String>,
 }
 
 impl Args {
@@ -49,7 +52,10 @@ impl Args {
         let client = Client::try_default().await.context("cannot find a Kubernetes cluster")?;
         // Operators that watch different namespaces are not rivals.
         let name = self.watch_namespace.as_ref().map_or(LEASE.into(), |watched| format!("{LEASE}-{watched}"));
-        let lease = LeaseManagerBuilder::new(client.clone(), name).with_namespace(client.default_namespace());
+        let mut lease = LeaseManagerBuilder::new(client.clone(), name).with_namespace(client.default_namespace());
+        if let Some(identity) = self.identity {
+            lease = lease.with_identity(identity);
+        }
         let operator = Arc::new(Operator::new(client, self.image, self.watch_namespace));
         operator.check_definitions().await?;
         self.metrics_port.map(|port| operator.metrics.serve(port)).transpose()?;
