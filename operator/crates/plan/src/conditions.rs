@@ -69,7 +69,7 @@ fn archiving(now: &Situation) -> Option<Finding> {
             None => ("Waiting", "it has no primary with an agent"),
             Some(Err(error)) => ("AgentUnreachable", error.as_str()),
             Some(Ok(Agent { error: Some(error), .. })) => ("ArchiveFailing", error.as_str()),
-            Some(Ok(Agent { lag: None, .. })) => ("Waiting", "its first snapshot is not stored yet"),
+            Some(Ok(Agent { lag: None, .. })) => ("Waiting", "its agent has stored nothing yet"),
             Some(Ok(Agent { lag: Some(lag), .. })) if *lag > MAX_ARCHIVE_LAG => ("Lagging", "it is over 30 s behind"),
             Some(Ok(Agent { upkeep_error: Some(error), .. })) => ("UpkeepFailing", error.as_str()),
             Some(Ok(_)) => return None,

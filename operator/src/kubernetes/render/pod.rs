@@ -74,7 +74,8 @@ pub(super) fn archiver(image: &str, arguments: &[String], s3: Option<&S3>, deplo
         .map(mount);
     let own = own.chain(files().map(|file| mount(file.volume)));
     container["volumeMounts"] = own.chain([json!({"name": SCRATCH, "mountPath": "/tmp"})]).collect();
-    container["resources"] = json!({"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"memory": "256Mi"}});
+    // On a busy node the request is its share of the CPU, and with less the archive falls behind.
+    container["resources"] = json!({"requests": {"cpu": "50m", "memory": "32Mi"}, "limits": {"memory": "256Mi"}});
     container
 }
 
