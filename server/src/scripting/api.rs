@@ -6,15 +6,18 @@ use super::{
     libraries::{Arguments, number},
     registry,
     run::Run,
+    stack,
     vm::{raise, with_engine},
 };
 use crate::{
-    args::{borrowed, text},
-    error::{Outcome, error, require},
+    args::{ArgList, text},
+    error::{Error, Outcome, require},
     table,
 };
 use mlua::{Lua, Table, Value};
-use russet_resp::{Protocol, format_double};
+use russet_resp::{Frame, Protocol, format_double};
+use smallvec::SmallVec;
+use std::borrow::Cow;
 
 const LOG_LEVELS: [(&str, log::Level); 4] = [
     ("LOG_DEBUG", log::Level::Trace),
@@ -40,10 +43,12 @@ pub fn for_loading(lua: &Lua) -> mlua::Result<Table> {
 
 pub fn for_running(lua: &Lua) -> mlua::Result<Table> {
     let api = common(lua)?;
+    let raising = lua.create_function(|lua, ()| answer(lua)?.map_err(|error| raise(error.0)))?;
+    let catching = lua.create_function(|lua, ()| answer(lua)?.or_else(|error| tagged(lua, "err", &*error.0)))?;
+    api.raw_set("call", stack::command_function(lua, raising)?)?;
+    api.raw_set("pcall", stack::command_function(lua, catching)?)?;
     type Function = fn(&Lua, Arguments) -> mlua::Result<Value>;
-    let functions: [(&str, Function); 9] = [
-        ("call", |lua, args| call(lua, args)?.map_err(|error| raise(error.0))),
-        ("pcall", |lua, args| call(lua, args)?.or_else(|error| tagged(lua, "err", &*error.0))),
+    let functions: [(&str, Function); 7] = [
         ("error_reply", error_reply),
         ("status_reply", |lua, args| match &args[..] {
             [status @ Value::String(_)] => tagged(lua, "ok", status),
@@ -67,31 +72,33 @@ pub fn for_running(lua: &Lua) -> mlua::Result<Table> {
     Ok(api)
 }
 
-fn command(args: &[Value]) -> Outcome<Vec<Vec<u8>>> {
-    require!(!args.is_empty(), "ERR Please specify at least one argument for this redis lib call");
-    let word = |value: &Value| {
-        value
-            .as_string()
-            .map(|text| text.as_bytes().to_vec())
-            .or_else(|| number(value).map(|number| format_double(number).into()))
-    };
-    args.iter()
-        .map(word)
-        .collect::<Option<_>>()
-        .ok_or_else(|| error!("ERR Lua redis lib command arguments must be strings or integers"))
+pub type Word<'a> = Cow<'a, [u8]>;
+
+/// `None` stands for a value that is neither a string nor a number.
+#[inline]
+pub fn command<'a>(values: impl Iterator<Item = Option<Word<'a>>>) -> Outcome<SmallVec<[Word<'a>; 8]>> {
+    let mut words = SmallVec::new();
+    for value in values {
+        words.push(value.ok_or(Error::fixed("ERR Lua redis lib command arguments must be strings or integers"))?);
+    }
+    require!(!words.is_empty(), "ERR Please specify at least one argument for this redis lib call");
+    Ok(words)
 }
 
-fn call(lua: &Lua, args: Arguments) -> mlua::Result<Outcome<Value>> {
-    let words = command(&args);
-    drop(args);
-    let (frame, protocol) =
-        with_engine(|cx| Ok((words.and_then(|words| cx.call_from_script(&borrowed(&words))), cx.reply.protocol)))?;
-    frame.map_or_else(|error| Ok(Err(error)), |frame| to_lua(lua, frame, protocol).map(Ok))
+/// The reply to the command that the script has just run.
+fn answer(lua: &Lua) -> mlua::Result<Outcome<Value>> {
+    let (answer, protocol) =
+        with_engine(|cx| Ok((cx.scripting.running.as_mut().and_then(|run| run.answer.take()), cx.reply.protocol)))?;
+    answer.unwrap_or(Ok(Frame::Null)).map_or_else(|error| Ok(Err(error)), |frame| to_lua(lua, frame, protocol).map(Ok))
 }
 
 fn check_command(_: &Lua, args: Arguments) -> mlua::Result<Value> {
-    let words = command(&args).map_err(|error| raise(error.0))?;
-    let words = borrowed(&words);
+    let word = |value: &Value| {
+        let text = value.as_string().map(|text| text.as_bytes().to_vec());
+        text.or_else(|| number(value).map(|number| format_double(number).into())).map(Word::Owned)
+    };
+    let words = command(args.iter().map(word)).map_err(|error| raise(error.0))?;
+    let words: ArgList = words.iter().map(Word::as_ref).collect();
     let row = table::lookup(&words).map_err(|_| raise("ERR Invalid command passed to redis.acl_check_cmd()"))?;
     row.check_arity(&words).map_err(|_| raise("ERR Wrong number of args for redis.acl_check_cmd()"))?;
     with_engine(|cx| {

@@ -15,7 +15,7 @@ use crate::{
 };
 use ahash::AHashMap;
 use sha1::{Digest, Sha1};
-use std::rc::Rc;
+use std::{borrow::Cow, rc::Rc};
 
 commands! {
     "eval", -3, [NOSCRIPT STALE SKIP_MONITOR NO_MANDATORY_KEYS SCRIPTING MAY_REPLICATE], [counted(2, 1, RW | ACCESS | UPDATE)]
@@ -62,6 +62,13 @@ pub fn sha1_hex(bytes: &[u8]) -> String {
     hex::encode(Sha1::digest(bytes))
 }
 
+fn in_lower_case(digest: &[u8]) -> Cow<'_, str> {
+    match std::str::from_utf8(digest) {
+        Ok(digest) if !digest.bytes().fold(false, |found, byte| found | byte.is_ascii_uppercase()) => digest.into(),
+        _ => text(digest).to_ascii_lowercase().into(),
+    }
+}
+
 /// What a script's `#!` line declares, and its code.
 fn parse(source: &[u8]) -> Outcome<(Option<Declared>, &[u8])> {
     let Some((words, code)) = split_shebang(source, "Invalid script shebang")? else { return Ok((None, source)) };
@@ -86,7 +93,7 @@ impl Scripts {
     }
 
     pub(super) fn declared(&self, script: &[u8], is_digest: bool) -> Option<Declared> {
-        if is_digest { self.by_digest.get(&text(script).to_lowercase())?.declared } else { parse(script).ok()?.0 }
+        if is_digest { self.by_digest.get(&*in_lower_case(script))?.declared } else { parse(script).ok()?.0 }
     }
 
     fn vm(&mut self) -> Outcome<Rc<Vm>> {
@@ -135,7 +142,7 @@ fn eval(cx: &mut Engine, args: &Args) -> Outcome {
 
 fn eval_by_digest(cx: &mut Engine, args: &Args) -> Outcome {
     require!(args[1].len() == 40, "{NO_SCRIPT}");
-    run(cx, &text(args[1]).to_lowercase(), args)
+    run(cx, &in_lower_case(args[1]), args)
 }
 
 fn run(cx: &mut Engine, digest: &str, args: &Args) -> Outcome {
@@ -152,7 +159,7 @@ fn exists(cx: &mut Engine, args: &Args) -> Outcome {
     cx.reply.array(args.len() - 2);
     Ok(args[2..]
         .iter()
-        .for_each(|digest| cx.reply.flag(cx.scripting.scripts.by_digest.contains_key(&text(digest).to_lowercase()))))
+        .for_each(|digest| cx.reply.flag(cx.scripting.scripts.by_digest.contains_key(&*in_lower_case(digest)))))
 }
 
 fn flush(cx: &mut Engine, args: &Args) -> Outcome {

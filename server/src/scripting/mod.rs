@@ -7,6 +7,7 @@ pub mod functions;
 mod libraries;
 mod registry;
 mod run;
+mod stack;
 mod vm;
 
 use crate::{

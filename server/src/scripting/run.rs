@@ -42,6 +42,8 @@ pub struct Run {
     pub unlogged: bool,
     wrote: bool,
     pub killed: bool,
+    /// The reply to its latest command, on its way to Lua.
+    pub answer: Option<Outcome<Frame>>,
     /// The last error that a command gave it, which has been counted.
     last_error: Option<Error>,
 }

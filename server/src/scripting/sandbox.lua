@@ -5,7 +5,7 @@ local host, libraries, load_time_api = ...
 local error, next, pairs, rawget, rawset, select, type, tostring = error, next, pairs, rawget, rawset, select, type, tostring
 local getmetatable, setmetatable, unpack, pcall, xpcall = getmetatable, setmetatable, unpack, pcall, xpcall
 local insert, concat, resume = table.insert, table.concat, coroutine.resume
-local is_killed, describe, compile = host.is_killed, host.describe, host.compile
+local is_killed, describe, compile, locate = host.is_killed, host.describe, host.compile, host.locate
 
 local READ_ONLY = "Attempt to modify a readonly table"
 -- The matcher recurses on the C stack, at most once for each byte of a pattern.
@@ -125,9 +125,9 @@ local load_time_globals = strict {redis = load_time_redis, server = load_time_re
 local function run(body, keys, arguments, as_globals)
     if as_globals then
         globals.KEYS, globals.ARGV = keys, arguments
-        return xpcall(body, host.locate)
+        return xpcall(body, locate)
     end
-    return xpcall(function() return (body(keys, arguments)) end, host.locate)
+    return xpcall(function() return (body(keys, arguments)) end, locate)
 end
 
 -- While a library loads it can only register functions, and those then see the usual globals.

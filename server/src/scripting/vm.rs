@@ -1,10 +1,9 @@
 //! A sandboxed Lua interpreter.
 
-use super::{api, libraries};
+use super::{api, libraries, stack};
 use crate::{args::text, engine::Engine};
 use mlua::{
-    BString, Function, HookTriggers, Lua, LuaOptions, LuaString, RegistryKey, StdLib, Table, Value, VmState,
-    chunk::ChunkMode,
+    Function, HookTriggers, Lua, LuaOptions, LuaString, RegistryKey, StdLib, Table, Value, VmState, chunk::ChunkMode,
 };
 use std::cell::Cell;
 
@@ -103,8 +102,7 @@ impl Vm {
         arguments: &[&[u8]],
         as_globals: bool,
     ) -> Result<Value, (String, Option<usize>)> {
-        let list = |items: &[&[u8]]| self.lua.create_sequence_from(items.iter().map(|item| BString::from(*item)));
-        let fault = match (|| self.run.call((body, list(keys)?, list(arguments)?, as_globals)))() {
+        let fault = match stack::start(&self.lua, &self.run, body, [keys, arguments], as_globals) {
             Ok((true, value)) => return Ok(value),
             Ok((false, fault)) => fault,
             Err(error) => Value::Error(Box::new(error)),

@@ -36,6 +36,20 @@ fn scripts_and_their_arguments_can_outnumber_luas_stack() {
 }
 
 #[test]
+fn commands_are_called_from_anywhere_in_a_script() {
+    Server::russet("").client().check(
+        r#"EVAL "redis.call('mset', 'a', 1.5, 'b', 'x\\0y') return {redis.call('get', 'a'), #redis.call('get', 'b')}" 0 => [1.5 3]
+        EVAL "return coroutine.wrap(function() return {redis.call('incr', 'n'), redis.call('mget', 'a')} end)()" 0 => [1 [1.5]]
+        EVAL "return {redis.pcall('incr', 'a').err, redis.call('get', 'a')}" 0 => [ERR value is not an integer or out of range 1.5]
+        EVAL "return redis.call('get', {})" 0 => !ERR Lua redis lib command arguments must be strings or integers...
+        EVAL "return redis.pcall()" 0 => !ERR Please specify at least one argument...
+        SETRANGE large 300000000 x => 300000001
+        EVAL "local kept = {} for i = 1, 5 do redis.call('append', 'large', 'x') kept[i] = redis.call('get', 'large') end" 0 => !ERR not enough memory...
+        EVAL "return redis.call('get', KEYS[1])" 1 a => 1.5"#,
+    );
+}
+
+#[test]
 fn the_libraries_round_trip() {
     Server::russet("").client().check(
         r#"EVAL "return cjson.encode(cjson.decode(ARGV[1]))" 0 '[1, "\u00e9\n", null, {"a": [1.5e3]}]' => [1,"é\n",null,{"a":[1500]}]
