@@ -71,22 +71,36 @@ fn counted(pointer: *mut u8, bytes: isize) -> *mut u8 {
     pointer
 }
 
-// SAFETY: every call goes to jemalloc unchanged, and counting allocates nothing.
+/// jemalloc takes a slow path for a request with an alignment, as all of Lua's have. Up to a cache line none is
+/// needed: a block whose size is a multiple of the alignment has it anyway.
+#[inline]
+fn plain(layout: Layout) -> Layout {
+    if (MALLOC_ALIGNMENT + 1..=64).contains(&layout.align()) {
+        Layout::from_size_align(layout.pad_to_align().size(), MALLOC_ALIGNMENT).unwrap_or(layout)
+    } else {
+        layout
+    }
+}
+
+// SAFETY: every call goes to jemalloc with the same `plain` layout for a block, and counting allocates nothing.
 unsafe impl GlobalAlloc for Allocator {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        let layout = plain(layout);
         // SAFETY: the caller keeps `alloc`'s contract.
         counted(unsafe { Jemalloc.alloc(layout) }, size_class(layout.size()))
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        let layout = plain(layout);
         // SAFETY: the caller keeps `alloc_zeroed`'s contract.
         counted(unsafe { Jemalloc.alloc_zeroed(layout) }, size_class(layout.size()))
     }
 
     #[inline]
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        let layout = plain(layout);
         count(-size_class(layout.size()));
         // SAFETY: the caller keeps `dealloc`'s contract, and the block came from jemalloc.
         unsafe { Jemalloc.dealloc(pointer, layout) }
@@ -94,6 +108,8 @@ unsafe impl GlobalAlloc for Allocator {
 
     #[inline]
     unsafe fn realloc(&self, pointer: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        let size = Layout::from_size_align(size, layout.align()).map_or(size, |new| plain(new).size());
+        let layout = plain(layout);
         // SAFETY: the caller keeps `realloc`'s contract, and the block came from jemalloc.
         counted(unsafe { Jemalloc.realloc(pointer, layout, size) }, size_class(size) - size_class(layout.size()))
     }
@@ -191,6 +207,23 @@ pub(crate) fn purge() -> Result<(), i32> {
 
 #[cfg(test)]
 mod tests {
+    use std::alloc::{Layout, alloc, dealloc, realloc};
+
+    #[test]
+    fn blocks_keep_their_alignment() {
+        for (size, align) in (1..40_000).step_by(7).zip([16, 32, 64, 128].into_iter().cycle()) {
+            let [small, large] = [size, size + 9].map(|size| Layout::from_size_align(size, align).unwrap());
+            // SAFETY: no size is zero, and each block is freed with its layout.
+            unsafe {
+                let blocks = [(); 8].map(|()| alloc(small));
+                assert!(blocks.iter().all(|block| block.addr() % align == 0), "{small:?}");
+                let blocks = blocks.map(|block| realloc(block, small, large.size()));
+                assert!(blocks.iter().all(|block| block.addr() % align == 0), "{large:?}");
+                blocks.into_iter().for_each(|block| dealloc(block, large));
+            }
+        }
+    }
+
     #[test]
     fn sizes_round_up_as_in_jemalloc() {
         for size in (1..5000).chain([1 << 20]) {
