@@ -35,7 +35,9 @@ pub fn is(arg: &[u8], word: &str) -> bool {
 /// An argument in lower case, to `match` on. One that is too long to be a keyword matches none.
 #[inline]
 pub fn keyword(arg: &[u8]) -> SmallVec<[u8; 32]> {
-    if arg.len() > 64 { SmallVec::new() } else { arg.iter().map(u8::to_ascii_lowercase).collect() }
+    let mut word = SmallVec::from_slice(if arg.len() > 64 { &[] } else { arg });
+    word.make_ascii_lowercase();
+    word
 }
 
 #[inline]

@@ -151,7 +151,8 @@ impl Engine {
             if used >= prefetched && length < rest.len() {
                 prefetched = used + self.prefetch_for(client.db, rest);
             }
-            let args: ArgList = parser.arguments(rest).collect();
+            let mut args = ArgList::new();
+            parser.arguments(rest).for_each(|arg| args.push(arg));
             match args.first() {
                 None => {}
                 // A web page can make a browser send these, with commands in the body.

@@ -93,7 +93,10 @@ impl Engine {
         client.output.seal_if_full();
         if !client.output.is_empty() {
             self.clients.queue_output(key);
-            self.enforce_output_limit(key);
+            let (client, normal) = (&self.clients[key], &self.settings.output_limits[0]);
+            if normal.hard | normal.soft > 0 || client.is(State::SUBSCRIBED) || client.follower.is_some() {
+                self.enforce_output_limit(key);
+            }
             if self.settings.client_memory_limit() > 0 {
                 self.count_memory(key);
             }

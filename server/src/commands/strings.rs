@@ -259,10 +259,8 @@ fn set_range(cx: &mut Engine, args: &Args) -> Outcome {
 }
 
 /// A string's bytes and expiry. A missing key counts as `0`.
-fn counter<'a>(cx: &'a mut Engine, key: &[u8]) -> Outcome<(&'a [u8], Option<u64>)> {
-    cx.db
-        .get(key)
-        .map_or(Ok((b"0", None)), |entry| Ok((entry.value().string().ok_or(Error::WRONG_TYPE)?, entry.expires_at())))
+fn counter(entry: Option<&Entry>) -> Outcome<(&[u8], Option<u64>)> {
+    entry.map_or(Ok((b"0", None)), |entry| Ok((entry.value().string().ok_or(Error::WRONG_TYPE)?, entry.expires_at())))
 }
 
 pub fn checked_sum(value: i64, amount: i64) -> Outcome<i64> {
@@ -274,14 +272,17 @@ pub fn float_sum(value: LongDouble, amount: LongDouble) -> Outcome<String> {
 }
 
 fn add(cx: &mut Engine, key: &[u8], amount: i64) -> Outcome {
-    let (value, expires_at) = counter(cx, key)?;
-    let sum = checked_sum(integer(value)?, amount)?;
-    cx.db.put(Entry::string(key, itoa::Buffer::new().format(sum).as_bytes(), expires_at), Event::string("incrby"));
+    let mut sum = 0;
+    cx.db.update(key, Event::string("incrby"), |entry| -> Outcome<Entry> {
+        let (value, expires_at) = counter(entry)?;
+        sum = checked_sum(integer(value)?, amount)?;
+        Ok(Entry::string(key, itoa::Buffer::new().format(sum).as_bytes(), expires_at))
+    })?;
     Ok(cx.reply.integer(sum))
 }
 
 fn add_float(cx: &mut Engine, args: &Args) -> Outcome {
-    let (value, expires_at) = counter(cx, args[1])?;
+    let (value, expires_at) = counter(cx.db.get(args[1]))?;
     let (value, amount) = LongDouble::parse(value).zip(LongDouble::parse(args[2])).ok_or(Error::NOT_FLOAT)?;
     let sum = float_sum(value, amount)?;
     cx.db.put(Entry::string(args[1], sum.as_bytes(), expires_at), Event::string("incrbyfloat"));

@@ -26,7 +26,9 @@ impl Engine {
         let reply = std::mem::replace(&mut self.reply, outer.0);
         // Messages that reached the client meanwhile follow its reply.
         let pushed = std::mem::replace(&mut client.output.tail, reply.bytes);
-        client.output.tail.extend_from_slice(&pushed);
+        if !pushed.is_empty() {
+            client.output.tail.extend_from_slice(&pushed);
+        }
         (self.current, self.db.touching) = (outer.1, outer.3);
         self.db.select(outer.2);
         self.output_grew(key);

@@ -23,10 +23,13 @@ struct Spikes {
 impl Engine {
     #[inline]
     pub fn note_latency(&mut self, event: &'static str, micros: u64) {
-        let (millis, threshold) = (micros / 1000, self.settings.latency_threshold);
-        if threshold == 0 || millis < threshold {
-            return;
+        if self.settings.latency_threshold > 0 && micros / 1000 >= self.settings.latency_threshold {
+            self.note_spike(event, micros / 1000);
         }
+    }
+
+    #[cold]
+    fn note_spike(&mut self, event: &'static str, millis: u64) {
         let (spikes, now) = (self.latency.0.entry(event).or_default(), self.clock.unix_seconds());
         let same_second = spikes.samples.pop_back_if(|(second, _)| *second == now);
         spikes.samples.push_back((now, same_second.map_or(millis, |(_, earlier)| millis.max(earlier))));

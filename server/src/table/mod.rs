@@ -66,13 +66,21 @@ impl Deref for Row {
 struct Table {
     rows: Vec<Row>,
     by_name: AHashMap<&'static [u8], usize>,
+    /// Most names again, by [`as_number`], which is quicker to hash and compare.
+    by_number: AHashMap<u64, usize>,
+}
+
+/// A name of up to seven bytes, in lower case. The leading 1 keeps zero bytes significant.
+#[inline]
+fn as_number(name: &[u8]) -> Option<u64> {
+    (name.len() < 8).then(|| name.iter().fold(1, |number, byte| number << 8 | u64::from(byte.to_ascii_lowercase())))
 }
 
 static TABLE: LazyLock<Table> = LazyLock::new(|| {
     let families = crate::commands::FAMILIES.iter();
     let mut commands: Vec<_> = families.flat_map(|(group, rows)| rows.iter().map(move |row| (*group, row))).collect();
     commands.sort_by_key(|(_, command)| command.name);
-    let mut table = Table { rows: Vec::new(), by_name: AHashMap::new() };
+    let mut table = Table { rows: Vec::new(), by_name: AHashMap::new(), by_number: AHashMap::new() };
     for (id, (group, command)) in commands.into_iter().enumerate() {
         table.rows.push(Row { id, group, command, subcommands: AHashMap::new() });
         match command.name.split_once('|') {
@@ -82,6 +90,7 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
             None => table.by_name.insert(command.name.as_bytes(), id),
         };
     }
+    table.by_number.extend(table.by_name.iter().filter_map(|(name, id)| Some((as_number(name)?, *id))));
     table
 });
 
@@ -97,7 +106,11 @@ pub fn top_level() -> impl Iterator<Item = &'static Row> {
 #[inline]
 fn command(name: &[u8]) -> Option<&'static Row> {
     let table = &*TABLE;
-    table.by_name.get(&keyword(name)[..]).map(|id| &table.rows[*id])
+    let id = match as_number(name) {
+        Some(number) => table.by_number.get(&number),
+        None => table.by_name.get(&keyword(name)[..]),
+    };
+    id.map(|id| &table.rows[*id])
 }
 
 /// Finds `get` or `config|get`.

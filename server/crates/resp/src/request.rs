@@ -123,7 +123,7 @@ impl RequestParser {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn bulk(input: &[u8], position: usize, limits: &Limits) -> Result<Option<Range<usize>>, ProtocolError> {
     let rest = input.get(position..).unwrap_or_default();
     let Some((length, header)) = number_line(rest, ProtocolError::LengthLineTooBig)? else { return Ok(None) };
@@ -144,15 +144,18 @@ fn bulk(input: &[u8], position: usize, limits: &Limits) -> Result<Option<Range<u
 }
 
 /// Reads `<type byte><number>\r\n`: the number, if it is one, and the line's length.
-#[inline]
+#[inline(always)]
 fn number_line(input: &[u8], too_big: ProtocolError) -> Result<Option<(Option<i64>, usize)>, ProtocolError> {
     match *input {
-        [_, ones @ b'0'..=b'9', b'\r', b'\n', ..] => return Ok(Some((Some(i64::from(ones - b'0')), 4))),
+        [_, ones @ b'0'..=b'9', b'\r', b'\n', ..] => Ok(Some((Some(i64::from(ones - b'0')), 4))),
         [_, tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', b'\n', ..] => {
-            return Ok(Some((Some(i64::from((tens - b'0') * 10 + (ones - b'0'))), 5)));
+            Ok(Some((Some(i64::from((tens - b'0') * 10 + (ones - b'0'))), 5)))
         }
-        _ => {}
+        _ => longer_number_line(input, too_big),
     }
+}
+
+fn longer_number_line(input: &[u8], too_big: ProtocolError) -> Result<Option<(Option<i64>, usize)>, ProtocolError> {
     match memchr::memchr(b'\r', &input[..input.len().min(MAX_LINE)]) {
         None if input.len() > MAX_LINE => Err(too_big),
         Some(end) if end + 1 < input.len() => {

@@ -117,7 +117,7 @@ impl Entry {
     }
 
     /// The key and the payload.
-    #[inline]
+    #[inline(always)]
     fn split(&self) -> (&[u8], &[u8]) {
         let bytes = &*self.0;
         let at = if bytes[0] & EXPIRES == 0 { FIXED } else { FIXED + 8 };

@@ -250,6 +250,12 @@ impl Keyspace {
     pub fn put(&mut self, entry: Entry, event: Event) {
         let address = self.address(entry.key());
         let place = self.find_live(address, entry.key());
+        self.put_at(address, place, entry, event);
+    }
+
+    /// `place` is where the key is now, if it is live.
+    #[inline]
+    fn put_at(&mut self, address: Address, place: Option<Place>, entry: Entry, event: Event) {
         if place.is_none() {
             self.journal.record(self.selected, entry.key(), Event::NEW);
         }
@@ -260,6 +266,21 @@ impl Keyspace {
         } else {
             self.store_at(address, place, entry)
         };
+    }
+
+    /// Gives a key the entry that `change` makes from its present one, with one lookup.
+    #[inline]
+    pub fn update<E>(
+        &mut self,
+        key: &[u8],
+        event: Event,
+        change: impl FnOnce(Option<&Entry>) -> Result<Entry, E>,
+    ) -> Result<(), E> {
+        let address = self.address(key);
+        let place = self.find_live(address, key);
+        let entry = change(place.and_then(|place| self.part(address).table.at(place)))?;
+        self.put_at(address, place, entry, event);
+        Ok(())
     }
 
     /// Removes a key and returns it. Pass it to [`Self::discard`] when it may be large.

@@ -77,7 +77,7 @@ impl<T: Keyed> Table<T> {
         self.segments.get(index / SEGMENT_BUCKETS)?.get(index % SEGMENT_BUCKETS)
     }
 
-    #[inline]
+    #[inline(always)]
     fn bucket_mut(&mut self, index: usize) -> &mut Bucket<T> {
         &mut Arc::make_mut(&mut self.segments[index / SEGMENT_BUCKETS])[index % SEGMENT_BUCKETS]
     }
@@ -92,6 +92,11 @@ impl<T: Keyed> Table<T> {
     #[inline]
     pub fn get(&self, key: &[u8]) -> Option<&T> {
         self.find(hash(key), key).map(|(_, item)| item)
+    }
+
+    #[inline]
+    pub fn at(&self, place: Place) -> Option<&T> {
+        self.bucket(place.bucket)?.get(place.index)
     }
 
     /// The caller must leave the item's key as it is.
