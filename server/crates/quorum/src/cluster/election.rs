@@ -311,7 +311,8 @@ impl Membership {
             let has_withdrawn = self.is_up(rival) && self.status_of(rival).candidacy.is_none();
             has_withdrawn || self.is_suspect(rival) || self.record(rival).is_none()
         });
-        if Some(candidacy.epoch) > latest && leader_is_out && rival_is_out {
+        let is_informed = candidacy.endorsed || leader.is_none_or(|leader| self.remembers(leader));
+        if Some(candidacy.epoch) > latest && leader_is_out && rival_is_out && is_informed {
             self.votes.insert(node.shard.clone(), Vote { epoch: candidacy.epoch, node: id.into() });
             self.is_unsaved = true;
         }

@@ -5,10 +5,10 @@
 //! members: the old and the new must both agree until that claim is committed.
 
 use super::{Membership, Record};
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
-/// Shards, by the ends of their names.
-pub type Electorate = BTreeSet<String>;
+/// Shards, by the ends of their names. A record is copied into many heartbeats, which share this part of it.
+pub type Electorate = Arc<BTreeSet<String>>;
 
 /// Every heartbeat carries these, so they are short. Shards whose names end alike merely vote together.
 fn short_name(shard: &str) -> &str {
@@ -48,10 +48,23 @@ impl Membership {
         self.voters_over(primary).iter().all(has_majority)
     }
 
+    /// Whether this node is sure to know of the primary's last committed claim, if it ever stored that. A successor
+    /// that was elected with an older one would leave the shard's newest slots with no owner.
+    pub(super) fn remembers(&self, primary: &Record) -> bool {
+        let is_first_hand = self.peers.get(&primary.id).map_or(self.status.has_data, |peer| peer.heard_at.is_some());
+        let too_few_to_commit = |ids: &Vec<&String>| {
+            let unheard = ids.iter().filter(|id| self.peers.get(**id).is_some_and(|it| it.answer.is_none())).count();
+            unheard == 0 || (unheard + 1) * 2 < ids.len()
+        };
+        !(self.began_empty && self.rules.sharded)
+            || is_first_hand
+            || self.voters_over(primary).iter().all(too_few_to_commit)
+    }
+
     /// The shards that own slots, as far as is known here.
     fn electorate(&self) -> Electorate {
         let owners = self.shards.iter().filter(|(_, (ids, _))| ids.first().is_some_and(|id| self.is_voter(id)));
-        owners.map(|(name, _)| short_name(name).into()).collect()
+        Arc::new(owners.map(|(name, _)| short_name(name).into()).collect())
     }
 
     pub(super) fn update_electorate(&mut self) {

@@ -49,7 +49,11 @@ impl Membership {
         if peer.is_none_or(|peer| peer.answer.is_none() || !peer.status.has_data && !peer.record.witness) {
             let leaders = self.ownership.keys();
             let siblings = peer.into_iter().flat_map(|peer| self.shard(&peer.record.shard)).map(|it| &it.id);
-            ids.extend(up.iter().chain(leaders).filter(|_| peer.is_none() || self.is_up(recipient)).chain(siblings));
+            // In a large cluster, every record from every node would swamp one that has just started.
+            let is_large = self.peers.len() as u64 > SMALL_CLUSTER;
+            let knows_all = |peer: &Peer| is_large && peer.peer_count >= self.peers.len();
+            let needs_all = peer.is_none_or(|peer| self.is_up(recipient) && !knows_all(peer));
+            ids.extend(up.iter().chain(leaders).filter(|_| needs_all).chain(siblings));
         }
         let leaders: Vec<_> = ids.iter().filter_map(|id| self.leader_of(&self.record(id)?.shard)).collect();
         ids.extend(leaders.into_iter().map(|leader| &leader.id));
@@ -62,6 +66,7 @@ impl Membership {
             sent_at: self.now,
             meet: peer.is_none(),
             others: ids.into_iter().filter_map(|id| self.peers.get(id)).map(|peer| peer.record.clone()).collect(),
+            peer_count: self.peers.len(),
             suspects: self.suspects.clone(),
             answer: peer.filter(|peer| peer.heard_at.is_some()).map(answer),
         }
@@ -69,7 +74,8 @@ impl Membership {
 
     /// Returns whether it held news, so that [`Self::settle`] should run now rather than at the next tick.
     pub fn receive(&mut self, heartbeat: Heartbeat) -> bool {
-        let Heartbeat { sender, status, run, sequence, sent_at, meet, others, suspects, answer } = heartbeat;
+        let Heartbeat { sender, status, run, sequence, sent_at, meet, others, peer_count, suspects, answer } =
+            heartbeat;
         let (id, now) = (sender.id.clone(), self.now);
         self.banned.retain(|_, until| now < *until);
         let is_welcome = match self.peers.get(&id) {
@@ -94,7 +100,7 @@ impl Membership {
             || answer.map(|it| it.stance) != peer.answer.map(|it| it.stance)
             || suspects != peer.suspects;
         (peer.status, peer.suspects, peer.answer) = (status, suspects, answer);
-        (peer.heard_at, peer.last) = (Some(now), (run, sequence, sent_at));
+        (peer.heard_at, peer.last, peer.peer_count) = (Some(now), (run, sequence, sent_at), peer_count);
         self.consider_vote(&id);
         let stance = self.record(&id).map(|record| self.stance(record));
         let owed = self.peers.get_mut(&id).filter(|peer| is_new_run || Some(peer.told) != stance);

@@ -52,6 +52,7 @@ pub struct Peer {
     pub heard_at: Option<u64>,
     pub(super) known_since: u64,
     pub(super) suspects: Vec<String>,
+    pub(super) peer_count: usize,
     /// The run, sequence and time of its last heartbeat.
     pub(super) last: (u64, u64, u64),
     pub(super) answer: Option<Answer>,
@@ -70,6 +71,8 @@ pub struct Membership {
     pub is_unsaved: bool,
     /// The slots that each shard's primary owns, by its id.
     pub ownership: BTreeMap<String, SlotSet>,
+    /// It started with no state, so it may have forgotten a claim that it helped to commit.
+    pub(super) began_empty: bool,
     pub(super) now: u64,
     pub(super) unix_millis: u64,
     pub(super) run: u64,
@@ -96,6 +99,7 @@ impl Membership {
         let peer = |record: Record| (record.id.clone(), Peer { record, known_since: now, ..Peer::default() });
         let mut members = Self {
             campaign: Campaign::at_start(me.is_primary(), now),
+            began_empty: me.claim.is_none(),
             me,
             status: Status::default(),
             peers: peers.into_iter().map(peer).collect(),

@@ -15,6 +15,8 @@ pub struct Heartbeat {
     /// It asks to be let in, after CLUSTER MEET.
     pub meet: bool,
     pub others: Vec<Record>,
+    /// How many other nodes the sender knows of.
+    pub peer_count: usize,
     /// The nodes that the sender has not heard from within the timeout.
     pub suspects: Vec<String>,
     pub answer: Option<Answer>,

@@ -3,6 +3,7 @@
 use crate::{checks::History, network::Network};
 use russet_quorum::cluster::{Heartbeat, Local, Membership, Record, Rules, Stored, Urgency};
 use russet_resp::SlotSet;
+use std::sync::Arc;
 
 const TICK: u64 = 100;
 pub const SLOTS: u16 = 12;
@@ -42,6 +43,8 @@ pub struct World {
     pub history: History,
     /// Heartbeats, and the size of one in a hundred.
     pub traffic: (u64, u64),
+    /// Nodes act on news at their next tick, as busy ones do, rather than after each heartbeat.
+    pub batches_news: bool,
 }
 
 pub fn index_of(id: &str) -> usize {
@@ -72,6 +75,7 @@ impl World {
             });
         }
         let mut records: Vec<Record> = nodes.iter().map(|node| node.blank.clone()).collect();
+        let electorate = Arc::new((0..shards.len()).map(|shard| format!("s{shard}")).collect());
         for (shard, size) in shards.iter().enumerate() {
             let first: usize = shards[..shard].iter().sum();
             let share = |shard: usize| (shard * usize::from(slots) / shards.len()) as u16;
@@ -80,13 +84,18 @@ impl World {
                 let claim = records[index].claim.insert(Default::default());
                 (claim.version, claim.epoch, claim.follows) = (1, 1, (index != first).then(|| format!("{first:040}")));
                 claim.slots = if index == first { claim.slots.with(&held, 1) } else { Default::default() };
-                let electorate = (0..shards.len()).map(|shard| format!("s{shard}")).collect();
-                claim.electorates.extend(Some(electorate).filter(|_| rules.sharded && index == first));
+                claim.electorates.extend(Some(Arc::clone(&electorate)).filter(|_| rules.sharded && index == first));
                 nodes[index].log = Some(vec![0]);
             }
         }
-        let mut world =
-            Self { network: Network::new(seed), nodes, rules, history: History::default(), traffic: (0, 0) };
+        let mut world = Self {
+            network: Network::new(seed),
+            nodes,
+            rules,
+            history: History::default(),
+            traffic: (0, 0),
+            batches_news: false,
+        };
         for index in 0..records.len() {
             let mut peers = records.clone();
             world.nodes[index].stored = Some(Stored { me: peers.remove(index), peers, votes: Default::default() });
@@ -130,7 +139,7 @@ impl World {
                     self.network.after(self.nodes[to].frozen_until - now, event)
                 }
                 Event::Beat(to, _, heartbeat) => {
-                    if self.members(to).is_some_and(|members| members.receive(*heartbeat)) {
+                    if self.members(to).is_some_and(|members| members.receive(*heartbeat)) && !self.batches_news {
                         self.settle(to);
                     }
                 }
@@ -351,4 +360,28 @@ fn no_slot_ever_has_two_owners_and_the_nodes_converge() {
         totals.set((totals.get().0 + elections, totals.get().1 + flips));
     });
     println!("{} elections, and {} changes of a slot's epoch", totals.get().0, totals.get().1);
+}
+
+/// A primary accepts slots and loses its disk. The one node that stored the acceptance is down when it starts again.
+#[test]
+fn a_voter_that_lost_its_disk_elects_no_primary_that_lacks_slots() {
+    let rules = Rules { managed: true, sharded: true, timeout: 2000, validity: 20_000, may_stand: true };
+    let (mut world, [source, target, replica]) = (World::new(1, rules, &[1, 2], 0, SLOTS), [0, 1, 2]);
+    world.run_for(1000);
+    world.nodes[replica].frozen_until = u64::MAX / 2;
+    while world.nodes[target].members.as_ref().unwrap().open_slots().len() == 6 {
+        world.start_move(source, target);
+        world.run_for(400);
+    }
+    // Heartbeats that wait for a frozen node go with its process.
+    let thawed = world.nodes[replica].members.take();
+    world.nodes[replica].starts += 1;
+    [source, target, replica].into_iter().for_each(|index| world.crash(index));
+    (world.nodes[target].stored, world.nodes[target].log) = (None, None);
+    world.nodes[replica].members = thawed;
+    world.start(target);
+    world.run_for(5000);
+    world.start(source);
+    world.run_for(10_000);
+    assert_eq!(crate::checks::has_converged(&world), Ok(()));
 }

@@ -8,6 +8,7 @@ use russet_quorum::cluster::Rules;
 fn five_hundred_nodes_fail_over() {
     let rules = Rules { managed: true, sharded: true, timeout: 15_000, validity: 150_000, may_stand: true };
     let mut world = World::new(1, rules, &[2; 250], 0, 16384);
+    world.batches_news = true;
     world.run_for(5000);
     let before = world.traffic;
     world.run_for(10_000);
