@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, bail};
 use futures::future::join_all;
-use russet_client::{Address, ClusterNode, Connection, Endpoint, Timeouts};
+use russet_client::{Address, ClusterNode, Connection, Endpoint, Error, Timeouts};
 use russet_resp::{Frame, key_slot};
 use serde::Serialize;
 
@@ -57,7 +57,7 @@ pub struct Report {
     pub longest_pause_ms: u128,
     /// The last thing that went wrong during that write.
     pub cause: Option<String>,
-    /// Attempts that failed, other than by redirection.
+    /// Attempts that failed, other than by a redirection, or by giving up on a connection that was slow to open.
     pub failures: usize,
 }
 
@@ -115,6 +115,10 @@ impl Report {
     }
 }
 
+fn is_slow_to_open(error: anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(Error::Timeout { limit, .. }) if *limit == TIMEOUTS.connect)
+}
+
 impl Writer<'_> {
     /// Gives whether a replica has confirmed it.
     async fn write(&mut self, key: &str, confirm: bool, report: &mut Report) -> anyhow::Result<bool> {
@@ -124,13 +128,14 @@ impl Writer<'_> {
         let (started, mut cause) = (Instant::now(), None);
         let commands = [["SET", key, key], CONFIRM];
         let is_confirmed = loop {
-            let fault = match self.send(key, &commands[..=usize::from(confirm)]).await.as_deref() {
+            let outcome = self.send(key, &commands[..=usize::from(confirm)]).await;
+            let fault = match outcome.as_deref() {
                 Ok([Frame::Status(_), rest @ ..]) => break matches!(rest, [Frame::Integer(1..)]),
                 Ok([Frame::Error(error), ..]) => error.clone(),
                 other => format!("{other:?}").lines().next().unwrap_or_default().into(),
             };
             (self.nodes, self.primary) = (Vec::new(), None);
-            report.failures += usize::from(!fault.starts_with("MOVED"));
+            report.failures += usize::from(!fault.starts_with("MOVED") && !outcome.is_err_and(is_slow_to_open));
             if started.elapsed() > PATIENCE {
                 bail!("cannot write {key}: {fault}");
             }
