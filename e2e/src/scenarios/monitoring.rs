@@ -18,7 +18,8 @@ pub fn every_query_of_the_dashboard_and_the_alerts_finds_series(here: &Namespace
     let rendered = run(helm.args(values.map(|value| format!("--set=monitoring.{value}"))), "");
     let objects: Vec<_> =
         serde_yaml::Deserializer::from_str(&rendered).map(|it| Value::deserialize(it).unwrap()).collect();
-    let [monitor, rules, dashboard] = &objects[..] else { panic!("{rendered}") };
+    let of_kind = |kind| objects.iter().find(|object| object["kind"] == kind).expect(&rendered);
+    let [monitor, rules, dashboard] = ["PodMonitor", "PrometheusRule", "ConfigMap"].map(of_kind);
     let prometheus = Prometheus::start(here.kind, monitor);
 
     here.apply(&manifest("RedisCluster", "shop", &json!({"shards": 1, "backup": here.backup_policy()})));
