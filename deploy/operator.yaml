@@ -158,7 +158,7 @@ spec:
             tcpSocket: {port: metrics}
             periodSeconds: 1
             failureThreshold: 120
-          resources: {"limits":{"memory":"256Mi"},"requests":{"cpu":"20m","memory":"64Mi"}}
+          resources: {"limits":{"memory":"256Mi"},"requests":{"cpu":"100m","memory":"64Mi"}}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             allowPrivilegeEscalation: false

@@ -25,7 +25,7 @@ monitoring:
     labels: {grafana_dashboard: "1"}
 
 resources:
-  requests: {cpu: 20m, memory: 64Mi}
+  requests: {cpu: 100m, memory: 64Mi}
   limits: {memory: 256Mi}
 podAnnotations: {}
 nodeSelector: {}

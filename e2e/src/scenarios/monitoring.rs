@@ -20,11 +20,11 @@ pub fn every_query_of_the_dashboard_and_the_alerts_finds_series(here: &Namespace
         serde_yaml::Deserializer::from_str(&rendered).map(|it| Value::deserialize(it).unwrap()).collect();
     let of_kind = |kind| objects.iter().find(|object| object["kind"] == kind).expect(&rendered);
     let [monitor, rules, dashboard] = ["PodMonitor", "PrometheusRule", "ConfigMap"].map(of_kind);
-    let prometheus = Prometheus::start(here.kind, monitor);
 
     here.apply(&manifest("RedisCluster", "shop", &json!({"shards": 1, "backup": here.backup_policy()})));
     here.wait("rediscluster/shop", "Ready");
     Client::new(here, "shop", 1).write(0..100);
+    let prometheus = Prometheus::start(here.kind, monitor);
 
     let dashboard: Value = serde_json::from_str(dashboard["data"]["russet.json"].as_str().unwrap()).unwrap();
     let panels = items(&dashboard["panels"]).flat_map(|panel| items(&panel["targets"]));

@@ -18,7 +18,15 @@ use super::{
 /// For each object, the digest of what was last applied and the version that this gave.
 /// While both still match, applying it again could change nothing.
 #[derive(Default)]
-pub struct Applied(HashMap<(String, String), (String, Option<String>)>);
+pub struct Applied(HashMap<(String, String), (String, String)>);
+
+/// It changes with any edit. Where an object has a generation, a new status does not count as one.
+fn version(live: &ObjectMeta) -> String {
+    match live.generation {
+        Some(generation) => digest(&(&live.uid, generation, &live.labels, &live.annotations, &live.owner_references)),
+        None => live.resource_version.clone().unwrap_or_default(),
+    }
+}
 
 /// A deployment's objects of one kind.
 pub struct Children {
@@ -49,12 +57,12 @@ impl Children {
                     return Err(blocked("NameTaken", format!("{kind} {name} belongs to another resource")));
                 }
                 Some(live) if live.deletion_timestamp.is_some() => continue,
-                Some(live) if applied.0.get(&key) == Some(&(digest.clone(), live.resource_version.clone())) => continue,
+                Some(live) if applied.0.get(&key) == Some(&(digest.clone(), version(live))) => continue,
                 Some(_) => {}
                 None => self.check_free(name).await?,
             }
             let stored = self.namespace.apply(&self.resource, name, object).await?;
-            applied.0.insert(key, (digest, stored.metadata.resource_version.clone()));
+            applied.0.insert(key, (digest, version(&stored.metadata)));
             self.live.retain(|live| name_of(&live.metadata) != name);
             self.live.push(stored);
         }
@@ -84,5 +92,22 @@ impl Children {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn an_edit_changes_the_version_and_a_new_status_does_not() {
+        let of = |metadata| version(&from_value(metadata).unwrap());
+        let applied = of(json!({"generation": 1, "resourceVersion": "7"}));
+        assert_eq!(of(json!({"generation": 1, "resourceVersion": "8"})), applied);
+        assert_ne!(of(json!({"generation": 2, "resourceVersion": "8"})), applied);
+        assert_ne!(of(json!({"generation": 1, "resourceVersion": "8", "labels": {"a": "b"}})), applied);
+        assert_ne!(of(json!({"resourceVersion": "7"})), of(json!({"resourceVersion": "8"})));
     }
 }
