@@ -57,6 +57,8 @@ pub fn a_settled_deployment_is_left_alone_and_drift_is_repaired(here: &Namespace
         let ours = counters.filter(|line| line.contains(r#"verb="APPLY""#) && !line.contains("leases"));
         ours.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum::<u64>()
     };
+    // The counters are the whole cluster's, so what earlier scenarios left must have gone.
+    eventually(|| here.kubectl("get namespaces --field-selector status.phase=Terminating -o name"), String::is_empty);
     here.kubectl(&format!("label {CACHE} app.kubernetes.io/instance=tracked"));
     thread::sleep(Duration::from_secs(3));
     let before = applies();

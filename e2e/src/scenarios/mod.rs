@@ -26,7 +26,11 @@ macro_rules! named {
 /// Those that run when none is named.
 pub const USUAL: &[(&str, Scenario)] = named![
     manners::bad_manifests_are_refused_at_apply,
+    manners::a_settled_deployment_is_left_alone_and_drift_is_repaired,
     archive::the_bucket_alone_restores_a_deleted_deployment,
+    scaling::three_shards_go_to_five_and_back_with_the_operator_killed,
+    rollouts::a_sentinel_deployment_is_upgraded_drained_and_failed_over,
+    security::passwords_users_and_certificates_rotate,
     campaign::faults_are_survived,
 ];
 
@@ -37,7 +41,6 @@ pub const OTHERS: &[(&str, Scenario)] = named![
     changes::edits_take_effect_and_lose_nothing,
     installing::uninstalling_leaves_the_data_and_the_plain_manifest_takes_it_up,
     manners::a_namespace_goes_with_s3_down_its_keys_gone_and_no_operator,
-    manners::a_settled_deployment_is_left_alone_and_drift_is_repaired,
     manners::an_operator_for_one_namespace_needs_no_cluster_role,
     manners::applying_it_again_and_again_with_other_labels_changes_nothing,
     manners::volumes_grow_with_no_restart_though_the_operator_dies,
@@ -49,10 +52,7 @@ pub const OTHERS: &[(&str, Scenario)] = named![
     outages::data_outlives_its_resource_and_lost_data_is_not_replaced,
     outages::pods_come_back_with_the_operator_down,
     rollouts::a_cluster_is_upgraded_and_drained,
-    rollouts::a_sentinel_deployment_is_upgraded_drained_and_failed_over,
     rollouts::a_slow_load_restarts_nothing_and_holds_back_the_primary_s_eviction,
     rollouts::a_standalone_is_upgraded,
     scaling::a_new_cluster_is_ready_soon_after_its_last_pod_starts,
-    scaling::three_shards_go_to_five_and_back_with_the_operator_killed,
-    security::passwords_users_and_certificates_rotate,
 ];
