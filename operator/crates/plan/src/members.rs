@@ -56,7 +56,10 @@ impl<'a> Situation<'a> {
         // A StatefulSet can lose only its last pod.
         others.sort_by_key(|id| Reverse(id.ordinal));
         others.truncate(self.voters_to_spare());
-        in_spare_shards.into_iter().filter(|_| is_drained).chain(others).collect()
+        // Nothing gives a spare shard a primary, so one that has none would hold up a rollout, and with it the drain.
+        let is_whole = self.world.covers_all_slots(self.shards()) && !self.world.is_moving();
+        let may_leave = |id: &NodeId| is_drained || is_whole && self.world.primary(id.shard).is_none();
+        in_spare_shards.into_iter().filter(may_leave).chain(others).collect()
     }
 
     /// A node that has gone is a silent voter until it is forgotten, and too many of those would stop all writes.

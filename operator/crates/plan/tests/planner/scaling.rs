@@ -87,6 +87,15 @@ fn a_move_into_a_shard_that_is_no_longer_wanted_is_called_off() {
 }
 
 #[test]
+fn a_shard_that_is_dropped_before_its_first_primary_holds_up_no_rollout() {
+    let mut model = Model::ready(json!({"shards": 2}));
+    model.edit(json!({"shards": 3}));
+    model.pass(0);
+    model.edit(json!({"shards": 1, "image": "next"}));
+    assert_eq!((model.settle().reason, model.pods.len()), (READY, 2));
+}
+
+#[test]
 fn replicas_leave_a_minority_at_a_time_and_a_primary_among_them_hands_over_first() {
     let spec = |replicas: u16| json!({"kind": "RedisSentinel", "replicas": replicas});
     let mut model = Model::ready(spec(9));
