@@ -28,9 +28,7 @@ pub const USUAL: &[(&str, Scenario)] = named![
     manners::bad_manifests_are_refused_at_apply,
     manners::a_settled_deployment_is_left_alone_and_drift_is_repaired,
     archive::the_bucket_alone_restores_a_deleted_deployment,
-    scaling::three_shards_go_to_five_and_back_with_the_operator_killed,
     rollouts::a_sentinel_deployment_is_upgraded_drained_and_failed_over,
-    security::passwords_users_and_certificates_rotate,
     campaign::faults_are_survived,
 ];
 
@@ -55,4 +53,6 @@ pub const OTHERS: &[(&str, Scenario)] = named![
     rollouts::a_slow_load_restarts_nothing_and_holds_back_the_primary_s_eviction,
     rollouts::a_standalone_is_upgraded,
     scaling::a_new_cluster_is_ready_soon_after_its_last_pod_starts,
+    scaling::three_shards_go_to_five_and_back_with_the_operator_killed,
+    security::passwords_users_and_certificates_rotate,
 ];
