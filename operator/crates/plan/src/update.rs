@@ -25,6 +25,9 @@ pub(crate) fn update(now: &Situation, wanted: &Wanted) -> Update {
             None => steps.extend(configure(now, node, instance, wanted)),
         }
     }
+    // A spare shard gets no new replica to hand over to, so one that lacks it is drained as it is.
+    let lacks_heir = |shard| now.topology.replicas > 0 && now.members_of(shard).count() == 1;
+    waiting.retain(|(id, _)| id.is_in(now.topology) || !lacks_heir(id.shard));
     // Every replica goes before any primary, so that a bad change stops where it does least harm.
     let is_primary = |id: NodeId| now.world.server(id).is_some_and(|server| server.is_primary());
     let next = waiting.into_iter().min_by_key(|(id, _)| (is_primary(*id), *id));

@@ -96,6 +96,14 @@ fn a_shard_that_is_dropped_before_its_first_primary_holds_up_no_rollout() {
 }
 
 #[test]
+fn a_spare_shard_that_has_no_heir_is_drained_and_not_restarted() {
+    let mut model = Model::ready(json!({"shards": 2, "replicasPerShard": 0}));
+    model.edit(json!({"shards": 1, "replicasPerShard": 1, "image": "next"}));
+    assert_eq!(model.settle().reason, READY);
+    assert!(!model.restarted().contains(&node(1, 0)));
+}
+
+#[test]
 fn replicas_leave_a_minority_at_a_time_and_a_primary_among_them_hands_over_first() {
     let spec = |replicas: u16| json!({"kind": "RedisSentinel", "replicas": replicas});
     let mut model = Model::ready(spec(9));
