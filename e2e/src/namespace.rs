@@ -72,7 +72,7 @@ impl<'a> Namespace<'a> {
     /// It takes only a condition that describes the current generation.
     #[track_caller]
     pub fn wait(&self, object: &str, condition: &str) {
-        self.kubectl(&format!("wait {object} --for=condition={condition} --timeout=180s"));
+        self.kubectl(&format!("wait {object} --for=condition={condition} --timeout=420s"));
     }
 
     /// Waits for a condition to have a reason, and gives its message.

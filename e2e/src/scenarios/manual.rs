@@ -71,9 +71,10 @@ pub fn the_readme_s_commands_work(here: &Namespace) {
         .replace("\nrusset ", "\ndist/usr/local/bin/russet ");
 
     here.kind.uninstall();
-    here.kubectl(&format!("config set-context --current --namespace={}", here.name));
+    let enter = |name: &str| run(here.kind.command("kubectl config set-context --current --namespace").arg(name), "");
+    enter(&here.name);
     let _undo = Undo(|| {
-        here.kubectl("config set-context --current --namespace=default");
+        enter("default");
         here.kind.install_this_build();
     });
     run(here.kind.command("bash -euo pipefail -c").arg(script), "");
