@@ -4,7 +4,7 @@ use crate::cluster::World;
 use russet_quorum::cluster::Rules;
 
 #[test]
-#[ignore = "it takes a minute, and is for its figures"]
+#[ignore = "it takes three minutes, and is for its figures"]
 fn five_hundred_nodes_fail_over() {
     let rules = Rules { managed: true, sharded: true, timeout: 15_000, validity: 150_000, may_stand: true };
     let mut world = World::new(1, rules, &[2; 250], 0, 16384);
