@@ -11,6 +11,7 @@ mod cluster;
 #[cfg(target_os = "linux")]
 mod crashes;
 mod differential;
+mod dual_stack;
 mod failover;
 mod fuzz;
 mod libraries;
