@@ -154,7 +154,10 @@ impl Engine {
         } else {
             let waste = Pages::read().waste();
             state.immovable = if compactor.moved_bytes < waste / 16 { waste } else { 0 };
-            _ = allocator::purge();
+            // The kernel takes milliseconds for each 100 MB, which only a process at its limit should wait for.
+            if state.need == Need::Urgent || self.background.in_thread("purge", allocator::purge).is_err() {
+                _ = allocator::purge();
+            }
         }
     }
 }
