@@ -92,7 +92,7 @@ impl<'a> SetOptions<'a> {
 
 fn set(cx: &mut Engine, args: &Args) -> Outcome {
     if args.len() == 3 {
-        cx.db.put(Entry::string(args[1], args[2], None), SET);
+        cx.db.put_string(args[1], args[2], SET);
         return Ok(cx.reply.ok());
     }
     let options = SetOptions::parse(&args[3..], true)?;

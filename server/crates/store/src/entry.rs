@@ -164,6 +164,17 @@ impl Entry {
         self.object().map_or_else(|| ValueRef::Inline(self.kind(), self.split().1), ValueRef::Boxed)
     }
 
+    /// Writes over a short string of the same length that does not expire. Returns false for any other value.
+    #[inline]
+    pub(crate) fn overwrite_string(&mut self, value: &[u8]) -> bool {
+        let fits = self.0[0] == Kind::String as u8 && self.split().1.len() == value.len();
+        if fits {
+            let start = self.0.len() - value.len();
+            self.0[start..].copy_from_slice(value);
+        }
+        fits
+    }
+
     /// An estimate of the bytes that this key takes.
     pub fn memory(&self) -> usize {
         self.0.len() + 1 + size_of::<Self>() + self.object().map_or(0, Object::memory)

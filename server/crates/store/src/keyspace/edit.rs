@@ -1,7 +1,7 @@
 //! Changing a value in place.
 
 use super::{Address, Event, Keyspace, WrongType};
-use crate::{Collection, Entry, Hash};
+use crate::{Collection, Entry, Hash, table::Place};
 use std::ops::{Deref, DerefMut};
 
 /// A value lent out of the keyspace. Dropping this puts it back, or removes the key if the value is now empty.
@@ -15,13 +15,14 @@ pub struct Edit<'a, T: Collection> {
     changed: bool,
 }
 
+/// The place holds for the whole edit, which has the keyspace to itself.
 #[derive(Clone, Copy, PartialEq)]
 enum Origin {
     Nothing,
     /// A copy of what the entry still holds.
-    Inline,
+    Inline(Place),
     /// Moved out of the entry's box.
-    Boxed,
+    Boxed(Place),
 }
 
 impl Keyspace {
@@ -49,8 +50,8 @@ impl Keyspace {
         }
         database.size.with_expiring_fields -= usize::from(entry.field_deadline().is_some());
         Ok(match entry.object_mut().and_then(T::of_mut) {
-            Some(boxed) => Some((std::mem::take(boxed), Origin::Boxed)),
-            None => entry.value().get::<T>().map(|value| (value.into_owned(), Origin::Inline)),
+            Some(boxed) => Some((std::mem::take(boxed), Origin::Boxed(place))),
+            None => entry.value().get::<T>().map(|value| (value.into_owned(), Origin::Inline(place))),
         })
     }
 
@@ -94,13 +95,12 @@ impl<T: Collection> Drop for Edit<'_, T> {
     fn drop(&mut self) {
         let Self { key, address, origin, changed, .. } = *self;
         let (keyspace, value) = (&mut *self.keyspace, std::mem::take(&mut self.value));
-        if origin == Origin::Nothing {
+        let (Origin::Inline(place) | Origin::Boxed(place)) = origin else {
             if changed && !value.is_void() {
                 keyspace.store(address, Entry::new(key, value, None));
             }
             return;
-        }
-        let Some((place, _)) = keyspace.part(address).table.find(address.hash, key) else { return };
+        };
         if value.is_void() {
             keyspace.journal.record(keyspace.selected, key, Event::DEL);
             keyspace.unlink(address, place);
@@ -108,7 +108,9 @@ impl<T: Collection> Drop for Edit<'_, T> {
         }
         let database = &mut keyspace.databases[keyspace.selected];
         let part = &mut database.parts[address.part];
-        let Some(entry) = part.table.at_mut(place).filter(|_| changed || origin == Origin::Boxed) else { return };
+        let Some(entry) = part.table.at_mut(place).filter(|_| changed || origin == Origin::Boxed(place)) else {
+            return;
+        };
         match entry.object_mut().and_then(T::of_mut) {
             Some(boxed) => *boxed = value,
             None => {

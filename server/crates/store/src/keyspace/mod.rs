@@ -268,6 +268,21 @@ impl Keyspace {
         };
     }
 
+    /// [`Self::put`] of a string that does not expire. One of the old one's length takes over its memory.
+    #[inline]
+    pub fn put_string(&mut self, key: &[u8], value: &[u8], event: Event) {
+        let (address, access, now) = (self.address(key), self.access, self.now);
+        let place = self.find_live(address, key);
+        self.save_old_values(address);
+        if let Some(entry) = place.and_then(|place| self.part_mut(address).table.at_mut(place))
+            && entry.overwrite_string(value)
+        {
+            entry.set_access(access.touched(entry.access(), now));
+            return self.changed(key, event);
+        }
+        self.put_at(address, place, Entry::string(key, value, None), event);
+    }
+
     /// Gives a key the entry that `change` makes from its present one, with one lookup.
     #[inline]
     pub fn update<E>(

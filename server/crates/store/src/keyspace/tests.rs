@@ -85,6 +85,7 @@ fn random_write(keyspace: &mut Keyspace, random: &mut fastrand::Rng) {
                 set.changed("zadd");
             }
         }
+        roll if roll % 2 == 0 && expires_at.is_none() => keyspace.put_string(&key, &value, SET),
         roll => keyspace.put(Entry::string(&key, &value.repeat(if roll < 810 { 5000 } else { 1 }), expires_at), SET),
     }
 }

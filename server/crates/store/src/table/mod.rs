@@ -36,7 +36,7 @@ pub trait Keyed: Clone {
 }
 
 /// Where an item is, until the table next changes.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Place {
     bucket: usize,
     index: usize,
