@@ -65,7 +65,7 @@ def write(port: int, count: int, keys: int, size: int) -> None:
 
 def cost() -> None:
     """SETs at pipeline 16 from 50 clients, for each second of the server's CPU time, with and without an agent."""
-    keys, count = 1_000_000, 4_000_000
+    keys, count = 1_000_000, 3_000_000
     for append_only in ["yes", "no"]:
         rates: dict[bool, list[tuple[float, float]]] = {False: [], True: []}
         for index, is_archived in enumerate([False, True] * ROUNDS):

@@ -5,24 +5,26 @@ import time
 from collections.abc import Callable
 
 from contest import KEYS, VALUE, Contender, Figures, Row, fill_strings, send_each
-from rig import Client, running
+from rig import Client, encode, running
 
 INTERVAL = 0.0005
 LEAST_SECONDS = 2
 
 
 def probe(title: str, contender: Contender, port: int, begin: Callable[[], object], is_over: Callable[[], bool]) -> Figures:
-    """Times a GET from when it was due, so that a stall counts against every request that it held up."""
+    """Times each GET from when it was due, so that a stall counts against all that it held up. Late ones go together."""
     client, waits = Client(port), []
     client.call("CONFIG", "SET", "latency-monitor-threshold", 1)
     began = time.perf_counter()
     begin()
-    for step in itertools.count():
-        due = began + step * INTERVAL
-        time.sleep(max(0, due - time.perf_counter()))
-        client.call("GET", "probe")
-        waits.append(time.perf_counter() - due)
-        if step % 200 == 0 and step * INTERVAL >= LEAST_SECONDS and is_over():
+    for batch in itertools.count():
+        time.sleep(max(0, began + len(waits) * INTERVAL - time.perf_counter()))
+        due = range(len(waits), int((time.perf_counter() - began) / INTERVAL) + 1)
+        client.socket.sendall(encode("GET", "probe") * len(due))
+        for step in due:
+            client.receive()
+            waits.append(time.perf_counter() - began - step * INTERVAL)
+        if batch % 200 == 0 and len(waits) * INTERVAL >= LEAST_SECONDS and is_over():
             break
     yield Row(title, "ms at p99.9"), sorted(waits)[len(waits) * 999 // 1000] * 1000
     if contender.name == "Russet":

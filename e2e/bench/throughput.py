@@ -29,7 +29,7 @@ def measure(title: str, node: tuple[int, int, Client], count: int, keys: int, *c
 def get_set(contender: Contender) -> Figures:
     with contender.start() as node:
         fill_strings(node[2], KEYS)
-        for suffix, count, pipeline in [("", 3_000_000, 16), (", no pipeline", 400_000, 1)]:
+        for suffix, count, pipeline in [("", 2_000_000, 16), (", no pipeline", 250_000, 1)]:
             yield from measure("GET" + suffix, node, count, KEYS, "GET", KEY, pipeline=pipeline)
             yield from measure("SET" + suffix, node, count, KEYS, "SET", KEY, VALUE, pipeline=pipeline)
 
@@ -40,15 +40,15 @@ def commands(contender: Contender) -> Figures:
     with contender.start() as node:
         fill_strings(node[2], MEMBERS)
         for count, *command in [
-            (2_000_000, "INCR", "counter:__rand_int__"),
-            (2_000_000, "LPUSH", "list", VALUE),
-            (2_000_000, "LPOP", "list"),
-            (2_000_000, "HSET", "hash", member, VALUE),
-            (2_000_000, "SADD", "set", member),
-            (1_000_000, "ZADD", "scores", "__rand_int__", member),
-            (1_000_000, "ZRANGE", "scores", "__rand_int__", "+inf", "BYSCORE", "LIMIT", 0, 10),
-            (2_000_000, "XADD", "stream", "*", "field", VALUE),
-            (500_000, "MGET", *[KEY] * 10),
+            (1_000_000, "INCR", "counter:__rand_int__"),
+            (1_000_000, "LPUSH", "list", VALUE),
+            (1_000_000, "LPOP", "list"),
+            (1_000_000, "HSET", "hash", member, VALUE),
+            (1_000_000, "SADD", "set", member),
+            (500_000, "ZADD", "scores", "__rand_int__", member),
+            (500_000, "ZRANGE", "scores", "__rand_int__", "+inf", "BYSCORE", "LIMIT", 0, 10),
+            (1_000_000, "XADD", "stream", "*", "field", VALUE),
+            (250_000, "MGET", *[KEY] * 10),
         ]:
             yield from measure(command[0], node, count, MEMBERS, *command)
         with subprocess.Popen(["redis-cli", "-p", str(node[1]), "SUBSCRIBE", "news"], stdout=subprocess.DEVNULL) as subscriber:
@@ -56,7 +56,7 @@ def commands(contender: Contender) -> Figures:
                 while node[2].call("PUBLISH", "news", VALUE) == 0:
                     time.sleep(0.01)
                 node[2].call("CONFIG", "SET", "client-output-buffer-limit", "pubsub 0 0 0")
-                yield from measure("PUBLISH", node, 2_000_000, 1, "PUBLISH", "news", VALUE)
+                yield from measure("PUBLISH", node, 1_000_000, 1, "PUBLISH", "news", VALUE)
             finally:
                 subscriber.kill()
 
@@ -65,7 +65,7 @@ def script(contender: Contender) -> Figures:
     with contender.start() as node:
         send_each(node[2], 100_000, "SET", "key:#", 1_000_000)
         digest = node[2].call("SCRIPT", "LOAD", DEDUCTION).decode()
-        yield from measure("EVALSHA", node, 1_000_000, 100_000, "EVALSHA", digest, 1, KEY, 1)
+        yield from measure("EVALSHA", node, 500_000, 100_000, "EVALSHA", digest, 1, KEY, 1)
 
 
 def durable(contender: Contender) -> Figures:
@@ -77,14 +77,14 @@ def durable(contender: Contender) -> Figures:
                 time.sleep(0.05)
             fill_strings(node[2], KEYS)
             assert node[2].call("WAIT", 1, 60_000) == 1
-            yield from measure("SET, AOF and a replica", node, 3_000_000, KEYS, "SET", KEY, VALUE)
+            yield from measure("SET, AOF and a replica", node, 2_000_000, KEYS, "SET", KEY, VALUE)
             assert node[2].info("sync_full") == "1"
 
 
 def io_threads(contender: Contender) -> Figures:
     with contender.start("--io-threads", 2, cores=BOTH_CORES) as node:
         fill_strings(node[2], KEYS)
-        figures = measure("GET, no pipeline, 2 I/O threads", node, 400_000, KEYS, "GET", KEY, pipeline=1)
+        figures = measure("GET, no pipeline, 2 I/O threads", node, 250_000, KEYS, "GET", KEY, pipeline=1)
         yield from ((Row(row.title, row.unit, more_is_better=True), value) for row, value in figures)
 
 
@@ -94,7 +94,7 @@ def scale(contender: Contender) -> Figures:
     for keys in [KEYS, 10 * KEYS]:
         with contender.start() as node:
             fill_strings(node[2], keys)
-            rates = [next(measure("", node, 3_000_000, keys, *command))[1] for command in [("GET", KEY), ("SET", KEY, VALUE)]]
+            rates = [next(measure("", node, 2_000_000, keys, *command))[1] for command in [("GET", KEY), ("SET", KEY, VALUE)]]
             costs.append([1 / rates[0], 1 / rates[1], kib_field(node[0], "status", "VmRSS") / keys])
     for title, few, many in zip(["CPU time per GET", "CPU time per SET", "Bytes per key"], *costs):
         yield Row(title, "times as much at 30 million keys as at 3 million"), many / few
