@@ -67,7 +67,8 @@ impl<'a> Client<'a> {
 
     fn cli(&self, arguments: &str, input: &str) -> Result<String, String> {
         let exec = format!("timeout 240 kubectl -n tools exec -i client -- env REDISCLI_AUTH={}", self.password);
-        attempt(&mut self.namespace.kind.command(&format!("{exec} redis-cli {arguments}")), input)
+        // With no limit, one try at a pod's old address takes two minutes, and leaves no time for another.
+        attempt(&mut self.namespace.kind.command(&format!("{exec} redis-cli -t 10 {arguments}")), input)
     }
 
     /// The reply, or the error.
