@@ -59,11 +59,14 @@ pub fn a_settled_deployment_is_left_alone_and_drift_is_repaired(here: &Namespace
     };
     // The counters are the whole cluster's, so what earlier scenarios left must have gone.
     eventually(|| here.kubectl("get namespaces --field-selector status.phase=Terminating -o name"), String::is_empty);
+    // The restore window can reach the status a pass after the conditions.
+    eventually(|| here.get(CACHE)["status"]["restorableFrom"].take(), Value::is_string);
     here.kubectl(&format!("label {CACHE} app.kubernetes.io/instance=tracked"));
-    thread::sleep(Duration::from_secs(3));
-    let before = applies();
+    thread::sleep(Duration::from_secs(12));
+    let (before, status) = (applies(), here.get(CACHE)["status"].take());
     thread::sleep(Duration::from_secs(22));
     assert!(before > 0);
+    assert_eq!(here.get(CACHE)["status"], status);
     assert_eq!(applies(), before, "two passes over a settled deployment wrote to the API server");
 
     here.kubectl(&format!("annotate {CACHE} russet.dev/paused=true"));
