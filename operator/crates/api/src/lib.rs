@@ -26,7 +26,7 @@ pub use operations::*;
 pub use spec::*;
 pub use status::*;
 pub use units::{Size, format_bytes};
-pub use validate::{Invalid, MIN_BACKLOG};
+pub use validate::Invalid;
 
 pub const API_VERSION: &str = "russet.dev/v1";
 

@@ -22,7 +22,7 @@ impl Invalid {
     }
 }
 
-pub const MIN_BACKLOG: u64 = 16 << 10;
+const MIN_BACKLOG: u64 = 16 << 10;
 
 /// It names a Service, and must leave room for the suffixes of StatefulSets and Jobs.
 pub(crate) const NAME: &str = "^[a-z]([-a-z0-9]*[a-z0-9])?$";

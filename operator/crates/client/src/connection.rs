@@ -159,10 +159,6 @@ impl Connection {
         &mut self.stream
     }
 
-    pub fn into_stream(self) -> BufReader<Socket> {
-        self.stream
-    }
-
     fn unexpected<A: AsRef<[u8]>>(&self, command: &[A]) -> Error {
         Error::Unexpected { address: self.address.clone(), command: name(command) }
     }

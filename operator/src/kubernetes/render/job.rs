@@ -7,7 +7,7 @@ use russet_plan::{NodeId, Task};
 use russet_resp::SlotSet;
 use serde_json::{Value, json};
 
-use super::{AGENT, PORT, TASK, address, digest, image, labels, owner, pod};
+use super::{AGENT, PORT, TASK, address, digest, labels, owner, pod};
 use crate::kubernetes::namespace::{Stored, name_of};
 
 /// A Job's name is a label's value too, and so at most 63 characters.
@@ -26,7 +26,7 @@ pub fn operation_job_name(operation: &ObjectMeta) -> String {
 pub fn restore_job(deployment: &Deployment, task: &Task, targets: &[(NodeId, SlotSet)]) -> anyhow::Result<Value> {
     let (Task::Pin(from) | Task::Load(from)) = task;
     let arguments = pod::files(Some(deployment)).load(from, deployment, targets, |id| address(deployment, id));
-    let mut container = pod::archiver(image(deployment), &arguments, from.s3.as_ref(), Some(deployment));
+    let mut container = pod::archiver(deployment.image(), &arguments, from.s3.as_ref(), Some(deployment));
     // Some restores replay a whole shard of the source here first, and its size is not known.
     container["resources"]["limits"].take();
     let pod = job_pod(container, from.s3.as_ref(), Some(deployment), deployment.spec.pod_template.as_ref())?;
@@ -43,7 +43,7 @@ pub fn in_place_job_name(restore: &RedisRestore) -> String {
 /// It is never tried again, as a second safety backup would be of half the data.
 pub fn in_place_job(restore: &RedisRestore, into: &Deployment, from: &RestoreFrom) -> anyhow::Result<Value> {
     let arguments = pod::files(Some(into)).in_place(from, &restore.spec, Address::new(into.name(), PORT));
-    let mut container = pod::archiver(image(into), &arguments, from.s3.as_ref(), Some(into));
+    let mut container = pod::archiver(into.image(), &arguments, from.s3.as_ref(), Some(into));
     container["resources"]["limits"].take();
     let overrides = restore.spec.pod_template.as_ref().or(into.spec.pod_template.as_ref());
     let pod = job_pod(container, from.s3.as_ref(), Some(into), overrides)?;
@@ -66,7 +66,7 @@ pub fn reading_job(
     variables: &[(&str, &str)],
 ) -> anyhow::Result<Value> {
     let s3 = deployment.spec.backup.as_ref().and_then(|backup| backup.s3.as_ref());
-    let mut container = pod::archiver(image(deployment), arguments, s3, None);
+    let mut container = pod::archiver(deployment.image(), arguments, s3, None);
     container["resources"]["limits"].take();
     let variables = variables.iter().map(|(name, value)| json!({"name": name, "value": value.replace('$', "$$")}));
     container["env"] = container["env"].as_array().into_iter().flatten().cloned().chain(variables).collect();
@@ -76,7 +76,7 @@ pub fn reading_job(
 
 pub fn backup_job(backup: &RedisBackup, source: &Deployment, archive: &str, s3: Option<&S3>) -> anyhow::Result<Value> {
     let arguments = pod::files(Some(source)).backup(Address::new(source.name(), PORT), archive);
-    let container = pod::archiver(image(source), &arguments, s3, Some(source));
+    let container = pod::archiver(source.image(), &arguments, s3, Some(source));
     let pod = job_pod(container, s3, Some(source), source.spec.pod_template.as_ref())?;
     Ok(job(&operation_job_name(&backup.metadata), &RedisBackup::resource(), &backup.metadata, 2, pod))
 }

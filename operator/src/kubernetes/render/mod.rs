@@ -55,10 +55,6 @@ pub fn container_name(shard: u16) -> &'static str {
     if shard == SENTINELS { SENTINEL } else { SERVER }
 }
 
-fn image(deployment: &Deployment) -> &str {
-    deployment.image()
-}
-
 fn owner(resource: &ApiResource, owner: &ObjectMeta) -> Value {
     json!([{"apiVersion": resource.api_version, "kind": resource.kind, "name": owner.name, "uid": owner.uid, "controller": true}])
 }

@@ -7,8 +7,8 @@ use russet_plan::{NodeId, Plan, SENTINELS, Settings, group_name};
 use serde_json::{Value, json};
 
 use super::{
-    AGENT, AGENT_PORT, CONFIG, HEALTH_PORT, PORT, REVISION, SENTINEL, SERVER, container_name, digest, image, labels,
-    metadata, network, pod, port, shard_name, storage,
+    AGENT, AGENT_PORT, CONFIG, HEALTH_PORT, PORT, REVISION, SENTINEL, SERVER, container_name, digest, labels, metadata,
+    network, pod, port, shard_name, storage,
 };
 use crate::{credentials, nodes::bus_port, tasks::server_arguments};
 
@@ -116,7 +116,7 @@ fn server(deployment: &Deployment, shard: u16) -> Value {
     place.extend((shard != SENTINELS).then(|| ("shard-name", shard.to_string())));
     place.extend(credentials::settings(deployment, port, |purpose, key| pod::path(purpose.folder(), key)));
     let arguments = server_arguments(pod::path(CONFIG_VOLUME, CONFIG_FILE), place);
-    let mut server = pod::container(container_name(shard), image(deployment), arguments);
+    let mut server = pod::container(container_name(shard), deployment.image(), arguments);
     let ordinal = json!({"fieldPath": "metadata.labels['apps.kubernetes.io/pod-index']"});
     server["env"] = json!([{"name": "ORDINAL", "valueFrom": {"fieldRef": ordinal}}]);
     let ports = [("redis", port), ("bus", bus_port(port)), ("health", HEALTH_PORT)];
@@ -138,7 +138,7 @@ fn agent(deployment: &Deployment) -> Option<Value> {
     let backup = deployment.spec.backup.as_ref()?;
     let (server, status) = (Address::new("127.0.0.1", PORT), Address::new("::", AGENT_PORT));
     let arguments = pod::files(Some(deployment)).agent(server, &backup.destination, status);
-    let mut agent = pod::archiver(image(deployment), &arguments, backup.s3.as_ref(), Some(deployment));
+    let mut agent = pod::archiver(deployment.image(), &arguments, backup.s3.as_ref(), Some(deployment));
     if let Some(format) = deployment.spec.config.get("log-format") {
         agent["env"].as_array_mut()?.push(json!({"name": "RUSSET_LOG_FORMAT", "value": pod::literal(format)}));
     }
