@@ -1,7 +1,6 @@
 //! `russet backup list`
 
 use bytesize::ByteSize;
-use comfy_table::Table;
 use russet_archive::{Manifest, Time, Window};
 use serde::Serialize;
 
@@ -9,6 +8,7 @@ use super::{
     Cluster, Output,
     archive_options::ArchiveOptions,
     archive_summary::{Outcome, SummaryOptions},
+    output::table,
 };
 
 const TIMELINE_WIDTH: u64 = 64;
@@ -127,10 +127,6 @@ impl History {
         }
         lines.join("\n")
     }
-}
-
-pub fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
-    Table::new().load_style(comfy_table::presets::NOTHING).set_header(header).add_rows(rows).trim_fmt()
 }
 
 /// A line to scale, in which even the shortest hole shows.

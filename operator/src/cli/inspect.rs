@@ -8,7 +8,7 @@ use russet_archive::{Inspection, Inspector};
 use super::{
     Cluster, Output,
     archive_options::{ArchiveOptions, TargetOptions},
-    backup_list::table,
+    output::table,
 };
 
 #[derive(clap::Args)]

@@ -68,7 +68,7 @@ pub fn reading_job(
     let s3 = deployment.spec.backup.as_ref().and_then(|backup| backup.s3.as_ref());
     let mut container = pod::archiver(deployment.image(), arguments, s3, None);
     container["resources"]["limits"].take();
-    let variables = variables.iter().map(|(name, value)| json!({"name": name, "value": value.replace('$', "$$")}));
+    let variables = variables.iter().map(|(name, value)| json!({"name": name, "value": pod::literal(value)}));
     container["env"] = container["env"].as_array().into_iter().flatten().cloned().chain(variables).collect();
     let pod = job_pod(container, s3, None, deployment.spec.pod_template.as_ref())?;
     Ok(job(name, &deployment.kind.resource(), &deployment.metadata, 0, pod))
