@@ -1,7 +1,7 @@
 //! `russet agent`: the archiver that runs beside one server.
 
 use std::{
-    net::{Ipv4Addr, SocketAddr},
+    net::SocketAddr,
     path::{Path, PathBuf},
     sync::atomic::AtomicU64,
     time::Duration,
@@ -11,16 +11,14 @@ use anyhow::{Context, anyhow};
 use prometheus_client::{encoding::text::encode, metrics::gauge::Gauge, registry::Registry};
 use russet_api::BackupPolicy;
 use russet_archive::{Archive, Archiving, Policy, Progress, Status, Time, archive_node, parse_duration};
-use tiny_http::{Header, Response, Server};
 use tokio::sync::watch;
 
 use crate::{
     cli::archive_options::{ArchiverOptions, SourceOptions, server_command},
-    shutdown,
+    http, shutdown,
 };
 
 const SPEC_INTERVAL: Duration = Duration::from_secs(1);
-const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -58,12 +56,9 @@ impl Args {
             tokio::spawn(follow_policy(file, self.archiver.policy(), changes));
         }
         if let Some(address) = self.status_address {
-            // [::] takes IPv4 too, but does not exist where the kernel has no IPv6.
-            let any_ipv4 = address.ip().is_unspecified().then(|| (Ipv4Addr::UNSPECIFIED, address.port()).into());
-            let server = Server::http(&[address, any_ipv4.unwrap_or(address)][..])
-                .map_err(|error| anyhow!("cannot listen on {address}: {error}"))?;
             let progress = options.progress.subscribe();
-            std::thread::spawn(move || serve_status(&server, &progress));
+            http::serve(address, move |url| page(url, &progress))
+                .map_err(|error| anyhow!("cannot listen on {address}: {error}"))?;
         }
         let archive = Archive::open(&self.to).await?;
         let outcome = archive_node(&archive, &origin, &options, stop).await;
@@ -97,18 +92,12 @@ fn read_policy(file: &Path, mut policy: Policy) -> anyhow::Result<Policy> {
     Ok(policy)
 }
 
-fn serve_status(server: &Server, progress: &watch::Receiver<Progress>) {
-    for request in server.incoming_requests() {
-        let status = progress.borrow().status();
-        let (body, kind) = match request.url() {
-            "/status" => (serde_json::to_string(&status).ok(), "application/json"),
-            "/metrics" => (metrics(&status, Time::now()), OPEN_METRICS),
-            _ => (None, ""),
-        };
-        _ = match body.zip(Header::from_bytes("Content-Type", kind).ok()) {
-            Some((body, kind)) => request.respond(Response::from_data(body).with_header(kind)),
-            None => request.respond(Response::empty(404)),
-        };
+fn page(url: &str, progress: &watch::Receiver<Progress>) -> Option<(&'static str, String)> {
+    let status = progress.borrow().status();
+    match url {
+        "/status" => Some(("application/json", serde_json::to_string(&status).ok()?)),
+        "/metrics" => Some((http::OPEN_METRICS, metrics(&status, Time::now())?)),
+        _ => None,
     }
 }
 

@@ -3,6 +3,7 @@
 mod agent;
 mod cli;
 mod credentials;
+mod http;
 mod kubernetes;
 mod local;
 mod nodes;

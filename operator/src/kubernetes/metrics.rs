@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     fmt,
-    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    net::Ipv6Addr,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
@@ -21,11 +21,9 @@ use prometheus_client::{
     registry::Registry,
 };
 use russet_api::DeploymentStatus;
-use tiny_http::{Header, Response, Server};
 
 use super::memo::Key;
-
-const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+use crate::http;
 
 type Counters<const LABELS: usize> = Family<[(&'static str, String); LABELS], Counter>;
 
@@ -77,20 +75,13 @@ impl Metrics {
         registry.register("russet_operator_pass_duration_seconds", "How long a pass takes", self.pass_seconds.clone());
         registry.register("russet_operator_steps", "Steps taken on deployments", self.steps.clone());
         registry.register_collector(Box::new(self.deployments.clone()));
-        // [::] takes IPv4 too, but does not exist where the kernel has no IPv6.
-        let addresses: [SocketAddr; 2] = [(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()];
-        let server = Server::http(&addresses[..]).map_err(|error| anyhow!("cannot listen on port {port}: {error}"))?;
-        std::thread::spawn(move || {
-            for request in server.incoming_requests() {
-                let mut body = String::new();
-                let is_wanted = request.url().starts_with("/metrics") && text::encode(&mut body, &registry).is_ok();
-                _ = match Header::from_bytes("Content-Type", CONTENT_TYPE) {
-                    Ok(kind) if is_wanted => request.respond(Response::from_data(body).with_header(kind)),
-                    _ => request.respond(Response::empty(404)),
-                };
-            }
-        });
-        Ok(())
+        let page = move |url: &str| {
+            let mut body = String::new();
+            let is_wanted = url.starts_with("/metrics") && text::encode(&mut body, &registry).is_ok();
+            is_wanted.then_some((http::OPEN_METRICS, body))
+        };
+        http::serve((Ipv6Addr::UNSPECIFIED, port).into(), page)
+            .map_err(|error| anyhow!("cannot listen on port {port}: {error}"))
     }
 }
 
