@@ -22,7 +22,6 @@ use super::{
 /// In case a watch has missed a change.
 const MAX_LULL: Duration = Duration::from_secs(300);
 const SECRET_CHECK: Duration = Duration::from_secs(30);
-const STEP_FAILED: &str = "StepFailed";
 
 /// A pass that found nothing to do. Until an object changes, or the servers say something new, the API server need
 /// not be asked again.
@@ -133,7 +132,7 @@ async fn converge(
     }
     backup::findings(namespace, &survey.deployment).await?.into_iter().for_each(|finding| plan.note(finding));
     if survey.deployment.is_paused() {
-        plan.note(Finding::new(READY, false, "Paused", format!("the annotation {} is set", russet_api::PAUSED)));
+        plan.note_paused();
         return Ok(plan);
     }
     match (Actor { operator, namespace, survey: &survey, objects }).act(&world, &mut plan, &mut memo.applied).await {
@@ -148,12 +147,12 @@ async fn converge(
 }
 
 fn not_ready(error: &anyhow::Error) -> Finding {
-    let reason = error.downcast_ref::<Blocked>().map_or(STEP_FAILED, |blocked| blocked.reason);
+    let reason = error.downcast_ref::<Blocked>().map_or(reason::STEP_FAILED, |blocked| blocked.reason);
     Finding::new(READY, false, reason, format!("{error:#}"))
 }
 
 fn is_routine(reason: &str) -> bool {
-    [reason::FORMING, reason::UPDATING, reason::REBALANCING, "Restoring", "Waiting"].contains(&reason)
+    [reason::FORMING, reason::UPDATING, reason::REBALANCING, reason::RESTORING, reason::WAITING].contains(&reason)
 }
 
 /// Servers send no events, so a change that is under way is polled closely, and one that is stuck less so.

@@ -185,7 +185,7 @@ pub async fn unfinished(namespace: &Namespace, deployment: &Deployment) -> anyho
             Some(Finding::new(READY, false, reason::RESTORE_FAILED, message))
         }
         Phase::Pending | Phase::Running => {
-            Some(Finding::new(READY, false, "Restoring", format!("{name} is replacing the data")))
+            Some(Finding::new(READY, false, reason::RESTORING, format!("{name} is replacing the data")))
         }
     })
 }

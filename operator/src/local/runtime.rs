@@ -11,7 +11,9 @@ use anyhow::{Context, ensure};
 use futures::future::join_all;
 use russet_api::{Deployment, Finding, READY, RestoreFrom, S3};
 use russet_client::{Endpoint, Tls};
-use russet_plan::{Instance, Job, Meter, Node, NodeId, Outcome, Plan, Server, Settings, Step, Task, Wanted, World};
+use russet_plan::{
+    Instance, Job, Meter, Node, NodeId, Outcome, Plan, Server, Settings, Step, Task, Wanted, World, reason,
+};
 use russet_resp::SlotSet;
 
 use super::{
@@ -107,7 +109,7 @@ impl Runtime {
         self.primaries = world.servers().filter(|(_, server)| server.is_primary()).map(|(id, _)| id).collect();
         let mut plan = russet_plan::plan(&self.deployment, &world, &|id| self.ports.server(id))?;
         if self.deployment.is_paused() && !self.servers.is_empty() {
-            plan.note(Finding::new(READY, false, "Paused", format!("the annotation {} is set", russet_api::PAUSED)));
+            plan.note_paused();
             return Ok(plan);
         }
         // The identity must be on disk before any server stores it.
@@ -116,7 +118,7 @@ impl Runtime {
         for step in plan.steps.clone() {
             let (_, sentence) = step.describe(&self.deployment);
             if let Err(error) = self.take(step, &plan.settings).await {
-                plan.note(Finding::new(READY, false, "StepFailed", format!("cannot {sentence}: {error:#}")));
+                plan.note(Finding::new(READY, false, reason::STEP_FAILED, format!("cannot {sentence}: {error:#}")));
                 break;
             }
             tracing::info!("{sentence}");

@@ -6,7 +6,7 @@ use russet_api::{
     ARCHIVING, AVAILABLE, CREDENTIALS_LOADED, FOLLOWING, Finding, MEMORY_PRESSURE, VERIFIED, VOLUME_PRESSURE,
 };
 
-use crate::{Agent, Server, Situation, report::listed};
+use crate::{Agent, Server, Situation, reason, report::listed};
 
 const MAX_ARCHIVE_LAG: Duration = Duration::from_secs(30);
 /// Rewriting the log needs room for another copy of the data.
@@ -39,7 +39,7 @@ fn credentials(now: &Situation) -> Finding {
     }
     let has_them = |id| now.world.server(id).is_some_and(|server| server.credentials == now.world.credentials);
     match listed(now.members.iter().filter(|id| !has_them(**id)).map(|id| now.name(*id))) {
-        Some(names) => Finding::new(CREDENTIALS_LOADED, false, "Waiting", format!("not yet seen on {names}")),
+        Some(names) => Finding::new(CREDENTIALS_LOADED, false, reason::WAITING, format!("not yet seen on {names}")),
         None => Finding::new(CREDENTIALS_LOADED, true, "Loaded", "every node has what the Secrets hold"),
     }
 }
@@ -66,10 +66,10 @@ fn archiving(now: &Situation) -> Option<Finding> {
     let trouble = |shard: u16| {
         let agent = world.primary(shard).and_then(|(id, _)| world.instance(id)?.agent.as_ref());
         let (reason, problem) = match agent {
-            None => ("Waiting", "it has no primary with an agent"),
+            None => (reason::WAITING, "it has no primary with an agent"),
             Some(Err(error)) => ("AgentUnreachable", error.as_str()),
             Some(Ok(Agent { error: Some(error), .. })) => ("ArchiveFailing", error.as_str()),
-            Some(Ok(Agent { lag: None, .. })) => ("Waiting", "its agent has stored nothing yet"),
+            Some(Ok(Agent { lag: None, .. })) => (reason::WAITING, "its agent has stored nothing yet"),
             Some(Ok(Agent { lag: Some(lag), .. })) if *lag > MAX_ARCHIVE_LAG => ("Lagging", "it is over 30 s behind"),
             Some(Ok(Agent { upkeep_error: Some(error), .. })) => ("UpkeepFailing", error.as_str()),
             Some(Ok(_)) => return None,
@@ -98,7 +98,7 @@ fn following(now: &Situation) -> Option<Finding> {
             (true, "InSync", format!("in sync with {outside}"))
         }
         Some(Server { sync_error: Some(cause), .. }) => (false, "SyncFailing", format!("{outside}: {cause}")),
-        _ => (false, "Waiting", format!("not in sync with {outside}")),
+        _ => (false, reason::WAITING, format!("not in sync with {outside}")),
     };
     Some(Finding::new(FOLLOWING, holds, reason, message))
 }

@@ -86,7 +86,7 @@ impl Formation {
 
     /// The pin is stored before anything is loaded, as loading starts only from a status that holds it.
     fn pin(&mut self, world: &World, requested: RestoreFrom) {
-        self.obstacle = Some(Obstacle::new("Restoring", format!("reading the archive {}", requested.source)));
+        self.obstacle = Some(Obstacle::new(reason::RESTORING, format!("reading the archive {}", requested.source)));
         if let Some((time, deployment_id)) = self.run(world, Task::Pin(requested.clone()), &[]) {
             self.restore =
                 Some(RestoreProgress { pinned: requested.pinned(time, deployment_id), requested, time: None });
@@ -94,7 +94,7 @@ impl Formation {
     }
 
     fn load(&mut self, deployment: &Deployment, world: &World, unborn: &[(NodeId, SlotSet)], pinned: RestoreFrom) {
-        self.obstacle = Some(Obstacle::new("Restoring", format!("loading {}", pinned.source)));
+        self.obstacle = Some(Obstacle::new(reason::RESTORING, format!("loading {}", pinned.source)));
         let Some((time, _)) = self.run(world, Task::Load(pinned), unborn) else { return };
         self.restore = self.restore.take().map(|restore| RestoreProgress { time: Some(time), ..restore });
         if unborn.iter().all(|(first, _)| is_in(world, *first, NodeState::Replayed)) {
@@ -134,7 +134,7 @@ impl Formation {
             (true, Some(restore), _) => (true, "Restored", format!("restored {}", moment(restore))),
             (true, None, _) => (false, reason::RESTORE_SKIPPED, "the volumes already held data, which was kept".into()),
             (false, _, Some(obstacle)) => (false, obstacle.reason, obstacle.message.clone()),
-            (false, _, None) => (false, "Restoring", "waiting for the servers".into()),
+            (false, _, None) => (false, reason::RESTORING, "waiting for the servers".into()),
         };
         Some(Finding::new(RESTORED, holds, reason, message))
     }

@@ -26,7 +26,7 @@ pub use backlog::{Meter, Traffic};
 use members::Situation;
 pub use node_id::{NodeId, SENTINELS, group_name};
 pub use preview::{Action, Change, preview};
-use russet_api::{Deployment, DeploymentStatus, Finding, Invalid, READY};
+use russet_api::{Deployment, DeploymentStatus, Finding, Invalid, PAUSED, READY};
 use russet_client::Address;
 pub use settings::{Settings, Wanted};
 pub use step::Step;
@@ -60,6 +60,11 @@ impl Plan {
             Some(known) => *known = finding,
             None => self.findings.push(finding),
         }
+    }
+
+    /// For a runtime that takes none of the steps, as the deployment is paused.
+    pub fn note_paused(&mut self) {
+        self.note(Finding::new(READY, false, "Paused", format!("the annotation {PAUSED} is set")));
     }
 }
 
@@ -140,6 +145,9 @@ pub mod reason {
     pub const REBALANCING: &str = "Rebalancing";
     pub const RESTORE_FAILED: &str = "RestoreFailed";
     pub const RESTORE_SKIPPED: &str = "RestoreSkipped";
+    pub const RESTORING: &str = "Restoring";
+    pub const STEP_FAILED: &str = "StepFailed";
     pub const UPDATING: &str = "Updating";
+    pub const WAITING: &str = "Waiting";
     pub const WAITING_FOR_NODES: &str = "WaitingForNodes";
 }
