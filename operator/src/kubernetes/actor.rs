@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::{
     Namespace, Operator,
     children::{Applied, Children},
-    namespace::{Stored, name_of},
+    object::{Stored, name_of},
     render::{self, labels},
     survey::{Objects, Survey},
     volumes,

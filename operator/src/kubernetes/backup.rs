@@ -9,7 +9,7 @@ use russet_plan::Outcome;
 
 use super::{
     Namespace, Operator, jobs,
-    namespace::{Stored, annotation},
+    object::{Stored, annotation},
     operation::{self, Progress},
     render, restore,
 };

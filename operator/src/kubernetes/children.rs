@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{
     Namespace, blocked,
-    namespace::{Stored, is_foreign, name_of},
+    object::{Stored, is_foreign, name_of},
     render::{digest, labels},
 };
 

@@ -10,7 +10,8 @@ use russet_plan::Outcome;
 
 use super::{
     Namespace, blocked,
-    namespace::{Stored, is_foreign, name_of, plain},
+    namespace::plain,
+    object::{Stored, is_foreign, name_of},
     pods,
     render::{self, AGENT},
 };

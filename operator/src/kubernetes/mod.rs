@@ -9,6 +9,7 @@ mod jobs;
 mod memo;
 mod metrics;
 mod namespace;
+mod object;
 mod operation;
 mod pods;
 mod render;
@@ -25,7 +26,8 @@ use controller::Operator;
 pub use jobs::run_once;
 use kube::Client;
 use kube_lease_manager::LeaseManagerBuilder;
-pub use namespace::{Namespace, Stored};
+pub use namespace::Namespace;
+pub use object::Stored;
 pub use render::{AGENT_PORT, HEALTH_PORT};
 
 const LEASE: &str = "russet-operator";

@@ -1,30 +1,22 @@
 //! The API server, within one namespace.
 
-use std::{fmt::Debug, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
     Api, Client, Resource,
     api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams, Preconditions},
-    core::{NamespaceResourceScope, ObjectMeta, Request},
+    core::{ObjectMeta, Request},
 };
 use russet_api::{Deployment, DeploymentRef};
-use serde::{Serialize, de::DeserializeOwned};
+use serde::Serialize;
 use serde_json::{Value, json};
+
+use super::object::{Stored, name_of};
 
 const MANAGER: &str = "russet";
 const POD_PATIENCE: Duration = Duration::from_secs(5);
-
-pub trait Stored:
-    Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned
-{
-    fn resource() -> ApiResource {
-        ApiResource::erase::<Self>(&())
-    }
-}
-
-impl<K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned> Stored for K {}
 
 #[derive(Clone)]
 pub struct Namespace {
@@ -129,22 +121,4 @@ fn unless_overtaken<T>(result: kube::Result<T>) -> anyhow::Result<()> {
         Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => Ok(()),
         result => result.map(drop).map_err(plain),
     }
-}
-
-pub fn name_of(metadata: &ObjectMeta) -> &str {
-    metadata.name.as_deref().unwrap_or_default()
-}
-
-pub fn label<'a>(metadata: &'a ObjectMeta, name: &str) -> Option<&'a str> {
-    metadata.labels.as_ref()?.get(name).map(String::as_str)
-}
-
-pub fn annotation<'a>(metadata: &'a ObjectMeta, name: &str) -> Option<&'a str> {
-    metadata.annotations.as_ref()?.get(name).map(String::as_str)
-}
-
-/// Whether its controller is some object other than `owner`, such as a deleted one of the same name.
-pub fn is_foreign(metadata: &ObjectMeta, owner: &ObjectMeta) -> bool {
-    let mut owners = metadata.owner_references.iter().flatten();
-    owners.any(|other| other.controller == Some(true) && Some(&other.uid) != owner.uid.as_ref())
 }

@@ -6,7 +6,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::runtime::events::EventType;
 use russet_api::{COMPLETE, FAILED, Finding, OperationStatus, Phase};
 
-use super::{Namespace, Operator, namespace::Stored};
+use super::{Namespace, Operator, object::Stored};
 
 const POLL: Duration = Duration::from_secs(2);
 

@@ -9,7 +9,7 @@ use russet_plan::NodeId;
 
 use super::{
     Namespace,
-    namespace::{annotation, label, name_of},
+    object::{annotation, label, name_of},
     render::{self, labels},
 };
 

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::{
     Namespace, Operator, jobs,
-    namespace::{Stored, annotation, name_of},
+    object::{Stored, annotation, name_of},
     operation::{self, Progress},
     render::{self, labels},
 };

@@ -7,7 +7,7 @@ use russet_api::Deployment;
 
 use super::{
     Namespace, blocked,
-    namespace::{Stored, is_foreign},
+    object::{Stored, is_foreign},
     render,
 };
 use crate::credentials::{self, Credentials, Keys, Purpose};

@@ -21,7 +21,7 @@ use super::{
     children::Children,
     jobs,
     memo::Memo,
-    namespace::{annotation, label, name_of},
+    object::{annotation, label, name_of},
     pods::{self, PodView},
     render::{self, AGENT_PORT, labels},
     secrets, volumes,

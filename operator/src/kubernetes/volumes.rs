@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{
     Namespace, blocked,
-    namespace::{Stored, is_foreign, label, name_of},
+    object::{Stored, is_foreign, label, name_of},
     render::{digest, labels},
 };
 

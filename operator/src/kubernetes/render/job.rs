@@ -8,7 +8,7 @@ use russet_resp::SlotSet;
 use serde_json::{Value, json};
 
 use super::{AGENT, PORT, TASK, address, digest, labels, owner, pod};
-use crate::kubernetes::namespace::{Stored, name_of};
+use crate::kubernetes::object::{Stored, name_of};
 
 /// A Job's name is a label's value too, and so at most 63 characters.
 const MAX_STEM: usize = 50;

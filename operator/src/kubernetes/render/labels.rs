@@ -6,7 +6,7 @@ use kube::core::ObjectMeta;
 use russet_api::{Deployment, DeploymentRef};
 use russet_plan::group_name;
 
-use crate::kubernetes::namespace::label;
+use crate::kubernetes::object::label;
 
 /// The kind and name of the resource that an object is for.
 pub const KIND: &str = "russet.dev/kind";

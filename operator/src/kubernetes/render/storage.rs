@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{labels, metadata};
 use crate::{
     credentials::{PASSWORD, system_secret},
-    kubernetes::namespace::name_of,
+    kubernetes::object::name_of,
 };
 
 pub(super) const DATA: &str = "data";
