@@ -13,10 +13,10 @@ use russet_plan::{Plan, reason};
 use super::{
     Blocked, Namespace, Operator,
     actor::{Actor, marks},
-    backup,
     memo::{Key, Memo},
-    secrets,
+    restore, secrets,
     survey::Survey,
+    verify::verify,
 };
 
 /// In case a watch has missed a change.
@@ -130,7 +130,9 @@ async fn converge(
     if plan.findings.iter().any(|finding| finding.kind == CREDENTIALS_LOADED && finding.holds) {
         plan.status.secret_versions.clone_from(&survey.secret_versions);
     }
-    backup::findings(namespace, &survey.deployment).await?.into_iter().for_each(|finding| plan.note(finding));
+    let verified = verify(namespace, &survey.deployment).await?;
+    let overwritten = restore::unfinished(namespace, &survey.deployment).await?;
+    verified.into_iter().chain(overwritten).for_each(|finding| plan.note(finding));
     if survey.deployment.is_paused() {
         plan.note_paused();
         return Ok(plan);

@@ -17,6 +17,7 @@ mod restore;
 mod secrets;
 mod stub;
 mod survey;
+mod verify;
 mod volumes;
 
 use std::sync::Arc;
