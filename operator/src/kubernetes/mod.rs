@@ -12,6 +12,7 @@ mod namespace;
 mod object;
 mod operation;
 mod pods;
+mod relay;
 mod render;
 mod restore;
 mod secrets;
@@ -24,11 +25,11 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, bail};
 use controller::Operator;
-pub use jobs::run_once;
 use kube::Client;
 use kube_lease_manager::LeaseManagerBuilder;
 pub use namespace::Namespace;
 pub use object::Stored;
+pub use relay::run_once;
 pub use render::{AGENT_PORT, HEALTH_PORT};
 
 const LEASE: &str = "russet-operator";
