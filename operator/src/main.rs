@@ -9,6 +9,7 @@ mod local;
 mod nodes;
 mod random;
 mod shutdown;
+mod summary;
 mod tasks;
 
 use std::{env::ArgsOs, io::IsTerminal, path::Path, process::ExitCode};

@@ -10,7 +10,7 @@ use super::{
     pods,
     render::AGENT,
 };
-use crate::tasks::Summary;
+use crate::summary::Summary;
 
 pub struct Observed {
     pub metadata: ObjectMeta,

@@ -25,7 +25,8 @@ use super::{
 use crate::{
     credentials::{self, Credentials, Purpose},
     nodes::{Nodes, Scales, observe_agent},
-    tasks::{Summary, server_arguments},
+    summary::Summary,
+    tasks::server_arguments,
 };
 
 const CONFIG: &str = "server.conf";
