@@ -14,8 +14,9 @@ use russet_archive::{Archive, Archiving, Policy, Progress, Status, Time, archive
 use tokio::sync::watch;
 
 use crate::{
-    cli::archive_options::{ArchiverOptions, SourceOptions, server_command},
+    cli::archive_options::{ArchiverOptions, SourceOptions},
     http, shutdown,
+    tasks::server_command,
 };
 
 const SPEC_INTERVAL: Duration = Duration::from_secs(1);

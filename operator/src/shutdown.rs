@@ -1,5 +1,6 @@
 //! Being asked to stop.
 
+use anyhow::anyhow;
 use tokio::signal::unix::{SignalKind, signal};
 
 /// Catches SIGINT and SIGTERM from now on. The future ends at the first of them.
@@ -11,4 +12,13 @@ pub fn requested() -> std::io::Result<impl Future<Output = ()>> {
             _ = terminate.recv() => {}
         }
     })
+}
+
+/// Drops the work at a signal, so that it cleans up after itself.
+pub async fn unless_interrupted<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let stop = requested()?;
+    tokio::select! {
+        outcome = work => outcome,
+        () = stop => Err(anyhow!("interrupted")),
+    }
 }

@@ -1,11 +1,13 @@
 //! The command lines of servers, agents and jobs.
 
+use std::process::Command;
+
 use russet_api::{Deployment, Expiry, RestoreFrom, RestoreSpec};
 use russet_client::{Address, Endpoint, Tls};
 use russet_plan::NodeId;
 use russet_resp::SlotSet;
 
-use crate::nodes::SYSTEM_USER;
+use crate::{local::SUPERVISED, nodes::SYSTEM_USER};
 
 /// Where a task finds its files.
 pub struct Files {
@@ -24,6 +26,13 @@ fn flags<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> impl Iterat
 pub fn server_arguments<'a>(config_file: String, place: impl IntoIterator<Item = (&'a str, String)>) -> Vec<String> {
     let place = place.into_iter().flat_map(|(name, value)| [format!("--{name}"), value]);
     ["server".into(), config_file].into_iter().chain(place).collect()
+}
+
+/// The server for a replay. It holds a shard in memory, so it must not outlive a restore that is killed.
+pub fn server_command() -> std::io::Result<Command> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.arg("server").env(SUPERVISED, "1");
+    Ok(command)
 }
 
 impl Files {

@@ -12,6 +12,7 @@ use russet_archive::{
 use tokio::sync::watch;
 
 use super::{Cluster, in_cluster};
+use crate::tasks::server_command;
 
 /// In a Job that runs a command for a user, these say what the deployment's name in it stands for.
 pub const ARCHIVE_VARIABLE: &str = "RUSSET_RELAYED_ARCHIVE";
@@ -184,11 +185,4 @@ impl ArchiveOptions {
         let plan = find_plan(&archive, self.deployment_id.as_deref(), target, skips, wait).await?;
         Ok((archive, plan))
     }
-}
-
-/// The server holds a shard in memory, so it must not outlive a restore that is killed.
-pub fn server_command() -> std::io::Result<std::process::Command> {
-    let mut command = std::process::Command::new(std::env::current_exe()?);
-    command.arg("server").env(crate::local::SUPERVISED, "1");
-    Ok(command)
 }

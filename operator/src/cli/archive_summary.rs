@@ -2,12 +2,11 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Output;
-use crate::shutdown;
 
 /// Kubernetes keeps 4,096 bytes.
 const MAX_SUMMARY: usize = 4000;
@@ -38,15 +37,6 @@ impl SummaryOptions {
         let result = outcome?;
         output.print(&result, || result.text())?;
         written.unwrap_or(Ok(()))
-    }
-}
-
-/// Drops the work at a signal, so that it cleans up after itself.
-pub async fn unless_interrupted<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    let stop = shutdown::requested()?;
-    tokio::select! {
-        outcome = work => outcome,
-        () = stop => Err(anyhow!("interrupted")),
     }
 }
 

@@ -7,10 +7,11 @@ use serde::Serialize;
 
 use super::{
     Cluster, Output,
-    archive_options::{ArchiveOptions, TargetOptions, server_command},
-    archive_summary::{Outcome, SummaryOptions, unless_interrupted},
+    archive_options::{ArchiveOptions, TargetOptions},
+    archive_summary::{Outcome, SummaryOptions},
     progress::with_progress,
 };
+use crate::{shutdown::unless_interrupted, tasks::server_command};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -14,11 +14,12 @@ use serde::Serialize;
 
 use super::{
     Output,
-    archive_options::{ArchiveOptions, TargetOptions, server_command},
-    archive_summary::{Outcome, SummaryOptions, unless_interrupted},
+    archive_options::{ArchiveOptions, TargetOptions},
+    archive_summary::{Outcome, SummaryOptions},
     in_cluster,
     progress::with_progress,
 };
+use crate::{shutdown::unless_interrupted, tasks::server_command};
 
 /// An idle shard's log is this far behind a busy one's in the ordinary course.
 const USUAL_SPREAD: Duration = Duration::from_secs(10);

@@ -14,6 +14,7 @@ use serde::Serialize;
 use crate::{
     Archive, Error, Plan, Result,
     format::{envelope::Reader, layout},
+    printable,
 };
 
 /// Keys with further prefixes are counted together.
@@ -154,10 +155,4 @@ impl Inspector {
             }
         }
     }
-}
-
-/// Plain text as it is, and anything else quoted as redis-cli takes it.
-pub fn printable(bytes: &[u8]) -> String {
-    let is_plain = |text: &&str| !text.chars().any(|it| it.is_control() || it.is_whitespace() || "\"'".contains(it));
-    str::from_utf8(bytes).ok().filter(is_plain).map_or_else(|| russet_resp::quote(bytes), String::from)
 }

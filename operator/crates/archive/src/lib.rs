@@ -8,6 +8,7 @@ mod catalog;
 mod error;
 mod format;
 mod inspect;
+mod printable;
 mod prune;
 mod record;
 mod records;
@@ -22,7 +23,8 @@ pub use archive::Archive;
 pub use catalog::{History, Plan, Retention, Source, Target, Window};
 pub use error::{Error, Result};
 pub use format::{Manifest, ManifestKind, Snapshot, WritePosition};
-pub use inspect::{Inspection, Inspector, printable};
+pub use inspect::{Inspection, Inspector};
+pub use printable::printable;
 pub use prune::Pruned;
 pub use record::{
     Archiving, Origin, Policy, Progress, Status, archive_deployment, archive_node, backup, with_password,
