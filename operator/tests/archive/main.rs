@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod damage;
+mod encryption;
 mod files;
 mod managed;
 mod model;
@@ -13,4 +14,5 @@ mod scenarios;
 mod stock;
 mod stock_cluster;
 mod undo;
+mod upkeep;
 mod usage;

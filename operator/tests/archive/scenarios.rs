@@ -2,35 +2,22 @@
 
 use std::{
     fs,
-    io::{Read, Write},
-    net::TcpStream,
     thread::{self, sleep},
     time::Duration,
 };
 
 use russet_archive::Time;
-use serde_json::Value;
 
 use crate::{
     managed::{bootstrap, fenced, moment},
     rig::{
-        Archive, Fault, KEY, Process, REDIS, RUSSET, SECRET, Server, Store, Workload, eventually, free_port,
-        number_from_env,
+        Archive, Fault, KEY, Process, REDIS, RUSSET, SECRET, Server, Store, Workload, agent_status, eventually,
+        free_port, http_get, number_from_env,
     },
 };
 
 fn length(real_seconds: u64, short_seconds: u64) -> Duration {
     Duration::from_secs(if number_from_env("RUSSET_REAL_TIME", 0) == 1 { real_seconds } else { short_seconds })
-}
-
-pub fn http_get(port: u16, path: &str) -> Option<String> {
-    let (mut socket, mut reply) = (TcpStream::connect(("127.0.0.1", port)).ok()?, String::new());
-    write!(socket, "GET {path} HTTP/1.0\r\n\r\n").and_then(|()| socket.read_to_string(&mut reply)).ok()?;
-    Some(reply.split_once("\r\n\r\n")?.1.into())
-}
-
-pub fn agent_status(port: u16) -> Value {
-    http_get(port, "/status").and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
 }
 
 fn agent(archive: &Archive, server: &Server) -> Process {

@@ -5,10 +5,7 @@ use std::fs;
 use russet_archive::Time;
 use serde_json::{Value, json};
 
-use crate::{
-    rig::{Archive, REDIS, Server, eventually, free_port, require},
-    scenarios::agent_status,
-};
+use crate::rig::{Archive, REDIS, Server, agent_status, eventually, free_port, require};
 
 fn summary(archive: &Archive) -> Value {
     serde_json::from_slice(&fs::read(archive.path("summary")).unwrap()).unwrap()

@@ -1,3 +1,4 @@
+mod agent;
 mod archive;
 mod relay;
 mod server;
@@ -9,6 +10,7 @@ use std::{
     sync::atomic::{AtomicU16, Ordering},
 };
 
+pub use agent::{agent_status, http_get};
 pub use archive::Archive;
 pub use relay::{Fault, Relay};
 pub use server::{Contents, Server, contents};
