@@ -65,7 +65,13 @@ pub fn rounds(seed: u64) -> impl Iterator<Item = Round> {
         let fault = deal(&mut random, &mut faults, &Fault::ALL);
         let work = deal(&mut random, &mut works, &[Nothing, Nothing, Nothing, Nothing, Scaling, Upgrade, Restore]);
         let delay = Duration::from_millis(random.u64(500..if work == Nothing { 1500 } else { 8000 }));
-        Round { fault, work, delay, length: Duration::from_millis(random.u64(2000..9000)), pick: random.usize(..1000) }
+        Round {
+            fault,
+            work,
+            delay,
+            length: Duration::from_millis(random.u64(2000..24_000)),
+            pick: random.usize(..1000),
+        }
     })
 }
 
