@@ -52,3 +52,20 @@ fn replicas_come_and_go(here: &Namespace) {
         shop.check_cluster();
     }
 }
+
+pub fn volumes_grow_with_no_restart_though_the_operator_dies(here: &Namespace) {
+    // The API server then takes larger claims, though nothing in kind resizes a volume.
+    here.kubectl(r#"patch storageclass standard -p {"allowVolumeExpansion":true}"#);
+    here.apply(&manifest("RedisCluster", "shop", &json!({"shards": 2, "replicasPerShard": 0})));
+    here.wait(SHOP, "Ready");
+    let pods = here.pods();
+    here.without_operator(|| {
+        here.edit(SHOP, json!({"persistence": {"size": "2Gi"}}));
+        // As an operator that died after its first claim leaves them.
+        here.kubectl(r#"patch pvc data-shop-0-0 -p {"spec":{"resources":{"requests":{"storage":"2Gi"}}}}"#);
+    });
+    here.edit(SHOP, json!({"replicasPerShard": 1}));
+    here.wait(SHOP, "Ready");
+    assert_eq!(here.kubectl("get pvc -o jsonpath={.items[*].spec.resources.requests.storage}"), "2Gi 2Gi 2Gi 2Gi");
+    assert!(pods.iter().all(|pod| here.pods().contains(pod)));
+}

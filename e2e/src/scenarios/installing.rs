@@ -37,3 +37,11 @@ pub fn uninstalling_leaves_the_data_and_the_plain_manifest_takes_it_up(here: &Na
     assert_eq!((cache.call("CONFIG GET timeout"), here.pods()), ("timeout\n900".into(), pods));
     cache.expect(0..500);
 }
+
+pub fn an_operator_for_one_namespace_needs_no_cluster_role(here: &Namespace) {
+    let _undo = Undo(|| here.kind.install("--set watchNamespace="));
+    here.kind.install(&format!("--set watchNamespace={}", here.name));
+    assert_eq!(here.kubectl("get clusterroles -l app.kubernetes.io/name=russet -o name"), "");
+    here.kubectl("apply -f examples/standalone.yaml");
+    here.wait("redisstandalone/cache", "Ready");
+}

@@ -6,7 +6,7 @@ mod backlog;
 mod campaign;
 mod changes;
 mod installing;
-mod manners;
+mod jobs;
 mod manual;
 mod monitoring;
 mod network;
@@ -14,6 +14,8 @@ mod outages;
 mod rollouts;
 mod scaling;
 mod security;
+mod steadiness;
+mod validation;
 
 use crate::namespace::Namespace;
 
@@ -25,8 +27,8 @@ macro_rules! named {
 
 /// Those that run when none is named.
 pub const USUAL: &[(&str, Scenario)] = named![
-    manners::bad_manifests_are_refused_at_apply,
-    manners::a_settled_deployment_is_left_alone_and_drift_is_repaired,
+    validation::bad_manifests_are_refused_at_apply,
+    steadiness::a_settled_deployment_is_left_alone_and_drift_is_repaired,
     archive::the_bucket_alone_restores_a_deleted_deployment,
     rollouts::a_sentinel_deployment_is_upgraded_drained_and_failed_over,
     campaign::faults_are_survived,
@@ -37,16 +39,17 @@ pub const OTHERS: &[(&str, Scenario)] = named![
     archive::a_flushed_cluster_is_restored_to_the_moment_before,
     backlog::a_replica_cut_off_for_30_s_resyncs_partially_with_auto_and_fully_with_1_mb,
     changes::edits_take_effect_and_lose_nothing,
+    changes::volumes_grow_with_no_restart_though_the_operator_dies,
+    installing::an_operator_for_one_namespace_needs_no_cluster_role,
     installing::uninstalling_leaves_the_data_and_the_plain_manifest_takes_it_up,
-    manners::a_namespace_goes_with_s3_down_its_keys_gone_and_no_operator,
-    manners::an_operator_for_one_namespace_needs_no_cluster_role,
-    manners::applying_it_again_and_again_with_other_labels_changes_nothing,
-    manners::volumes_grow_with_no_restart_though_the_operator_dies,
+    jobs::a_restore_in_place_is_not_run_twice,
+    jobs::refused_and_foreign_jobs_hold_nothing_else_up,
     manual::every_example_runs,
     manual::the_readme_s_commands_work,
     monitoring::every_query_of_the_dashboard_and_the_alerts_finds_series,
     network::a_dns_outage_causes_no_failover_and_holds_none_up,
     network::a_full_server_is_copied_over_a_slow_link_within_its_memory_limit,
+    outages::a_namespace_goes_with_s3_down_its_keys_gone_and_no_operator,
     outages::data_outlives_its_resource_and_lost_data_is_not_replaced,
     outages::pods_come_back_with_the_operator_down,
     rollouts::a_cluster_is_upgraded_and_drained,
@@ -55,4 +58,5 @@ pub const OTHERS: &[(&str, Scenario)] = named![
     scaling::a_new_cluster_is_ready_soon_after_its_last_pod_starts,
     scaling::three_shards_go_to_five_and_back_with_the_operator_killed,
     security::passwords_users_and_certificates_rotate,
+    steadiness::applying_it_again_and_again_with_other_labels_changes_nothing,
 ];

@@ -1,7 +1,10 @@
+use std::time::Instant;
+
 use serde_json::json;
 
 use crate::{
     client::Client,
+    faults::Undo,
     kind::{OPERATOR_NAMESPACE, TAGS},
     namespace::{Namespace, manifest},
     shell::eventually,
@@ -15,6 +18,7 @@ pub fn pods_come_back_with_the_operator_down(here: &Namespace) {
     let id = shop.at("shop-1-0").call("CLUSTER MYID");
     let old_ips = here.kubectl("get pods -o jsonpath={.items[*].status.podIP}");
 
+    let _undo = Undo(|| here.kind.install(&format!("--set replicas=1,image.tag={}", TAGS[0])));
     here.kind.install("--set replicas=0");
     eventually(|| here.kubectl(&format!("-n {OPERATOR_NAMESPACE} get pods -o name")), String::is_empty);
     here.replace_pods("shop-0-0 shop-0-1 shop-1-0 shop-1-1");
@@ -42,7 +46,6 @@ pub fn pods_come_back_with_the_operator_down(here: &Namespace) {
     here.wait("rediscluster/shop", "Ready");
     assert_eq!(here.pods(), pods);
     assert_eq!(here.get("rediscluster/shop")["status"]["shards"][1]["replicas"], json!([old]));
-    here.kind.install(&format!("--set image.tag={}", TAGS[0]));
 }
 
 pub fn data_outlives_its_resource_and_lost_data_is_not_replaced(here: &Namespace) {
@@ -68,4 +71,27 @@ pub fn data_outlives_its_resource_and_lost_data_is_not_replaced(here: &Namespace
     here.kubectl(&format!("annotate {ONE} {}", message.rsplit(' ').next().unwrap()));
     here.wait(ONE, "Ready");
     one.expect(0..0);
+}
+
+pub fn a_namespace_goes_with_s3_down_its_keys_gone_and_no_operator(here: &Namespace) {
+    here.apply(&manifest("RedisCluster", "shop", &json!({"shards": 1, "backup": here.backup_policy()})));
+    here.wait("rediscluster/shop", "Ready");
+    here.wait("rediscluster/shop", "Archiving");
+    let objects = || here.kubectl(&format!("-n tools exec minio -- ls -R /data/backups/{}", here.name));
+    here.without_operator(|| {
+        here.cut_off("minio -n tools", || {
+            let select = |app: &str| {
+                here.kubectl(&format!(r#"-n tools patch service minio -p {{"spec":{{"selector":{{"app":"{app}"}}}}}}"#))
+            };
+            let _undo = Undo(|| _ = select("minio"));
+            select("none");
+            Client::new(here, "shop", 1).write(0..1000);
+            let (before, started) = (objects(), Instant::now());
+            here.kubectl("delete secret s3-keys");
+            here.kubectl(&format!("delete namespace {} --timeout=120s", here.name));
+            println!("  gone in {:.0?}", started.elapsed());
+            let after = objects();
+            assert!(before.lines().all(|line| after.lines().any(|kept| kept == line)), "{before}\n{after}");
+        });
+    });
 }

@@ -130,7 +130,7 @@ async fn converge(
     if plan.findings.iter().any(|finding| finding.kind == CREDENTIALS_LOADED && finding.holds) {
         plan.status.secret_versions.clone_from(&survey.secret_versions);
     }
-    let verified = verify(namespace, &survey.deployment).await?;
+    let verified = verify(namespace, &survey.deployment).await;
     let overwritten = restore::unfinished(namespace, &survey.deployment).await?;
     verified.into_iter().chain(overwritten).for_each(|finding| plan.note(finding));
     if survey.deployment.is_paused() {

@@ -1,6 +1,9 @@
 //! How a Job has fared.
 
-use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
+use k8s_openapi::{
+    api::{batch::v1::Job, core::v1::Pod},
+    jiff::Timestamp,
+};
 use kube::core::ObjectMeta;
 use russet_plan::Outcome;
 
@@ -11,6 +14,8 @@ use super::{
     render::AGENT,
 };
 use crate::summary::Summary;
+
+const POD_PATIENCE_SECONDS: i64 = 20;
 
 pub struct Observed {
     pub metadata: ObjectMeta,
@@ -32,6 +37,9 @@ pub async fn observe(namespace: &Namespace, name: &str, owner: &ObjectMeta) -> a
 
     let mut summary = Summary::default();
     let outcome = match end.filter(|_| metadata.deletion_timestamp.is_none()) {
+        None if last.is_none() && is_overdue(&metadata) => Outcome::Stalled(format!(
+            "the Job {name} has no pod; its events say why, such as a quota that asks for a memory limit"
+        )),
         None => last
             .filter(|pod| last_words(pod).is_none())
             .and_then(pods::failure)
@@ -46,6 +54,11 @@ pub async fn observe(namespace: &Namespace, name: &str, owner: &ObjectMeta) -> a
         }
     };
     Ok(Some(Observed { metadata, outcome, summary }))
+}
+
+fn is_overdue(job: &ObjectMeta) -> bool {
+    let age = job.creation_timestamp.as_ref().map(|created| Timestamp::now().duration_since(created.0));
+    job.deletion_timestamp.is_none() && age.is_some_and(|age| age.as_secs() > POD_PATIENCE_SECONDS)
 }
 
 pub fn last_words(pod: &Pod) -> Option<String> {

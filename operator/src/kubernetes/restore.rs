@@ -5,7 +5,7 @@ use std::{ops::ControlFlow, time::Duration};
 
 use k8s_openapi::api::{batch::v1::Job, core::v1::PersistentVolumeClaim};
 use russet_api::{
-    API_VERSION, AVAILABLE, Deployment, Finding, Invalid, Phase, READY, RESTORED, RedisRestore, RestoreFrom,
+    API_VERSION, AVAILABLE, COMPLETE, Deployment, Finding, Invalid, Phase, READY, RESTORED, RedisRestore, RestoreFrom,
     RestoreSpec, condition, holds,
 };
 use russet_plan::{Outcome, reason};
@@ -138,8 +138,9 @@ async fn in_place(
     restore: &RedisRestore,
     into: &Deployment,
 ) -> anyhow::Result<Progress> {
-    let running = Progress::new(Phase::Running, format!("restoring into {}", into.reference()));
-    let has_begun = restore.status.as_ref().is_some_and(|status| status.phase == Phase::Running);
+    let (status, writing) =
+        (restore.status.clone().unwrap_or_default(), format!("restoring into {}", into.reference()));
+    let running = Progress::new(Phase::Running, &writing);
     if let Some(job) = jobs::observe(namespace, &render::in_place_job_name(restore), &restore.metadata).await? {
         return Ok(match job.outcome {
             Outcome::Running => running,
@@ -150,17 +151,23 @@ async fn in_place(
             }
         });
     }
+    if condition(&status.conditions, COMPLETE).is_some_and(|it| it.message == writing) {
+        return Ok(failed("its Job was deleted, and may have written part of the data"));
+    }
     let (pinned, time, _) = match pin(operator, namespace, restore).await? {
         ControlFlow::Continue(found) => found,
         ControlFlow::Break(progress) => return Ok(progress),
     };
     // The status goes first, so that the deployment is not Ready by the time that anything changes.
-    if has_begun {
+    let progress = if status.phase == Phase::Running {
         namespace.create(&Job::resource(), render::in_place_job(restore, into, &pinned)?).await?;
-    } else if !holds(&into.status.conditions, AVAILABLE) {
+        running
+    } else if holds(&into.status.conditions, AVAILABLE) {
+        Progress::new(Phase::Running, "starting its Job")
+    } else {
         return Ok(Progress::new(Phase::Pending, format!("waiting for {} to be Available", into.reference())));
-    }
-    Ok(running.of(Some(&pinned.source), Some(&time)))
+    };
+    Ok(progress.of(Some(&pinned.source), Some(&time)))
 }
 
 /// Keeps a deployment from being Ready while a restore that replaces all of its data has begun and not completed.

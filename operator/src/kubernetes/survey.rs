@@ -17,7 +17,7 @@ use russet_client::Address;
 use russet_plan::{Instance, Node, NodeId, Plan, Server, Settings, World};
 
 use super::{
-    Namespace, blocked,
+    Blocked, Namespace, blocked,
     children::Children,
     jobs,
     memo::Memo,
@@ -146,7 +146,12 @@ async fn restore_job(
     deployment: &Deployment,
 ) -> anyhow::Result<Option<(ObjectMeta, russet_plan::Job)>> {
     let name = render::restore_job_name(deployment);
-    let Some(job) = jobs::observe(namespace, &name, &deployment.metadata).await? else { return Ok(None) };
+    let needs_the_name = deployment.spec.restore_from.is_some() && !deployment.status.formed;
+    let job = match jobs::observe(namespace, &name, &deployment.metadata).await {
+        Err(error) if error.is::<Blocked>() && !needs_the_name => None,
+        found => found?,
+    };
+    let Some(job) = job else { return Ok(None) };
     let task = serde_json::from_str(annotation(&job.metadata, render::TASK).unwrap_or_default());
     Ok(Some((
         job.metadata,

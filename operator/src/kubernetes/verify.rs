@@ -15,13 +15,20 @@ use super::{
 const DUE: &str = "russet.dev/due";
 
 /// One Job stays until the next is due, and the condition keeps the last result while that one runs.
-pub async fn verify(namespace: &Namespace, deployment: &Deployment) -> anyhow::Result<Option<Finding>> {
+/// A Job that cannot be run is a failed trial, and holds up nothing else.
+pub async fn verify(namespace: &Namespace, deployment: &Deployment) -> Option<Finding> {
+    let outcome = tend_job(namespace, deployment).await;
+    outcome.unwrap_or_else(|error| Some(finding(false, format!("cannot run the trial restore: {error:#}"))))
+}
+
+fn finding(holds: bool, message: String) -> Finding {
+    Finding::new(VERIFIED, holds, if holds { "Restored" } else { "VerifyFailed" }, message)
+}
+
+async fn tend_job(namespace: &Namespace, deployment: &Deployment) -> anyhow::Result<Option<Finding>> {
     let Some(policy) = &deployment.spec.backup else { return Ok(None) };
     let Some(schedule) = policy.verify_schedule.as_ref().and_then(|text| text.parse::<Schedule>().ok()) else {
         return Ok(None);
-    };
-    let finding = |holds: bool, message: String| {
-        Finding::new(VERIFIED, holds, if holds { "Restored" } else { "VerifyFailed" }, message)
     };
     let earlier =
         condition(&deployment.status.conditions, VERIFIED).map(|it| finding(it.status == "True", it.message.clone()));
