@@ -4,6 +4,7 @@ use super::{Progress, Report, encode::Encoder};
 use crate::{
     args::{ArgList, owned},
     clients::{ClientKey, State},
+    cluster::Cluster,
     engine::Engine,
     net::Dialled,
     persistence::Spool,
@@ -113,18 +114,7 @@ impl Engine {
         let (now, Some(cluster)) = (self.clock.millis(), &self.cluster) else { return Ok(false) };
         let (members, slots) = (&cluster.members, &export.report.slots);
         if let Stage::Offered { since, is_sent: true } = export.stage {
-            if members.me.offer().is_some() {
-                let stuck = self.clients.by_id(export.client).filter(|_| now - since > FLIP_MILLIS);
-                stuck.into_iter().for_each(|key| self.clients.close(key));
-                return Ok(false);
-            }
-            let is_gone = members.me.is_primary() && cluster.routes.shard.intersection(slots).is_empty();
-            let fault = export.report.check_roles(members).err().or(export.fault.take());
-            return if is_gone {
-                Ok(true)
-            } else {
-                Err(fault.unwrap_or("the target did not take the slots in time".into()))
-            };
+            return self.await_answer(export, since);
         }
         export.fault.take().map_or(Ok(()), Err)?;
         export.report.check_roles(members)?;
@@ -187,6 +177,19 @@ impl Engine {
             },
         }
         Ok(false)
+    }
+
+    /// Once the offer is sent, only the membership can tell whether the slots have moved.
+    fn await_answer(&mut self, export: &mut Export, since: u64) -> Result<bool, String> {
+        let Some(Cluster { members, routes, .. }) = &self.cluster else { return Ok(false) };
+        if members.me.offer().is_some() {
+            let stuck = self.clients.by_id(export.client).filter(|_| self.clock.millis() - since > FLIP_MILLIS);
+            stuck.into_iter().for_each(|key| self.clients.close(key));
+            return Ok(false);
+        }
+        let is_gone = members.me.is_primary() && routes.shard.intersection(&export.report.slots).is_empty();
+        let fault = export.report.check_roles(members).err().or(export.fault.take());
+        if is_gone { Ok(true) } else { Err(fault.unwrap_or("the target did not take the slots in time".into())) }
     }
 
     fn connect_to_target(&self, report: &Report) -> Result<mpsc::Receiver<anyhow::Result<Dialled>>, String> {
