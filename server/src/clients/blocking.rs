@@ -148,7 +148,10 @@ impl Engine {
     }
 
     pub fn keys_awaited_on_removal(&self) -> usize {
-        let wakes = |(_, client): &(usize, ClientKey)| matches!(self.clients[*client].blocked.as_deref(), Some(Blocked { wait: Wait::Keys(wait), .. }) if wait.wake_on_removal);
+        let wakes = |(_, client): &(usize, ClientKey)| match self.clients[*client].blocked.as_deref() {
+            Some(Blocked { wait: Wait::Keys(wait), .. }) => wait.wake_on_removal,
+            _ => false,
+        };
         self.blocking.by_key.values().filter(|waits| waits.iter().any(wakes)).count()
     }
 

@@ -30,7 +30,10 @@ commands! {
 /// Builds a reply from the cluster's state, and whether the client uses TLS.
 fn describe(cx: &mut Engine, write: impl FnOnce(&mut Reply, &Cluster, bool)) -> Outcome {
     let tls = cluster(cx).map(|_| cx.client_uses_tls())?;
-    Ok(cx.cluster.iter().zip([write]).for_each(|(cluster, write)| write(&mut cx.reply, cluster, tls)))
+    if let Some(cluster) = &cx.cluster {
+        write(&mut cx.reply, cluster, tls);
+    }
+    Ok(())
 }
 
 fn failure_reports(cx: &mut Engine, args: &Args) -> Outcome {

@@ -93,7 +93,10 @@ impl Engine {
         let Some(mut export) = self.moves_mut().and_then(|moves| moves.export.take()) else { return };
         let (progress, error) = match self.step_export(&mut export) {
             Ok(false) => {
-                return self.moves_mut().into_iter().zip([export]).for_each(|(moves, it)| moves.export = Some(it));
+                if let Some(moves) = self.moves_mut() {
+                    moves.export = Some(export);
+                }
+                return;
             }
             Ok(true) => (Progress::Done, String::new()),
             Err(_) if export.is_cancelled => (Progress::Cancelled, String::new()),

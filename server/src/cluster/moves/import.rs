@@ -61,7 +61,9 @@ impl Engine {
         if self.settings.max_memory > 0 && !self.make_room() {
             import.fault = Some(format!("the slots do not fit the target's maxmemory of {}", self.settings.max_memory));
         }
-        self.moves_mut().into_iter().zip([import]).for_each(|(moves, import)| moves.import = Some(import));
+        if let Some(moves) = self.moves_mut() {
+            moves.import = Some(import);
+        }
     }
 
     fn apply_import(&mut self, import: &mut Import) -> Outcome {
