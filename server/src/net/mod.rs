@@ -2,10 +2,12 @@
 
 mod dial;
 mod health;
+mod peer_tls;
 mod socket;
 mod tls;
 
-pub use dial::{AsyncStream, Dialled, TlsFiles};
+pub use dial::Dialled;
+pub use peer_tls::{AsyncStream, TlsFiles};
 pub use socket::Socket;
 
 use crate::settings::Settings;
