@@ -70,6 +70,7 @@ pub const FAMILIES: &[(&str, &[Command])] = &[
     ("server", persistence::commands::COMMANDS),
     ("server", persistence::replay::COMMANDS),
     ("server", replication::commands::COMMANDS),
+    ("server", replication::durability::COMMANDS),
     ("server", replication::failover::COMMANDS),
     ("set", sets::COMMANDS),
     ("sorted-set", sorted_sets::COMMANDS),

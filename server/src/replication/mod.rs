@@ -3,6 +3,7 @@
 mod apply;
 mod approach;
 pub mod commands;
+pub mod durability;
 pub mod failover;
 mod follower;
 mod history;
