@@ -3,6 +3,7 @@
 
 mod bus;
 pub mod commands;
+mod holdings;
 mod leftovers;
 mod link;
 pub mod managed;
@@ -15,7 +16,7 @@ mod state_file;
 pub mod topology;
 mod wire;
 
-pub use leftovers::HOLDINGS_NOTE;
+pub use holdings::HOLDINGS_NOTE;
 pub use node::Cluster;
 pub use russet_quorum::cluster::PeerAddress;
 
