@@ -3,6 +3,7 @@
 pub mod latency;
 pub mod metrics;
 pub mod monitor;
+mod secrets;
 pub mod slow_log;
 mod stats;
 

@@ -1,11 +1,11 @@
-//! MONITOR, and the hiding of secrets from it and from the slow log.
+//! MONITOR.
 
+use super::secrets::redact;
 use crate::{
-    args::{ArgList, Args, is},
+    args::Args,
     clients::State,
     engine::Engine,
     error::{Outcome, require},
-    settings::{self, Traits},
     table::{Flags, Row, commands},
 };
 use russet_resp::quote;
@@ -45,21 +45,4 @@ impl Engine {
         );
         self.monitors.clone().into_iter().for_each(|monitor| self.push_to(monitor, |reply| reply.status(&line)));
     }
-}
-
-pub(super) fn redact<'a>(row: &Row, args: &Args<'a>) -> ArgList<'a> {
-    let follows = |index: usize, word: &str, distance: usize| index > distance && is(args[index - distance], word);
-    let is_secret = |index: usize| match row.name {
-        "auth" => index >= 1,
-        "acl|setuser" | "acl|getuser" | "acl|deluser" => index >= 2,
-        "hello" => follows(index, "auth", 1) || follows(index, "auth", 2),
-        "migrate" => {
-            index > 6 && (follows(index, "auth", 1) || follows(index, "auth2", 1) || follows(index, "auth2", 2))
-        }
-        "config|set" if index >= 3 && index % 2 == 1 => {
-            settings::named(args[index - 1]).is_some_and(|setting| setting.traits.contains(Traits::SECRET))
-        }
-        _ => false,
-    };
-    args.iter().enumerate().map(|(index, arg)| if is_secret(index) { b"(redacted)" } else { *arg }).collect()
 }

@@ -1,6 +1,6 @@
 //! SLOWLOG.
 
-use super::monitor::redact;
+use super::secrets::redact;
 use crate::{
     args::{Args, at_least},
     engine::Engine,
