@@ -1,12 +1,12 @@
 //! The commands with which a connection starts and ends.
 
-use super::client::checked_name;
+use super::{client::checked_name, databases::database_number};
 use crate::{
     acl::DEFAULT_USER,
     args::{Args, Options, excerpt, integer},
     clients::State,
     engine::Engine,
-    error::{Error, Outcome, error, fail, require},
+    error::{Error, Outcome, fail, require},
     table::commands,
 };
 use russet_resp::Protocol;
@@ -101,17 +101,4 @@ fn select(cx: &mut Engine, args: &Args) -> Outcome {
     require!(index == 0 || !cx.settings.cluster_enabled, "ERR SELECT is not allowed in cluster mode");
     cx.db.select(cx.database(index)?);
     Ok(cx.reply.ok())
-}
-
-pub fn database_number(arg: &[u8]) -> Outcome<i64> {
-    crate::args::integer_between(arg, i32::MIN.into(), i32::MAX.into())
-}
-
-impl Engine {
-    pub(super) fn database(&self, index: i64) -> Outcome<usize> {
-        usize::try_from(index)
-            .ok()
-            .filter(|index| *index < self.db.database_count())
-            .ok_or_else(|| error!("ERR DB index is out of range"))
-    }
 }

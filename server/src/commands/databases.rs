@@ -1,8 +1,7 @@
 //! Commands on whole databases, and on the server.
 
-use super::connection::database_number;
 use crate::{
-    args::{Args, is},
+    args::{Args, integer_between, is},
     clients::Wait,
     engine::Engine,
     error::{Error, Outcome, error, require},
@@ -22,6 +21,19 @@ commands! {
     "module|list", 2, [ADMIN NOSCRIPT], [] => |cx, _| Ok(cx.reply.array(0));
     "swapdb", 3, [WRITE FAST KEYSPACE DANGEROUS], [] => swap;
     "time", 1, [LOADING STALE FAST], [] => time;
+}
+
+pub fn database_number(arg: &[u8]) -> Outcome<i64> {
+    integer_between(arg, i32::MIN.into(), i32::MAX.into())
+}
+
+impl Engine {
+    pub(super) fn database(&self, index: i64) -> Outcome<usize> {
+        usize::try_from(index)
+            .ok()
+            .filter(|index| *index < self.db.database_count())
+            .ok_or_else(|| error!("ERR DB index is out of range"))
+    }
 }
 
 /// Whether the options of a flush say ASYNC.

@@ -1,6 +1,6 @@
 //! Commands on keys of any type.
 
-use super::{connection::database_number, scan};
+use super::{databases::database_number, scan};
 use crate::{
     args::{Args, Options, is},
     engine::Engine,
@@ -9,7 +9,7 @@ use crate::{
     table::{commands, container, help},
 };
 use russet_resp::{Reply, parse_integer};
-use russet_store::{AccessPolicy, Entry, Event, ValueRef};
+use russet_store::{AccessPolicy, Collection, Entry, Event, ValueRef};
 
 commands! {
     "copy", -3, [WRITE DENYOOM KEYSPACE], [key(1, RO | ACCESS), key(2, OW | UPDATE)] => copy;
@@ -34,6 +34,17 @@ commands! {
     "type", 2, [READONLY FAST KEYSPACE], [key(1, RO)]
         => |cx, args| Ok(cx.reply.status(cx.db.inspect(args[1]).map_or("none", |entry| entry.kind().name())));
     "unlink", -2, [WRITE FAST KEYSPACE], [keys(1, -1, 1, RM | DELETE)], "multi_shard >agg_sum" => delete;
+}
+
+impl Engine {
+    /// Makes a computed value a key's, as the STORE commands do. An empty one removes the key.
+    pub fn store_result<T: Collection>(&mut self, key: &[u8], value: T, event: &'static str) {
+        if value.is_void() {
+            self.db.remove(key, Event::DEL);
+        } else {
+            self.db.put(Entry::new(key, value, None), Event { class: T::EVENTS, name: event });
+        }
+    }
 }
 
 fn delete(cx: &mut Engine, args: &Args) -> Outcome {

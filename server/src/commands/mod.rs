@@ -18,6 +18,7 @@ mod keys;
 mod lcs;
 mod lists;
 mod memory;
+mod multi_pop;
 mod pubsub;
 mod sampling;
 mod scan;

@@ -11,7 +11,7 @@ use crate::{
     table::commands,
 };
 use russet_resp::Reply;
-use russet_store::{Collection, Entry, Event, Kind, Member, Set};
+use russet_store::{Kind, Member, Set};
 use std::borrow::Cow;
 
 commands! {
@@ -48,17 +48,6 @@ pub enum Operation {
     Union,
     Intersection,
     Difference,
-}
-
-impl Engine {
-    /// Makes a computed value a key's, as the STORE commands do. An empty one removes the key.
-    pub fn store_result<T: Collection>(&mut self, key: &[u8], value: T, event: &'static str) {
-        if value.is_void() {
-            self.db.remove(key, Event::DEL);
-        } else {
-            self.db.put(Entry::new(key, value, None), Event { class: T::EVENTS, name: event });
-        }
-    }
 }
 
 fn reply_with_all(reply: &mut Reply, set: &Set) {

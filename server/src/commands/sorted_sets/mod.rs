@@ -4,7 +4,7 @@ pub mod combine;
 pub mod ranges;
 
 use super::{
-    lists::MultiPop,
+    multi_pop::MultiPop,
     sampling::{Members, Sample},
     scan::{self, Scan},
 };
