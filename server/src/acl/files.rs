@@ -20,7 +20,7 @@ pub(super) struct Loaded {
     next_read: u64,
 }
 
-fn without_line_break(content: &[u8]) -> Vec<u8> {
+pub fn without_line_break(content: &[u8]) -> Vec<u8> {
     content.strip_suffix(b"\r\n").or(content.strip_suffix(b"\n")).unwrap_or(content).to_vec()
 }
 
@@ -93,7 +93,7 @@ impl Engine {
 
     /// A server that is not managed waits for ACL LOAD, as Redis does.
     fn follow_acl_file(&mut self) -> anyhow::Result<()> {
-        if self.settings.deployment_id.is_empty() || self.settings.acl_file.is_empty() {
+        if !self.settings.is_managed() || self.settings.acl_file.is_empty() {
             return Ok(());
         }
         if read_acl_file(&self.settings)? != self.acl.loaded.users {

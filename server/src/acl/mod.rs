@@ -6,6 +6,7 @@ mod files;
 mod selector;
 mod user;
 
+pub use files::without_line_break;
 pub use selector::Denial;
 pub use user::User;
 

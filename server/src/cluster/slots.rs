@@ -161,7 +161,7 @@ impl Engine {
 }
 
 /// `TRIMSLOTS RANGES count first last...`.
-pub fn trimmed_slots(args: &Args) -> Outcome<SlotSet> {
+fn trimmed_slots(args: &Args) -> Outcome<SlotSet> {
     require!(is(args[1], "ranges") && integer(args[2])? == (args.len() as i64 - 3) / 2, "{}", Error::SYNTAX);
     listed(&args[3..], 2, "trimslots")
 }

@@ -2,7 +2,7 @@
 
 use super::Target;
 use crate::{
-    acl::SYSTEM_USER,
+    acl::{SYSTEM_USER, without_line_break},
     args::{owned, text},
     engine::Engine,
     net::{Dialled, TlsFiles},
@@ -92,7 +92,6 @@ impl Engine {
             return Ok(Vec::new());
         }
         let content = std::fs::read(path).with_context(|| format!("cannot read outside-password-file '{path}'"))?;
-        let line = content.strip_suffix(b"\n").map_or(&content[..], |line| line.strip_suffix(b"\r").unwrap_or(line));
-        Ok(line.to_vec())
+        Ok(without_line_break(&content))
     }
 }

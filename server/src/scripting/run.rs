@@ -213,8 +213,7 @@ impl Engine {
                     !spans && slots.all(|other| other == first),
                     "ERR Script attempted to access keys that do not hash to the same slot"
                 );
-                self.check_slot(first, row.flags)
-                    .map_err(|_| error!("ERR Script attempted to access a non local key in a cluster node"))?;
+                self.check_slot(first, row.flags)?;
             }
         }
         self.scripting.running.iter_mut().for_each(|run| (run.slot, run.wrote) = (slot, wrote || row.is(Flags::WRITE)));

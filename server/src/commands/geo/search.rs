@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{args::Args, engine::Engine, error::Outcome};
 use russet_resp::{Reply, format_double};
-use russet_store::{Entry, Event, EventClass, SortedSet, geo::Place};
+use russet_store::{SortedSet, geo::Place};
 
 struct Found<'a> {
     member: &'a [u8],
@@ -31,20 +31,14 @@ pub fn search(cx: &mut Engine, args: &Args, syntax: Syntax, may_store: bool) -> 
     }
     drop(set);
     cx.reply.count(result.len());
-    if result.is_empty() {
-        cx.db.remove(destination, Event::DEL);
-    } else {
-        // Another server's trigonometry may round otherwise, and its order of search may differ.
-        if cx.effects.enabled {
-            let scores: Vec<String> = result.iter().map(|(_, score)| format_double(score)).collect();
-            let pairs = scores.iter().zip(result.iter()).flat_map(|(score, (member, _))| [score.as_bytes(), member]);
-            cx.effects.log(&[b"DEL", destination]);
-            cx.effects.log_with(&[b"ZADD", destination], pairs);
-        }
-        let name = if syntax == Syntax::Search { "geosearchstore" } else { "georadiusstore" };
-        cx.db.put(Entry::new(destination, result, None), Event { class: EventClass::SortedSet, name });
+    // Another server's trigonometry may round otherwise, and its order of search may differ.
+    if cx.effects.enabled && !result.is_empty() {
+        let scores: Vec<String> = result.iter().map(|(_, score)| format_double(score)).collect();
+        let pairs = scores.iter().zip(result.iter()).flat_map(|(score, (member, _))| [score.as_bytes(), member]);
+        cx.effects.log(&[b"DEL", destination]);
+        cx.effects.log_with(&[b"ZADD", destination], pairs);
     }
-    Ok(())
+    Ok(cx.store_result(destination, result, if syntax == Syntax::Search { "geosearchstore" } else { "georadiusstore" }))
 }
 
 fn find_all<'a>(set: &'a SortedSet, query: &Query) -> Vec<Found<'a>> {

@@ -1,6 +1,6 @@
 //! `cmsgpack`.
 
-use super::{Arguments, MAX_OUTPUT, array_extent, ensure};
+use super::{Arguments, MAX_OUTPUT, MAX_RESULTS, array_extent, ensure};
 use mlua::{Error, Lua, LuaString, MultiValue, Table, Value};
 use rmp::encode;
 
@@ -8,8 +8,6 @@ use rmp::encode;
 const MAX_NESTING: usize = 16;
 /// The decoder counts each level twice.
 const MAX_UNPACKED_DEPTH: usize = 512;
-/// Lua's stack holds no more results than this.
-const MAX_RESULTS: usize = 7000;
 
 pub fn library(lua: &Lua) -> mlua::Result<Table> {
     let pack = |lua: &Lua, values: Arguments| {

@@ -11,6 +11,8 @@ pub type Arguments = Variadic<Value>;
 
 /// Tables can refer to each other many times over, so what is made from them has a bound.
 const MAX_OUTPUT: usize = 512 << 20;
+/// Lua's stack holds no more results than this.
+const MAX_RESULTS: usize = 7000;
 
 pub fn all(lua: &Lua) -> mlua::Result<Table> {
     lua.create_table_from([

@@ -1,9 +1,7 @@
 //! `struct`: values to and from the bytes of a C structure.
 
-use super::{Arguments, MAX_OUTPUT, ensure};
+use super::{Arguments, MAX_OUTPUT, MAX_RESULTS, ensure};
 use mlua::{Error, Lua, LuaString, MultiValue, Table, Value};
-
-const MAX_RESULTS: usize = 7000;
 
 pub fn library(lua: &Lua) -> mlua::Result<Table> {
     lua.create_table_from([

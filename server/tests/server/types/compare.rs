@@ -1,5 +1,5 @@
 use super::{catch_up, follow};
-use crate::harness::{Client, RUSSET, Server, has, show};
+use crate::harness::{Client, RUSSET, Server, has, number_from_env, show};
 use fastrand::Rng;
 use russet_resp::Frame;
 
@@ -77,7 +77,7 @@ impl Family {
             servers.each_ref().map(Server::client);
         let links = [(1, 0), (3, 2), (4, 2)].map(|(replica, primary)| (&servers[replica], &servers[primary]));
         links.iter().for_each(|(replica, primary)| follow(replica, primary));
-        let rounds = std::env::var("RUSSET_ROUNDS").map_or(12, |rounds| rounds.parse().unwrap());
+        let rounds = number_from_env("RUSSET_ROUNDS", 12);
         for seed in 0..rounds {
             let (mut random, mut history) = (Rng::with_seed(seed), Vec::new());
             for server in [&mut redis, &mut russet] {
