@@ -8,9 +8,17 @@ use crate::{
 };
 use std::collections::VecDeque;
 
-const REASONS: [&str; 4] = ["auth", "command", "key", "channel"];
 /// Equal denials within this time are one entry.
 const MERGE_MILLIS: u64 = 60_000;
+
+/// In the order of `Stats::denials`.
+#[derive(Clone, Copy, Debug)]
+pub enum Reason {
+    Auth,
+    Command,
+    Key,
+    Channel,
+}
 
 #[derive(Default)]
 pub struct Denials {
@@ -30,11 +38,11 @@ struct Entry {
 }
 
 impl Engine {
-    /// `reason` indexes [`REASONS`].
     #[cold]
-    pub(super) fn record_denial(&mut self, reason: usize, context: &str, object: String, user: String) {
-        self.stats.denials[reason] += 1;
-        let (what, now) = ([REASONS[reason].into(), context.into(), object, user], self.clock.unix_millis());
+    pub(super) fn record_denial(&mut self, reason: Reason, context: &str, object: String, user: String) {
+        self.stats.denials[reason as usize] += 1;
+        let (what, now) =
+            ([format!("{reason:?}").to_lowercase(), context.into(), object, user], self.clock.unix_millis());
         let (client, log) = (self.describe_client(self.current), &mut self.acl.denials);
         let same = log
             .entries

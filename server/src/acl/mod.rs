@@ -20,6 +20,7 @@ use crate::{
     table::Row,
 };
 use anyhow::{anyhow, ensure};
+use denials::Reason;
 use files::{read_acl_file, read_password, read_previous_password, users_in};
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
 
@@ -158,7 +159,7 @@ impl Engine {
         let user =
             if name == SYSTEM_USER.as_bytes() { self.acl.system.as_ref() } else { self.acl.users.get(&*text(name)) };
         let Some(user) = user.filter(|user| user.borrow().accepts(password)).cloned() else {
-            self.record_denial(0, "toplevel", command.into(), excerpt(name).into_owned());
+            self.record_denial(Reason::Auth, "toplevel", command.into(), excerpt(name).into_owned());
             return Err(Error::fixed("WRONGPASS invalid username-password pair or user is disabled."));
         };
         self.client_mut().user = Some(user);
@@ -174,9 +175,11 @@ impl Engine {
         let (name, context) =
             (user.borrow().name.clone(), if self.client().transaction.is_some() { "multi" } else { context });
         match denial {
-            Denial::Command => self.record_denial(1, context, row.name.into(), name),
-            Denial::Key(index) => self.record_denial(2, context, excerpt(args[index]).into_owned(), name),
-            Denial::Channel(index) => self.record_denial(3, context, excerpt(args[index]).into_owned(), name),
+            Denial::Command => self.record_denial(Reason::Command, context, row.name.into(), name),
+            Denial::Key(index) => self.record_denial(Reason::Key, context, excerpt(args[index]).into_owned(), name),
+            Denial::Channel(index) => {
+                self.record_denial(Reason::Channel, context, excerpt(args[index]).into_owned(), name)
+            }
         }
         Err(denial)
     }
