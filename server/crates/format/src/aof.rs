@@ -93,10 +93,6 @@ impl Manifest {
 }
 
 impl AofFile {
-    pub fn attribute(&self, name: &str) -> Option<&str> {
-        self.attributes.iter().find(|(candidate, _)| candidate == name).map(|(_, value)| value.as_str())
-    }
-
     fn after(previous: Option<&Self>, prefix: &str, suffix: &str) -> Self {
         let sequence = previous.map_or(1, |file| file.sequence.saturating_add(1));
         Self { name: format!("{prefix}.{sequence}.{suffix}"), sequence, attributes: Vec::new() }
@@ -134,7 +130,7 @@ mod tests {
     fn a_manifest_is_written_as_it_was_read() {
         let manifest = Manifest::parse(TEXT.as_bytes()).unwrap();
         assert_eq!(manifest.to_string(), TEXT);
-        assert_eq!(manifest.increments[0].attribute("startoffset"), Some("77"));
+        assert_eq!(manifest.increments[0].attributes, [("startoffset".to_owned(), "77".to_owned())]);
         assert_eq!(manifest.next_base("a").name, "a.3.base.rdb");
         assert_eq!(manifest.next_increment("a").name, "a.5.incr.aof");
         let edited = format!("\u{feff}# note\r\n\r\n{}", TEXT.replace('\n', "\r\n").replace("seq", "SEQ"));
