@@ -1,19 +1,21 @@
-//! Byte strings behind one-word pointers, so that a 64-byte bucket holds seven of them.
+//! Byte strings behind six-byte pointers, so that a 64-byte bucket holds nine of them.
 //!
 //! ```text
 //! ThinBytes:                   [length][bytes]
 //! SharedBytes: [u8 references] [length][bytes]
-//! length: one byte below 255; otherwise 255 and then a usize
+//! length: one byte below 254; or 254 and then a u16; or 255 and then a usize
 //! ```
 #![allow(unsafe_code)]
 
 use std::{
     alloc::{self, Layout},
+    num::NonZeroU32,
     ops::{Deref, DerefMut},
-    ptr::{self, NonNull},
+    ptr,
     sync::atomic::{AtomicU8, Ordering, fence},
 };
 
+const MEDIUM: u8 = 254;
 const LONG: u8 = 255;
 
 /// Asks for a cache line. Any address will do.
@@ -32,53 +34,85 @@ pub fn prefetch<T>(address: *const T) {
     let _ = address;
 }
 
-/// An allocation with `PREFIX` bytes before the length. It frees nothing by itself.
-struct Raw<const PREFIX: usize>(NonNull<u8>);
+/// An even address of 48 bits, which is all that x86-64 and AArch64 give a program that does not ask for more.
+#[derive(Clone, Copy)]
+#[repr(C, packed)]
+struct ShortPointer {
+    /// With its lowest bit set, which leaves zero to stand for `None`.
+    low: NonZeroU32,
+    high: u16,
+}
 
-impl<const PREFIX: usize> Raw<PREFIX> {
-    fn header(length: usize) -> usize {
-        PREFIX + if length < usize::from(LONG) { 1 } else { 1 + size_of::<usize>() }
+impl ShortPointer {
+    #[inline]
+    fn new(pointer: *mut u8) -> Option<Self> {
+        let address = pointer.expose_provenance() as u64;
+        let high = u16::try_from(address >> 32).ok().filter(|_| address != 0 && address.is_multiple_of(2))?;
+        Some(Self { low: NonZeroU32::MIN | address as u32, high })
     }
 
+    #[inline]
+    fn get(self) -> *mut u8 {
+        ptr::with_exposed_provenance_mut((u64::from(self.high) << 32 | u64::from({ self.low }.get() - 1)) as usize)
+    }
+}
+
+/// An allocation with `PREFIX` bytes before the length. It frees nothing by itself.
+struct Raw<const PREFIX: usize>(ShortPointer);
+
+impl<const PREFIX: usize> Raw<PREFIX> {
+    /// The first byte of this length, and the size of all that comes before the bytes.
+    #[inline]
+    fn header(length: usize) -> (u8, usize) {
+        match u16::try_from(length) {
+            _ if length < usize::from(MEDIUM) => (length as u8, PREFIX + 1),
+            Ok(_) => (MEDIUM, PREFIX + 1 + size_of::<u16>()),
+            Err(_) => (LONG, PREFIX + 1 + size_of::<usize>()),
+        }
+    }
+
+    #[inline]
     fn layout(length: usize) -> Layout {
-        Layout::from_size_align(Self::header(length) + length, PREFIX.max(1)).expect("the bytes already fit in memory")
+        Layout::from_size_align(Self::header(length).1 + length, 2).expect("the bytes already fit in memory")
     }
 
     /// The prefix is left for the caller to write.
     #[inline]
     fn concat(parts: &[&[u8]]) -> Self {
         let length = parts.iter().map(|part| part.len()).sum();
-        let layout = Self::layout(length);
+        let (layout, (first, header)) = (Self::layout(length), Self::header(length));
         // SAFETY: the layout has at least the length byte.
-        let start = NonNull::new(unsafe { alloc::alloc(layout) }).unwrap_or_else(|| alloc::handle_alloc_error(layout));
+        let start = unsafe { alloc::alloc(layout) };
+        let pointer = ShortPointer::new(start).unwrap_or_else(|| alloc::handle_alloc_error(layout));
         // SAFETY: the new allocation has room for the header and all the parts, and overlaps none of them.
         unsafe {
-            let marker = start.as_ptr().add(PREFIX);
-            marker.write(length.min(usize::from(LONG)) as u8);
-            if length >= usize::from(LONG) {
-                marker.add(1).cast::<usize>().write_unaligned(length);
+            let marker = start.add(PREFIX);
+            marker.write(first);
+            match first {
+                MEDIUM => marker.add(1).cast::<u16>().write_unaligned(length as u16),
+                LONG => marker.add(1).cast::<usize>().write_unaligned(length),
+                _ => {}
             }
-            let mut next = start.as_ptr().add(Self::header(length));
+            let mut next = start.add(header);
             for part in parts {
                 ptr::copy_nonoverlapping(part.as_ptr(), next, part.len());
                 next = next.add(part.len());
             }
         }
-        Self(start)
+        Self(pointer)
     }
 
     #[inline]
     fn bytes(&self) -> *mut [u8] {
         // SAFETY: `concat` wrote this header, and the owner keeps the allocation alive.
         unsafe {
-            let marker = self.0.as_ptr().add(PREFIX);
-            match marker.read() {
-                LONG => {
-                    let length = marker.add(1).cast::<usize>().read_unaligned();
-                    ptr::slice_from_raw_parts_mut(marker.add(1 + size_of::<usize>()), length)
-                }
-                short => ptr::slice_from_raw_parts_mut(marker.add(1), usize::from(short)),
-            }
+            let marker = self.0.get().add(PREFIX);
+            let (width, length) = match marker.read() {
+                short @ ..MEDIUM => (0, usize::from(short)),
+                MEDIUM => (size_of::<u16>(), usize::from(marker.add(1).cast::<u16>().read_unaligned())),
+                LONG => (size_of::<usize>(), marker.add(1).cast::<usize>().read_unaligned()),
+            };
+            ptr::slice_from_raw_parts_mut(marker.add(1 + width), length)
         }
     }
 
@@ -87,17 +121,12 @@ impl<const PREFIX: usize> Raw<PREFIX> {
     #[inline]
     unsafe fn free(&mut self) {
         // SAFETY: the length never changes, so this is the layout that `concat` used.
-        unsafe { alloc::dealloc(self.0.as_ptr(), Self::layout(self.bytes().len())) }
+        unsafe { alloc::dealloc(self.0.get(), Self::layout(self.bytes().len())) }
     }
 }
 
 /// Bytes of a fixed length, with one owner.
 pub struct ThinBytes(Raw<0>);
-
-// SAFETY: it owns plain bytes, as a Box<[u8]> does.
-unsafe impl Send for ThinBytes {}
-// SAFETY: a shared reference only reads.
-unsafe impl Sync for ThinBytes {}
 
 impl ThinBytes {
     #[inline]
@@ -107,7 +136,7 @@ impl ThinBytes {
 
     #[inline]
     pub fn address(&self) -> *const u8 {
-        self.0.0.as_ptr()
+        self.0.0.get()
     }
 }
 
@@ -137,30 +166,25 @@ impl Drop for ThinBytes {
     }
 }
 
-/// Immutable bytes with a reference count.
+/// Immutable bytes with an atomic reference count, as threads share them.
 pub struct SharedBytes(Raw<{ size_of::<AtomicU8>() }>);
-
-// SAFETY: the bytes never change and the count is atomic, as in an Arc<[u8]>.
-unsafe impl Send for SharedBytes {}
-// SAFETY: as for Send.
-unsafe impl Sync for SharedBytes {}
 
 impl SharedBytes {
     pub fn concat(parts: &[&[u8]]) -> Self {
         let raw = Raw::concat(parts);
         // SAFETY: the prefix has the size and alignment of the count.
-        unsafe { raw.0.cast::<AtomicU8>().write(AtomicU8::new(1)) };
+        unsafe { raw.0.get().cast::<AtomicU8>().write(AtomicU8::new(1)) };
         Self(raw)
     }
 
     #[inline]
     pub fn address(&self) -> *const u8 {
-        self.0.0.as_ptr()
+        self.0.0.get()
     }
 
     fn references(&self) -> &AtomicU8 {
         // SAFETY: `concat` wrote the count, and this reference keeps the allocation alive.
-        unsafe { self.0.0.cast::<AtomicU8>().as_ref() }
+        unsafe { &*self.0.0.get().cast::<AtomicU8>() }
     }
 }
 
@@ -199,8 +223,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn lengths_around_the_long_marker_keep_their_bytes() {
-        for length in [0, 1, 253, 254, 255, 256, 70_000] {
+    fn a_short_pointer_keeps_any_even_address_of_48_bits_and_refuses_the_rest() {
+        let kept = |address| ShortPointer::new(ptr::without_provenance_mut(address)).map(|it| it.get().addr());
+        for address in [2, 1 << 32, (1 << 32) - 2, (1 << 48) - 2] {
+            assert_eq!(kept(address), Some(address));
+        }
+        assert_eq!([0, 3, 1 << 48].map(kept), [None; 3]);
+    }
+
+    #[test]
+    fn lengths_around_the_markers_keep_their_bytes() {
+        for length in [0, 1, 253, 254, 255, 256, 65_535, 65_536] {
             let bytes: Vec<u8> = (0..length).map(|index| index as u8).collect();
             let (head, tail) = bytes.split_at(length / 2);
             assert_eq!(*ThinBytes::concat(&[head, tail]), bytes);

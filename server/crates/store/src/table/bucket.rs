@@ -1,52 +1,58 @@
 //! A cache line of items, and its overflow chain.
 //!
 //! ```text
-//! Last:    [0][7 tags][item][item][item][item][item][item][item]
-//! Chained: [1][7 tags][item][item][item][item][item][item][next]
+//! Last:    [0][9 tags][9 items of 6 bytes]
+//! Chained: [1][9 tags][7 items of 6 bytes][next]
 //! ```
-//! A tag is seven bits of the item's hash with the top bit set; 0 is an empty place. A chain has no gaps.
+//! A tag is a byte of the item's hash; 0 is an empty place. A chain has no gaps.
 
-use crate::Compactor;
+use crate::{Compactor, thin::ThinBytes};
+use std::array;
 
-const CHAINED_ITEMS: usize = 6;
+const ITEMS: usize = 9;
+const CHAINED_ITEMS: usize = 7;
+
+type Tags = [u8; ITEMS];
 
 #[derive(Clone)]
 #[repr(u8, align(64))]
 pub enum Bucket<T> {
-    Last { tags: [u8; 7], items: [Option<T>; 7] },
-    Chained { tags: [u8; 7], items: [Option<T>; CHAINED_ITEMS], next: Box<Bucket<T>> },
+    Last { tags: Tags, items: [Option<T>; ITEMS] },
+    Chained { tags: Tags, items: [Option<T>; CHAINED_ITEMS], next: Box<Bucket<T>> },
 }
 
-const _: () = assert!(size_of::<Bucket<Box<u8>>>() == 64);
+const _: () = assert!(size_of::<Bucket<ThinBytes>>() == 64);
 
 #[inline]
 pub fn tag(hash: u64) -> u8 {
-    (hash >> 57) as u8 | 0x80
+    ((hash >> 56) as u8).max(1)
+}
+
+/// A bit for each place that has this tag. A place that follows such a one may be marked wrongly.
+#[inline]
+fn places_of(tags: &Tags, tag: u8) -> u32 {
+    const ONES: u64 = u64::MAX / 0xff;
+    let [first @ .., last] = *tags;
+    let difference = u64::from_le_bytes(first) ^ (ONES * u64::from(tag));
+    let zero_bytes = difference.wrapping_sub(ONES) & !difference & (ONES << 7);
+    // The product gathers each byte's top bit in its own top byte.
+    (zero_bytes.wrapping_mul(0x0002_0408_1020_4081) >> 56) as u32 | u32::from(last == tag) << (ITEMS - 1)
 }
 
 #[inline]
-fn as_word(tags: &[u8; 7]) -> u64 {
-    let mut bytes = [0; 8];
-    bytes[..7].copy_from_slice(tags);
-    u64::from_le_bytes(bytes)
-}
-
-const ONES: u64 = 0x0001_0101_0101_0101;
-
-#[inline]
-fn occupied(tags: &[u8; 7]) -> usize {
-    (64 - as_word(tags).leading_zeros() as usize) / 8
+fn occupied(tags: &Tags) -> usize {
+    (places_of(tags, 0) | 1 << ITEMS).trailing_zeros() as usize
 }
 
 impl<T> Default for Bucket<T> {
     fn default() -> Self {
-        Self::Last { tags: [0; 7], items: [const { None }; 7] }
+        Self::Last { tags: [0; ITEMS], items: [const { None }; ITEMS] }
     }
 }
 
 impl<T> Bucket<T> {
     #[inline]
-    fn parts(&self) -> (&[u8; 7], &[Option<T>], Option<&Self>) {
+    fn parts(&self) -> (&Tags, &[Option<T>], Option<&Self>) {
         match self {
             Self::Last { tags, items } => (tags, items, None),
             Self::Chained { tags, items, next } => (tags, items, Some(next)),
@@ -62,10 +68,9 @@ impl<T> Bucket<T> {
     #[inline]
     pub fn tagged(&self, tag: u8) -> impl Iterator<Item = (usize, &T)> {
         let (tags, items, _) = self.parts();
-        let difference = as_word(tags) ^ (ONES * u64::from(tag));
-        let mut candidates = difference.wrapping_sub(ONES) & !difference & (ONES << 7);
+        let mut candidates = places_of(tags, tag);
         std::iter::from_fn(move || {
-            let index = candidates.trailing_zeros() as usize / 8;
+            let index = candidates.trailing_zeros() as usize;
             candidates &= candidates.wrapping_sub(1);
             Some((index, items.get(index)?.as_ref()?))
         })
@@ -105,14 +110,14 @@ impl<T> Bucket<T> {
         match self {
             Self::Chained { next, .. } => next.push(tag, item),
             Self::Last { tags, items } => match occupied(tags) {
-                free @ ..7 => (tags[free], items[free]) = (tag, Some(item)),
+                free @ ..ITEMS => (tags[free], items[free]) = (tag, Some(item)),
                 _ => {
-                    let [a, b, c, d, e, f, seventh] = std::mem::take(items);
-                    let next = Self::Last {
-                        tags: [std::mem::take(&mut tags[6]), tag, 0, 0, 0, 0, 0],
-                        items: [seventh, Some(item), None, None, None, None, None],
-                    };
-                    *self = Self::Chained { tags: *tags, items: [a, b, c, d, e, f], next: Box::new(next) };
+                    let mut next = Box::<Self>::default();
+                    for (tag, item) in tags.iter_mut().zip(&mut *items).skip(CHAINED_ITEMS) {
+                        item.take().into_iter().for_each(|item| next.push(std::mem::take(tag), item));
+                    }
+                    next.push(tag, item);
+                    *self = Self::Chained { tags: *tags, items: array::from_fn(|index| items[index].take()), next };
                 }
             },
         }
@@ -126,13 +131,28 @@ impl<T> Bucket<T> {
             }
             Self::Chained { tags, items, next } => {
                 let popped = next.pop();
-                if next.get(1).is_none() {
-                    let (tag, seventh) = next.pop().unzip();
-                    let [a, b, c, d, e, f] = std::mem::take(items);
-                    tags[6] = tag.unwrap_or(0);
-                    *self = Self::Last { tags: *tags, items: [a, b, c, d, e, f, seventh] };
+                if let Self::Last { tags: more_tags, items: more } = &mut **next
+                    && occupied(more_tags) <= ITEMS - CHAINED_ITEMS
+                {
+                    tags[CHAINED_ITEMS..].copy_from_slice(&more_tags[..ITEMS - CHAINED_ITEMS]);
+                    let mut joined = items.iter_mut().chain(more);
+                    *self = Self::Last { tags: *tags, items: array::from_fn(|_| joined.next()?.take()) };
                 }
                 popped
+            }
+        }
+    }
+
+    /// Gives up every item, with its tag.
+    pub fn for_each(self, visit: &mut impl FnMut(u8, T)) {
+        let mut give = |tags: Tags, items: &mut [Option<T>]| {
+            tags.into_iter().zip(items.iter_mut().map_while(Option::take)).for_each(|(tag, item)| visit(tag, item))
+        };
+        match self {
+            Self::Last { tags, mut items } => give(tags, &mut items),
+            Self::Chained { tags, mut items, next } => {
+                give(tags, &mut items);
+                next.for_each(visit);
             }
         }
     }
@@ -158,5 +178,31 @@ impl<T> Bucket<T> {
 
     pub fn iter(&self) -> impl Iterator<Item = &T> {
         std::iter::successors(Some(self), |bucket| bucket.next()).flat_map(|bucket| bucket.parts().1.iter().flatten())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_item_is_found_as_a_chain_grows_and_shrinks() {
+        // Tags that differ in their lowest bit are those that the comparison of all at once may confuse.
+        let (tag_of, mut bucket) = (|item: u8| [1, 0x80, 0x81, 0xff, 0xfe][usize::from(item) % 5], Bucket::default());
+        let holds = |bucket: &Bucket<u8>, count: u8| {
+            assert!(bucket.iter().copied().eq(0..count));
+            assert_eq!(bucket.next().is_some(), usize::from(count) > ITEMS);
+            for item in 0..count {
+                assert_eq!(bucket.find(tag_of(item), |other| *other == item), Some((usize::from(item), &item)));
+            }
+        };
+        for item in 0..30 {
+            bucket.push(tag_of(item), item);
+            holds(&bucket, item + 1);
+        }
+        for item in (0..30).rev() {
+            assert_eq!(bucket.pop(), Some((tag_of(item), item)));
+            holds(&bucket, item);
+        }
     }
 }

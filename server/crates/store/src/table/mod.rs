@@ -18,8 +18,8 @@ use std::sync::LazyLock;
 use triomphe::Arc;
 
 const SEGMENT_BUCKETS: usize = 256;
-const GROW_ABOVE: usize = 5;
-const SHRINK_BELOW: usize = 2;
+const GROW_ABOVE: usize = 7;
+const SHRINK_BELOW: usize = 3;
 
 /// Keyed at random, so that nobody can choose keys that collide.
 static HASHER: LazyLock<ahash::RandomState> = LazyLock::new(ahash::RandomState::new);
@@ -146,11 +146,10 @@ impl<T: Keyed> Table<T> {
             let bit = 1 << new.ilog2();
             self.prefetch_items(new - bit + 1);
             let source = self.bucket_mut(new - bit);
-            let mut old = std::mem::take(source);
-            while let Some((tag, item)) = old.pop() {
+            std::mem::take(source).for_each(&mut |tag, item| {
                 let target = if hash(item.key()) as usize & bit == 0 { &mut *source } else { &mut bucket };
                 target.push(tag, item);
-            }
+            });
         }
         match self.segments.last_mut().filter(|segment| segment.len() < SEGMENT_BUCKETS) {
             Some(segment) => Arc::make_mut(segment).push(bucket),
@@ -174,7 +173,7 @@ impl<T: Keyed> Table<T> {
                 return;
             }
             let Some(segment) = self.segments.last_mut().map(Arc::make_mut) else { return };
-            let mut last = segment.pop().unwrap_or_default();
+            let last = segment.pop().unwrap_or_default();
             if segment.is_empty() {
                 self.segments.pop();
             } else if segment.len() * 4 <= segment.capacity() && self.buckets < SEGMENT_BUCKETS {
@@ -182,9 +181,7 @@ impl<T: Keyed> Table<T> {
             }
             self.buckets -= 1;
             let target = self.bucket_mut(self.buckets - (1 << self.buckets.ilog2()));
-            while let Some((tag, item)) = last.pop() {
-                target.push(tag, item);
-            }
+            last.for_each(&mut |tag, item| target.push(tag, item));
         }
     }
 
@@ -227,7 +224,7 @@ impl<T: Keyed> Table<T> {
         }
         let pick = |start: usize| {
             let bucket = self.bucket(start)?;
-            bucket.get(fastrand::usize(..bucket.iter().count().max(16)))
+            bucket.get(fastrand::usize(..bucket.iter().count().max(3 * GROW_ABOVE)))
         };
         // A table that a snapshot keeps from shrinking may be too sparse for guessing.
         (0..100).find_map(|_| pick(fastrand::usize(..self.buckets))).or_else(|| {

@@ -24,8 +24,23 @@ enum Form {
 #[derive(Clone, Default)]
 struct Large {
     members: Table<Scored>,
-    /// The score is repeated here, so that a search follows a pointer only on a tie.
-    order: RankTree<(f64, Scored)>,
+    order: RankTree<Ranked>,
+}
+
+/// The score is repeated here, so that a search follows a pointer only on a tie. As bytes, it needs no padding.
+#[derive(Clone)]
+struct Ranked([u8; 8], Scored);
+
+impl Ranked {
+    #[inline]
+    fn score(&self) -> f64 {
+        f64::from_ne_bytes(self.0)
+    }
+
+    #[inline]
+    fn member(&self) -> &[u8] {
+        self.1.key()
+    }
 }
 
 /// `[width][score: width][member]`. The score is big-endian without its last zero bytes, which round numbers have.
@@ -58,7 +73,7 @@ fn joined<R>(member: &[u8], score: f64, join: impl FnOnce(&[&[u8]]) -> R) -> R {
 
 impl Large {
     fn rank(&self, member: &[u8], score: f64) -> usize {
-        self.order.partition_point(|(other, scored)| *other < score || (*other == score && scored.key() < member))
+        self.order.partition_point(|other| other.score() < score || (other.score() == score && other.member() < member))
     }
 
     fn insert(&mut self, member: &[u8], score: f64) -> bool {
@@ -67,7 +82,7 @@ impl Large {
         if let Some(old) = &old {
             self.order.remove(self.rank(member, split(&old.0).1));
         }
-        self.order.insert(self.rank(member, score), (score, scored));
+        self.order.insert(self.rank(member, score), Ranked(score.to_ne_bytes(), scored));
         old.is_none()
     }
 }
@@ -108,7 +123,7 @@ impl SortedSet {
     pub fn partition_point(&self, mut before: impl FnMut(&[u8], f64) -> bool) -> usize {
         match &self.0 {
             Form::Packed(pack) => pack.iter().map(split).take_while(|(member, score)| before(member, *score)).count(),
-            Form::Tree(large) => large.order.partition_point(|(score, scored)| before(scored.key(), *score)),
+            Form::Tree(large) => large.order.partition_point(|item| before(item.member(), item.score())),
         }
     }
 
@@ -116,7 +131,7 @@ impl SortedSet {
     pub fn partition_by_score(&self, mut before: impl FnMut(f64) -> bool) -> usize {
         match &self.0 {
             Form::Packed(_) => self.partition_point(|_, score| before(score)),
-            Form::Tree(large) => large.order.partition_point(|(score, _)| before(*score)),
+            Form::Tree(large) => large.order.partition_point(|item| before(item.score())),
         }
     }
 
@@ -158,8 +173,8 @@ impl SortedSet {
         match &mut self.0 {
             Form::Packed(pack) => pack.replace(ranks, &[]),
             Form::Tree(large) => {
-                for (_, scored) in ranks.rev().filter_map(|rank| large.order.remove(rank)) {
-                    large.members.remove(scored.key());
+                for item in ranks.rev().filter_map(|rank| large.order.remove(rank)) {
+                    large.members.remove(item.member());
                 }
             }
         }
@@ -170,7 +185,7 @@ impl SortedSet {
         let ranks = self.clamp(ranks);
         match &self.0 {
             Form::Packed(pack) => Either::Left(pack.slice(ranks).map(split)),
-            Form::Tree(large) => Either::Right(large.order.range(ranks).map(|(score, scored)| (scored.key(), *score))),
+            Form::Tree(large) => Either::Right(large.order.range(ranks).map(|item| (item.member(), item.score()))),
         }
     }
 
@@ -208,7 +223,7 @@ impl Shape for SortedSet {
             Form::Packed(pack) => pack.size(),
             Form::Tree(large) => {
                 let stored = sampled_memory(self.len(), large.members.iter().map(|scored| scored.0.len()));
-                stored + large.members.overhead() + self.len() * size_of::<(f64, Scored)>()
+                stored + large.members.overhead() + self.len() * size_of::<Ranked>()
             }
         }
     }
