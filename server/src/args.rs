@@ -13,8 +13,8 @@ pub fn owned(args: &Args) -> Vec<Vec<u8>> {
     args.iter().map(|arg| arg.to_vec()).collect()
 }
 
-pub fn borrowed(args: &[Vec<u8>]) -> ArgList<'_> {
-    args.iter().map(Vec::as_slice).collect()
+pub fn borrowed(args: &[impl AsRef<[u8]>]) -> ArgList<'_> {
+    args.iter().map(AsRef::as_ref).collect()
 }
 
 pub fn text(arg: &[u8]) -> Cow<'_, str> {

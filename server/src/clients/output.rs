@@ -93,10 +93,7 @@ impl Engine {
         client.output.seal_if_full();
         if !client.output.is_empty() {
             self.clients.queue_output(key);
-            let (client, normal) = (&self.clients[key], &self.settings.output_limits[0]);
-            if normal.hard | normal.soft > 0 || client.is(State::SUBSCRIBED) || client.follower.is_some() {
-                self.enforce_output_limit(key);
-            }
+            self.enforce_output_limit(key);
             if self.settings.client_memory_limit() > 0 {
                 self.count_memory(key);
             }
@@ -105,14 +102,17 @@ impl Engine {
 
     #[inline]
     pub fn enforce_output_limit(&mut self, key: ClientKey) {
-        let (client, now) = (&mut self.clients[key], self.clock.millis());
+        let client = &mut self.clients[key];
         let [normal, replica, subscriber] = &self.settings.output_limits;
         let (limit, floor, held) = match &client.follower {
             // What the backlog holds anyway costs nothing.
             Some(follower) => (replica, self.settings.backlog_size, follower.unsent(&self.log) + client.output.len()),
             None => (if client.is(State::SUBSCRIBED) { subscriber } else { normal }, 0, client.output.len()),
         };
-        let over = |limit: usize| limit > 0 && held >= limit.max(floor);
+        if limit.hard | limit.soft == 0 {
+            return client.over_soft_limit_since = None;
+        }
+        let (now, over) = (self.clock.millis(), |limit: usize| limit > 0 && held >= limit.max(floor));
         client.over_soft_limit_since = over(limit.soft).then(|| client.over_soft_limit_since.unwrap_or(now));
         let lingered = client.over_soft_limit_since.is_some_and(|since| (now - since) / 1000 > limit.soft_seconds);
         if (over(limit.hard) || lingered) && !client.is(State::CLOSED) {

@@ -282,10 +282,13 @@ fn add(cx: &mut Engine, key: &[u8], amount: i64) -> Outcome {
 }
 
 fn add_float(cx: &mut Engine, args: &Args) -> Outcome {
-    let (value, expires_at) = counter(cx.db.get(args[1]))?;
-    let (value, amount) = LongDouble::parse(value).zip(LongDouble::parse(args[2])).ok_or(Error::NOT_FLOAT)?;
-    let sum = float_sum(value, amount)?;
-    cx.db.put(Entry::string(args[1], sum.as_bytes(), expires_at), Event::string("incrbyfloat"));
+    let mut sum = String::new();
+    cx.db.update(args[1], Event::string("incrbyfloat"), |entry| -> Outcome<Entry> {
+        let (value, expires_at) = counter(entry)?;
+        let (value, amount) = LongDouble::parse(value).zip(LongDouble::parse(args[2])).ok_or(Error::NOT_FLOAT)?;
+        sum = float_sum(value, amount)?;
+        Ok(Entry::string(args[1], sum.as_bytes(), expires_at))
+    })?;
     cx.effects.log(&[b"SET", args[1], sum.as_bytes(), b"KEEPTTL"]);
     Ok(cx.reply.bulk(sum))
 }

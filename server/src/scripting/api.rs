@@ -10,7 +10,7 @@ use super::{
     vm::{raise, with_engine},
 };
 use crate::{
-    args::{ArgList, text},
+    args::{borrowed, text},
     error::{Error, Outcome, require},
     table,
 };
@@ -98,7 +98,7 @@ fn check_command(_: &Lua, args: Arguments) -> mlua::Result<Value> {
         text.or_else(|| number(value).map(|number| format_double(number).into())).map(Word::Owned)
     };
     let words = command(args.iter().map(word)).map_err(|error| raise(error.0))?;
-    let words: ArgList = words.iter().map(Word::as_ref).collect();
+    let words = borrowed(&words);
     let row = table::lookup(&words).map_err(|_| raise("ERR Invalid command passed to redis.acl_check_cmd()"))?;
     row.check_arity(&words).map_err(|_| raise("ERR Wrong number of args for redis.acl_check_cmd()"))?;
     with_engine(|cx| {

@@ -8,7 +8,7 @@ use super::{
     api::{self, Word},
     vm::with_engine,
 };
-use crate::args::{ArgList, Args};
+use crate::args::{Args, borrowed};
 use mlua::{Function, Lua, RegistryKey, Value, ffi, lua_State};
 use russet_resp::{Frame, format_double};
 use std::ffi::c_int;
@@ -75,7 +75,7 @@ unsafe fn run_command(state: *mut lua_State) -> Option<Plain> {
     // SAFETY: the indices are those of the function's arguments, which stay on the stack until it returns.
     let words = api::command(unsafe { (1..=ffi::lua_gettop(state)).map(|index| word(state, index)) });
     let plain = with_engine(|cx| {
-        let answer = words.and_then(|words| cx.call_from_script(&words.iter().map(Word::as_ref).collect::<ArgList>()));
+        let answer = words.and_then(|words| cx.call_from_script(&borrowed(&words)));
         Ok(cx.scripting.running.as_mut().and_then(|run| match run.answer.insert(answer) {
             Ok(Frame::Integer(number)) => Some(Plain::Number(*number as f64)),
             Ok(Frame::Bulk(bytes)) => Some(Plain::String(&raw const bytes[..])),

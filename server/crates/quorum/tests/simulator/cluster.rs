@@ -369,10 +369,12 @@ fn a_voter_that_lost_its_disk_elects_no_primary_that_lacks_slots() {
     let (mut world, [source, target, replica]) = (World::new(1, rules, &[1, 2], 0, SLOTS), [0, 1, 2]);
     world.run_for(1000);
     world.nodes[replica].frozen_until = u64::MAX / 2;
-    while world.nodes[target].members.as_ref().unwrap().open_slots().len() == 6 {
+    let has_accepted = (0..100).any(|_| {
         world.start_move(source, target);
         world.run_for(400);
-    }
+        world.nodes[target].members.as_ref().unwrap().open_slots().len() != 6
+    });
+    assert!(has_accepted);
     // Heartbeats that wait for a frozen node go with its process.
     let thawed = world.nodes[replica].members.take();
     world.nodes[replica].starts += 1;
