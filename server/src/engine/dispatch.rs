@@ -139,9 +139,12 @@ impl Engine {
         if watched && !shown_early && !self.blocking.is_retrying() {
             self.feed_monitors(row, args);
         }
-        let micros = self.clock.tick() - began;
-        if !self.blocking.take_just_blocked() && (!self.applying || self.client().is(State::PRIMARY)) {
-            self.record_call(row, args, micros, outcome.is_err());
+        let just_blocked = self.blocking.take_just_blocked();
+        if !self.applying || self.client().is(State::PRIMARY) {
+            let micros = self.clock.tick() - began;
+            if !just_blocked {
+                self.record_call(row, args, micros, outcome.is_err());
+            }
         }
         outcome
     }

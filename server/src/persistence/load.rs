@@ -211,8 +211,13 @@ impl Engine {
     }
 
     fn load_log(&mut self, path: &Path, file: &mut BufReader<File>, is_last: bool) -> anyhow::Result<()> {
-        let (mut file, mut log) = (LogFile::new(file)?, LogLoader { cx: self, select: Vec::new(), is_placed: false });
+        let mut file = LogFile::new(file)?;
+        let mut log = LogLoader { cx: self, select: Vec::new(), is_placed: false, fills_backlog: false };
         let ending = loop {
+            // Notes are no part of the log, and where each write is synced they are most of the file.
+            let left =
+                log.cx.persistence.loading.as_ref().map_or(0, |it| it.total_bytes.saturating_sub(it.loaded_bytes));
+            log.fills_backlog = left / 4 <= (log.cx.settings.backlog_size + PIECE) as u64;
             let (count, ending) = file.read_piece(&mut log).with_context(|| format!("at byte {}", file.offset))?;
             let cx = &mut *log.cx;
             cx.log.forget_before(cx.log.end().saturating_sub(cx.settings.backlog_size as u64));
@@ -262,12 +267,14 @@ struct LogLoader<'a> {
     /// A last one may belong to a note that was cut off. Leaving it out loses nothing: the position is just earlier.
     select: Vec<u8>,
     is_placed: bool,
+    /// Whether the files are near enough to their end for these bytes to stay in the backlog.
+    fills_backlog: bool,
 }
 
 impl Consumer for LogLoader<'_> {
     #[inline]
     fn take(&mut self, unit: Unit) -> anyhow::Result<()> {
-        let Self { cx, select, is_placed } = self;
+        let Self { cx, select, is_placed, fills_backlog } = self;
         match unit {
             Unit::Commands(commands) => {
                 cx.apply_unit(commands, Engine::apply_leniently)
@@ -278,7 +285,7 @@ impl Consumer for LogLoader<'_> {
                 } else {
                     // Without a note before them, these bytes were written by another server.
                     cx.log.active &= *is_placed;
-                    cx.log.append(commands);
+                    if *fills_backlog { cx.log.append(commands) } else { cx.log.pass_over(commands.len()) }
                 }
             }
             Unit::Note(note) => {

@@ -67,6 +67,14 @@ impl WriteLog {
         }
     }
 
+    /// Moves the end past bytes that nobody will read, and forgets those before them.
+    #[inline]
+    pub fn pass_over(&mut self, length: usize) {
+        self.blocks.clear();
+        self.position.offset += length as u64;
+        self.start = self.position.offset;
+    }
+
     /// Adds a time mark, unless the last one already says `now`.
     #[inline]
     pub fn mark(&mut self, now: u64) {
@@ -127,6 +135,9 @@ mod tests {
         }
         assert_eq!(read, bytes[70_000 - 7..]);
         assert!(log.read(7).is_empty());
+        log.pass_over(3);
+        log.append(b"next");
+        assert_eq!((log.start(), log.read(200_009), log.read(200_010)), (200_010, &b""[..], &b"next"[..]));
     }
 
     #[test]
