@@ -28,7 +28,7 @@ fn save(cx: &mut Engine, _: &Args) -> Outcome {
 
 /// Starts the snapshot that is wanted, unless it must wait for another or for the end of a transaction.
 fn start(cx: &mut Engine, what: &str) -> Outcome {
-    let waits = cx.persistence.is_busy() || cx.nesting > 1;
+    let waits = cx.persistence.is_busy() || cx.move_has_the_snapshot() || cx.nesting > 1;
     if !waits {
         cx.advance_snapshot();
     }

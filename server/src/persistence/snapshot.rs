@@ -53,7 +53,11 @@ impl Drop for Running {
 impl Engine {
     #[inline]
     fn snapshot_backlog(&self) -> usize {
-        self.persistence.running.as_ref().map_or(0, |running| running.in_flight.load(Relaxed) + self.db.saved_weight())
+        match &self.persistence.running {
+            Some(running) => running.in_flight.load(Relaxed) + self.db.saved_weight(),
+            None if self.db.is_copying_slots() => self.move_backlog() + self.db.saved_weight(),
+            None => 0,
+        }
     }
 
     #[inline]

@@ -135,6 +135,19 @@ fn a_move_that_is_stopped_leaves_no_trace() {
 }
 
 #[test]
+fn a_background_save_waits_for_a_move_to_copy_its_keys() {
+    let nodes = cluster(2, 1, "");
+    nodes[0].client().write_sample("{b}", 300);
+    // The move cannot get past connecting.
+    nodes[1].freeze(true);
+    nodes[0].client().check("RUSSET MOVE 3300 1 => OK");
+    nodes[0].client().check("BGSAVE => Background saving scheduled");
+    nodes[1].freeze(false);
+    nodes[0].await_info("move_state", "done");
+    nodes[0].await_info("rdb_saves", "1");
+}
+
+#[test]
 fn the_classic_move_asks() {
     let nodes = [(); 2].map(|()| Server::russet("--cluster-enabled yes"));
     let ([from, to], port) = (nodes.each_ref().map(|node| node.run("CLUSTER MYID")), nodes[1].port);

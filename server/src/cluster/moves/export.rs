@@ -84,6 +84,14 @@ impl Engine {
         self.export().is_some_and(|export| matches!(export.stage, Stage::Connecting(_) | Stage::Copying { .. }))
     }
 
+    /// The weight of the batches that a move's encoder has yet to write.
+    pub fn move_backlog(&self) -> usize {
+        match self.export().map(|export| &export.stage) {
+            Some(Stage::Copying { in_flight, .. }) => in_flight.load(Relaxed),
+            _ => 0,
+        }
+    }
+
     pub fn move_can_advance(&self) -> bool {
         self.export()
             .is_some_and(|it| it.can_copy() || matches!(it.stage, Stage::Queued) && !self.persistence.is_busy())
