@@ -33,6 +33,12 @@ fn number<T: FromStr + PartialOrd>(word: &[u8], least: T) -> Parsed<T> {
     number.ok_or_else(|| format!("'{}' is not a number in range", excerpt(word)))
 }
 
+/// A peer may send any epoch up to `i64::MAX`, and elections go on from there.
+fn epoch_from(word: &[u8]) -> Parsed<u64> {
+    let epoch = text(word).parse().ok().filter(|_| word.len() <= 19);
+    epoch.ok_or_else(|| format!("'{}' is not an epoch", excerpt(word)))
+}
+
 fn address(host: &[u8], port: &[u8]) -> Parsed<Address> {
     Address::new(&text(host), &text(port)).ok_or_else(|| "Invalid IP address, hostname or port".into())
 }
@@ -105,9 +111,9 @@ impl Watch {
             (b"myid", [id]) if id.len() == 40 && id.iter().all(u8::is_ascii_hexdigit) => {
                 self.machine.context.id = text(id).into()
             }
-            (b"current-epoch", [epoch]) => self.machine.context.current_epoch = number(epoch, 0)?,
-            (b"config-epoch", [name, epoch]) => self.group(name)?.config_epoch = number(epoch, 0)?,
-            (b"leader-epoch", [name, epoch]) => self.group(name)?.vote.1 = number(epoch, 0)?,
+            (b"current-epoch", [epoch]) => self.machine.context.current_epoch = epoch_from(epoch)?,
+            (b"config-epoch", [name, epoch]) => self.group(name)?.config_epoch = epoch_from(epoch)?,
+            (b"leader-epoch", [name, epoch]) => self.group(name)?.vote.1 = epoch_from(epoch)?,
             (b"known-replica" | b"known-slave", [name, host, port]) => {
                 self.group(name)?.instances.insert(address(host, port)?, Instance::default());
             }

@@ -76,6 +76,8 @@ fn sentinels_promote_the_preferred_replica_and_remember_it() {
     servers[2].client().check("INCR a => 2\nWAIT 3 0 => 3");
 
     let id = sentinels[0].run("SENTINEL MYID");
+    // The largest epoch that a peer can send must read back.
+    sentinels[0].client().check(&format!("SENTINEL IS-MASTER-DOWN-BY-ADDR 127.0.0.1 {new} {} {id}", i64::MAX));
     servers.iter_mut().chain(&mut sentinels).for_each(Server::kill);
     sentinels[0].start();
     sentinels[0]
