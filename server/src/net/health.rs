@@ -5,7 +5,7 @@ use crate::{
     engine::{Engine, Wake},
     observe::metrics,
 };
-use std::{io, time::Duration};
+use std::{collections::VecDeque, io, time::Duration};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream},
@@ -14,6 +14,7 @@ use tokio::{
 
 const MAX_REQUEST: usize = 8192;
 const MAX_HEADERS: usize = 64;
+const MAX_CONNECTIONS: usize = 64;
 const MAX_WAITING: usize = 16;
 const PATIENCE: Duration = Duration::from_secs(5);
 const TEXT: &str = "text/plain; charset=utf-8";
@@ -69,10 +70,17 @@ impl Engine {
 
 impl Port {
     async fn serve(self, listener: TcpListener) {
+        let mut answers = VecDeque::new();
         loop {
             match listener.accept().await {
-                Ok((stream, _)) => _ = tokio::spawn(tokio::time::timeout(PATIENCE, self.clone().answer(stream))),
+                Ok((stream, _)) => {
+                    answers.push_back(tokio::spawn(tokio::time::timeout(PATIENCE, self.clone().answer(stream))))
+                }
                 Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+            }
+            // The oldest gives way, so that idle connections cannot keep a probe out.
+            if answers.len() > MAX_CONNECTIONS {
+                answers.pop_front().into_iter().for_each(|oldest| oldest.abort());
             }
         }
     }

@@ -66,3 +66,14 @@ fn the_health_port_gives_metrics_and_refuses_what_is_not_http() {
     assert_eq!(request(port, "*1\r\n$4\r\nPING\r\n"), "");
     assert_eq!(request(port, &format!("GET /live HTTP/1.1\r\nA: {}", "a".repeat(20_000))), "");
 }
+
+#[test]
+fn idle_connections_to_the_health_port_give_way_to_a_probe() {
+    let port = free_port();
+    let _server = Server::russet(&format!("--health-port {port}"));
+    let mut idle = [(); 64].map(|()| TcpStream::connect(("127.0.0.1", port)).unwrap());
+    assert!(request(port, "GET /live HTTP/1.0\n\n").contains("200 OK"));
+    let mut reply = String::new();
+    _ = idle[0].write_all(b"GET /live HTTP/1.0\n\n").and_then(|()| idle[0].read_to_string(&mut reply));
+    assert_eq!(reply, "");
+}
