@@ -7,7 +7,7 @@ use crate::{
     replication::Position,
 };
 use anyhow::{anyhow, bail, ensure};
-use russet_format::rdb::{Decoder, Item};
+use russet_format::rdb::{Decoder, Item, MODULE_AUX};
 use russet_store::{AccessPolicy, Entry, Keyspace};
 use std::{collections::HashMap, time::Duration};
 
@@ -80,6 +80,9 @@ impl Loader {
         self.decoder.feed(bytes);
         while let Some(item) = self.decoder.next_item()? {
             match item {
+                Item::Aux { name, value } if *name == *MODULE_AUX => {
+                    log::warn!("The module type {} has data beside the keys, which is left out", excerpt(&value))
+                }
                 Item::Aux { name, value } => {
                     let kept = KEPT_FIELDS.into_iter().find(|kept| kept.as_bytes() == &*name);
                     self.origin.0.extend(kept.map(|name| (name, text(&value).into_owned())));
