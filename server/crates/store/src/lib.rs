@@ -18,7 +18,6 @@ pub use keyspace::{
     AccessPolicy, Batch, Change, CompactionCursor, DatabaseSize, Edit, Event, EventClass, EvictionPolicy, Expired,
     ExpiryMode, Garbage, Journal, Keyspace, Record, Stats, WrongType,
 };
-pub use rank_tree::RankTree;
 pub use types::{
     Collection, EncodingLimits, End, Field, Hash, Kind, List, Member, Object, Set, Shape, SortedSet, Text,
 };

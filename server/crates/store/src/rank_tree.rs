@@ -148,10 +148,6 @@ impl<T: Clone> RankTree<T> {
         self.len
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.len == 0
-    }
-
     /// Inserts before `index`, or at the end if that is past it.
     pub fn insert(&mut self, index: usize, item: T) {
         self.root.insert(index.min(self.len), item);
@@ -278,6 +274,6 @@ mod tests {
             assert!(tree.range(0..usize::MAX).rev().eq(model.iter().rev()));
             assert!(clone.range(0..usize::MAX).eq(&model_of_clone));
         }
-        assert!(tree.is_empty());
+        assert_eq!(tree.len(), 0);
     }
 }

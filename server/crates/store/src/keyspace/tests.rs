@@ -1,5 +1,5 @@
 use super::*;
-use crate::{Compactor, End, Field, List, Object, Set, SortedSet, ValueRef};
+use crate::{Compactor, End, Entry, Field, Hash, List, Object, Set, SortedSet, ValueRef};
 use std::collections::BTreeMap;
 
 const SET: Event = Event::string("set");

@@ -7,7 +7,6 @@
 //! snapshots and expiry all keep their progress by class.
 
 mod bucket;
-mod bulk;
 mod prefetch;
 
 pub use prefetch::Probe;
@@ -137,6 +136,13 @@ impl<T: Keyed> Table<T> {
         let item = self.remove_at(self.find(hash(key), key)?.0);
         self.shrink();
         item
+    }
+
+    /// Splitting buckets reads the items in them, so it is cheapest while there are few.
+    pub fn reserve(&mut self, items: usize) {
+        while self.buckets * GROW_ABOVE < items {
+            self.grow();
+        }
     }
 
     fn grow(&mut self) {

@@ -1,6 +1,6 @@
 //! A consumer group: how far it has read, and which consumer holds each entry that is not acknowledged.
 
-use crate::RankTree;
+use crate::rank_tree::RankTree;
 use russet_format::StreamId;
 use std::{collections::BTreeMap, ops::RangeInclusive, sync::Arc};
 
