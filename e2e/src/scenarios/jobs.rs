@@ -23,7 +23,12 @@ fn set_quota(here: &Namespace, hard: Value) {
 
 pub fn refused_and_foreign_jobs_hold_nothing_else_up(here: &Namespace) {
     let await_failure = |words: &str| {
-        eventually(|| here.wait_for_reason(CACHE, "Verified", "VerifyFailed"), |message| message.contains(words))
+        // At rest, the operator would look at its Jobs again only after minutes.
+        let look = || {
+            here.kubectl(&format!("annotate --overwrite {CACHE} nudge={}", fastrand::u32(..)));
+            here.wait_for_reason(CACHE, "Verified", "VerifyFailed")
+        };
+        eventually(look, |message| message.contains(words))
     };
     // The namespace refuses its pod, so it never runs.
     here.kubectl("create job cache-restore --image=none");
