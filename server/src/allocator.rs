@@ -30,6 +30,17 @@ static BY_OTHERS: Counter = Counter(AtomicIsize::new(0));
 
 thread_local! {
     static IS_ENGINE: Cell<bool> = const { Cell::new(false) };
+    /// Present on a thread that gives way: its count of calls to the allocator.
+    static CALLS: Cell<Option<usize>> = const { Cell::new(None) };
+}
+
+/// About a tenth of a millisecond's work.
+const CALLS_PER_TURN: usize = 2048;
+
+/// Makes this thread yield as it frees. Where it shares a core with the engine, the scheduler would let it run for
+/// milliseconds, and dropping a large value has no other place to stop at.
+pub(crate) fn give_way_while_freeing() {
+    CALLS.set(Some(0));
 }
 
 pub(crate) fn claim_engine_thread() {
@@ -59,7 +70,16 @@ fn count(bytes: isize) {
     if IS_ENGINE.get() {
         BY_ENGINE.0.store(BY_ENGINE.0.load(Relaxed).wrapping_add(bytes), Relaxed);
     } else {
-        BY_OTHERS.0.fetch_add(bytes, Relaxed);
+        count_for_others(bytes);
+    }
+}
+
+#[inline(never)]
+fn count_for_others(bytes: isize) {
+    BY_OTHERS.0.fetch_add(bytes, Relaxed);
+    CALLS.set(CALLS.get().map(|calls| (calls + 1) % CALLS_PER_TURN));
+    if CALLS.get() == Some(CALLS_PER_TURN - 1) {
+        std::thread::yield_now();
     }
 }
 

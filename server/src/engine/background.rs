@@ -1,5 +1,6 @@
 //! The threads beside the engine: one frees memory, and one runs the signal handlers, health port and cluster bus.
 
+use crate::allocator;
 use russet_store::Garbage;
 use std::{
     io,
@@ -57,6 +58,7 @@ impl Background {
         let ((garbage, arrivals), unfreed) = (mpsc::channel::<Garbage>(), Arc::new(AtomicUsize::new(0)));
         let (count, wake_engine) = (unfreed.clone(), wake.clone());
         thread::Builder::new().name("free".into()).spawn(move || {
+            allocator::give_way_while_freeing();
             for objects in arrivals.into_iter().map(|garbage| garbage.objects) {
                 count.fetch_sub(objects, Relaxed);
                 wake_engine.wake();

@@ -63,6 +63,8 @@ impl Encoder {
             if is_last {
                 break;
             }
+            // The engine may be waiting for this core.
+            std::thread::yield_now();
         }
         if filters > 0 && self.files[0].is_some() {
             log::warn!("The RDB file holds {filters} Bloom filters, so Redis cannot load it without its Bloom module");
