@@ -83,7 +83,8 @@ impl<T: Clone> Node<T> {
         match self {
             Self::Leaf(items) => {
                 if items.len() == items.capacity() {
-                    items.reserve_exact(8);
+                    // Within one of the allocator's sizes, growing moves nothing.
+                    items.reserve_exact(2);
                 }
                 items.insert(index, item);
             }
