@@ -1,12 +1,14 @@
 //! Removing what has expired: when a command meets it, and by a sweep over the expiry hints.
 
 use super::{Address, Event, Expired, ExpiryMode, Keyspace, part::NEVER};
-use crate::table::Place;
+use crate::table::{Place, prefetch_item};
 
 /// Fields that one visit removes from a hash, so that a huge one cannot stall the sweep.
 const FIELDS_PER_VISIT: usize = 1000;
 /// Entries that one call examines.
 const STEP: usize = 2000;
+/// Removing costs far more than examining, so a call also ends after this many.
+const MOST_REMOVALS: usize = 200;
 
 /// The next hint to look at.
 #[derive(Default)]
@@ -52,7 +54,7 @@ impl Keyspace {
     /// reached its end, or when under 2% of what it examined had expired.
     pub fn expire_some(&mut self) -> bool {
         let (mut examined, mut removed) = (0, 0);
-        while examined < STEP {
+        while examined < STEP && removed < MOST_REMOVALS {
             let Some((db, part, class)) = self.next_due_hint() else { return false };
             let (seen, gone) = self.within(db, |keyspace| keyspace.expire_class(part, class));
             (examined, removed) = (examined + seen.max(gone).max(1), removed + gone);
@@ -82,6 +84,7 @@ impl Keyspace {
     fn expire_class(&mut self, part: usize, class: usize) -> (usize, usize) {
         let part = &mut self.databases[self.selected].parts[part];
         let (mut due, mut next, mut examined) = (Vec::new(), NEVER, 0);
+        part.hinted(class).for_each(prefetch_item);
         for entry in part.hinted(class) {
             examined += 1;
             match entry.next_deadline() {

@@ -9,7 +9,7 @@
 mod bucket;
 mod prefetch;
 
-pub use prefetch::Probe;
+pub use prefetch::{Probe, prefetch_item};
 
 use crate::Compactor;
 use bucket::Bucket;

@@ -11,7 +11,7 @@ pub struct Probe<'a, T> {
 
 /// An item's header, key and short value may cross into a second cache line.
 #[inline]
-fn prefetch_item(item: &impl Keyed) {
+pub fn prefetch_item(item: &impl Keyed) {
     prefetch(item.address());
     prefetch(item.address().wrapping_add(39));
 }
