@@ -5,10 +5,12 @@ Needs Linux, two cores and a release build, with redis-server, redis-cli, redis-
 """
 
 import argparse
+import itertools
 import os
 import shutil
 import sys
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 import files
@@ -17,7 +19,7 @@ import moves
 import report
 import stalls
 import throughput
-from contest import LOAD_CORE, Contender, Work
+from contest import LOAD_CORE, Contender, Row, Work
 from rig import RELEASE
 
 WORKS: dict[str, Work] = {
@@ -33,6 +35,13 @@ WORKS: dict[str, Work] = {
     "scale": throughput.scale,
 }
 CONTENDERS = [Contender("Russet", RELEASE / "russet-server"), Contender("Redis", "redis-server"), Contender("Valkey", "valkey-server")]
+# A machine's speed drifts, so in these works all servers are up, and take turns at each row. The others leave load running, or fill the memory.
+ROW_BY_ROW = {"get-set", "commands", "script", "io-threads"}
+
+
+def play_round(work: str, contenders: list[Contender]) -> Iterator[tuple[Contender, tuple[Row, float]]]:
+    runs = [zip(itertools.repeat(contender), WORKS[work](contender)) for contender in contenders]
+    return itertools.chain.from_iterable(zip(*runs, strict=True) if work in ROW_BY_ROW else runs)
 
 
 def main() -> None:
@@ -52,8 +61,8 @@ def main() -> None:
     os.sched_setaffinity(0, {LOAD_CORE})
     results: report.Results = defaultdict(lambda: defaultdict(list))
     for name in options.works or WORKS:
-        for contender in contenders * options.rounds:
-            for row, figure in WORKS[name](contender):
+        for _ in range(options.rounds):
+            for contender, (row, figure) in play_round(name, contenders):
                 print(f"{contender.title}: {row.title}: {figure:.2f} {row.unit}", file=sys.stderr)
                 results[row][contender.title].append(figure)
     print(report.tables(results))

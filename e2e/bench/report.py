@@ -20,7 +20,7 @@ def cell(figures: list[float]) -> str:
     """The median, and half the range as a share of it."""
     median = statistics.median(figures)
     spread = (max(figures) - min(figures)) / 2 / median if median else 0
-    return f"{median:,.{0 if median >= 100 else 1 if median >= 10 else 2}f} ±{spread:.0%}"
+    return f"{median:,.{0 if median >= 100 else 1 if median >= 10 else 2}f}" + f" ±{spread:.0%}" * (len(figures) > 1)
 
 
 def by_unit(results: Results) -> dict[str, Results]:

@@ -51,7 +51,7 @@ def latency(contender: Contender) -> Figures:
         assert saver.receive().startswith("Background") and client.info("rdb_last_bgsave_status") == "ok"
 
     with contender.start() as (_, port, client):
-        deadline = time.time() + 8
+        deadline = time.time() + 12
         fill_strings(client, KEYS, "PXAT", int(deadline * 1000))
         time.sleep(deadline - time.time())
         yield from probe("3 million keys expire at once", contender, port, lambda: None, lambda: client.call("DBSIZE") == 0)

@@ -29,7 +29,7 @@ def measure(title: str, node: tuple[int, int, Client], count: int, keys: int, *c
 def get_set(contender: Contender) -> Figures:
     with contender.start() as node:
         fill_strings(node[2], KEYS)
-        for suffix, count, pipeline in [("", 2_000_000, 16), (", no pipeline", 250_000, 1)]:
+        for suffix, count, pipeline in [("", 1_500_000, 16), (", no pipeline", 100_000, 1)] * 2:
             yield from measure("GET" + suffix, node, count, KEYS, "GET", KEY, pipeline=pipeline)
             yield from measure("SET" + suffix, node, count, KEYS, "SET", KEY, VALUE, pipeline=pipeline)
 
