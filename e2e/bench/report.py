@@ -11,15 +11,16 @@ Results = dict[Row, dict[str, list[float]]]
 
 
 def ratio(row: Row, rounds: dict[str, list[float]]) -> float | None:
-    """Russet's median over the better peer's."""
-    ours, *theirs = map(statistics.median, rounds.values())
-    return ours / (max if row.more_is_better else min)(theirs) if theirs else None
+    """Russet's figure over the better peer's, as the median over the pairs that were measured one after the other."""
+    ours, *peers = rounds.values()
+    ratios = [statistics.median(own / other for own, other in zip(ours, theirs)) for theirs in peers]
+    return (min if row.more_is_better else max)(ratios, default=None)
 
 
 def cell(figures: list[float]) -> str:
-    """The median, and half the range as a share of it."""
-    median = statistics.median(figures)
-    spread = (max(figures) - min(figures)) / 2 / median if median else 0
+    """The median, and half the range between the quartiles as a share of it."""
+    low, median, high = statistics.quantiles(figures, method="inclusive") if len(figures) > 1 else figures * 3
+    spread = (high - low) / 2 / median if median else 0
     return f"{median:,.{0 if median >= 100 else 1 if median >= 10 else 2}f}" + f" ±{spread:.0%}" * (len(figures) > 1)
 
 

@@ -102,8 +102,8 @@ def children(pid: int) -> list[int]:
 
 
 def cpu_seconds(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    """Of all its threads, to the nanosecond. The clock's id is the one that clock_getcpuclockid gives on Linux."""
+    return time.clock_gettime(~pid << 3 | 2)
 
 
 def pairs(numbers: range, size: int) -> Iterator[tuple[bytes, bytes]]:

@@ -1,5 +1,6 @@
 """Commands per second, and per second of the server's CPU time, under stock redis-benchmark."""
 
+import statistics
 import subprocess
 import time
 
@@ -8,6 +9,7 @@ from rig import Client, cpu_seconds, kib_field
 
 KEY = "key:__rand_int__"
 MEMBERS = 1_000_000
+SLICES = 5
 DEDUCTION = """
 local stock = tonumber(redis.call('GET', KEYS[1]))
 if stock >= tonumber(ARGV[1]) then return redis.call('DECRBY', KEYS[1], ARGV[1]) end
@@ -16,20 +18,22 @@ return -1
 
 
 def measure(title: str, node: tuple[int, int, Client], count: int, keys: int, *command: object, pipeline: int = 16) -> Figures:
-    pid, port, client = node
+    """Gives figures for each slice of the count, so that contenders can take turns every few tenths of a second."""
+    (pid, port, client), count = node, count // SLICES
     options = ["-p", port, "-q", "-c", 50, "-P", pipeline, "-n", count, "-r", keys]
-    errors, began, used = client.info("total_error_replies"), time.time(), cpu_seconds(pid)
-    subprocess.run(["redis-benchmark", *map(str, [*options, *command])], check=True, stdout=subprocess.DEVNULL)
-    seconds, used = time.time() - began, cpu_seconds(pid) - used
-    assert client.info("total_error_replies") == errors
-    yield Row(title, "thousands per CPU second", more_is_better=True, is_charted=True), count / used / 1000
-    yield Row(title, "thousands per second", more_is_better=True), count / seconds / 1000
+    for _ in range(SLICES):
+        errors, began, used = client.info("total_error_replies"), time.time(), cpu_seconds(pid)
+        subprocess.run(["redis-benchmark", *map(str, [*options, *command])], check=True, stdout=subprocess.DEVNULL)
+        seconds, used = time.time() - began, cpu_seconds(pid) - used
+        assert client.info("total_error_replies") == errors
+        yield Row(title, "thousands per CPU second", more_is_better=True, is_charted=True), count / used / 1000
+        yield Row(title, "thousands per second", more_is_better=True), count / seconds / 1000
 
 
 def get_set(contender: Contender) -> Figures:
     with contender.start() as node:
         fill_strings(node[2], KEYS)
-        for suffix, count, pipeline in [("", 1_500_000, 16), (", no pipeline", 100_000, 1)] * 2:
+        for suffix, count, pipeline in [("", 1_200_000, 16), (", no pipeline", 80_000, 1)] * 2:
             yield from measure("GET" + suffix, node, count, KEYS, "GET", KEY, pipeline=pipeline)
             yield from measure("SET" + suffix, node, count, KEYS, "SET", KEY, VALUE, pipeline=pipeline)
 
@@ -84,7 +88,7 @@ def durable(contender: Contender) -> Figures:
 def io_threads(contender: Contender) -> Figures:
     with contender.start("--io-threads", 2, cores=BOTH_CORES) as node:
         fill_strings(node[2], KEYS)
-        figures = measure("GET, no pipeline, 2 I/O threads", node, 250_000, KEYS, "GET", KEY, pipeline=1)
+        figures = measure("GET, no pipeline, 2 I/O threads", node, 100_000, KEYS, "GET", KEY, pipeline=1)
         yield from ((Row(row.title, row.unit, more_is_better=True), value) for row, value in figures)
 
 
@@ -94,7 +98,8 @@ def scale(contender: Contender) -> Figures:
     for keys in [KEYS, 10 * KEYS]:
         with contender.start() as node:
             fill_strings(node[2], keys)
-            rates = [next(measure("", node, 2_000_000, keys, *command))[1] for command in [("GET", KEY), ("SET", KEY, VALUE)]]
+            runs = [measure("", node, 2_000_000, keys, *command) for command in [("GET", KEY), ("SET", KEY, VALUE)]]
+            rates = [statistics.median(rate for row, rate in run if "CPU" in row.unit) for run in runs]
             costs.append([1 / rates[0], 1 / rates[1], kib_field(node[0], "status", "VmRSS") / keys])
     for title, few, many in zip(["CPU time per GET", "CPU time per SET", "Bytes per key"], *costs):
         yield Row(title, "times as much at 30 million keys as at 3 million"), many / few
