@@ -83,8 +83,7 @@ impl<T: Clone> Node<T> {
         match self {
             Self::Leaf(items) => {
                 if items.len() == items.capacity() {
-                    // Within one of the allocator's sizes, growing moves nothing.
-                    items.reserve_exact(2);
+                    items.reserve_exact(8);
                 }
                 items.insert(index, item);
             }
