@@ -27,6 +27,7 @@ pub async fn create(client: Client) -> anyhow::Result<()> {
             (Api::<Pod>::namespaced(client.clone(), &set.namespace().unwrap_or_default()), set.name_any());
         let mut pod = json!(set.spec.context("a StatefulSet has no spec")?.template);
         (pod["apiVersion"], pod["kind"]) = (json!("v1"), json!("Pod"));
+        pod["metadata"]["name"] = json!(format!("{name}-0"));
         let claim = json!({"name": "data", "persistentVolumeClaim": {"claimName": format!("data-{name}-0")}});
         pod["spec"]["volumes"].as_array_mut().context("a pod has no volumes")?.push(claim);
         pods.patch(&format!("{name}-0"), &PatchParams::apply("sets").force(), &Patch::Apply(pod)).await?;
