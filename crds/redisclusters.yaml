@@ -575,6 +575,15 @@ spec:
                     - null
                     nullable: true
                     type: string
+                  onConflict:
+                    description: 'For a key whose value without the skipped writes cannot be computed: `Stop` and list such keys, as when this is absent, or give it its `Earlier` or its `Later` value.'
+                    enum:
+                    - Stop
+                    - Earlier
+                    - Later
+                    - null
+                    nullable: true
+                    type: string
                   s3:
                     description: How to reach the store. When absent, as `backup.s3` says.
                     nullable: true
@@ -806,6 +815,15 @@ spec:
                         - null
                         nullable: true
                         type: string
+                      onConflict:
+                        description: 'For a key whose value without the skipped writes cannot be computed: `Stop` and list such keys, as when this is absent, or give it its `Earlier` or its `Later` value.'
+                        enum:
+                        - Stop
+                        - Earlier
+                        - Later
+                        - null
+                        nullable: true
+                        type: string
                       s3:
                         description: How to reach the store. When absent, as `backup.s3` says.
                         nullable: true
@@ -887,6 +905,15 @@ spec:
                         enum:
                         - Absolute
                         - Remaining
+                        - null
+                        nullable: true
+                        type: string
+                      onConflict:
+                        description: 'For a key whose value without the skipped writes cannot be computed: `Stop` and list such keys, as when this is absent, or give it its `Earlier` or its `Later` value.'
+                        enum:
+                        - Stop
+                        - Earlier
+                        - Later
                         - null
                         nullable: true
                         type: string

@@ -82,6 +82,15 @@ spec:
                 items:
                   type: string
                 type: array
+              onConflict:
+                description: 'For a key whose value without the skipped writes cannot be computed: `Stop` and list such keys, as when this is absent, or give it its `Earlier` or its `Later` value.'
+                enum:
+                - Stop
+                - Earlier
+                - Later
+                - null
+                nullable: true
+                type: string
               overwrite:
                 description: Confirms that what `into` holds is to be replaced, after a safety backup of it.
                 type: boolean

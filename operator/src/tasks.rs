@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use russet_api::{Deployment, Expiry, RestoreFrom, RestoreSpec};
+use russet_api::{Deployment, Expiry, OnConflict, RestoreFrom, RestoreSpec};
 use russet_client::{Address, Endpoint, Tls};
 use russet_plan::NodeId;
 use russet_resp::SlotSet;
@@ -95,8 +95,15 @@ impl Files {
             ("before", &choice.before),
             ("deployment-id", &from.deployment_id),
         ];
+        // Stopping is the default, and a deployment may still run an image that has no such flag.
+        let side = match choice.on_conflict {
+            None | Some(OnConflict::Stop) => None,
+            Some(OnConflict::Earlier) => Some("earlier"),
+            Some(OnConflict::Later) => Some("later"),
+        };
         let given = (options.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?))))
             .chain(choice.skip.iter().map(|position| ("skip", &**position)))
+            .chain(side.map(|side| ("on-conflict", side)))
             .chain((choice.expiry == Some(Expiry::Remaining)).then_some(("expiry", "remaining")));
         ["restore".into(), from.source.clone()]
             .into_iter()

@@ -75,6 +75,7 @@ pub struct RestoreFrom {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct RestoreChoice {
     /// In place of a time: a backup's id, from `russet backup list`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -87,6 +88,9 @@ pub struct RestoreChoice {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(inner(pattern(POSITION)))]
     pub skip: Vec<String>,
+    /// For a key whose value without the skipped writes cannot be computed: `Stop` and list such keys, as when this is absent, or give it its `Earlier` or its `Later` value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_conflict: Option<OnConflict>,
     /// Whether keys keep their `Absolute` expiry times, as when this is absent, or the time `Remaining` at the target.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expiry: Option<Expiry>,
@@ -96,6 +100,13 @@ pub struct RestoreChoice {
 pub enum Expiry {
     Absolute,
     Remaining,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum OnConflict {
+    Stop,
+    Earlier,
+    Later,
 }
 
 /// A Secret to mount, and the variable that names its directory or, with `key`, one file in it.

@@ -17,7 +17,7 @@ mod validate;
 pub mod yaml;
 
 pub use access::*;
-pub use archive::{BackupPolicy, Expiry, RestoreChoice, RestoreFrom, S3, SecretFile};
+pub use archive::{BackupPolicy, Expiry, OnConflict, RestoreChoice, RestoreFrom, S3, SecretFile};
 pub use deployment::{ACCEPT_LOSS, Deployment, DeploymentRef, Kind, PAUSED, PROMOTE, Topology};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 pub use kinds::{Balance, RedisCluster, RedisSentinel, RedisStandalone};
