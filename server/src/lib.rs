@@ -19,13 +19,15 @@ mod messaging;
 mod net;
 mod observe;
 mod persistence;
+mod preflight;
 mod replication;
 mod scripting;
 mod sentinel;
 mod settings;
 mod table;
 
-pub use logged::{key_matches, keys_of};
+pub use logged::{check_logged, key_matches, keys_of};
+pub use preflight::{check_acl, check_setting};
 
 use std::{ffi::OsString, process::ExitCode};
 

@@ -1,6 +1,6 @@
 //! The server's log, in the line format of Redis or as JSON.
 
-use crate::settings::Settings;
+use crate::{engine::Engine, error::Error, settings::Settings};
 use anyhow::Context;
 use env_logger::{Target, fmt::Formatter};
 use jiff::Timestamp;
@@ -46,4 +46,11 @@ fn write_line(out: &mut Formatter, record: &Record) -> io::Result<()> {
 fn write_json(out: &mut Formatter, record: &Record) -> io::Result<()> {
     let (time, message) = (Timestamp::now().to_string(), record.args().to_string());
     writeln!(out, "{}", json!({"timestamp": time, "level": record.level().as_str(), "message": message}))
+}
+
+impl Engine {
+    /// A command's error for the log. Past its code, it may quote the user's data.
+    pub fn loggable_error<'a>(&self, error: &'a Error) -> &'a str {
+        if self.settings.hides_user_data { error.0.split(' ').next().unwrap_or_default() } else { &error.0 }
+    }
 }

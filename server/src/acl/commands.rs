@@ -1,6 +1,6 @@
 //! The ACL command.
 
-use super::{DEFAULT_USER, Denial, User, denials, selector::Selector};
+use super::{DEFAULT_USER, Denial, User, denials, selector::Selector, user::Audience};
 use crate::{
     args::{Args, excerpt, integer, text},
     engine::Engine,
@@ -42,7 +42,7 @@ fn categories(cx: &mut Engine, args: &Args) -> Outcome {
 fn set_user(cx: &mut Engine, args: &Args) -> Outcome {
     let blank = User::new(args[2], cx.settings.all_channels)?;
     let user = cx.acl.users.get(&blank.name).map_or(blank, |user| user.borrow().clone());
-    cx.acl.store(user.with_rules(&args[3..], cx.settings.all_channels)?);
+    cx.acl.store(user.with_rules(&args[3..], cx.settings.all_channels, Audience::Sender)?);
     cx.enforce_users();
     Ok(cx.reply.ok())
 }

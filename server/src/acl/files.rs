@@ -40,7 +40,7 @@ pub(super) fn read_acl_file(settings: &Settings) -> anyhow::Result<Vec<u8>> {
     std::fs::read(&settings.acl_file).with_context(|| format!("cannot read the ACL file {}", settings.acl_file))
 }
 
-pub(super) fn users_in(content: &[u8], settings: &Settings) -> anyhow::Result<BTreeMap<String, User>> {
+pub fn users_in(content: &[u8], settings: &Settings) -> anyhow::Result<BTreeMap<String, User>> {
     let (path, lines) = (&settings.acl_file, directives(content)?);
     let mut declared = Vec::new();
     for (number, words) in &lines {

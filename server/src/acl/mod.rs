@@ -6,7 +6,7 @@ mod files;
 mod selector;
 mod user;
 
-pub use files::without_line_break;
+pub use files::{users_in, without_line_break};
 pub use selector::Denial;
 pub use user::User;
 
@@ -21,8 +21,9 @@ use crate::{
 };
 use anyhow::{anyhow, ensure};
 use denials::Reason;
-use files::{read_acl_file, read_password, read_previous_password, users_in};
+use files::{read_acl_file, read_password, read_previous_password};
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
+use user::Audience;
 
 pub const DEFAULT_USER: &str = "default";
 /// The operator, the agent and replicas log in as this user. ACL commands neither show nor change it.
@@ -136,7 +137,7 @@ fn parse_users<'a>(
     for (place, words) in declared {
         let words = crate::args::borrowed(words);
         let user = User::new(words[0], settings.all_channels)
-            .and_then(|user| user.with_rules(&words[1..], settings.all_channels));
+            .and_then(|user| user.with_rules(&words[1..], settings.all_channels, Audience::Log));
         let user = user.map_err(|fault| anyhow!("{place}: {}", fault.0.trim_start_matches("ERR ")))?;
         ensure!(users.insert(user.name.clone(), user).is_none(), "{place}: Duplicate user '{}' found", text(words[0]));
     }

@@ -10,6 +10,7 @@ use crate::{
     table::{Flags, Row},
 };
 use sha2::{Digest, Sha256};
+use std::borrow::Cow;
 
 #[derive(Clone)]
 pub struct User {
@@ -22,6 +23,24 @@ pub struct User {
     pub passwords: Vec<String>,
     pub root: Selector,
     pub selectors: Vec<Selector>,
+}
+
+/// Who reads an error.
+#[derive(Clone, Copy)]
+pub enum Audience {
+    /// The client that sent the rules.
+    Sender,
+    Log,
+}
+
+/// A rule that is wrong may be a password that has lost its sign, or a part of one.
+fn shown_rule(rule: &[u8], audience: Audience) -> Cow<'_, str> {
+    match (rule.first(), audience) {
+        (Some(b'>' | b'<'), _) => excerpt(&rule[..1]),
+        (_, Audience::Sender) | (Some(b'+' | b'-' | b'~' | b'%' | b'&'), _) => excerpt(rule),
+        (Some(b'#' | b'!' | b'('), _) => format!("{}...", excerpt(&rule[..1])).into(),
+        _ => "(a word that is no rule)".into(),
+    }
 }
 
 fn digest(password: &[u8]) -> String {
@@ -68,16 +87,16 @@ impl User {
     }
 
     /// Applies rules in order. A selector in parentheses may span several.
-    pub fn with_rules(mut self, mut rules: &Args, all_channels: bool) -> Outcome<Self> {
+    pub fn with_rules(mut self, mut rules: &Args, all_channels: bool, audience: Audience) -> Outcome<Self> {
         while let Some(first) = rules.first() {
             let last =
                 if first.starts_with(b"(") { rules.iter().position(|rule| rule.ends_with(b")")) } else { Some(0) };
-            let last = last
-                .ok_or_else(|| error!("ERR Unmatched parenthesis in acl selector starting at '{}'.", excerpt(first)))?;
+            let last = last.ok_or_else(|| {
+                error!("ERR Unmatched parenthesis in acl selector starting at '{}'.", shown_rule(first, audience))
+            })?;
             let rule = rules[..=last].join(&b' ');
             self.apply(&rule, all_channels).map_err(|fault| {
-                let shown = if matches!(rule.first(), Some(b'>' | b'<')) { &rule[..1] } else { &rule[..] };
-                error!("ERR Error in ACL SETUSER modifier '{}': {fault}", excerpt(shown))
+                error!("ERR Error in ACL SETUSER modifier '{}': {fault}", shown_rule(&rule, audience))
             })?;
             rules = &rules[last + 1..];
         }

@@ -1,6 +1,7 @@
 //! Connections, and what each is waiting for.
 
 mod blocking;
+mod hold;
 mod input;
 mod io_threads;
 mod lifecycle;
@@ -73,6 +74,8 @@ bitflags::bitflags! {
         const IMPORT = 1 << 22;
         /// An I/O thread has done its read for this turn.
         const READ_AHEAD = 1 << 23;
+        /// It has taken a hold on writes and not released it, so it may write only under that hold.
+        const HOLDER = 1 << 24;
 
         const PER_REQUEST = Self::REPLY_OFF.bits() | Self::SKIP_REPLY.bits() | Self::CACHING.bits() | Self::ASKING.bits();
     }
@@ -204,6 +207,15 @@ impl Clients {
     /// Lets every postponed request try again.
     pub fn release_postponed(&mut self) {
         for key in std::mem::take(&mut self.postponed) {
+            self[key].state.remove(State::POSTPONED);
+            self.queue(key);
+        }
+    }
+
+    /// Lets one client's postponed request try again.
+    pub fn release(&mut self, key: ClientKey) {
+        if self[key].is(State::POSTPONED) {
+            self.postponed.retain(|postponed| *postponed != key);
             self[key].state.remove(State::POSTPONED);
             self.queue(key);
         }

@@ -1,11 +1,13 @@
 //! CLIENT PAUSE.
 
+use super::hold::Hold;
 use crate::engine::Engine;
 
 #[derive(Default)]
 pub struct Pause {
     writes_until: Option<u64>,
     all_until: Option<u64>,
+    pub(super) hold: Option<Hold>,
     pub for_shutdown: bool,
     /// The log must end here, so that a replica can have all of it.
     pub for_handover: bool,
@@ -17,13 +19,26 @@ impl Pause {
         self.all_until.is_some() || self.for_shutdown
     }
 
+    /// Whether no client at all may write.
     #[inline]
-    pub fn holds_writes(&self) -> bool {
+    pub fn stops_log(&self) -> bool {
         self.writes_until.is_some() || self.for_handover || self.holds_all()
     }
 
+    /// Whether CLIENT HOLD-WRITES is in force.
+    #[inline]
+    pub fn is_held(&self) -> bool {
+        self.hold.is_some()
+    }
+
+    #[inline]
+    pub fn holds_writes(&self) -> bool {
+        self.stops_log() || self.is_held()
+    }
+
     pub fn next_deadline(&self) -> Option<u64> {
-        self.writes_until.into_iter().chain(self.all_until).min()
+        let hold_until = self.hold.as_ref().map(|hold| hold.until);
+        [self.writes_until, self.all_until, hold_until].into_iter().flatten().min()
     }
 }
 
@@ -46,6 +61,7 @@ impl Engine {
         if self.pause.next_deadline().is_some_and(|deadline| deadline <= now) {
             self.pause.writes_until.take_if(|until| *until <= now);
             self.pause.all_until.take_if(|until| *until <= now);
+            self.pause.hold.take_if(|hold| hold.until <= now);
             self.refresh_modes();
             self.clients.release_postponed();
         }

@@ -10,7 +10,7 @@ use crate::{
     error::{Error, Outcome, error, fail, require},
     table::{bad_subcommand, commands, container, help},
 };
-use russet_quorum::cluster::Record;
+use russet_quorum::cluster::{Record, Urgency};
 use russet_resp::SlotSet;
 
 commands! {
@@ -20,6 +20,7 @@ commands! {
     "russet|forget", 3, [ADMIN NOSCRIPT NO_MULTI LOADING STALE], [] => forget;
     "russet|handover", -2, [ADMIN NOSCRIPT NO_MULTI STALE], [] => hand_over;
     "russet|help", 2, [LOADING STALE], [] => help;
+    "russet|takeover", 2, [ADMIN NOSCRIPT NO_MULTI LOADING STALE], [] => take_over;
 }
 
 pub(super) fn managed(cx: &Engine) -> Outcome<&Cluster> {
@@ -98,10 +99,27 @@ fn hand_over(cx: &mut Engine, args: &Args) -> Outcome {
         _ => return Err(bad_subcommand(args)),
     };
     require!(cluster.members.me.is_primary(), "ERR This node is not its shard's primary");
+    cx.check_not_held()?;
     let mut has_heir = false;
     store(cx, |members| has_heir = members.hand_over(wanted.as_deref()).is_some())?;
     require!(has_heir, "ERR No such replica is linked and holds the data");
     Ok(cx.reply.ok())
+}
+
+/// Makes a replica its shard's primary without votes. Either kind of node then takes writes without a majority.
+fn take_over(cx: &mut Engine, _: &Args) -> Outcome {
+    let members = &managed(cx)?.members;
+    require!(!members.me.witness, "ERR A Sentinel holds no data; send RUSSET TAKEOVER to a replica");
+    require!(
+        members.status.has_data,
+        "ERR This node is {} and has no data to serve; choose another, or use RUSSET ACCEPT-LOSS",
+        cx.phase.name()
+    );
+    if members.me.is_primary() {
+        change(cx, |members| members.serve_without_majority())
+    } else {
+        change(cx, |members| members.order_failover(Urgency::Takeover))
+    }
 }
 
 impl Cluster {
@@ -123,6 +141,7 @@ impl Cluster {
             ("shard_primary", names(self.primary().into_iter().collect())),
             ("shard_epoch", self.primary().map_or(0, Record::epoch).to_string()),
             ("is_primary", u8::from(self.members.me.is_primary()).to_string()),
+            ("has_majority", u8::from(self.members.has_majority()).to_string()),
             ("awaiting", names(self.members.awaited())),
             ("slots", self.routes.shard.to_string()),
         ];

@@ -207,6 +207,7 @@ impl Engine {
         (members.me.contact, members.rules, cluster.is_due) = (contact, rules(settings), false);
         cluster.tended_at = now;
         members.set_time(now, self.clock.unix_millis());
+        members.keeps_office = self.pause.is_held();
         members.settle(local);
         let has_changed = members.is_unsaved;
         if has_changed && !cluster.store(settings) {
@@ -246,6 +247,7 @@ impl Engine {
     pub(super) fn change_members<R>(&mut self, change: impl FnOnce(&mut Membership) -> R) -> Option<R> {
         let members = &mut self.cluster.as_mut()?.members;
         members.set_time(self.clock.millis(), self.clock.unix_millis());
+        members.keeps_office = self.pause.is_held();
         let result = change(members);
         self.commit_effects();
         self.tend_cluster();

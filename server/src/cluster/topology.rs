@@ -148,7 +148,9 @@ fn slots(cx: &mut Engine, _: &Args) -> Outcome {
         reply.array(ranges.len());
         for (range, owner) in ranges {
             let usable = members.replicas_of(owner).filter(|it| is_there(&it.id) && members.status_of(&it.id).has_data);
-            let nodes: Vec<_> = [owner].into_iter().chain(usable).collect();
+            let mut nodes: Vec<_> = [owner].into_iter().chain(usable).collect();
+            // Every node gives the same answer.
+            nodes[1..].sort_by_key(|node| &node.id);
             reply.array(2 + nodes.len());
             [range.start(), range.end()].into_iter().for_each(|slot| reply.integer((*slot).into()));
             for node in nodes {

@@ -45,6 +45,9 @@ impl Engine {
         if !self.check_route(row, args, demands.any)? {
             return Ok(Admission::Later);
         }
+        if demands.any.intersects(Flags::WRITE | Flags::MAY_REPLICATE) {
+            self.check_hold_stands()?;
+        }
         if self.settings.max_memory > 0 && !self.reentered {
             self.stats.out_of_memory = !self.make_room();
             // A queued command takes memory whatever it does.
@@ -127,7 +130,11 @@ impl Engine {
     }
 
     pub fn writes_must_wait(&self) -> bool {
-        self.pause.holds_writes() || self.snapshot_is_congested() || self.aof_is_stalled()
+        self.pause.is_held() || self.even_holder_must_wait()
+    }
+
+    pub(super) fn even_holder_must_wait(&self) -> bool {
+        self.pause.stops_log() || self.snapshot_is_congested() || self.aof_is_stalled()
     }
 
     #[inline]
@@ -136,7 +143,8 @@ impl Engine {
             return false;
         }
         let writes = flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE);
-        if self.pause.holds_all() || (writes && self.pause.holds_writes()) {
+        let is_kept_out = self.pause.stops_log() || (self.pause.is_held() && !self.is_holder());
+        if self.pause.holds_all() || (writes && is_kept_out) {
             return true;
         }
         writes && self.snapshot_is_congested() && {

@@ -52,6 +52,7 @@ impl Engine {
                 self.client_mut().transaction.get_or_insert_default().push(row, flags, owned(args));
                 self.reply.raw(b"+QUEUED\r\n");
             }
+            Ok((row, Admission::Now)) if self.is_holder() => self.call_as_holder(row, args),
             Ok((row, Admission::Now)) => self.call_and_reply(row, args),
             Err(error) => self.reject(known, &error),
         }
@@ -62,6 +63,16 @@ impl Engine {
             self.end_request(known, before, start);
         }
         true
+    }
+
+    /// Nothing expires under a hold. But a write that meets an expired key must remove it, or replicas would build on it.
+    #[cold]
+    fn call_as_holder(&mut self, row: &'static Row, args: &Args) {
+        self.holder_is_writing = row.is(Flags::WRITE | Flags::MAY_REPLICATE) || row.name == "exec";
+        self.refresh_modes();
+        self.call_and_reply(row, args);
+        self.holder_is_writing = false;
+        self.refresh_modes();
     }
 
     /// Applies CLIENT REPLY, and clears what lasts for one request.

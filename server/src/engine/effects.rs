@@ -3,8 +3,14 @@
 //! A write that changed something is logged as it was sent. One whose outcome depends on the clock or on chance logs
 //! a deterministic form instead. Everything that one request causes enters the log together, as a unit.
 
-use super::Engine;
-use crate::args::{ArgList, Args};
+use super::{
+    Engine,
+    read_notes::{Checkpoint, NOTING_READS, Reads},
+};
+use crate::{
+    args::{ArgList, Args},
+    table::Row,
+};
 use russet_resp::encode_command;
 use russet_store::Expired;
 
@@ -21,6 +27,18 @@ pub struct Effects {
     replaced: bool,
     unit: Vec<u8>,
     unit_count: usize,
+    /// The length of the SELECT with which the unit starts, if it does.
+    select_length: usize,
+    reads: Reads,
+    /// The second of the log's time in which it last said that reads are noted.
+    noted_second: Option<u64>,
+}
+
+/// The state of the unit before a script.
+#[derive(Clone, Copy)]
+pub struct ScriptStart {
+    unit_count: usize,
+    reads: Checkpoint,
 }
 
 impl Effects {
@@ -42,9 +60,33 @@ impl Effects {
         }
     }
 
+    pub fn begin_script(&self) -> ScriptStart {
+        ScriptStart { unit_count: self.unit_count, reads: self.reads.checkpoint() }
+    }
+
+    #[inline]
+    pub fn note_script_command(&mut self, db: usize, row: &Row, args: &Args) {
+        if self.enabled {
+            self.reads.add(db, row, args);
+        }
+    }
+
+    /// What a script read matters only if it wrote.
+    pub fn end_script(&mut self, start: ScriptStart) {
+        if self.unit_count == start.unit_count {
+            self.reads.go_back_to(start.reads);
+        }
+    }
+
     fn begin(&mut self, db: usize, commands: usize) -> &mut Vec<u8> {
-        if self.selected.replace(db) != Some(db) {
+        let selected = self.selected.replace(db);
+        if selected.is_none() {
+            // A reader may start here, as after a snapshot.
+            self.noted_second = None;
+        }
+        if selected != Some(db) {
             encode_command(&mut self.unit, &["SELECT", itoa::Buffer::new().format(db)]);
+            self.select_length = if self.unit_count == 0 { self.unit.len() } else { self.select_length };
         }
         self.unit_count += commands;
         &mut self.unit
@@ -87,12 +129,27 @@ impl Engine {
         }
         let mut unit = std::mem::take(&mut self.effects.unit);
         self.log.mark(self.db.now);
-        if std::mem::take(&mut self.effects.unit_count) > 1 {
-            [b"*1\r\n$5\r\nMULTI\r\n", &unit[..], b"*1\r\n$4\r\nEXEC\r\n"]
-                .into_iter()
-                .for_each(|part| self.append_to_log(part));
+        let second = Some(self.log.time / 1000);
+        if std::mem::replace(&mut self.effects.noted_second, second) != second {
+            self.log.append(NOTING_READS);
+        }
+        let is_transaction = std::mem::take(&mut self.effects.unit_count) > 1;
+        let select_length = std::mem::take(&mut self.effects.select_length);
+        let mut rest = &unit[..];
+        if let Some(note) = self.effects.reads.take_note() {
+            // Nothing comes between a note and its write.
+            if !is_transaction {
+                self.append_to_log(&unit[..select_length]);
+                rest = &unit[select_length..];
+            }
+            self.log.append(&note);
+        }
+        if is_transaction {
+            self.append_to_log(b"*1\r\n$5\r\nMULTI\r\n");
+            self.append_to_log(rest);
+            self.append_to_log(b"*1\r\n$4\r\nEXEC\r\n");
         } else {
-            self.append_to_log(&unit);
+            self.append_to_log(rest);
         }
         self.clients[self.current].write_offset = self.log.end();
         unit.clear();

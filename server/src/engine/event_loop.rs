@@ -26,9 +26,7 @@ impl Engine {
         self.request_acknowledgements();
         self.write_aof();
         self.advance_moves();
-        if self.clients.postponed_count() > 0 && !self.writes_must_wait() && !self.routes_hold_requests() {
-            self.clients.release_postponed();
-        }
+        self.retry_postponed_clients();
         self.end_waits();
         self.send_broadcast_invalidations();
         self.send_output();
@@ -36,6 +34,17 @@ impl Engine {
         self.publish_readiness();
         if let Some(began) = began {
             self.note_latency("event-loop-cpu", thread_cpu_micros().saturating_sub(began));
+        }
+    }
+
+    fn retry_postponed_clients(&mut self) {
+        if self.clients.postponed_count() == 0 || self.even_holder_must_wait() || self.routes_hold_requests() {
+            return;
+        }
+        if !self.pause.is_held() {
+            self.clients.release_postponed();
+        } else if let Some(holder) = self.holder() {
+            self.clients.release(holder);
         }
     }
 

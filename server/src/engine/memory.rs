@@ -32,7 +32,8 @@ impl Engine {
     #[cold]
     fn evict(&mut self, growth: usize) -> bool {
         if self.pause.holds_writes() || self.settings.replay_only {
-            return true;
+            // The others' writes wait. The holder's would be run, and none may cost a key.
+            return !self.is_holder();
         }
         let (began, before_growth) = (self.clock.tick(), used_memory().saturating_sub(growth));
         self.db.journal.observed = self.changes_are_observed();

@@ -9,6 +9,7 @@ mod dispatch;
 mod effects;
 mod event_loop;
 mod memory;
+mod read_notes;
 mod shutdown;
 mod start;
 
@@ -56,6 +57,8 @@ pub struct Engine {
     pub reentered: bool,
     /// Whether the running command comes from a write log.
     pub applying: bool,
+    /// Whether the running request is a write under CLIENT HOLD-WRITES.
+    holder_is_writing: bool,
     pub acl: Acl,
     pub blocking: Blocking,
     pub watches: Watches,
@@ -99,7 +102,8 @@ impl Engine {
     pub fn refresh_modes(&mut self) {
         let is_primary = self.replication.upstream.is_none() && self.phase == Phase::Serving;
         let frozen = self.applying || self.settings.replay_only || self.persistence.loading.is_some();
-        self.db.expiry = match (frozen, is_primary && !self.pause.holds_writes()) {
+        let may_remove = !self.pause.holds_writes() || (self.holder_is_writing && !self.pause.stops_log());
+        self.db.expiry = match (frozen, is_primary && may_remove) {
             (true, _) => ExpiryMode::Ignore,
             (false, true) => ExpiryMode::Remove,
             (false, false) => ExpiryMode::Hide,

@@ -61,6 +61,7 @@ impl Engine {
             nesting: 0,
             reentered: false,
             applying: false,
+            holder_is_writing: false,
             acl,
             blocking: Default::default(),
             watches: Default::default(),

@@ -277,7 +277,7 @@ impl Consumer for LogLoader<'_> {
         let Self { cx, select, is_placed, fills_backlog } = self;
         match unit {
             Unit::Commands(commands) => {
-                cx.apply_unit(commands, Engine::apply_leniently)
+                cx.apply_unit(commands, Engine::apply_write)
                     .map_err(|fault| anyhow!("{}", fault.0.trim_start_matches("ERR ")))?;
                 cx.log.append(&std::mem::take(select));
                 if commands.starts_with(b"*2\r\n$6\r\nSELECT\r\n") {

@@ -4,15 +4,14 @@ use crate::{
     args::{ArgList, Args, excerpt, is, text},
     cluster::HOLDINGS_NOTE,
     engine::Engine,
-    error::{Outcome, error, fail},
-    table::{self, Flags, Row},
+    error::{Outcome, error},
+    logged::{Part, check_logged, classify},
+    table::Row,
 };
 use russet_resp::{Limits, RequestParser, parse_integer};
 
-fn resolve(args: &Args) -> Outcome<&'static Row> {
-    let name = || excerpt(args.first().copied().unwrap_or_default());
-    table::resolve(args)
-        .map_err(|_| error!("ERR the log holds the command '{}', which Russet does not know in that form", name()))
+fn resolve(args: &Args) -> Outcome<(&'static Row, Part)> {
+    classify(args).map_err(|fault| error!("ERR {fault}"))
 }
 
 impl Engine {
@@ -40,20 +39,20 @@ impl Engine {
         let mut parser = std::mem::take(&mut self.replication.parser);
         while let Ok(Some(length)) = parser.parse(unit, &Limits::LOG) {
             let args: ArgList = parser.arguments(unit).collect();
-            let row = resolve(&args)?;
-            match row.name {
-                "multi" | "exec" => {}
-                "ping" => args.get(1).into_iter().for_each(|note| self.read_note(note)),
-                "replconf" => self
+            let (row, part) = resolve(&args)?;
+            match part {
+                Part::Bracket => {}
+                Part::Note => args.get(1).into_iter().for_each(|note| self.read_note(note)),
+                Part::Replconf => self
                     .replication
                     .upstream
                     .iter_mut()
                     .for_each(|link| link.owes_ack |= args.get(1).is_some_and(|it| is(it, "getack"))),
-                "select" => self.call(row, &args).map_err(|_| {
+                Part::Select => self.call(row, &args).map_err(|_| {
                     error!("ERR the log selects database {}, which this server lacks", excerpt(args[1]))
                 })?,
-                _ if row.is(Flags::WRITE | Flags::MAY_REPLICATE) => run(self, row, &args)?,
-                name => fail!("ERR the log holds the command '{name}', which is not a write"),
+                Part::Scripts => self.apply_write(row, &args)?,
+                Part::Write => run(self, row, &args)?,
             }
             self.reply.bytes.clear();
             unit = &unit[length..];
@@ -67,7 +66,7 @@ impl Engine {
     pub fn check_unit(&self, mut unit: &[u8]) -> Outcome {
         let mut parser = RequestParser::default();
         while let Ok(Some(length)) = parser.parse(unit, &Limits::LOG) {
-            resolve(&parser.arguments(unit).collect::<ArgList>())?;
+            check_logged(&parser.arguments(unit).collect::<ArgList>()).map_err(|fault| error!("ERR {fault}"))?;
             unit = &unit[length..];
         }
         Ok(())
@@ -80,14 +79,14 @@ impl Engine {
         }
     }
 
-    /// Runs a write from an AOF or a primary. As in Redis, one that fails is reported and passed over.
-    pub fn apply_leniently(&mut self, row: &'static Row, args: &Args) -> Outcome {
-        if let Err(error) = self.call(row, args) {
+    /// Runs a write from an AOF or a primary. To go on after one that fails would be to serve other data than the source's.
+    pub fn apply_write(&mut self, row: &'static Row, args: &Args) -> Outcome {
+        self.call(row, args).map_err(|fault| {
             self.stats.failed_log_commands += 1;
-            if self.stats.failed_log_commands.is_power_of_two() {
-                log::warn!("The logged command '{}' failed, so the data may differ from its source: {error}", row.name);
+            match check_logged(args) {
+                Err(lack) => error!("ERR {lack}"),
+                Ok(()) => error!("ERR the logged command '{}' failed: {}", row.name, self.loggable_error(&fault)),
             }
-        }
-        Ok(())
+        })
     }
 }

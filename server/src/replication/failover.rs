@@ -51,6 +51,7 @@ fn failover(cx: &mut Engine, args: &Args) -> Outcome {
     }
     require!(cx.replication.failover.is_none(), "ERR FAILOVER already in progress.");
     require!(cx.replication.upstream.is_none(), "ERR FAILOVER is not valid when server is a replica.");
+    cx.check_not_held()?;
     require!(cx.replicas().next().is_some(), "ERR FAILOVER requires connected replicas.");
     require!(
         !failover.is_forced || (failover.heir.is_some() && failover.deadline.is_some()),

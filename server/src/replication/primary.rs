@@ -138,7 +138,7 @@ impl Engine {
         if is_beat {
             self.replication.next_beat = now + BEAT_MILLIS;
             if self.effects.enabled
-                && !self.pause.holds_writes()
+                && !self.pause.stops_log()
                 && self.followers().any(|(_, it)| it.needs_from().is_some())
             {
                 self.log.beat(self.db.now);

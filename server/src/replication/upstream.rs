@@ -116,6 +116,7 @@ impl Engine {
             log::info!("Following {}:{}", target.host, target.port);
             self.replication.upstream = Some(Upstream { target, ..Upstream::default() });
             self.replication.protection.is_armed = false;
+            self.end_hold();
         } else {
             log::info!("Now a primary");
             self.fork_log(random_id());
@@ -249,7 +250,7 @@ impl Engine {
                         // None of a transaction is applied unless all of it is known.
                         cx.check_unit(commands)?;
                     }
-                    cx.apply_unit(commands, Self::apply_leniently)?;
+                    cx.apply_unit(commands, Self::apply_write)?;
                     if commands.get(4..14).is_some_and(|name| name.eq_ignore_ascii_case(b"$4\r\nPING\r\n")) {
                         cx.log.append(commands);
                     } else {

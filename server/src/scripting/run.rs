@@ -31,7 +31,7 @@ pub struct Run {
     /// Kept for FUNCTION STATS.
     pub request: Vec<Vec<u8>>,
     pub began: u64,
-    /// What TIME says throughout.
+    /// What TIME says. As in Redis, it stands still in a short script and moves on in a long one.
     pub unix_micros: u64,
     /// `None` for a script with no `#!` line.
     declared: Option<Declared>,
@@ -99,7 +99,9 @@ impl Engine {
             ..Run::default()
         });
         let (db, reply) = (self.db.selected(), std::mem::take(&mut self.reply));
+        let start = self.effects.begin_script();
         let result = vm::lend(self, || vm.call(call.body, call.keys, call.arguments, kind == Kind::Script));
+        self.effects.end_script(start);
         let run = self.scripting.running.take().unwrap_or_default();
         self.db.select(db);
         self.reply = reply;
@@ -120,6 +122,7 @@ impl Engine {
         let (now, is_terminating) = (self.clock.tick() / 1000, self.background.is_terminating());
         let Some(run) = &mut self.scripting.running else { return Ok(()) };
         let (kind, elapsed) = (run.kind, now - run.began);
+        run.unix_micros = self.clock.unix_micros();
         if kind == Kind::Library {
             // What a primary loaded in time, its replica must load too.
             return if elapsed > LOAD_MILLIS && !self.applying {
@@ -161,6 +164,7 @@ impl Engine {
                 self.scripting.running.as_ref().map(|run| (run.protocol, run.unlogged)).unwrap_or_default();
             self.reply.bytes.clear();
             self.reply.protocol = protocol;
+            self.effects.note_script_command(self.db.selected(), row, args);
             let logs = self.effects.enabled;
             self.effects.enabled &= !unlogged;
             let outcome = self.call(row, args);

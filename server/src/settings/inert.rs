@@ -18,7 +18,6 @@ const INERT: &[(&[&str], &str)] = &[
     (&["crash-memcheck-enabled"], "yes"),
     (&["disable-thp"], "yes"),
     (&["dynamic-hz"], "yes"),
-    (&["hide-user-data-from-log"], "no"),
     (&["ignore-warnings"], ""),
     (&["io-threads-do-reads"], "no"),
     (&["jemalloc-bg-thread"], "yes"),

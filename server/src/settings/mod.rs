@@ -107,12 +107,16 @@ impl Settings {
                 "deployment-id needs shard-name and node-name",
             ),
             (self.is_managed() && self.replay_only, "replay-only is for a server with no deployment-id"),
-            (
-                self.latency_percentiles.iter().any(|share| !(0.0..=100.0).contains(share)),
-                "a percentile must be between 0 and 100",
-            ),
         ];
-        faults.into_iter().find(|(found, _)| *found).map_or(Ok(()), |(_, fault)| Err(fault))
+        faults.into_iter().find(|(found, _)| *found).map_or(self.check_values(), |(_, fault)| Err(fault))
+    }
+
+    /// Checks what a setting's kind cannot, and what depends on no other setting.
+    pub fn check_values(&self) -> Result<(), &'static str> {
+        if self.latency_percentiles.iter().any(|share| !(0.0..=100.0).contains(share)) {
+            return Err("a percentile must be between 0 and 100");
+        }
+        Ok(())
     }
 
     pub fn encoding_limits(&self) -> EncodingLimits {

@@ -138,6 +138,7 @@ settings! {
     "enable-protected-configs" [FIXED] PERMIT => permit_protected: Permit = Permit::No;
 
     "loglevel" [] LOG_LEVEL => log_level: LevelFilter = LevelFilter::Info;
+    "hide-user-data-from-log" [] YesNo => hides_user_data: bool = false;
     "log-format" [FIXED] LOG_FORMAT => logs_json: bool = false;
     "logfile" [FIXED] ANY_TEXT => log_file: String = String::new();
     "pidfile" [FIXED] ANY_TEXT => pid_file: String = String::new();

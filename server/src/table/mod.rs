@@ -154,6 +154,10 @@ impl Row {
         self.subcommands.get(&keyword(name)[..]).map(|id| &all()[*id])
     }
 
+    pub fn has_subcommands(&self) -> bool {
+        !self.subcommands.is_empty()
+    }
+
     pub fn subcommands(&self) -> Vec<&'static Self> {
         let mut rows: Vec<_> = self.subcommands.values().map(|id| &all()[*id]).collect();
         rows.sort_by_key(|row| row.id);

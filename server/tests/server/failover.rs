@@ -174,3 +174,27 @@ fn a_cluster_follows_an_outside_server_as_long_as_that_uses_one_database() {
     follow(&late[0]);
     eventually("it refuses the snapshot", || late[0].info("sync_error").contains("keys in database 1"));
 }
+
+#[test]
+fn a_takeover_serves_writes_without_a_majority() {
+    let options = "--cluster-node-timeout 1000";
+    let cases = [
+        (crate::deployment::with_sentinels(2, 3, options), "RUSSET TAKEOVER", vec![0, 2, 3]),
+        (crate::deployment::cluster(1, 3, options), "CLUSTER FAILOVER TAKEOVER", vec![0, 2]),
+    ];
+    for (mut nodes, command, lost) in cases {
+        eventually("the primary takes a write", || nodes[0].run("SET k 1") == "OK");
+        eventually("the replica has it", || nodes[1].run("DBSIZE") == "1");
+        nodes[1].await_info("has_majority", "1");
+        lost.iter().for_each(|index| nodes[*index].kill());
+        nodes[1].await_info("has_majority", "0");
+        nodes[1].client().check(&format!("{command} => OK"));
+        eventually("it takes writes", || nodes[1].run("APPEND k 2") == "2");
+
+        lost.iter().for_each(|index| nodes[*index].start());
+        nodes[0].await_info("master_link_status", "up");
+        nodes[1].await_info("has_majority", "1");
+        eventually("the old primary follows", || nodes[0].run("DEBUG DIGEST") == nodes[1].run("DEBUG DIGEST"));
+        assert_eq!(nodes[1].info("is_primary"), "1");
+    }
+}

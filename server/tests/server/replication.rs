@@ -177,6 +177,7 @@ fn the_log_is_deterministic_and_marked_with_time() {
     while writes.last().is_none_or(|last| last != "[EXEC]") {
         let command = show(&follower.receive());
         match command.strip_prefix("[PING ") {
+            Some("noting reads]") => {}
             Some(mark) => {
                 let earlier = std::mem::replace(&mut time, mark.trim_end_matches(']').parse::<u64>().unwrap());
                 assert!(time >= earlier && !writes.contains(&"[MULTI]".into()));

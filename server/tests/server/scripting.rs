@@ -94,3 +94,9 @@ fn functions_are_kept_with_the_data() {
     server.start();
     server.client().check("FCALL in_base 1 n => 2\nFCALL in_log 1 n => 3\nFCALL_RO in_log 1 n => !ERR Can not execute a script with write flag...");
 }
+
+#[test]
+fn a_script_that_waits_for_the_time_ends() {
+    let wait = "local start = redis.call('time')[1] while redis.call('time')[1] == start do end return 1";
+    Server::russet("").client().check(&format!("EVAL \"{wait}\" 0 => 1"));
+}

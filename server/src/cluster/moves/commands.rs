@@ -52,6 +52,7 @@ fn report(cx: &Engine, slots: SlotSet, other: &Record, is_export: bool) -> Outco
     let cluster = cluster(cx)?;
     let (members, me) = (&cluster.members, &cluster.members.me);
     require!(me.is_primary(), "ERR Slots move between primaries, and this node is a replica");
+    cx.check_not_held()?;
     let leads = members.leader_of(&other.shard).is_some_and(|leader| leader.id == other.id);
     require!(leads && other.shard != me.shard, "ERR Node {} is not another shard's primary", other.id);
     require!(cluster.moves.running().is_none() && me.offer().is_none(), "ERR This node is already in a move");

@@ -116,6 +116,11 @@ impl Engine {
         self.cluster.as_mut().map(|cluster| &mut cluster.moves)
     }
 
+    /// Whether a move is running, or an inherited offer is still open.
+    pub fn is_moving_slots(&self) -> bool {
+        self.cluster.as_ref().is_some_and(|it| it.moves.running().is_some() || it.members.me.offer().is_some())
+    }
+
     #[inline]
     pub fn advance_moves(&mut self) {
         if self.moves().is_some_and(|moves| moves.running().is_some()) {

@@ -17,6 +17,7 @@ commands! {
     "client|getname", 2, [NOSCRIPT LOADING STALE CONNECTION], [] => get_name;
     "client|getredir", 2, [NOSCRIPT LOADING STALE CONNECTION], [] => tracking::redirection;
     "client|help", 2, [LOADING STALE CONNECTION], [] => help;
+    "client|hold-writes", -4, [ADMIN NOSCRIPT NO_MULTI STALE CONNECTION], [] => hold_writes;
     "client|id", 2, [NOSCRIPT LOADING STALE CONNECTION], [] => |cx, _| Ok(cx.reply.integer(cx.client().id as i64));
     "client|info", 2, [NOSCRIPT LOADING STALE CONNECTION], []
         => |cx, _| Ok(cx.reply.text(cx.describe_client(cx.current) + "\n"));
@@ -89,6 +90,16 @@ fn pause(cx: &mut Engine, args: &Args) -> Outcome {
         _ => return Err(crate::table::bad_subcommand(args)),
     };
     cx.pause_clients(cx.timeout_in_millis(args[2])?, all);
+    Ok(cx.reply.ok())
+}
+
+fn hold_writes(cx: &mut Engine, args: &Args) -> Outcome {
+    let renews = match args[4..] {
+        [] => false,
+        [option] if is(option, "renew") => true,
+        _ => return Err(Error::SYNTAX),
+    };
+    cx.hold_writes(args[2], cx.timeout_in_millis(args[3])?, renews)?;
     Ok(cx.reply.ok())
 }
 

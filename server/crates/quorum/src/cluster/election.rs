@@ -42,6 +42,8 @@ pub struct Campaign {
     handover: Option<(String, u64)>,
     /// Nodes that cannot be reached are no longer waited for.
     accepts_loss: bool,
+    /// When a user made it primary without votes, until enough voters have confirmed it since.
+    pub(super) forced_at: Option<u64>,
 }
 
 impl Campaign {
@@ -128,9 +130,14 @@ impl Membership {
         (self.campaign.order, self.campaign.rests_until) = (Some((urgency, self.now + HANDOVER_MILLIS)), 0);
     }
 
+    /// Lets this primary take writes with the voters that it can reach, until a majority is back.
+    pub fn serve_without_majority(&mut self) {
+        self.campaign.forced_at = Some(self.now);
+    }
+
     /// Starts to hand over to this replica, or to the fullest one. Returns the heir, if one is linked.
     pub fn hand_over(&mut self, wanted: Option<&str>) -> Option<&Record> {
-        if self.campaign.handover.is_none() && self.me.is_primary() {
+        if self.campaign.handover.is_none() && self.me.is_primary() && !self.keeps_office {
             let is_fit = |heir: &&Record| {
                 let status = self.status_of(&heir.id);
                 status.linked && wanted.map_or(status.may_stand, |wanted| wanted == heir.id)
@@ -199,7 +206,8 @@ impl Membership {
         let order = self.campaign.order.map(|(urgency, _)| urgency).filter(|_| self.me.follows().is_some());
         self.status.wants_handover = order == Some(Urgency::Planned);
         if order == Some(Urgency::Takeover) {
-            return self.take_office(self.next_epoch());
+            self.take_office(self.next_epoch());
+            return self.serve_without_majority();
         }
         let delay = if order == Some(Urgency::Force) { Some(0) } else { self.delay_before_standing() };
         self.campaign.ready_since = delay.map(|_| self.campaign.ready_since.unwrap_or(now));

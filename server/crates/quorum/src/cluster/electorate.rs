@@ -29,6 +29,11 @@ impl Membership {
         count * 2 > self.voters.len() || self.voters.is_empty()
     }
 
+    /// Whether this node hears from more than half of the voters.
+    pub fn has_majority(&self) -> bool {
+        self.is_majority(self.voters().filter(|id| self.is_up(id)).count())
+    }
+
     /// The ids in each group that has a say over this primary.
     pub(super) fn voters_over(&self, primary: &Record) -> Vec<Vec<&String>> {
         let members = |electorate: &Electorate| {

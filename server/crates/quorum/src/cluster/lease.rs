@@ -21,6 +21,18 @@ impl Membership {
 
     /// The latest time by which enough voters had confirmed this primary, counting only stances that `fit`.
     fn confirmed_at(&self, fit: impl Fn(&Stance) -> bool) -> Option<u64> {
+        let is_forced = self.campaign.forced_at.is_some();
+        self.confirmed_among(|id| !is_forced || self.is_up(id), fit)
+    }
+
+    /// The usual rule holds again once it would have given a lease.
+    pub(super) fn end_forced_office(&mut self) {
+        if self.campaign.forced_at.is_some() && self.confirmed_among(|_| true, |_| true) >= self.campaign.forced_at {
+            self.campaign.forced_at = None;
+        }
+    }
+
+    fn confirmed_among(&self, counts: impl Fn(&str) -> bool, fit: impl Fn(&Stance) -> bool) -> Option<u64> {
         self.stance(&self.me).confirms?;
         let time_of = |id: &String| match self.peers.get(id) {
             None => Some(u64::MAX),
@@ -30,7 +42,7 @@ impl Membership {
             }
         };
         let by_half_of = |ids: Vec<&String>| {
-            let mut times: Vec<Option<u64>> = ids.into_iter().map(time_of).collect();
+            let mut times: Vec<Option<u64>> = ids.into_iter().filter(|id| counts(id)).map(time_of).collect();
             times.sort_unstable();
             times.get(times.len() / 2).copied().unwrap_or(Some(u64::MAX))
         };

@@ -69,6 +69,8 @@ pub struct Membership {
     pub rules: Rules,
     /// Whether [`Self::stored`] has changed since the caller last cleared this.
     pub is_unsaved: bool,
+    /// Whether this primary is in the middle of work that a planned handover would spoil.
+    pub keeps_office: bool,
     /// The slots that each shard's primary owns, by its id.
     pub ownership: BTreeMap<String, SlotSet>,
     /// It started with no state, so it may have forgotten a claim that it helped to commit.
@@ -105,6 +107,7 @@ impl Membership {
             peers: peers.into_iter().map(peer).collect(),
             rules,
             is_unsaved: true,
+            keeps_office: false,
             ownership: BTreeMap::new(),
             now,
             unix_millis: 0,
@@ -143,6 +146,7 @@ impl Membership {
             self.follow_leader();
             self.note_link(local.linked_to.as_deref());
             self.campaign();
+            self.end_forced_office();
             self.note_commit();
             self.resolve_transfers();
             self.update_electorate();

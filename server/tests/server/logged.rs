@@ -1,0 +1,166 @@
+//! What the write log holds, and what can be told of a stock server's log without applying it.
+
+use crate::harness::{Client, Server, has, show};
+use russet_resp::{Frame, encode_command};
+use russet_server::check_logged;
+
+#[test]
+fn a_scripts_writes_follow_a_note_of_what_it_read() {
+    let server = Server::russet("");
+    let mut follower = server.client();
+    follower.check("REPLCONF capa archiver\nPSYNC ? -1 => FULLRESYNC...");
+    follower.receive_snapshot();
+    server.client().check(
+        r#"EVAL "redis.call('get', 'key') redis.call('get', 'key') redis.call('set', 'ab', 1)" 0
+        EVAL "redis.call('get', 'unwritten')" 0
+        SET plain 1
+        MULTI
+        EVAL "redis.call('get', 'unwritten')" 0
+        EVAL "redis.call('select', 3) redis.call('incr', 'n')" 0
+        INCR m
+        EXEC
+        EVAL "redis.call('dbsize') redis.call('incr', 'm')" 0
+        EVAL "for i = 1, 500 do redis.call('get', 'key' .. i) end redis.call('incr', 'm')" 0
+        SET last 1"#,
+    );
+    let (mut second, mut noted_second, mut log) = (0, 0, String::new());
+    while !log.ends_with("[SET last 1]") {
+        let command = show(&follower.receive());
+        let mark = command.strip_prefix("[PING ").and_then(|mark| mark.trim_end_matches(']').parse::<u64>().ok());
+        match mark {
+            Some(time) => second = time / 1000,
+            None if command == "[PING noting reads]" => noted_second = second,
+            None => {
+                assert_eq!(noted_second, second, "{command}");
+                log += &command;
+            }
+        }
+    }
+    let expected = [
+        "[SELECT 0][PING reads 0:6b6579 0:6162][SET ab 1]",
+        "[SET plain 1]",
+        "[PING reads 3:6e][MULTI][SELECT 3][incr n][SELECT 0][INCR m][EXEC]",
+        "[PING reads *][incr m]",
+        "[PING reads *][incr m]",
+        "[SET last 1]",
+    ];
+    assert_eq!(log.to_lowercase(), expected.concat().to_lowercase());
+}
+
+#[test]
+fn check_logged_names_what_russet_lacks() {
+    let check = |line: &str| check_logged(&line.split(' ').map(str::as_bytes).collect::<Vec<_>>());
+    for line in ["PING", "PING 1", "SELECT 3", "MULTI", "EXEC", "REPLCONF GETACK *", "PUBLISH a b", "SCRIPT LOAD x"] {
+        assert_eq!(check(line), Ok(()));
+    }
+    for line in ["SET ifdeq ifdeq PXAT 1", "ZUNIONSTORE count 1 count", "ZADD z inf a", "XADD s MAXLEN = 1 1-1 a b"] {
+        assert_eq!(check(line), Ok(()));
+    }
+    let lacking = [
+        ("MSETEX 1 a b", "'MSETEX'"),
+        ("CLUSTER FLUSHSLOT 1", "'CLUSTER FLUSHSLOT'"),
+        ("SET a", "'SET'"),
+        ("GET a", "not a write"),
+        ("BITOP DIFF a b c", "'BITOP' with DIFF"),
+        ("SET a b IFDEQ 1", "'SET' with IFDEQ"),
+        ("ZUNIONSTORE a 1 b WEIGHTS 1 AGGREGATE count", "with AGGREGATE COUNT"),
+        ("XADD s NEWER 1-1 a b", "with NEWER"),
+        ("RESTORE a 0 payload", "payload"),
+    ];
+    for (line, named) in lacking {
+        assert!(check(line).is_err_and(|fault| fault.contains(named)), "{line}: {:?}", check(line));
+    }
+    assert!(check_logged(&[]).is_err());
+}
+
+fn text_of(argument: &Frame, field: &str) -> Option<String> {
+    argument.field(field).map(show)
+}
+
+fn parts_of(argument: &Frame) -> &[Frame] {
+    argument.field("arguments").and_then(Frame::as_items).unwrap_or_default()
+}
+
+/// Ways to spell a list of documented arguments: the shortest first, and then one for each option or choice.
+fn spellings(arguments: &[Frame]) -> Vec<Vec<String>> {
+    let is_optional = |argument: &Frame| text_of(argument, "flags").is_some_and(|flags| flags.contains("optional"));
+    let each: Vec<Vec<Vec<String>>> = arguments
+        .iter()
+        .map(|argument| is_optional(argument).then(Vec::new).into_iter().chain(spellings_of_one(argument)).collect())
+        .collect();
+    let with = |changed: usize, choice: usize| -> Vec<String> {
+        let chosen = each.iter().enumerate().map(|(index, all)| &all[if index == changed { choice } else { 0 }]);
+        chosen.flatten().cloned().collect()
+    };
+    let others = each.iter().enumerate().flat_map(|(index, all)| (1..all.len()).map(move |choice| (index, choice)));
+    [(0, 0)].into_iter().chain(others).map(|(index, choice)| with(index, choice)).collect()
+}
+
+fn spellings_of_one(argument: &Frame) -> Vec<Vec<String>> {
+    let bodies = match text_of(argument, "type").unwrap().as_str() {
+        "pure-token" => vec![Vec::new()],
+        "oneof" => parts_of(argument).iter().flat_map(spellings_of_one).collect(),
+        "block" => spellings(parts_of(argument)),
+        "key" => vec![vec!["k".into()]],
+        _ => vec![vec!["1".into()]],
+    };
+    let token = text_of(argument, "token");
+    bodies.into_iter().map(|body| token.iter().cloned().chain(body).collect()).collect()
+}
+
+/// Each write that a stock server documents, with each of its options. Those that wait are logged as others.
+fn documented_writes(peer: &mut Client) -> Vec<Vec<String>> {
+    let mut names =
+        |category| -> Vec<_> { peer.call(&["ACL", "CAT", category]).as_items().unwrap().iter().map(show).collect() };
+    let (writes, blocking) = (names("write"), names("blocking"));
+    let mut commands = Vec::new();
+    for name in writes.iter().filter(|name| !blocking.contains(name) && *name != "migrate") {
+        let docs = peer.call(&["COMMAND", "DOCS", name]);
+        for mut arguments in spellings(parts_of(&docs.as_items().unwrap()[1])) {
+            // What the documentation's types cannot say.
+            if arguments.iter().any(|word| word == "BYPOLYGON") {
+                arguments = "k k BYPOLYGON 3 1 1 1 2 2 2".split(' ').map(String::from).collect();
+            } else if name == "bitop" && arguments[0] != "NOT" {
+                arguments.push("k".into());
+            }
+            commands.push(name.split('|').map(String::from).chain(arguments).collect());
+        }
+    }
+    commands
+}
+
+/// Whether Russet applies these commands of a log.
+fn replays(server: &Server, commands: &[Vec<String>]) -> Result<(), String> {
+    let mut client = server.client();
+    client.check("REPLAY BEGIN\nREPLAY SOURCE");
+    client.call(&[&b"REPLAY"[..], b"RDB", b"REDIS0009\xff\0\0\0\0\0\0\0\0"]);
+    let mut log = Vec::new();
+    commands.iter().for_each(|command| encode_command(&mut log, command));
+    match client.call(&[&b"REPLAY"[..], b"LOG", &log]) {
+        Frame::Error(fault) => Err(fault),
+        _ => Ok(()),
+    }
+}
+
+#[test]
+fn check_logged_agrees_with_a_replay_on_every_write_that_stock_servers_document() {
+    let russet = Server::russet("--replay-only yes");
+    for program in ["redis-server", "valkey-server"].into_iter().filter(|program| has(program)) {
+        let peer = Server::new(program, "").started();
+        let mut client = peer.client();
+        let (mut compared, mut lacking) = (0, 0);
+        for command in documented_writes(&mut client) {
+            let setup = if command[0].starts_with('x') { "XGROUP CREATE k 1 0 MKSTREAM" } else { "PING" };
+            client.check(&format!("FLUSHALL\n{setup}"));
+            if matches!(client.call(&command), Frame::Error(_)) {
+                continue;
+            }
+            let verdict = check_logged(&command.iter().map(String::as_bytes).collect::<Vec<_>>());
+            let replayed = replays(&russet, &[setup.split(' ').map(String::from).collect(), command.clone()]);
+            assert_eq!(verdict.is_ok(), replayed.is_ok(), "{command:?}: {verdict:?} and {replayed:?}");
+            compared += 1;
+            lacking += usize::from(verdict.is_err());
+        }
+        assert!(compared > 200 && lacking > 1, "{program}: {compared} compared, {lacking} lacking");
+    }
+}
