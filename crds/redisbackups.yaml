@@ -34,9 +34,15 @@ spec:
             properties:
               destination:
                 description: '`s3://bucket/prefix`. When absent, the source''s `backup.destination`.'
+                maxLength: 1024
                 nullable: true
                 pattern: ^s3://[^/\s]+(/.*)?$
                 type: string
+                x-kubernetes-validations:
+                - message: must have a bucket's name after s3://; a host, a port and keys belong in s3
+                  rule: '!self.matches(''^s3://([^/]*[@?#][^/]*|[^/]*:[0-9]*)(/|$)'')'
+                - message: must not have . or .. as a part of its prefix, or end in a space
+                  rule: '!self.matches(''/[.][.]?(/|$)|[[:space:]]$'')'
               s3:
                 description: How to reach the store. When absent, as the source's `backup.s3` says.
                 nullable: true
@@ -61,9 +67,12 @@ spec:
                     type: string
                   endpoint:
                     description: For a store other than AWS, such as `http://minio:9000`.
+                    maxLength: 1024
                     nullable: true
-                    pattern: ^https?://\S+$
                     type: string
+                    x-kubernetes-validations:
+                    - message: must be a URL with its scheme and no login or query, such as http://minio:9000
+                      rule: self.matches('^https?://[^/@?#[:space:]]+(/[^?#[:space:]]*)?$')
                   pathStyle:
                     description: Whether the bucket goes in a request's path, and not its host. When absent, true with an `endpoint`.
                     nullable: true
@@ -71,6 +80,7 @@ spec:
                   region:
                     description: Such as `eu-west-1`.
                     nullable: true
+                    pattern: ^[-._0-9A-Za-z]*$
                     type: string
                 type: object
               source:
@@ -105,6 +115,13 @@ spec:
                 description: The archive that was written or read.
                 nullable: true
                 type: string
+              attempts:
+                description: 'For a restore into a live deployment: how many Jobs have begun. One that is counted here never runs again.'
+                format: uint8
+                maximum: 255.0
+                minimum: 0.0
+                nullable: true
+                type: integer
               conditions:
                 description: Complete and Failed, as on a Job.
                 items:
@@ -149,6 +166,16 @@ spec:
                 - Running
                 - Completed
                 - Failed
+                type: string
+              target:
+                description: What such a restore has left in the deployment, if it failed.
+                enum:
+                - Untouched
+                - PutBack
+                - Partial
+                - Unknown
+                - null
+                nullable: true
                 type: string
               time:
                 description: The moment that the backup holds, or that the restore gives.

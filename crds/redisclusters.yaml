@@ -61,8 +61,14 @@ spec:
                 properties:
                   destination:
                     description: '`s3://bucket/prefix`. The bucket must exist.'
+                    maxLength: 1024
                     pattern: ^s3://[^/\s]+(/.*)?$
                     type: string
+                    x-kubernetes-validations:
+                    - message: must have a bucket's name after s3://; a host, a port and keys belong in s3
+                      rule: '!self.matches(''^s3://([^/]*[@?#][^/]*|[^/]*:[0-9]*)(/|$)'')'
+                    - message: must not have . or .. as a part of its prefix, or end in a space
+                      rule: '!self.matches(''/[.][.]?(/|$)|[[:space:]]$'')'
                   keepBackups:
                     description: This many backups stay, however old. With no `retention`, so does every moment since the oldest of them.
                     format: uint16
@@ -72,9 +78,14 @@ spec:
                     type: integer
                   retention:
                     description: Every moment this recent stays restorable, and what is older is removed. Such as `7d` or `36h`.
+                    maxLength: 32
                     nullable: true
-                    pattern: ^([0-9]+[wdhms])+$
                     type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration in w, d, h, m (minutes) or s, such as 7d or 36h
+                      rule: self.matches('^([0-9]+[wdhms])+$')
+                    - message: is ambiguous, as M could be minutes or months; write m for minutes, or days such as 180d
+                      rule: '!self.matches(''[0-9] *M([^A-Za-z]|$)'')'
                   s3:
                     description: How to reach the store.
                     nullable: true
@@ -99,9 +110,12 @@ spec:
                         type: string
                       endpoint:
                         description: For a store other than AWS, such as `http://minio:9000`.
+                        maxLength: 1024
                         nullable: true
-                        pattern: ^https?://\S+$
                         type: string
+                        x-kubernetes-validations:
+                        - message: must be a URL with its scheme and no login or query, such as http://minio:9000
+                          rule: self.matches('^https?://[^/@?#[:space:]]+(/[^?#[:space:]]*)?$')
                       pathStyle:
                         description: Whether the bucket goes in a request's path, and not its host. When absent, true with an `endpoint`.
                         nullable: true
@@ -109,18 +123,27 @@ spec:
                       region:
                         description: Such as `eu-west-1`.
                         nullable: true
+                        pattern: ^[-._0-9A-Za-z]*$
                         type: string
                     type: object
                   schedule:
                     description: 'When to take snapshots: a cron expression in UTC, such as `0 3 * * *`. With retention and no schedule, daily.'
+                    maxLength: 256
                     nullable: true
                     pattern: ^\s*(@[a-zA-Z]+|\S+(\s+\S+){4,5})\s*$
                     type: string
+                    x-kubernetes-validations:
+                    - message: 'must be a cron expression such as ''0 3 * * *'': minute 0-59, hour 0-23, day 1-31, month 1-12, weekday 0-7'
+                      rule: '!self.matches(''(^|[ ,-])0*([89]|[1-9][0-9]|[1-9][0-9][0-9]+)([^0-9 ][^ ]*)?( +[^ ]+){0} *$'') && !self.matches(''(^|[ ,-])0*(0|1[3-9]|[2-9][0-9]|[1-9][0-9][0-9]+)([^0-9 ][^ ]*)?( +[^ ]+){1} *$'') && !self.matches(''(^|[ ,-])0*(0|3[2-9]|[4-9][0-9]|[1-9][0-9][0-9]+)([^0-9 ][^ ]*)?( +[^ ]+){2} *$'') && !self.matches(''(^|[ ,-])0*(2[4-9]|[3-9][0-9]|[1-9][0-9][0-9]+)([^0-9 ][^ ]*)?( +[^ ]+){3} *$'') && !self.matches(''(^|[ ,-])0*([6-9][0-9]|[1-9][0-9][0-9]+)([^0-9 ][^ ]*)?( +[^ ]+){4} *$'') && !self.matches(''(^|[ ,-])0*([6-9][0-9]|[1-9][0-9][0-9]+)([^0-9 ][^ ]*)?( +[^ ]+){5} *$'')'
                   verifySchedule:
                     description: 'When to restore the latest state as a test: a cron expression in UTC. The condition Verified has the result.'
+                    maxLength: 256
                     nullable: true
                     pattern: ^\s*(@[a-zA-Z]+|\S+(\s+\S+){4,5})\s*$
                     type: string
+                    x-kubernetes-validations:
+                    - message: 'must be a cron expression such as ''0 3 * * *'': minute 0-59, hour 0-23, day 1-31, month 1-12, weekday 0-7'
+                      rule: '!self.matches(''(^|[ ,-])0*([89]|[1-9][0-9]|[1-9][0-9][0-9]+)([^0-9 ][^ ]*)?( +[^ ]+){0} *$'') && !self.matches(''(^|[ ,-])0*(0|1[3-9]|[2-9][0-9]|[1-9][0-9][0-9]+)([^0-9 ][^ ]*)?( +[^ ]+){1} *$'') && !self.matches(''(^|[ ,-])0*(0|3[2-9]|[4-9][0-9]|[1-9][0-9][0-9]+)([^0-9 ][^ ]*)?( +[^ ]+){2} *$'') && !self.matches(''(^|[ ,-])0*(2[4-9]|[3-9][0-9]|[1-9][0-9][0-9]+)([^0-9 ][^ ]*)?( +[^ ]+){3} *$'') && !self.matches(''(^|[ ,-])0*([6-9][0-9]|[1-9][0-9][0-9]+)([^0-9 ][^ ]*)?( +[^ ]+){4} *$'') && !self.matches(''(^|[ ,-])0*([6-9][0-9]|[1-9][0-9][0-9]+)([^0-9 ][^ ]*)?( +[^ ]+){5} *$'')'
                 required:
                 - destination
                 type: object
@@ -169,6 +192,9 @@ spec:
                     nullable: true
                     pattern: ^([-.:0-9A-Za-z_]|\{pod\})+$
                     type: string
+                    x-kubernetes-validations:
+                    - message: must be a DNS name or an IP address, with no scheme and no port
+                      rule: '!self.matches(''^[^:]*:[^:]*$'')'
                   type:
                     description: The type of each pod's Service.
                     enum:
@@ -194,8 +220,10 @@ spec:
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
+                    - message: 'must be a Kubernetes quantity, which has no B: in place of 1GB, use 1Gi or 1G'
+                      rule: isQuantity(string(self))
                     - message: must be a quantity of 1Mi or more
-                      rule: isQuantity(string(self)) && quantity(string(self)).compareTo(quantity('1Mi')) >= 0
+                      rule: '!isQuantity(string(self)) || quantity(string(self)).compareTo(quantity(''1Mi'')) >= 0'
                   policy:
                     default: noeviction
                     description: '`maxmemory-policy`.'
@@ -394,7 +422,6 @@ spec:
                 default:
                   appendfsync: everysec
                   enabled: true
-                  size: 1Gi
                   whenDeleted: Retain
                 description: Each server's volume.
                 properties:
@@ -411,14 +438,15 @@ spec:
                     description: When false, there is no volume and no write log on disk. A shard whose pods all stop starts again empty.
                     type: boolean
                   size:
-                    default: 1Gi
-                    description: It can grow if the storage class allows that, and cannot shrink. Allow three times the size of the data.
+                    description: It can grow if the storage class allows that, and cannot shrink. It must be twice `maxmemory` or more. When absent, it is three times `maxmemory`, and at least 1Gi.
                     maxLength: 32
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
+                    - message: 'must be a Kubernetes quantity, which has no B: in place of 1GB, use 1Gi or 1G'
+                      rule: isQuantity(string(self))
                     - message: must be a quantity of 16Mi or more
-                      rule: isQuantity(string(self)) && quantity(string(self)).compareTo(quantity('16Mi')) >= 0
+                      rule: '!isQuantity(string(self)) || quantity(string(self)).compareTo(quantity(''16Mi'')) >= 0'
                   storageClassName:
                     description: When absent, the cluster's default class.
                     maxLength: 253
@@ -450,6 +478,9 @@ spec:
                     maxLength: 253
                     pattern: ^[-.:0-9A-Za-z_]+$
                     type: string
+                    x-kubernetes-validations:
+                    - message: must be a DNS name or an IP address, with no scheme and no port
+                      rule: '!self.matches(''^[^:]*:[^:]*$'')'
                   passwordSecret:
                     description: A Secret with the key `password`.
                     maxLength: 253
@@ -517,16 +548,20 @@ spec:
                         nullable: true
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
+                        - message: 'must be a Kubernetes quantity, which has no B: in place of 1GB, use 1Gi or 1G'
+                          rule: isQuantity(string(self))
                         - message: must be a quantity of 1m or more
-                          rule: isQuantity(string(self)) && quantity(string(self)).compareTo(quantity('1m')) >= 0
+                          rule: '!isQuantity(string(self)) || quantity(string(self)).compareTo(quantity(''1m'')) >= 0'
                       memory:
                         description: Such as `1Gi`.
                         maxLength: 32
                         nullable: true
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
+                        - message: 'must be a Kubernetes quantity, which has no B: in place of 1GB, use 1Gi or 1G'
+                          rule: isQuantity(string(self))
                         - message: must be a quantity of 64Mi or more
-                          rule: isQuantity(string(self)) && quantity(string(self)).compareTo(quantity('64Mi')) >= 0
+                          rule: '!isQuantity(string(self)) || quantity(string(self)).compareTo(quantity(''64Mi'')) >= 0'
                     type: object
                   requests:
                     description: What the scheduler sets aside. Kubernetes takes a missing request from the limit.
@@ -538,16 +573,20 @@ spec:
                         nullable: true
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
+                        - message: 'must be a Kubernetes quantity, which has no B: in place of 1GB, use 1Gi or 1G'
+                          rule: isQuantity(string(self))
                         - message: must be a quantity of 1m or more
-                          rule: isQuantity(string(self)) && quantity(string(self)).compareTo(quantity('1m')) >= 0
+                          rule: '!isQuantity(string(self)) || quantity(string(self)).compareTo(quantity(''1m'')) >= 0'
                       memory:
                         description: Such as `1Gi`.
                         maxLength: 32
                         nullable: true
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
+                        - message: 'must be a Kubernetes quantity, which has no B: in place of 1GB, use 1Gi or 1G'
+                          rule: isQuantity(string(self))
                         - message: must be a quantity of 64Mi or more
-                          rule: isQuantity(string(self)) && quantity(string(self)).compareTo(quantity('64Mi')) >= 0
+                          rule: '!isQuantity(string(self)) || quantity(string(self)).compareTo(quantity(''64Mi'')) >= 0'
                     type: object
                 type: object
               restoreFrom:
@@ -608,9 +647,12 @@ spec:
                         type: string
                       endpoint:
                         description: For a store other than AWS, such as `http://minio:9000`.
+                        maxLength: 1024
                         nullable: true
-                        pattern: ^https?://\S+$
                         type: string
+                        x-kubernetes-validations:
+                        - message: must be a URL with its scheme and no login or query, such as http://minio:9000
+                          rule: self.matches('^https?://[^/@?#[:space:]]+(/[^?#[:space:]]*)?$')
                       pathStyle:
                         description: Whether the bucket goes in a request's path, and not its host. When absent, true with an `endpoint`.
                         nullable: true
@@ -618,6 +660,7 @@ spec:
                       region:
                         description: Such as `eu-west-1`.
                         nullable: true
+                        pattern: ^[-._0-9A-Za-z]*$
                         type: string
                     type: object
                   skip:
@@ -628,8 +671,14 @@ spec:
                     type: array
                   source:
                     description: '`s3://bucket/prefix`: an archive, or your own RDB file or AOF.'
+                    maxLength: 1024
                     pattern: ^s3://[^/\s]+(/.*)?$
                     type: string
+                    x-kubernetes-validations:
+                    - message: must have a bucket's name after s3://; a host, a port and keys belong in s3
+                      rule: '!self.matches(''^s3://([^/]*[@?#][^/]*|[^/]*:[0-9]*)(/|$)'')'
+                    - message: must not have . or .. as a part of its prefix, or end in a space
+                      rule: '!self.matches(''/[.][.]?(/|$)|[[:space:]]$'')'
                   time:
                     description: The moment to restore, such as `2026-12-25T10:15:30.250Z` or `10m ago`. When absent, the latest.
                     maxLength: 64
@@ -638,6 +687,8 @@ spec:
                     x-kubernetes-validations:
                     - message: must have its zone, as 2026-12-25T10:15:30.250Z and '2026-12-25 18:15:30+08:00' do, or be like '10m ago'
                       rule: self.matches('(?i)^(now|.* ago|.*:[0-9.]+ ?(z|utc|[+-][0-9:]+))$')
+                    - message: is ambiguous, as M could be minutes or months; write m for minutes, or days such as 180d
+                      rule: '!self.matches(''[0-9] *M([^A-Za-z]|$)'')'
                 required:
                 - source
                 type: object
@@ -848,9 +899,12 @@ spec:
                             type: string
                           endpoint:
                             description: For a store other than AWS, such as `http://minio:9000`.
+                            maxLength: 1024
                             nullable: true
-                            pattern: ^https?://\S+$
                             type: string
+                            x-kubernetes-validations:
+                            - message: must be a URL with its scheme and no login or query, such as http://minio:9000
+                              rule: self.matches('^https?://[^/@?#[:space:]]+(/[^?#[:space:]]*)?$')
                           pathStyle:
                             description: Whether the bucket goes in a request's path, and not its host. When absent, true with an `endpoint`.
                             nullable: true
@@ -858,6 +912,7 @@ spec:
                           region:
                             description: Such as `eu-west-1`.
                             nullable: true
+                            pattern: ^[-._0-9A-Za-z]*$
                             type: string
                         type: object
                       skip:
@@ -868,8 +923,14 @@ spec:
                         type: array
                       source:
                         description: '`s3://bucket/prefix`: an archive, or your own RDB file or AOF.'
+                        maxLength: 1024
                         pattern: ^s3://[^/\s]+(/.*)?$
                         type: string
+                        x-kubernetes-validations:
+                        - message: must have a bucket's name after s3://; a host, a port and keys belong in s3
+                          rule: '!self.matches(''^s3://([^/]*[@?#][^/]*|[^/]*:[0-9]*)(/|$)'')'
+                        - message: must not have . or .. as a part of its prefix, or end in a space
+                          rule: '!self.matches(''/[.][.]?(/|$)|[[:space:]]$'')'
                       time:
                         description: The moment to restore, such as `2026-12-25T10:15:30.250Z` or `10m ago`. When absent, the latest.
                         maxLength: 64
@@ -878,12 +939,18 @@ spec:
                         x-kubernetes-validations:
                         - message: must have its zone, as 2026-12-25T10:15:30.250Z and '2026-12-25 18:15:30+08:00' do, or be like '10m ago'
                           rule: self.matches('(?i)^(now|.* ago|.*:[0-9.]+ ?(z|utc|[+-][0-9:]+))$')
+                        - message: is ambiguous, as M could be minutes or months; write m for minutes, or days such as 180d
+                          rule: '!self.matches(''[0-9] *M([^A-Za-z]|$)'')'
                     required:
                     - source
                     type: object
                     x-kubernetes-validations:
                     - message: give at most one of time, backup and before
                       rule: '[has(self.time), has(self.backup), has(self.before)].filter(given, given).size() <= 1'
+                  remarks:
+                    description: 'What else the restore reported: each shard''s time where they differ, and the keys that had conflicts.'
+                    nullable: true
+                    type: string
                   requested:
                     description: '`spec.restoreFrom`, as it was when the target was fixed.'
                     properties:
@@ -941,9 +1008,12 @@ spec:
                             type: string
                           endpoint:
                             description: For a store other than AWS, such as `http://minio:9000`.
+                            maxLength: 1024
                             nullable: true
-                            pattern: ^https?://\S+$
                             type: string
+                            x-kubernetes-validations:
+                            - message: must be a URL with its scheme and no login or query, such as http://minio:9000
+                              rule: self.matches('^https?://[^/@?#[:space:]]+(/[^?#[:space:]]*)?$')
                           pathStyle:
                             description: Whether the bucket goes in a request's path, and not its host. When absent, true with an `endpoint`.
                             nullable: true
@@ -951,6 +1021,7 @@ spec:
                           region:
                             description: Such as `eu-west-1`.
                             nullable: true
+                            pattern: ^[-._0-9A-Za-z]*$
                             type: string
                         type: object
                       skip:
@@ -961,8 +1032,14 @@ spec:
                         type: array
                       source:
                         description: '`s3://bucket/prefix`: an archive, or your own RDB file or AOF.'
+                        maxLength: 1024
                         pattern: ^s3://[^/\s]+(/.*)?$
                         type: string
+                        x-kubernetes-validations:
+                        - message: must have a bucket's name after s3://; a host, a port and keys belong in s3
+                          rule: '!self.matches(''^s3://([^/]*[@?#][^/]*|[^/]*:[0-9]*)(/|$)'')'
+                        - message: must not have . or .. as a part of its prefix, or end in a space
+                          rule: '!self.matches(''/[.][.]?(/|$)|[[:space:]]$'')'
                       time:
                         description: The moment to restore, such as `2026-12-25T10:15:30.250Z` or `10m ago`. When absent, the latest.
                         maxLength: 64
@@ -971,6 +1048,8 @@ spec:
                         x-kubernetes-validations:
                         - message: must have its zone, as 2026-12-25T10:15:30.250Z and '2026-12-25 18:15:30+08:00' do, or be like '10m ago'
                           rule: self.matches('(?i)^(now|.* ago|.*:[0-9.]+ ?(z|utc|[+-][0-9:]+))$')
+                        - message: is ambiguous, as M could be minutes or months; write m for minutes, or days such as 180d
+                          rule: '!self.matches(''[0-9] *M([^A-Za-z]|$)'')'
                     required:
                     - source
                     type: object
@@ -1031,6 +1110,10 @@ spec:
                   - name
                   type: object
                 type: array
+              takenOver:
+                description: The value of the annotation `russet.dev/take-over`, once it has been acted on.
+                nullable: true
+                type: string
             type: object
         required:
         - spec

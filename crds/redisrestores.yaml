@@ -34,9 +34,15 @@ spec:
             properties:
               archive:
                 description: '`s3://bucket/prefix`: an archive, or your own RDB file or AOF.'
+                maxLength: 1024
                 nullable: true
                 pattern: ^s3://[^/\s]+(/.*)?$
                 type: string
+                x-kubernetes-validations:
+                - message: must have a bucket's name after s3://; a host, a port and keys belong in s3
+                  rule: '!self.matches(''^s3://([^/]*[@?#][^/]*|[^/]*:[0-9]*)(/|$)'')'
+                - message: must not have . or .. as a part of its prefix, or end in a space
+                  rule: '!self.matches(''/[.][.]?(/|$)|[[:space:]]$'')'
               backup:
                 description: 'In place of a time: a backup''s id, from `russet backup list`.'
                 nullable: true
@@ -59,7 +65,7 @@ spec:
                 nullable: true
                 type: string
               into:
-                description: The deployment to fill. A missing one is created, and gets the spec that the archive keeps, less `backup`.
+                description: The deployment to fill. A missing one is created, with the spec and labels that the archive keeps. From `archive` it is archived there again; a copy of `source` is not.
                 properties:
                   kind:
                     description: The deployment's kind.
@@ -122,9 +128,12 @@ spec:
                     type: string
                   endpoint:
                     description: For a store other than AWS, such as `http://minio:9000`.
+                    maxLength: 1024
                     nullable: true
-                    pattern: ^https?://\S+$
                     type: string
+                    x-kubernetes-validations:
+                    - message: must be a URL with its scheme and no login or query, such as http://minio:9000
+                      rule: self.matches('^https?://[^/@?#[:space:]]+(/[^?#[:space:]]*)?$')
                   pathStyle:
                     description: Whether the bucket goes in a request's path, and not its host. When absent, true with an `endpoint`.
                     nullable: true
@@ -132,6 +141,7 @@ spec:
                   region:
                     description: Such as `eu-west-1`.
                     nullable: true
+                    pattern: ^[-._0-9A-Za-z]*$
                     type: string
                 type: object
               skip:
@@ -168,6 +178,8 @@ spec:
                 x-kubernetes-validations:
                 - message: must have its zone, as 2026-12-25T10:15:30.250Z and '2026-12-25 18:15:30+08:00' do, or be like '10m ago'
                   rule: self.matches('(?i)^(now|.* ago|.*:[0-9.]+ ?(z|utc|[+-][0-9:]+))$')
+                - message: is ambiguous, as M could be minutes or months; write m for minutes, or days such as 180d
+                  rule: '!self.matches(''[0-9] *M([^A-Za-z]|$)'')'
             required:
             - into
             type: object
@@ -185,6 +197,13 @@ spec:
                 description: The archive that was written or read.
                 nullable: true
                 type: string
+              attempts:
+                description: 'For a restore into a live deployment: how many Jobs have begun. One that is counted here never runs again.'
+                format: uint8
+                maximum: 255.0
+                minimum: 0.0
+                nullable: true
+                type: integer
               conditions:
                 description: Complete and Failed, as on a Job.
                 items:
@@ -229,6 +248,16 @@ spec:
                 - Running
                 - Completed
                 - Failed
+                type: string
+              target:
+                description: What such a restore has left in the deployment, if it failed.
+                enum:
+                - Untouched
+                - PutBack
+                - Partial
+                - Unknown
+                - null
+                nullable: true
                 type: string
               time:
                 description: The moment that the backup holds, or that the restore gives.

@@ -34,9 +34,14 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch, patch, delete]
+  # A Job prints the spec that an archive keeps.
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+  # It keeps a deployment's last good users in the Secret NAME-system.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, create]
+    verbs: [get, create, patch]
   # The operator cannot delete a volume.
   - apiGroups: [""]
     resources: [configmaps, persistentvolumeclaims]
@@ -55,7 +60,7 @@ rules:
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [batch]
     resources: [jobs]
-    verbs: [get, list, watch, create, delete]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]
@@ -118,7 +123,7 @@ metadata:
     app.kubernetes.io/instance: "russet"
     app.kubernetes.io/version: "0.1.0"
 spec:
-  replicas: 1
+  replicas: 2
   selector:
     matchLabels:
       app.kubernetes.io/name: russet
@@ -135,6 +140,28 @@ spec:
     spec:
       serviceAccountName: russet-operator
       enableServiceLinks: false
+      # On a cluster of one node they share it.
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: DoNotSchedule
+          nodeTaintsPolicy: Honor
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: russet
+              app.kubernetes.io/component: operator
+              app.kubernetes.io/instance: "russet"
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          nodeTaintsPolicy: Honor
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: russet
+              app.kubernetes.io/component: operator
+              app.kubernetes.io/instance: "russet"
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}

@@ -6,8 +6,8 @@ image:
 # For the operator's pod. A deployment gives its own in spec.podTemplate.
 imagePullSecrets: []
 
-# One leads, and the others wait.
-replicas: 1
+# One leads, and the others wait on other nodes.
+replicas: 2
 # When set, the operator sees only this namespace, and the chart makes no ClusterRole.
 watchNamespace: ""
 # error, warn, info or debug.

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, ensure};
-use russet_api::Deployment;
+use russet_api::{CREDENTIALS_LOADED, Deployment, Finding};
 use russet_client::{Pem, Tls};
 use sha2::{Digest, Sha256};
 
 pub const PASSWORD: &str = "password";
 const PREVIOUS_PASSWORD: &str = "previous-password";
-const USERS: &str = "users.acl";
+pub const USERS: &str = "users.acl";
 const TLS_KEYS: [&str; 3] = ["tls.crt", "tls.key", "ca.crt"];
 
 /// What a Secret is for.
@@ -44,6 +44,12 @@ impl Purpose {
             Self::Users => &[USERS],
             Self::Tls => &TLS_KEYS,
         }
+    }
+
+    /// For a message.
+    pub fn needed_keys(self) -> String {
+        let needed = self.keys().iter().filter(|key| **key != PREVIOUS_PASSWORD);
+        needed.copied().collect::<Vec<_>>().join(", ")
     }
 
     pub fn is_generated(self) -> bool {
@@ -104,6 +110,15 @@ pub struct Credentials {
     pub tls: Option<Tls>,
     /// What a server reports once it has them all; see docs/managed-nodes.md.
     pub digest: String,
+    /// Why the users are the last good ones, and not those in their Secret.
+    pub refused_users: Option<String>,
+    /// A password that a client which reads its Secret would send with a line break.
+    line_break: Option<String>,
+}
+
+pub fn check_users(secret: &str, users: &[u8]) -> anyhow::Result<()> {
+    let checked = russet_server::check_acl(&String::from_utf8_lossy(users));
+    checked.map_err(|problem| anyhow::anyhow!("{USERS} in the Secret {secret}: {problem}"))
 }
 
 impl Credentials {
@@ -116,9 +131,12 @@ impl Credentials {
                 ensure!(is_given, "the Secret {name} needs the key {key}");
             }
         }
+        if let Some(name) = &deployment.spec.auth.users_secret {
+            check_users(name, bytes(Purpose::Users, USERS))?;
+        }
         let tls = tls(deployment, |key| Pem::Bytes(bytes(Purpose::Tls, key).into()));
         if let Some((tls, spec)) = tls.as_ref().zip(deployment.spec.tls.as_ref()) {
-            tls.check().with_context(|| format!("the Secret {}", spec.secret_name))?;
+            tls.check().with_context(|| format!("spec.tls.secretName: the Secret {}", spec.secret_name))?;
         }
         let passwords = [(Purpose::System, PASSWORD), (Purpose::Auth, PASSWORD), (Purpose::Auth, PREVIOUS_PASSWORD)]
             .map(|(purpose, key)| password_in(bytes(purpose, key)));
@@ -128,7 +146,26 @@ impl Credentials {
         let system_password = String::from_utf8(passwords[0].into()).ok();
         let system_password = system_password
             .with_context(|| format!("the Secret {} must hold UTF-8 text", system_secret(deployment)))?;
-        Ok(Self { system_password, tls, digest: hex::encode(&digest.finalize()[..16]) })
+        let mut shared = secrets(deployment).filter(|(purpose, _)| matches!(purpose, Purpose::Auth | Purpose::Outside));
+        let line_break = shared.find_map(|(purpose, name)| {
+            let key = purpose.keys().iter().find(|key| bytes(purpose, key).ends_with(b"\n"))?;
+            Some(format!("{key} in the Secret {name}"))
+        });
+        let digest = hex::encode(&digest.finalize()[..16]);
+        Ok(Self { system_password, tls, digest, refused_users: None, line_break })
+    }
+
+    /// How what the servers have differs from what the Secrets hold.
+    pub fn flaw(&self) -> Option<Finding> {
+        if let Some(cause) = &self.refused_users {
+            let message = format!("{cause}; the users before it stay in force");
+            return Some(Finding::new(CREDENTIALS_LOADED, false, "CredentialsRefused", message));
+        }
+        let message = format!(
+            "{} ends in a newline, which the servers drop and a client may not; store it without one, as echo -n does",
+            self.line_break.as_ref()?
+        );
+        Some(Finding::new(CREDENTIALS_LOADED, false, "PasswordEndsInNewline", message))
     }
 }
 

@@ -13,6 +13,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.name }} has not been Ready for 30 minutes"
+      - alert: RussetNotFaultTolerant
+        expr: russet_deployment_condition{condition="FaultTolerant"} == 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The loss of one node would stop a shard of {{ $labels.namespace }}/{{ $labels.name }}"
       - alert: RussetNotArchiving
         expr: russet_deployment_condition{condition="Archiving"} == 0
         for: 5m

@@ -20,6 +20,17 @@ spec:
       {{ $field }}: {{ toJson $value }}
       {{- end }}
       {{- end }}
+      # On a cluster of one node they share it.
+      topologySpreadConstraints:
+        {{- range $key, $rule := dict "kubernetes.io/hostname" "DoNotSchedule" "topology.kubernetes.io/zone" "ScheduleAnyway" }}
+        - topologyKey: {{ $key }}
+          maxSkew: 1
+          whenUnsatisfiable: {{ $rule }}
+          nodeTaintsPolicy: Honor
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels: {{- include "russet.selector" $ | nindent 14 }}
+        {{- end }}
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}

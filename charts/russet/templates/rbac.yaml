@@ -29,9 +29,14 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch, patch, delete]
+  # A Job prints the spec that an archive keeps.
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+  # It keeps a deployment's last good users in the Secret NAME-system.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, create]
+    verbs: [get, create, patch]
   # The operator cannot delete a volume.
   - apiGroups: [""]
     resources: [configmaps, persistentvolumeclaims]
@@ -43,7 +48,7 @@ rules:
   {{- end }}
   - apiGroups: [batch]
     resources: [jobs]
-    verbs: [get, list, watch, create, delete]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]

@@ -9,7 +9,7 @@ use russet_plan::NodeId;
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Cluster, Output, cluster::existing};
+use super::{Cluster, Output, cluster::existing, takeover};
 use crate::kubernetes::Namespace;
 
 const POLL: Duration = Duration::from_millis(100);
@@ -25,6 +25,10 @@ pub struct Args {
     /// The replica to promote, such as shop-0-1 [default: one that is in sync]
     #[arg(long, value_name = "POD")]
     to: Option<String>,
+    /// Where the majority is lost: let the fullest node of each shard lead with no election, or the node at the URL.
+    /// Writes that only the missing nodes have are lost, so be sure that those are down
+    #[arg(long)]
+    force: bool,
     #[command(flatten)]
     cluster: Cluster,
 }
@@ -37,11 +41,29 @@ struct Swap {
 
 impl Args {
     pub async fn run(self, output: Output) -> anyhow::Result<()> {
+        if self.force {
+            return self.take_over(output).await;
+        }
         let swap = match self.source.contains("://") {
             true => self.at_node(&self.source.parse()?).await?,
             false => self.in_kubernetes(&self.source.parse()?).await?,
         };
         output.print(&swap, || format!("{} is now the primary, in place of {}", swap.to, swap.from))
+    }
+
+    async fn take_over(&self, output: Output) -> anyhow::Result<()> {
+        let leaders = if self.source.contains("://") {
+            ensure!(
+                self.shard.is_none() && self.to.is_none(),
+                "with --force, give the URL of the node that is to lead"
+            );
+            vec![takeover::at_node(&self.source.parse()?).await?]
+        } else {
+            let namespace = self.cluster.connect().await?;
+            takeover::in_kubernetes(&namespace, &self.source.parse()?, self.shard, self.to.as_deref()).await?
+        };
+        let lines = leaders.iter().map(|leader| format!("{leader} now leads its shard"));
+        output.print(&json!({"primaries": leaders}), || lines.collect::<Vec<_>>().join("\n"))
     }
 
     async fn at_node(&self, primary: &Endpoint) -> anyhow::Result<Swap> {
@@ -67,13 +89,13 @@ impl Args {
         let deployment = existing(&namespace, reference).await?;
         ensure!(!deployment.is_paused(), "{reference} is paused");
         let (shard, swap) = self.choose(&deployment)?;
-        annotate(&namespace, &deployment, Some(format!("{}@{}", swap.to, shard.epoch.unwrap_or(0)))).await?;
+        annotate(&namespace, &deployment, PROMOTE, Some(format!("{}@{}", swap.to, shard.epoch.unwrap_or(0)))).await?;
         let is_done = async || {
             let shards = existing(&namespace, reference).await?.status.shards;
             Ok(shards.iter().any(|shard| shard.primary.as_ref() == Some(&swap.to)).then_some(()))
         };
         let done = poll(is_done).await.with_context(|| format!("see: russet status {reference}"));
-        annotate(&namespace, &deployment, None).await.and(done).map(|()| swap)
+        annotate(&namespace, &deployment, PROMOTE, None).await.and(done).map(|()| swap)
     }
 
     fn choose<'a>(&self, deployment: &'a Deployment) -> anyhow::Result<(&'a ShardStatus, Swap)> {
@@ -87,18 +109,23 @@ impl Args {
             ([], ..) => bail!("it has no shards yet"),
             _ => bail!("it has several shards; give --shard or --to"),
         };
-        let from = shard.primary.clone().context("the shard has no primary to hand over from")?;
+        let from = shard.primary.clone().context("the shard has no primary to hand over from; see --force")?;
         let to = self.to.as_ref().or(shard.replicas.first()).context("the shard has no replica that is in sync")?;
         Ok((shard, Swap { from, to: to.clone() }))
     }
 }
 
-async fn annotate(namespace: &Namespace, deployment: &Deployment, value: Option<String>) -> anyhow::Result<()> {
-    let patch = json!({"metadata": {"annotations": {PROMOTE: value}}});
+pub async fn annotate(
+    namespace: &Namespace,
+    deployment: &Deployment,
+    name: &str,
+    value: Option<String>,
+) -> anyhow::Result<()> {
+    let patch = json!({"metadata": {"annotations": {name: value}}});
     namespace.patch(&deployment.kind.resource(), &deployment.metadata, patch).await
 }
 
-async fn poll<T>(look: impl AsyncFn() -> anyhow::Result<Option<T>>) -> anyhow::Result<T> {
+pub async fn poll<T>(look: impl AsyncFn() -> anyhow::Result<Option<T>>) -> anyhow::Result<T> {
     let wait = async {
         loop {
             match look().await? {

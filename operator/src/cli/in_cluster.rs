@@ -6,7 +6,7 @@ use anyhow::{Context, bail, ensure};
 use kube::api::ApiResource;
 use russet_api::{
     API_VERSION, BackupSpec, COMPLETE, DeploymentRef, OperationStatus, Phase, RedisBackup, RedisRestore, RestoreChoice,
-    RestoreSpec, S3, condition,
+    RestoreSpec, S3, check_s3_url, condition,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -84,6 +84,11 @@ impl Options {
         Ok(())
     }
 
+    async fn connect(&self) -> anyhow::Result<Namespace> {
+        self.s3(None).iter().try_for_each(|s3| s3.validate("--s3-endpoint"))?;
+        self.cluster.connect().await
+    }
+
     /// `None` when no flag changes the deployment's own settings.
     fn s3(&self, own: Option<S3>) -> Option<S3> {
         let own = own.unwrap_or_default();
@@ -101,7 +106,7 @@ impl Options {
     pub async fn backup(&self, source: &str, destination: Option<String>) -> anyhow::Result<Done> {
         let source: DeploymentRef = source.parse()?;
         destination.as_deref().map(require_s3).transpose()?;
-        let namespace = self.cluster.connect().await?;
+        let namespace = self.connect().await?;
         let own = existing(&namespace, &source).await?.spec.backup;
         ensure!(own.is_some() || destination.is_some(), "{source} has no spec.backup; give --to s3://bucket/prefix");
         let spec = BackupSpec { source: source.clone(), destination, s3: self.s3(own.and_then(|own| own.s3)) };
@@ -120,7 +125,7 @@ impl Options {
             true => (Some(archive.parse()?), None),
             false => (None, Some(require_s3(archive)?.into())),
         };
-        let namespace = self.cluster.connect().await?;
+        let namespace = self.connect().await?;
         let own = match &source {
             Some(source) => existing(&namespace, source).await?.spec.backup.and_then(|own| own.s3),
             None => None,
@@ -155,7 +160,7 @@ pub async fn relay(cluster: &Cluster, source: &str) -> anyhow::Result<()> {
 }
 
 fn require_s3(archive: &str) -> anyhow::Result<&str> {
-    ensure!(archive.starts_with("s3://"), "pods cannot reach the directory {archive}; give s3://bucket/prefix");
+    check_s3_url(archive).map_err(|problem| anyhow::anyhow!("an archive that pods are to reach {problem}"))?;
     Ok(archive)
 }
 

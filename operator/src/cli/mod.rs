@@ -11,6 +11,7 @@ mod cluster;
 mod failover;
 mod in_cluster;
 mod inspect;
+mod keep_alive;
 mod log;
 mod node_table;
 mod output;
@@ -18,9 +19,11 @@ mod plan;
 mod progress;
 mod restore;
 mod status;
+mod takeover;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use cluster::Cluster;
+pub use keep_alive::KEEP_ALIVE;
 pub use output::Output;
 
 /// A Redis-compatible store for Kubernetes, with continuous backup and restore to any millisecond.
@@ -43,7 +46,7 @@ enum Command {
     Status(status::Args),
     /// Show what applying a manifest would do
     Plan(plan::Args),
-    /// Make a replica its shard's primary, and lose no write
+    /// Make a replica its shard's primary, and lose no write; or force that where the majority is lost
     Failover(failover::Args),
     /// Take one snapshot of every shard, or list, verify or prune an archive
     Backup(backup::Args),
@@ -76,6 +79,7 @@ impl Arguments {
             Command::Log(arguments) => arguments.run(output).await,
             Command::Inspect(arguments) => arguments.run(output).await,
             Command::Restore(arguments) => arguments.run(output).await,
+            Command::Agent(_) if keep_alive::is_asked_for() => keep_alive::run().await,
             Command::Agent(arguments) => arguments.run().await,
             Command::Up(arguments) => arguments.run(output).await,
             Command::Status(arguments) => arguments.run(output).await,

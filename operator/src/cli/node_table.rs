@@ -3,7 +3,7 @@
 use anyhow::Context;
 use futures::future::join_all;
 use russet_api::{Deployment, format_bytes};
-use russet_client::{Address, Connection, Endpoint, Info, Role, Timeouts};
+use russet_client::{Address, Connection, Endpoint, Info, NodeState, Role, Timeouts};
 use russet_plan::NodeId;
 use serde::Serialize;
 
@@ -14,7 +14,7 @@ use crate::kubernetes::{HEALTH_PORT, Namespace};
 #[serde(rename_all = "camelCase")]
 pub struct Node {
     /// Its pod's name, or its host and port.
-    address: String,
+    pub address: String,
     pub shard: Option<String>,
     role: Option<&'static str>,
     /// `node_state`, or why the node could not be asked.
@@ -25,12 +25,20 @@ pub struct Node {
     max_memory: Option<u64>,
     /// How far a replica is behind its primary.
     lag_bytes: Option<u64>,
+    /// It holds its shard's data and gets every write. For a Sentinel, it knows the primary.
+    pub in_sync: bool,
+    #[serde(skip)]
+    pub has_data: bool,
+    #[serde(skip)]
+    pub has_majority: bool,
+    #[serde(skip)]
+    pub epoch: u64,
     #[serde(skip)]
     position: Option<(String, u64)>,
 }
 
 impl Node {
-    fn new(address: String, info: Result<Info, String>) -> Self {
+    pub fn new(address: String, info: Result<Info, String>) -> Self {
         let info = match info {
             Ok(info) => info,
             Err(error) => return Self { address, state: Some(error), ..Self::default() },
@@ -42,8 +50,18 @@ impl Node {
             _ => "replica",
         };
         let holds_data = role != "sentinel";
+        let is_whole = info.node_state().is_none_or(|state| state == NodeState::Serving && info.flag("ready"));
+        let is_linked = match role {
+            "primary" => true,
+            "sentinel" => info.text("shard_primary").is_some_and(|name| !name.is_empty()),
+            _ => info.text("master_link_status") == Some("up"),
+        };
         Self {
             address,
+            in_sync: is_whole && is_linked,
+            has_data: is_whole && holds_data,
+            has_majority: info.text("has_majority") != Some("0"),
+            epoch: info.get("shard_epoch").unwrap_or(0),
             shard: info.get("shard_name").filter(|name: &String| !name.is_empty()),
             role: Some(role),
             state: info.get("node_state"),
@@ -58,6 +76,14 @@ impl Node {
 
     pub fn is_primary(&self) -> bool {
         self.role == Some("primary")
+    }
+
+    pub fn is_unreachable(&self) -> bool {
+        self.role.is_none()
+    }
+
+    pub fn offset(&self) -> u64 {
+        self.position.as_ref().map_or(0, |(_, offset)| *offset)
     }
 }
 
@@ -122,7 +148,9 @@ pub fn describe(nodes: &[Node]) -> String {
     let row = |node: &Node| {
         let [used, most, lag] =
             [node.used_memory, node.max_memory, node.lag_bytes].map(|it| or_dash(it.map(format_bytes)));
-        let [shard, state] = [&node.shard, &node.state].map(|text| or_dash(text.as_ref()));
+        let [shard, mut state] = [&node.shard, &node.state].map(|text| or_dash(text.as_ref()));
+        state.extend((node.has_data && !node.in_sync).then_some(", not in sync"));
+        state.extend((node.has_data && !node.has_majority).then_some(", no majority"));
         let slots = or_dash(node.slots.as_deref().map(abridged));
         [shard, node.address.clone(), or_dash(node.role), slots, or_dash(node.keys), used, most, lag, state]
     };

@@ -3,11 +3,11 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::Context;
-use russet_api::{Deployment, spelling, yaml};
+use russet_api::{Deployment, Invalid, check_s3_url, spelling, yaml};
 use russet_plan::preview;
 
 use super::{Cluster, Output, node_table, output::table};
-use crate::local;
+use crate::{local, nodes::admit};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,11 +24,18 @@ impl Args {
     pub async fn run(self, output: Output) -> anyhow::Result<()> {
         let file = self.file.display();
         let new = yaml::deployment(&local::read(&self.file)?).with_context(|| file.to_string())?;
+        let refused = || format!("{file} would be refused");
+        // What is wrong whatever runs now is said with no need to ask.
+        admit(&new, Some(&new)).with_context(refused)?;
         let (old, used) = match &self.dir {
             Some(root) => (local::last_run(root, new.name())?, BTreeMap::new()),
-            None => self.in_kubernetes(&new).await?,
+            None => {
+                check_reachable_from_pods(&new).with_context(refused)?;
+                self.in_kubernetes(&new).await?
+            }
         };
-        let changes = preview(old.as_ref(), &new, &used).with_context(|| format!("{file} would be refused"))?;
+        admit(&new, old.as_ref()).with_context(refused)?;
+        let changes = preview(old.as_ref(), &new, &used).with_context(refused)?;
         let rows = changes.iter().map(|change| [spelling(change.action), change.detail.clone()]);
         output.print(&changes, || match changes[..] {
             [] => format!("{} would not change", new.reference()),
@@ -43,4 +50,12 @@ impl Args {
         let primaries = node_table::of_deployment(&namespace, &old).await.into_iter().filter(|node| node.is_primary());
         Ok((Some(old), primaries.filter_map(|node| Some((node.shard?.parse().ok()?, node.used_memory?))).collect()))
     }
+}
+
+/// Only `russet up` takes a directory for an archive.
+fn check_reachable_from_pods(deployment: &Deployment) -> Result<(), Invalid> {
+    let backup = deployment.spec.backup.as_ref().map(|it| ("spec.backup.destination", &it.destination));
+    let restore = deployment.spec.restore_from.as_ref().map(|it| ("spec.restoreFrom.source", &it.source));
+    let check = |(field, url): (&str, &String)| check_s3_url(url).map_err(|problem| Invalid::new(field, problem));
+    backup.into_iter().chain(restore).try_for_each(check)
 }

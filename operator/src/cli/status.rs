@@ -2,7 +2,7 @@
 
 use futures::future::join_all;
 use jiff::Timestamp;
-use russet_api::{Deployment, DeploymentRef, Kind, format_bytes};
+use russet_api::{Deployment, DeploymentRef, Kind, READY, counted, format_bytes, holds};
 use serde_json::json;
 
 use super::{
@@ -49,8 +49,15 @@ impl Args {
                 }
             }
         }
-        let listed = reports.iter().map(|Report { deployment: it, nodes, restorable_to }| {
-            json!({"kind": it.kind, "name": it.name(), "status": it.status, "nodes": nodes, "restorableTo": restorable_to})
+        let listed = reports.iter().map(|report| {
+            json!({
+                "kind": report.deployment.kind,
+                "name": report.deployment.name(),
+                "status": report.deployment.status,
+                "statusDisagrees": report.disagrees(),
+                "nodes": report.nodes,
+                "restorableTo": report.restorable_to,
+            })
         });
         output.print(&listed.collect::<Vec<_>>(), || match &reports[..] {
             [] => format!("no deployments in namespace {}", namespace.name),
@@ -71,13 +78,27 @@ impl Report {
         Self { nodes: node_table::of_deployment(namespace, &deployment).await, restorable_to, deployment }
     }
 
+    /// The stored status says Ready, and the nodes do not. It is only as fresh as an operator's last pass.
+    fn disagrees(&self) -> bool {
+        holds(&self.deployment.status.conditions, READY) && !self.nodes.iter().all(|node| node.in_sync)
+    }
+
+    fn count_nodes(&self) -> String {
+        let in_sync = self.nodes.iter().filter(|node| node.in_sync).count();
+        let count = format!("{in_sync}/{} in sync", counted(self.nodes.len() as u64, "node"));
+        match self.nodes.iter().filter(|node| node.is_unreachable()).count() {
+            0 => count,
+            unreachable => format!("{count}, {unreachable} unreachable"),
+        }
+    }
+
     fn describe(&self) -> String {
         let (deployment, status) = (&self.deployment, &self.deployment.status);
         let covered = status.backlog_seconds.map(|seconds| format!(" ({seconds} s of writes)")).unwrap_or_default();
         let mut heading = format!(
-            "{}: {} nodes in sync, image {}, backlog {}{covered}",
+            "{}: {}, image {}, backlog {}{covered}",
             deployment.reference(),
-            or_dash(status.nodes.as_ref()),
+            self.count_nodes(),
             or_dash(Some(deployment.image())),
             or_dash(status.backlog_bytes.map(format_bytes)),
         );
@@ -86,7 +107,30 @@ impl Report {
             heading += &format!("\nrestorable from {from} to {to}");
         }
         let conditions = status.conditions.iter().map(|it| [&it.type_, &it.status, &it.message].map(String::clone));
-        let conditions = table(["CONDITION", "STATUS", "MESSAGE"], conditions);
+        let mut conditions = table(["CONDITION", "STATUS", "MESSAGE"], conditions);
+        if self.disagrees() {
+            let warning = "The nodes do not bear out these conditions, which an operator last wrote. Is one running?";
+            conditions = format!("{warning}\n{conditions}");
+        }
         format!("{heading}\n\n{}\n\n{conditions}", node_table::describe(&self.nodes))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use russet_client::Info;
+
+    use super::*;
+
+    #[test]
+    fn the_count_is_of_what_answers_now_and_not_of_what_was_stored() {
+        let ready = json!({"type": READY, "status": "True", "reason": READY, "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"});
+        let stored = json!({"kind": "RedisCluster", "status": {"nodes": "3/3", "conditions": [ready]}});
+        let answer = |field| Ok(Info::parse(&format!("node_state:serving\nready:1\n{field}")));
+        let answers = [answer("is_primary:1"), answer("master_link_status:down"), Err("timed out".into())];
+        let nodes = answers.map(|answer| Node::new("pod".into(), answer)).into();
+        let text =
+            Report { deployment: Deployment::from_stored(&stored).unwrap(), nodes, restorable_to: None }.describe();
+        assert!(text.contains("1/3 nodes in sync, 1 unreachable") && text.contains("do not bear out"), "{text}");
     }
 }

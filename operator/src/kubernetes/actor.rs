@@ -1,11 +1,14 @@
 //! Makes Kubernetes and the servers follow a plan.
 
 use anyhow::Context;
-use k8s_openapi::api::{
-    batch::v1::Job,
-    core::v1::{ConfigMap, Pod},
-    networking::v1::NetworkPolicy,
-    policy::v1::PodDisruptionBudget,
+use k8s_openapi::{
+    api::{
+        batch::v1::Job,
+        core::v1::{ConfigMap, Pod},
+        networking::v1::NetworkPolicy,
+        policy::v1::PodDisruptionBudget,
+    },
+    jiff::Timestamp,
 };
 use kube::runtime::events::EventType;
 use russet_api::Deployment;
@@ -88,7 +91,8 @@ impl Actor<'_> {
         let set =
             |&shard| render::stateful_set(deployment, shard, plan, sets.named(&render::shard_name(deployment, shard)));
         let wanted = groups.iter().map(set).collect::<anyhow::Result<Vec<_>>>()?;
-        sets.replace(applied, &wanted).await?;
+        let due = render::due_now(wanted, &sets.live, Timestamp::now());
+        sets.replace(applied, &due).await?;
         let budget = |shard: &u16| render::disruption_budget(deployment, *shard, plan.fragile.contains(shard));
         let budgets: Vec<_> = groups.iter().map(budget).collect();
         Children::read::<PodDisruptionBudget>(namespace, deployment).await?.replace(applied, &budgets).await

@@ -31,8 +31,8 @@ async fn advance(namespace: &Namespace, backup: &RedisBackup) -> anyhow::Result<
             Outcome::Running => running(),
             Outcome::Stalled(cause) => Progress::new(Phase::Running, cause),
             Outcome::Failed(cause) => Progress::new(Phase::Failed, cause),
-            Outcome::Succeeded { time, .. } => {
-                Progress::new(Phase::Completed, "the backup is stored").of(None, Some(&time))
+            Outcome::Succeeded(success) => {
+                Progress::new(Phase::Completed, "the backup is stored").of(None, Some(&success.time))
             }
         });
     }

@@ -2,21 +2,22 @@
 
 use std::time::{Duration, Instant};
 
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use kube::{core::ObjectMeta, runtime::events::EventType};
 use russet_api::{
-    ARCHIVING, CREDENTIALS_LOADED, Deployment, DeploymentStatus, Finding, Kind, MEMORY_PRESSURE, READY,
-    VOLUME_PRESSURE, condition,
+    ARCHIVING, AVAILABLE, CREDENTIALS_LOADED, Condition, Deployment, DeploymentStatus, FAULT_TOLERANT, FOLLOWING,
+    Finding, Kind, MEMORY_PRESSURE, READY, VOLUME_PRESSURE, condition,
 };
 use russet_plan::{Plan, reason};
 
 use super::{
     Blocked, Namespace, Operator,
     actor::{Actor, marks},
+    in_place,
     memo::{Key, Memo},
-    restore, secrets,
+    secrets, spec,
     survey::Survey,
-    verify::verify,
+    verify::{self, verify},
 };
 
 /// In case a watch has missed a change.
@@ -28,6 +29,8 @@ const SECRET_CHECK: Duration = Duration::from_secs(30);
 pub struct Lull {
     survey: Survey,
     verdict: Verdict,
+    /// When the last trial restore had come due.
+    trial_due: Option<String>,
     since: Instant,
     secrets_checked: Instant,
 }
@@ -71,6 +74,9 @@ async fn glance(namespace: &Namespace, seen: &ObjectMeta, memo: &mut Memo) -> Op
     if lull.survey.deployment.metadata.resource_version != seen.resource_version || lull.since.elapsed() > MAX_LULL {
         return None;
     }
+    if verify::last_due(&lull.survey.deployment) != lull.trial_due {
+        return None;
+    }
     if lull.secrets_checked.elapsed() > SECRET_CHECK {
         secrets::are_unchanged(namespace, &lull.survey.secret_versions).await.ok().filter(|same| *same)?;
         lull.secrets_checked = Instant::now();
@@ -104,9 +110,9 @@ async fn work(
             DeploymentStatus { conditions: plan.findings.into_iter().map(stamp).collect(), image, ..plan.status }
         }
         Err(error) => {
-            let others = earlier.iter().filter(|condition| condition.type_ != READY).cloned();
+            let others = earlier.iter().filter(|condition| condition.type_ != READY).cloned().map(unobserved);
             let conditions = [stamp(not_ready(&error))].into_iter().chain(others).collect();
-            DeploymentStatus { conditions, observed_generation: generation, ..stored.status.clone() }
+            DeploymentStatus { conditions, observed_generation: generation, nodes: None, ..stored.status.clone() }
         }
     };
     operator.metrics.record(key, &status);
@@ -124,24 +130,39 @@ async fn converge(
     stored: Deployment,
     memo: &mut Memo,
 ) -> anyhow::Result<Plan> {
-    let (survey, objects) = Survey::take(namespace, stored, &operator.image).await?;
+    let (deployment, refusal) = spec::in_force(namespace, stored).await?;
+    let (survey, objects) = Survey::take(namespace, deployment, &operator.image).await?;
     let (world, mut plan) = survey.plan(memo).await?;
     let verdict = Verdict::of(&plan);
-    if plan.findings.iter().any(|finding| finding.kind == CREDENTIALS_LOADED && finding.holds) {
+    let is_loaded = plan.findings.iter().any(|finding| finding.kind == CREDENTIALS_LOADED && finding.holds);
+    if is_loaded && survey.credentials.refused_users.is_none() {
         plan.status.secret_versions.clone_from(&survey.secret_versions);
     }
-    let verified = verify(namespace, &survey.deployment).await;
-    let overwritten = restore::unfinished(namespace, &survey.deployment).await?;
-    verified.into_iter().chain(overwritten).for_each(|finding| plan.note(finding));
+    let trial_due = verify::last_due(&survey.deployment);
+    let trial = verify(namespace, &survey.deployment).await;
+    let overwritten = in_place::unfinished(namespace, &survey.deployment).await?;
+    let is_being_restored = overwritten.as_ref().is_some_and(|finding| finding.reason == reason::RESTORING);
+    // A Job's pods are not watched, and nothing tells when a quota that refused a Job has room again.
+    let awaits_job = survey.job.is_some() || trial.is_pending || is_being_restored;
+    let awaits_turn = plan.members.iter().any(|id| !survey.pods.contains_key(id));
+    let is_idle = plan.steps.is_empty() && !awaits_job && !awaits_turn;
+    if is_being_restored {
+        plan.keep_still();
+    }
+    // A deployment that does not serve has something more urgent to say than that an edit is refused.
+    let is_available = plan.findings.iter().any(|finding| finding.kind == AVAILABLE && finding.holds);
+    let refusal = refusal.filter(|_| is_available || !survey.deployment.status.formed);
+    let noted = [trial.finding, survey.credentials.flaw(), refusal, overwritten];
+    noted.into_iter().flatten().for_each(|finding| plan.note(finding));
     if survey.deployment.is_paused() {
         plan.note_paused();
         return Ok(plan);
     }
     match (Actor { operator, namespace, survey: &survey, objects }).act(&world, &mut plan, &mut memo.applied).await {
         Err(error) => plan.note(not_ready(&error)),
-        // A Job's pods are not watched.
-        Ok(()) if plan.steps.is_empty() && survey.job.is_none() => {
-            memo.lull = Some(Lull { survey, verdict, since: Instant::now(), secrets_checked: Instant::now() }.into());
+        Ok(()) if is_idle => {
+            let now = Instant::now();
+            memo.lull = Some(Lull { survey, verdict, trial_due, since: now, secrets_checked: now }.into());
         }
         Ok(()) => {}
     }
@@ -151,6 +172,21 @@ async fn converge(
 fn not_ready(error: &anyhow::Error) -> Finding {
     let reason = error.downcast_ref::<Blocked>().map_or(reason::STEP_FAILED, |blocked| blocked.reason);
     Finding::new(READY, false, reason, format!("{error:#}"))
+}
+
+/// A pass that could not ask the servers makes no claim about them.
+fn unobserved(earlier: Condition) -> Condition {
+    let claims = [AVAILABLE, ARCHIVING, CREDENTIALS_LOADED, FAULT_TOLERANT, FOLLOWING];
+    if earlier.status != "True" || !claims.contains(&earlier.type_.as_str()) {
+        return earlier;
+    }
+    Condition {
+        status: "Unknown".into(),
+        reason: "NotObserved".into(),
+        message: "the servers cannot be asked; Ready says why".into(),
+        last_transition_time: Time(Timestamp::now()),
+        ..earlier
+    }
 }
 
 fn is_routine(reason: &str) -> bool {

@@ -1,5 +1,6 @@
 //! How a Job has fared.
 
+use anyhow::Context;
 use k8s_openapi::{
     api::{batch::v1::Job, core::v1::Pod},
     jiff::Timestamp,
@@ -22,10 +23,20 @@ pub struct Observed {
     pub outcome: Outcome,
     /// Empty until it has ended.
     pub summary: Summary,
+    pub ended: Option<Timestamp>,
+    /// It was created suspended, and its spec has not changed since.
+    pub is_unreleased: bool,
+    last_pod: Option<String>,
+}
+
+impl Observed {
+    pub async fn log(&self, namespace: &Namespace) -> anyhow::Result<String> {
+        namespace.log(self.last_pod.as_ref().context("the Job's pod has gone")?, AGENT).await
+    }
 }
 
 pub async fn observe(namespace: &Namespace, name: &str, owner: &ObjectMeta) -> anyhow::Result<Option<Observed>> {
-    let Some(Job { metadata, status, .. }) = namespace.get(name).await? else { return Ok(None) };
+    let Some(Job { metadata, spec, status }) = namespace.get(name).await? else { return Ok(None) };
     if metadata.owner_references.is_none() || is_foreign(&metadata, owner) {
         return Err(blocked("NameTaken", format!("the Job {name} belongs to another resource")));
     }
@@ -53,7 +64,14 @@ pub async fn observe(namespace: &Namespace, name: &str, owner: &ObjectMeta) -> a
             }
         }
     };
-    Ok(Some(Observed { metadata, outcome, summary }))
+    Ok(Some(Observed {
+        ended: end.and_then(|end| end.last_transition_time.as_ref()).map(|time| time.0),
+        is_unreleased: metadata.generation == Some(1) && spec.and_then(|spec| spec.suspend) == Some(true),
+        last_pod: last.and_then(|pod| pod.metadata.name.clone()),
+        metadata,
+        outcome,
+        summary,
+    }))
 }
 
 fn is_overdue(job: &ObjectMeta) -> bool {

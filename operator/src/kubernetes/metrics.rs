@@ -57,7 +57,8 @@ impl Metrics {
     }
 
     pub fn record(&self, key: &Key, status: &DeploymentStatus) {
-        let conditions = status.conditions.iter().map(|it| (it.type_.clone(), it.status == "True")).collect();
+        let known = status.conditions.iter().filter(|it| it.status != "Unknown");
+        let conditions = known.map(|it| (it.type_.clone(), it.status == "True")).collect();
         let slots = status.rebalance.map_or(0, |progress| progress.slots_left.into());
         let gauges = [Some(slots), status.backlog_bytes, status.backlog_seconds];
         self.deployments.all().insert(key.clone(), Figures { conditions, gauges });
@@ -67,7 +68,7 @@ impl Metrics {
         self.deployments.all().remove(key);
     }
 
-    /// Answers GET /metrics from a thread of its own.
+    /// Answers GET /metrics from a task of its own.
     pub fn serve(&self, port: u16) -> anyhow::Result<()> {
         let mut registry = Registry::default();
         registry.register("russet_operator_leader", "Whether this operator holds the Lease", self.leading.clone());
@@ -75,9 +76,9 @@ impl Metrics {
         registry.register("russet_operator_pass_duration_seconds", "How long a pass takes", self.pass_seconds.clone());
         registry.register("russet_operator_steps", "Steps taken on deployments", self.steps.clone());
         registry.register_collector(Box::new(self.deployments.clone()));
-        let page = move |url: &str| {
+        let page = move |path: &str| {
             let mut body = String::new();
-            let is_wanted = url.starts_with("/metrics") && text::encode(&mut body, &registry).is_ok();
+            let is_wanted = path.starts_with("/metrics") && text::encode(&mut body, &registry).is_ok();
             is_wanted.then_some((http::OPEN_METRICS, body))
         };
         http::serve((Ipv6Addr::UNSPECIFIED, port).into(), page)

@@ -5,17 +5,21 @@ mod backup;
 mod children;
 mod controller;
 mod deployment;
+mod in_place;
 mod jobs;
+mod lease;
 mod memo;
 mod metrics;
 mod namespace;
 mod object;
 mod operation;
 mod pods;
+mod recreate;
 mod relay;
 mod render;
 mod restore;
 mod secrets;
+mod spec;
 mod stub;
 mod survey;
 mod verify;
@@ -23,10 +27,9 @@ mod volumes;
 
 use std::sync::Arc;
 
-use anyhow::{Context as _, bail};
+use anyhow::Context as _;
 use controller::Operator;
 use kube::Client;
-use kube_lease_manager::LeaseManagerBuilder;
 pub use namespace::Namespace;
 pub use object::Stored;
 pub use relay::run_once;
@@ -56,34 +59,17 @@ impl Args {
         let client = Client::try_default().await.context("cannot find a Kubernetes cluster")?;
         // Operators that watch different namespaces are not rivals.
         let name = self.watch_namespace.as_ref().map_or(LEASE.into(), |watched| format!("{LEASE}-{watched}"));
-        let mut lease = LeaseManagerBuilder::new(client.clone(), name).with_namespace(client.default_namespace());
-        if let Some(identity) = self.identity {
-            lease = lease.with_identity(identity);
-        }
-        let operator = Arc::new(Operator::new(client, self.image, self.watch_namespace));
+        let identity = self.identity.map_or_else(crate::random::token::<16>, Ok)?;
+        let operator = Arc::new(Operator::new(client.clone(), self.image, self.watch_namespace));
         operator.check_definitions().await?;
         self.metrics_port.map(|port| operator.metrics.serve(port)).transpose()?;
 
-        let lease = lease.with_duration(15).with_grace(5).build().await.context("cannot read the operator's Lease")?;
-        let (mut leading, renewal) = lease.watch().await;
-        let lead = async {
-            tracing::info!("waiting to be the leader");
-            leading.wait_for(|leading| *leading).await?;
+        let work = async {
             tracing::info!("leading");
             operator.metrics.leading.set(1);
-            tokio::select! {
-                () = operator.run() => bail!("the controllers have stopped"),
-                _ = leading.wait_for(|leading| !leading) => bail!("no longer the leader"),
-            }
+            operator.run().await;
         };
-        let result = tokio::select! {
-            result = lead => result,
-            () = stop => Ok(()),
-        };
-        // With no one watching, the lease is given up, and the next operator need not wait it out.
-        drop(leading);
-        tokio::time::timeout(std::time::Duration::from_secs(5), renewal).await.ok();
-        result
+        lease::lead(client, &name, &identity, work, stop).await
     }
 }
 

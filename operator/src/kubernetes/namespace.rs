@@ -6,7 +6,9 @@ use anyhow::{Context, anyhow};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
     Api, Client, Resource,
-    api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams, Preconditions},
+    api::{
+        ApiResource, DeleteParams, DynamicObject, ListParams, LogParams, Patch, PatchParams, PostParams, Preconditions,
+    },
     core::{ObjectMeta, Request},
 };
 use russet_api::{Deployment, DeploymentRef};
@@ -67,6 +69,12 @@ impl Namespace {
         let request = pods.get_subresource(&format!("proxy/{path}"), &format!("{pod}:{port}"))?;
         let reply = tokio::time::timeout(POD_PATIENCE, self.client.request_text(request)).await;
         reply.context("the API server cannot reach it")?.map_err(plain)
+    }
+
+    pub async fn log(&self, pod: &str, container: &str) -> anyhow::Result<String> {
+        let pods = Api::<Pod>::namespaced(self.client.clone(), &self.name);
+        let log = pods.logs(pod, &LogParams { container: Some(container.into()), ..LogParams::default() }).await;
+        log.map_err(plain).with_context(|| format!("cannot read the log of {pod}"))
     }
 
     pub async fn create(&self, resource: &ApiResource, object: Value) -> anyhow::Result<DynamicObject> {

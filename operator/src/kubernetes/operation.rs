@@ -4,22 +4,30 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 use kube::runtime::events::EventType;
-use russet_api::{COMPLETE, FAILED, Finding, OperationStatus, Phase};
+use russet_api::{COMPLETE, FAILED, Finding, OperationStatus, Phase, TargetState};
 
 use super::{Namespace, Operator, object::Stored};
 
 const POLL: Duration = Duration::from_secs(2);
 
+/// What is `None` stays as the status has it.
+#[derive(Default)]
 pub struct Progress {
-    phase: Phase,
-    message: String,
-    archive: Option<String>,
-    time: Option<String>,
+    pub phase: Phase,
+    pub message: String,
+    pub archive: Option<String>,
+    pub time: Option<String>,
+    pub attempts: Option<u8>,
+    pub target: Option<TargetState>,
 }
 
 impl Progress {
     pub fn new(phase: Phase, message: impl Into<String>) -> Self {
-        Self { phase, message: message.into(), archive: None, time: None }
+        Self { phase, message: message.into(), ..Self::default() }
+    }
+
+    pub fn failed(message: impl Into<String>) -> Self {
+        Self::new(Phase::Failed, message)
     }
 
     pub fn of(self, archive: Option<&str>, time: Option<&str>) -> Self {
@@ -35,7 +43,7 @@ pub async fn report<K: Stored>(
     earlier: &OperationStatus,
     progress: anyhow::Result<Progress>,
 ) -> anyhow::Result<Option<Duration>> {
-    let Progress { phase, message, archive, time } =
+    let Progress { phase, message, archive, time, attempts, target } =
         progress.unwrap_or_else(|error| Progress::new(earlier.phase, format!("{error:#}")));
     let reason = match phase {
         Phase::Pending => "Pending",
@@ -51,6 +59,8 @@ pub async fn report<K: Stored>(
         conditions: findings.into_iter().map(stamp).collect(),
         archive: archive.or(earlier.archive.clone()),
         time: time.or(earlier.time.clone()),
+        attempts: attempts.or(earlier.attempts),
+        target,
     };
     if status != *earlier {
         namespace.set_status(&K::resource(), operation.meta(), &status).await?;

@@ -20,6 +20,7 @@ pub struct PodView {
     name: String,
     uid: Option<String>,
     pub ip: Option<String>,
+    pub node: Option<String>,
     pub node_ip: Option<String>,
     pub role: Option<String>,
     pub config: String,
@@ -55,6 +56,7 @@ impl PodView {
             is_terminating: metadata.deletion_timestamp.is_some(),
             failure: failure(pod).filter(|_| !runs),
             ip: status.pod_ip,
+            node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
             node_ip: status.host_ip,
         }
     }

@@ -4,13 +4,12 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
-use kube::{Api, api::LogParams, core::ObjectMeta};
+use kube::core::ObjectMeta;
 use russet_api::Deployment;
 
 use super::{
     Namespace,
     jobs::last_words,
-    namespace::plain,
     object::{Stored, name_of},
     pods,
     render::{self, AGENT},
@@ -46,9 +45,7 @@ async fn await_output(namespace: &Namespace, job: &ObjectMeta) -> anyhow::Result
         if phase == Some("Failed") {
             bail!("{}", last_words(&pod).unwrap_or("its pod failed".into()).trim().trim_start_matches("error: "));
         } else if phase == Some("Succeeded") {
-            let pods = Api::<Pod>::namespaced(namespace.client.clone(), &namespace.name);
-            let of_agent = LogParams { container: Some(AGENT.into()), ..LogParams::default() };
-            return pods.logs(name_of(&pod.metadata), &of_agent).await.map_err(plain);
+            return namespace.log(name_of(&pod.metadata), AGENT).await;
         }
         let stall = pods::failure(&pod);
         stall.iter().filter(|_| stall != shown).for_each(|cause| tracing::warn!("{cause}"));

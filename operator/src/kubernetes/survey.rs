@@ -56,7 +56,6 @@ impl Survey {
         mut deployment: Deployment,
         image: &str,
     ) -> anyhow::Result<(Self, Objects)> {
-        deployment.validate().map_err(|invalid| blocked("InvalidSpec", invalid))?;
         deployment.metadata.managed_fields = None;
         let claims = Children::read::<PersistentVolumeClaim>(namespace, &deployment).await?;
         deployment.status = volumes::identify(&deployment, &claims.live)?;
@@ -125,6 +124,7 @@ impl Survey {
         let outside = || self.outside.get(&id).cloned().ok_or_else(|| "its Service has no outside address yet".into());
         Instance {
             outdated: pod.is_outdated,
+            machine: pod.node.clone(),
             settings: Settings::parse(&pod.config),
             pending: pod.is_pending,
             failure: pod.failure.clone().filter(|_| server.is_err()),

@@ -3,6 +3,7 @@
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::api::DynamicObject;
 use russet_api::{Deployment, DeploymentStatus, Finding, Size, VOLUMES_SIZED};
+use russet_plan::{volume_shortfall, volume_size};
 use serde_json::json;
 
 use super::{
@@ -33,7 +34,7 @@ pub fn identify(deployment: &Deployment, claims: &[DynamicObject]) -> anyhow::Re
 
 /// Asks for more room where the spec wants it. Whatever comes of that holds up nothing else.
 pub async fn grow(namespace: &Namespace, deployment: &Deployment, claims: &[DynamicObject]) -> Finding {
-    let wanted = &deployment.spec.persistence.size;
+    let wanted = volume_size(&deployment.spec);
     let in_use = claims.iter().filter(|claim| label(&claim.metadata, labels::MEMBER) == Some("true"));
     for claim in in_use.filter(|claim| claim.metadata.deletion_timestamp.is_none()) {
         let size = Size::new(claim.data["spec"]["resources"]["requests"]["storage"].as_str().unwrap_or_default());
@@ -42,7 +43,7 @@ pub async fn grow(namespace: &Namespace, deployment: &Deployment, claims: &[Dyna
             let message = format!("the kept claim {} is of another storage class", name_of(&claim.metadata));
             return Finding::new(VOLUMES_SIZED, false, "OtherStorageClass", message);
         }
-        if size.bytes() > wanted.bytes() {
+        if size.bytes() > wanted.bytes() && deployment.spec.persistence.size.is_some() {
             let message = format!("the claim {} has {size}, and cannot shrink to {wanted}", name_of(&claim.metadata));
             return Finding::new(VOLUMES_SIZED, false, "CannotShrink", message);
         }
@@ -53,7 +54,10 @@ pub async fn grow(namespace: &Namespace, deployment: &Deployment, claims: &[Dyna
             }
         }
     }
-    Finding::new(VOLUMES_SIZED, true, "Requested", format!("every claim asks for {wanted}"))
+    match volume_shortfall(&deployment.spec) {
+        Some(shortfall) => Finding::new(VOLUMES_SIZED, false, "TooSmall", shortfall.to_string()),
+        None => Finding::new(VOLUMES_SIZED, true, "Requested", format!("every claim asks for {wanted} or more")),
+    }
 }
 
 #[cfg(test)]

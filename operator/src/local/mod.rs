@@ -20,11 +20,11 @@ pub use home::last_run;
 use ports::Ports;
 pub use process::{SUPERVISED, die_with_parent};
 use runtime::Runtime;
-use russet_api::{Deployment, Finding, READY, yaml};
-use russet_plan::reason;
+use russet_api::{CREDENTIALS_LOADED, Deployment, Finding, READY, RESTORED, yaml};
+use russet_plan::{reason, volume_size};
 use serde_json::json;
 
-use crate::cli::Output;
+use crate::{cli::Output, nodes::admit};
 
 const WHILE_CHANGING: Duration = Duration::from_millis(100);
 const WHILE_READY: Duration = Duration::from_millis(500);
@@ -56,9 +56,7 @@ impl Args {
         let content = read(&self.file)?;
         let deployment = self.parse(&content)?;
         if self.check {
-            let manifest = deployment.manifest();
-            let text = yaml::write(&manifest)?;
-            return output.print(&manifest, || text);
+            return check(deployment, &content, output);
         }
         let home = Home::open(&self.dir, &deployment, self.s3)?;
         let ports = Ports::new(self.host, self.port, home.ports());
@@ -81,7 +79,8 @@ impl Args {
             let plan = runtime.pass().await?;
             for finding in &plan.findings {
                 let before = shown.iter().find(|before| before.kind == finding.kind);
-                let is_routine = before.is_none() && finding.kind != READY && finding.kind != russet_api::RESTORED;
+                let is_flaw = finding.kind == CREDENTIALS_LOADED && !finding.holds && finding.reason != reason::WAITING;
+                let is_routine = before.is_none() && ![READY, RESTORED].contains(&finding.kind) && !is_flaw;
                 if !is_routine && before.is_none_or(|before| before.reason != finding.reason) {
                     tracing::info!("{}={}: {}", finding.kind, finding.holds, finding.message);
                 }
@@ -116,9 +115,18 @@ impl Args {
 
     fn parse(&self, content: &[u8]) -> anyhow::Result<Deployment> {
         let deployment = yaml::deployment(content).with_context(|| self.file.display().to_string())?;
-        russet_plan::check(&deployment).with_context(|| self.file.display().to_string())?;
+        admit(&deployment, last_run(&self.dir, deployment.name())?.as_ref())
+            .with_context(|| self.file.display().to_string())?;
         Ok(deployment)
     }
+}
+
+fn check(mut deployment: Deployment, content: &[u8], output: Output) -> anyhow::Result<()> {
+    secrets::check(&deployment, &secrets::given_in(content)?)?;
+    deployment.spec.persistence.size = Some(volume_size(&deployment.spec));
+    let manifest = deployment.manifest();
+    let text = yaml::write(&manifest)?;
+    output.print(&manifest, || text)
 }
 
 pub fn read(path: &Path) -> anyhow::Result<Vec<u8>> {

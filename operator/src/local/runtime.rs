@@ -4,7 +4,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
     path::Path,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, ensure};
@@ -30,6 +30,8 @@ use crate::{
 };
 
 const CONFIG: &str = "server.conf";
+const AGENT_PATIENCE: Duration = Duration::from_secs(10);
+const AGENT_POLL: Duration = Duration::from_millis(100);
 
 pub struct Runtime {
     pub home: Home,
@@ -109,6 +111,7 @@ impl Runtime {
         let world = self.observe().await;
         self.primaries = world.servers().filter(|(_, server)| server.is_primary()).map(|(id, _)| id).collect();
         let mut plan = russet_plan::plan(&self.deployment, &world, &|id| self.ports.server(id))?;
+        self.credentials.flaw().into_iter().for_each(|flaw| plan.note(flaw));
         if self.deployment.is_paused() && !self.servers.is_empty() {
             plan.note_paused();
             return Ok(plan);
@@ -162,7 +165,17 @@ impl Runtime {
         let settings = Settings::parse(&fs::read_to_string(self.home.node_file(id, CONFIG)).unwrap_or_default());
         let reads_users = self.servers[&id].program.arguments.iter().any(|argument| argument == "--aclfile");
         let outdated = reads_users != self.deployment.spec.auth.users_secret.is_some();
-        Instance { outdated, settings, pending: false, failure, routed: true, outside: None, server, agent }
+        Instance {
+            outdated,
+            machine: None,
+            settings,
+            pending: false,
+            failure,
+            routed: true,
+            outside: None,
+            server,
+            agent,
+        }
     }
 
     /// What a StatefulSet and a kubelet do.
@@ -247,9 +260,24 @@ impl Runtime {
         Ok(())
     }
 
+    /// A new primary's agent takes a moment to begin, and can read nothing from a server that has stopped.
+    async fn await_agents(&mut self) {
+        while !self.agents.is_empty() {
+            let world = self.observe().await;
+            let mut agents = world.nodes.keys().filter_map(|id| world.instance(*id)?.agent.as_ref());
+            if agents.all(|agent| agent.as_ref().is_ok_and(|agent| agent.lag.is_some() || agent.error.is_some())) {
+                return;
+            }
+            tokio::time::sleep(AGENT_POLL).await;
+        }
+    }
+
     /// Replicas go first, so that no primary hands over. Agents go last, so that they archive the last write.
     pub async fn stop(mut self) -> anyhow::Result<()> {
         let job = stop(self.job.take()).await;
+        if tokio::time::timeout(AGENT_PATIENCE, self.await_agents()).await.is_err() {
+            tracing::warn!("a primary's agent is not archiving, so the archive may lack the last writes");
+        }
         let replicas = stop(self.servers.extract_if(.., |id, _| !self.primaries.contains(id))).await;
         let servers = stop(self.servers).await.and(replicas);
         stop(self.agents).await.and(servers).and(job)

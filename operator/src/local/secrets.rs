@@ -25,6 +25,19 @@ pub fn given_in(file: &[u8]) -> anyhow::Result<Given> {
     yaml::documents(file)?.into_iter().filter(|document| document["kind"] == "Secret").map(read).collect()
 }
 
+/// Checks those that the file has. The others may be kept elsewhere.
+pub fn check(deployment: &Deployment, given: &Given) -> anyhow::Result<()> {
+    let mut part = deployment.clone();
+    part.spec.auth.users_secret.take_if(|name| !given.contains_key(name));
+    part.spec.tls.take_if(|tls| !given.contains_key(&tls.secret_name));
+    let any_password = || [(PASSWORD.into(), b"any".into())].into();
+    let find = |(purpose, name)| (purpose, given.get(&name).cloned().unwrap_or_else(any_password));
+    match Credentials::new(&part, &credentials::secrets(&part).map(find).collect())?.flaw() {
+        Some(flaw) => bail!("{}", flaw.message),
+        None => Ok(()),
+    }
+}
+
 impl Home {
     pub fn secret_file(&self, purpose: Purpose, key: &str) -> String {
         match purpose {

@@ -14,6 +14,7 @@ const MAX_REPLY: usize = 64 << 10;
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AgentStatus {
+    active: bool,
     pub archived_to: Option<Timestamp>,
     error: Option<String>,
     upkeep_error: Option<String>,
@@ -34,9 +35,11 @@ pub async fn observe_agent(address: Address) -> Result<Agent, String> {
         anyhow::Ok(serde_json::from_slice::<AgentStatus>(&body.to_bytes())?)
     };
     let status = tokio::time::timeout(PATIENCE, ask).await.map_err(anyhow::Error::from).flatten();
-    let AgentStatus { archived_to, error, upkeep_error, restorable_from, verification } =
+    let AgentStatus { active, archived_to, error, upkeep_error, restorable_from, verification } =
         status.map_err(|error| format!("cannot ask the agent at {address}: {}", error.root_cause()))?;
-    let lag = archived_to.map(|time| Timestamp::now().duration_since(time).try_into().unwrap_or_default());
+    // One that has not yet seen its node's promotion still gives the time of an earlier term.
+    let lag =
+        archived_to.filter(|_| active).map(|time| Timestamp::now().duration_since(time).try_into().unwrap_or_default());
     let verification = verification.map(|last| last.error.map_or(Ok(()), Err));
     Ok(Agent { lag, error, upkeep_error, restorable_from, verification })
 }

@@ -1,11 +1,13 @@
 //! Asking and telling a deployment's servers. Both runtimes do it the same way.
 
+mod admission;
 mod agent;
 mod observe;
 mod weigh;
 
 use std::time::Duration;
 
+pub use admission::admit;
 pub use agent::{AgentStatus, observe_agent};
 use anyhow::{Context, ensure};
 use russet_api::Deployment;

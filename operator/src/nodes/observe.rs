@@ -4,6 +4,7 @@ use anyhow::Context;
 use russet_api::{READY, holds};
 use russet_client::{Connection, Info, Role};
 use russet_plan::{Memory, Moving, NodeId, Server};
+use russet_resp::Frame;
 
 use super::Nodes;
 
@@ -15,7 +16,9 @@ impl Nodes<'_> {
         let read = async {
             let (mut connection, info) = self.open(id).await?;
             let sees_cluster = self.deployment.is_cluster() && self.sees_cluster(&mut connection).await?;
-            read(id, &info, sees_cluster)
+            let mut server = read(id, &info, sees_cluster)?;
+            server.is_cut_off = server.is_primary() && !server.has_majority && refuses_writes(&mut connection).await?;
+            anyhow::Ok(server)
         };
         read.await.map_err(|error| format!("{error:#}"))
     }
@@ -29,6 +32,13 @@ impl Nodes<'_> {
         }
         Ok(connection.cluster_nodes().await?.iter().all(|node| node.primary.is_some() || !node.slots.is_empty()))
     }
+}
+
+/// Tries a write that can change nothing, as no library's name has a space.
+async fn refuses_writes(connection: &mut Connection) -> anyhow::Result<bool> {
+    let replies = connection.pipeline([["FUNCTION", "DELETE", "no library"]]).await?;
+    let is_for_want_of_voters = |error: &str| error.starts_with("CLUSTERDOWN") || error.starts_with("NOREPLICAS");
+    Ok(matches!(&replies[..], [Frame::Error(error)] if is_for_want_of_voters(error)))
 }
 
 fn read(id: NodeId, info: &Info, sees_cluster: bool) -> anyhow::Result<Server> {
@@ -54,6 +64,8 @@ fn read(id: NodeId, info: &Info, sees_cluster: bool) -> anyhow::Result<Server> {
         sync_error: given("sync_error").filter(|_| !linked && number("sync_failures") >= SYNC_FAILURES),
         awaiting: nodes("awaiting"),
         known: nodes("known_nodes"),
+        has_majority: info.text("has_majority") != Some("0"),
+        is_cut_off: false,
         sees_cluster,
         run_id: text("run_id"),
         epoch: number("shard_epoch"),

@@ -15,7 +15,7 @@ fn settings_change_live_or_by_a_restart_and_bad_edits_change_nothing() {
     up.edit(CLUSTER, json!({"shards": 1, "persistence": {"enabled": false}}));
     up.await_log("enabled cannot change");
     up.edit(CLUSTER, json!({"shards": 1, "config": {"timeout": "soon"}}));
-    up.await_log("cannot set timeout on shop-0-0");
+    up.await_log("the edit is not applied: shop.yaml: spec.config: timeout: ");
     up.edit(CLUSTER, json!({"shards": 1, "config": {"timeout": "900"}, "resources": {"limits": {"memory": "1000Mi"}}}));
     eventually("the replica has the setting", || up.ask(1, "CONFIG GET timeout") == "timeout 900");
     assert_eq!(up.info(0, "maxmemory"), (800 << 20).to_string());

@@ -89,6 +89,8 @@ fn a_killed_primary_with_persistence_off_leaves_its_replica_and_the_archive_whol
 fn a_start_that_cannot_work_ends_with_the_cause() {
     let up = Up::new(STANDALONE, json!({"config": {"no-such-setting": "1"}}));
     assert!(up.refusal().contains("no setting 'no-such-setting'"), "{}", up.refusal());
+    up.edit(STANDALONE, json!({"config": {"unixsocket": "no/such/folder"}}));
+    assert!(up.refusal().contains("no/such/folder"), "{}", up.refusal());
     up.edit(CLUSTER, json!({}));
     assert!(up.refusal().contains("shop is a RedisStandalone"));
     up.edit(STANDALONE, json!({}));

@@ -5,7 +5,7 @@ use russet_client::{Endpoint, Pem, Tls};
 use serde_json::{Value, json};
 
 use crate::{
-    CLUSTER,
+    CLUSTER, STANDALONE,
     common::eventually,
     rig::{Up, send},
     writing::{Ledger, Route},
@@ -82,8 +82,32 @@ fn passwords_users_and_the_authority_rotate_with_no_failed_write() {
     up.url = up.url.replace(":one@", ":two@");
     assert_eq!([0, 1, 2, 3].map(|node| up.info(node, "run_id")), first_runs);
     edit(&up, json!({"password": "two"}), "bob +nosuchcommand", certificate(&new, &[&new]));
-    up.await_log("CredentialsLoaded=false: shop-0-0: ");
+    up.await_log("the edit is not applied: users.acl in the Secret users: line 1");
     edit(&up, json!({"password": "two"}), "bob", json!({"tls.crt": "x"}));
     up.await_log("the Secret tls needs the key tls.key");
     assert!(!up.read("log").contains("ArchiveFailing") && up.read("log").contains("Archiving=true"));
+}
+
+#[test]
+fn a_certificate_that_no_node_would_trust_is_refused_with_the_field_and_the_fix() {
+    let (own, other, up) = (authority("own"), authority("other"), Up::new(STANDALONE, json!({})));
+    let own_key = own.key().serialize_pem();
+    let its_own_authority = json!({"tls.crt": own.pem(), "tls.key": own_key, "ca.crt": own.pem()});
+    for (secret, fix) in [(its_own_authority, "CA:FALSE"), (certificate(&own, &[&other]), "add its issuer")] {
+        up.edit_with_secrets(STANDALONE, json!({"tls": {"secretName": "tls"}}), &[("tls", secret)]);
+        for refusal in [up.refusal(), up.russet("up shop.yaml --check").unwrap_err()] {
+            assert!(refusal.contains("spec.tls.secretName: the Secret tls") && refusal.contains(fix), "{refusal}");
+        }
+    }
+}
+
+#[test]
+fn a_password_that_ends_in_a_newline_is_a_condition() {
+    let mut up = Up::new(STANDALONE, json!({}));
+    up.edit_with_secrets(STANDALONE, json!({}), &[("shop-auth", json!({"password": "secret\n"}))]);
+    assert!(up.russet("up shop.yaml --check").unwrap_err().contains("ends in a newline"));
+    up.start();
+    up.await_log("CredentialsLoaded=false: password in the Secret shop-auth ends in a newline");
+    up.edit_with_secrets(STANDALONE, json!({}), &[("shop-auth", json!({"password": "secret"}))]);
+    up.await_log("CredentialsLoaded=true");
 }

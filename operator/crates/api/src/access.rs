@@ -6,7 +6,7 @@ use k8s_openapi::api::networking::v1::NetworkPolicyPeer;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::spec::OBJECT_NAME;
+use crate::{places::host_rule, spec::OBJECT_NAME};
 
 /// A DNS name, or an IP address with no brackets.
 pub(crate) const HOST: &str = r"^[-.:0-9A-Za-z_]+$";
@@ -56,7 +56,7 @@ pub struct ExternalAccess {
     pub annotations: BTreeMap<String, String>,
     /// The host that clients are sent to, in place of the load balancer's or the node's. `{pod}` stands for the pod's name.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(pattern(r"^([-.:0-9A-Za-z_]|\{pod\})+$"), length(max = 200))]
+    #[schemars(pattern(r"^([-.:0-9A-Za-z_]|\{pod\})+$"), length(max = 200), extend("x-kubernetes-validations" = [host_rule()]))]
     pub host: Option<String>,
 }
 
@@ -70,7 +70,7 @@ pub enum ServiceType {
 #[serde(rename_all = "camelCase")]
 pub struct ReplicaOf {
     /// The outside server's DNS name or IP address.
-    #[schemars(pattern(HOST), length(max = 253))]
+    #[schemars(pattern(HOST), length(max = 253), extend("x-kubernetes-validations" = [host_rule()]))]
     pub host: String,
     /// Its port.
     #[serde(default = "crate::kinds::number::<6379>")]

@@ -1,26 +1,19 @@
 //! Where archives are.
 
+use kube::core::Rule;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use jiff::{Span, SpanRelativeTo, Timestamp, tz::TimeZone};
-use kube::core::Rule;
+use crate::{
+    Invalid,
+    places::{S3_URL, archive_rules, check_archive, check_endpoint, endpoint_rule},
+    spec::OBJECT_NAME,
+    times::{CRON, check_duration, check_schedule, check_time, duration_rules, schedule_rule, time_rules},
+    validate::{check_field, rule},
+};
 
-use crate::{Invalid, spec::OBJECT_NAME, validate::rule};
-
-/// The local runtime takes a directory too; a pod has none that would last.
-pub(crate) const S3_URL: &str = r"^s3://[^/\s]+(/.*)?$";
-
-const CRON: &str = r"^\s*(@[a-zA-Z]+|\S+(\s+\S+){4,5})\s*$";
-const DURATION: &str = "^([0-9]+[wdhms])+$";
 const POSITION: &str = "^[0-9]+-[0-9a-f]+-[0-9]+$";
-const TIME_PROBLEM: &str =
-    "must have its zone, as 2026-12-25T10:15:30.250Z and '2026-12-25 18:15:30+08:00' do, or be like '10m ago'";
 const ONE_TARGET: &str = "give at most one of time, backup and before";
-
-pub(crate) fn time_rule() -> Rule {
-    rule("self.matches('(?i)^(now|.* ago|.*:[0-9.]+ ?(z|utc|[+-][0-9:]+))$')", TIME_PROBLEM)
-}
 
 pub(crate) fn target_rule() -> Rule {
     rule("[has(self.time), has(self.backup), has(self.before)].filter(given, given).size() <= 1", ONE_TARGET)
@@ -30,18 +23,18 @@ pub(crate) fn target_rule() -> Rule {
 #[serde(rename_all = "camelCase")]
 pub struct BackupPolicy {
     /// `s3://bucket/prefix`. The bucket must exist.
-    #[schemars(pattern(S3_URL))]
+    #[schemars(pattern(S3_URL), length(max = 1024), extend("x-kubernetes-validations" = archive_rules()))]
     pub destination: String,
     /// How to reach the store.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub s3: Option<S3>,
     /// When to take snapshots: a cron expression in UTC, such as `0 3 * * *`. With retention and no schedule, daily.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(pattern(CRON))]
+    #[schemars(pattern(CRON), length(max = 256), extend("x-kubernetes-validations" = [schedule_rule()]))]
     pub schedule: Option<String>,
     /// Every moment this recent stays restorable, and what is older is removed. Such as `7d` or `36h`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(pattern(DURATION))]
+    #[schemars(length(max = 32), extend("x-kubernetes-validations" = duration_rules()))]
     pub retention: Option<String>,
     /// This many backups stay, however old. With no `retention`, so does every moment since the oldest of them.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -49,7 +42,7 @@ pub struct BackupPolicy {
     pub keep_backups: Option<u16>,
     /// When to restore the latest state as a test: a cron expression in UTC. The condition Verified has the result.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(pattern(CRON))]
+    #[schemars(pattern(CRON), length(max = 256), extend("x-kubernetes-validations" = [schedule_rule()]))]
     pub verify_schedule: Option<String>,
 }
 
@@ -58,11 +51,11 @@ pub struct BackupPolicy {
 #[schemars(extend("x-kubernetes-validations" = [target_rule()]))]
 pub struct RestoreFrom {
     /// `s3://bucket/prefix`: an archive, or your own RDB file or AOF.
-    #[schemars(pattern(S3_URL))]
+    #[schemars(pattern(S3_URL), length(max = 1024), extend("x-kubernetes-validations" = archive_rules()))]
     pub source: String,
     /// The moment to restore, such as `2026-12-25T10:15:30.250Z` or `10m ago`. When absent, the latest.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 64), extend("x-kubernetes-validations" = [time_rule()]))]
+    #[schemars(length(max = 64), extend("x-kubernetes-validations" = time_rules()))]
     pub time: Option<String>,
     #[serde(flatten)]
     pub choice: RestoreChoice,
@@ -122,10 +115,11 @@ pub struct SecretFile<'a> {
 pub struct S3 {
     /// For a store other than AWS, such as `http://minio:9000`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(pattern(r"^https?://\S+$"))]
+    #[schemars(length(max = 1024), extend("x-kubernetes-validations" = [endpoint_rule()]))]
     pub endpoint: Option<String>,
     /// Such as `eu-west-1`.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern(r"^[-._0-9A-Za-z]*$"))]
     pub region: Option<String>,
     /// A Secret with the keys `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`. When absent, the pod's own identity.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -144,25 +138,15 @@ pub struct S3 {
     pub path_style: Option<bool>,
 }
 
-fn is_duration(text: &str) -> bool {
-    let span = text.trim().parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
-    span.is_ok_and(|duration| duration.is_positive())
-}
-
 impl BackupPolicy {
     pub fn validate(&self) -> Result<(), Invalid> {
-        for (field, text) in [("schedule", &self.schedule), ("verifySchedule", &self.verify_schedule)] {
-            let start = TimeZone::UTC.to_datetime(Timestamp::UNIX_EPOCH);
-            let first =
-                text.as_ref().map(|text| text.trim().parse::<croner::Cron>()?.find_next_occurrence(&start, true));
-            if let Some(Err(error)) = first {
-                let problem = format!("must be a cron expression such as '0 3 * * *': {error}");
-                return Err(Invalid::new(format!("spec.backup.{field}"), problem));
-            }
-        }
-        match (self.retention.as_deref().is_none_or(is_duration), self.keep_backups) {
-            (false, _) => Err(Invalid::new("spec.backup.retention", "must be a duration such as 7d or 36h")),
-            (_, Some(0)) => Err(Invalid::new("spec.backup.keepBackups", "must be 1 or more")),
+        check_field("spec.backup.destination", Some(&self.destination), check_archive)?;
+        self.s3.iter().try_for_each(|s3| s3.validate("spec.backup.s3.endpoint"))?;
+        check_field("spec.backup.schedule", self.schedule.as_ref(), check_schedule)?;
+        check_field("spec.backup.verifySchedule", self.verify_schedule.as_ref(), check_schedule)?;
+        check_field("spec.backup.retention", self.retention.as_ref(), check_duration)?;
+        match self.keep_backups {
+            Some(0) => Err(Invalid::new("spec.backup.keepBackups", "must be 1 or more")),
             _ => Ok(()),
         }
     }
@@ -170,16 +154,12 @@ impl BackupPolicy {
 
 impl RestoreFrom {
     pub fn validate(&self) -> Result<(), Invalid> {
-        let is_time = |text: &str| {
-            let text = text.to_lowercase().replace("utc", "z").replace(" z", "z").replace(" +", "+").replace(" -", "-");
-            text == "now" || text.strip_suffix(" ago").is_some_and(is_duration) || text.parse::<Timestamp>().is_ok()
-        };
-        if !self.time.as_deref().is_none_or(is_time) {
-            Err(Invalid::new("spec.restoreFrom.time", TIME_PROBLEM))
-        } else if [&self.time, &self.choice.backup, &self.choice.before].into_iter().flatten().count() > 1 {
-            Err(Invalid::new("spec.restoreFrom", ONE_TARGET))
-        } else {
-            Ok(())
+        check_field("spec.restoreFrom.source", Some(&self.source), check_archive)?;
+        self.s3.iter().try_for_each(|s3| s3.validate("spec.restoreFrom.s3.endpoint"))?;
+        check_field("spec.restoreFrom.time", self.time.as_ref(), check_time)?;
+        match [&self.time, &self.choice.backup, &self.choice.before].into_iter().flatten().count() {
+            0 | 1 => Ok(()),
+            _ => Err(Invalid::new("spec.restoreFrom", ONE_TARGET)),
         }
     }
 
@@ -193,6 +173,11 @@ impl RestoreFrom {
 }
 
 impl S3 {
+    /// `field` is where the user gave the endpoint.
+    pub fn validate(&self, field: &str) -> Result<(), Invalid> {
+        check_field(field, self.endpoint.as_ref(), check_endpoint)
+    }
+
     /// The settings that are no secret, as variables.
     pub fn variables(&self) -> impl Iterator<Item = (&'static str, &str)> {
         let path_style = self.path_style.map(|is_on| if is_on { "true" } else { "false" });

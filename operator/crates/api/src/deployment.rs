@@ -18,6 +18,8 @@ use crate::{
 pub const PAUSED: &str = "russet.dev/paused";
 /// An annotation, `POD@EPOCH`: make this pod its shard's primary. The epoch then rises, so it acts once.
 pub const PROMOTE: &str = "russet.dev/promote";
+/// An annotation, a list of `POD@EPOCH`: let each pod lead its shard with no majority. Each value acts once.
+pub const TAKE_OVER: &str = "russet.dev/take-over";
 /// An annotation, whose value `Ready` gives: let a pod serve its shard with what it has. It names one process, so it acts once.
 pub const ACCEPT_LOSS: &str = "russet.dev/accept-loss";
 
@@ -120,6 +122,7 @@ impl Deployment {
         };
         let deployment = Self::from_stored(&schema::admit(&definition, manifest)?)?;
         deployment.validate()?;
+        validate::known_fields::<ObjectMeta>("metadata", &manifest["metadata"])?;
         Ok(Self { status: DeploymentStatus::default(), ..deployment })
     }
 
@@ -167,7 +170,9 @@ impl Deployment {
             }
             Kind::RedisCluster => json!(ClusterSpec { shards, replicas_per_shard: replicas, balance, common }),
         };
-        json!({"apiVersion": API_VERSION, "kind": self.kind, "metadata": {"name": self.name()}, "spec": spec})
+        let ObjectMeta { name, labels, .. } = self.metadata.clone();
+        let metadata = ObjectMeta { name, labels, ..ObjectMeta::default() };
+        json!({"apiVersion": API_VERSION, "kind": self.kind, "metadata": metadata, "spec": spec})
     }
 
     pub fn name(&self) -> &str {

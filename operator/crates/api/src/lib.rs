@@ -9,23 +9,26 @@ mod archive;
 mod deployment;
 mod kinds;
 mod operations;
+mod places;
 mod schema;
 mod spec;
 mod status;
+mod times;
 mod units;
 mod validate;
 pub mod yaml;
 
 pub use access::*;
 pub use archive::{BackupPolicy, Expiry, OnConflict, RestoreChoice, RestoreFrom, S3, SecretFile};
-pub use deployment::{ACCEPT_LOSS, Deployment, DeploymentRef, Kind, PAUSED, PROMOTE, Topology};
+pub use deployment::{ACCEPT_LOSS, Deployment, DeploymentRef, Kind, PAUSED, PROMOTE, TAKE_OVER, Topology};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 pub use kinds::{Balance, RedisCluster, RedisSentinel, RedisStandalone};
 use kube::CustomResourceExt;
 pub use operations::*;
+pub use places::check_s3_url;
 pub use spec::*;
 pub use status::*;
-pub use units::{Size, format_bytes};
+pub use units::{Size, counted, format_bytes};
 pub use validate::Invalid;
 
 pub const API_VERSION: &str = "russet.dev/v1";

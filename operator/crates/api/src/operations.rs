@@ -7,8 +7,10 @@ use serde_json::Value;
 
 use crate::{
     Condition, DeploymentRef, RestoreChoice, S3,
-    archive::{S3_URL, target_rule, time_rule},
+    archive::target_rule,
+    places::{S3_URL, archive_rules},
     spec::any_object,
+    times::time_rules,
     validate::rule,
 };
 
@@ -25,7 +27,7 @@ pub struct BackupSpec {
     pub source: DeploymentRef,
     /// `s3://bucket/prefix`. When absent, the source's `backup.destination`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(pattern(S3_URL))]
+    #[schemars(pattern(S3_URL), length(max = 1024), extend("x-kubernetes-validations" = archive_rules()))]
     pub destination: Option<String>,
     /// How to reach the store. When absent, as the source's `backup.s3` says.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -52,14 +54,14 @@ pub struct RestoreSpec {
     pub source: Option<DeploymentRef>,
     /// `s3://bucket/prefix`: an archive, or your own RDB file or AOF.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(pattern(S3_URL))]
+    #[schemars(pattern(S3_URL), length(max = 1024), extend("x-kubernetes-validations" = archive_rules()))]
     pub archive: Option<String>,
     /// How to reach the store. When absent, as the source's `backup.s3` says.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub s3: Option<S3>,
     /// The moment to restore, such as `2026-12-25T10:15:30.250Z` or `10m ago`. When absent, the latest.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 64), extend("x-kubernetes-validations" = [time_rule()]))]
+    #[schemars(length(max = 64), extend("x-kubernetes-validations" = time_rules()))]
     pub time: Option<String>,
     #[serde(flatten)]
     pub choice: RestoreChoice,
@@ -72,7 +74,7 @@ pub struct RestoreSpec {
     /// Whose history to restore, where the archive holds more than one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deployment_id: Option<String>,
-    /// The deployment to fill. A missing one is created, and gets the spec that the archive keeps, less `backup`.
+    /// The deployment to fill. A missing one is created, with the spec and labels that the archive keeps. From `archive` it is archived there again; a copy of `source` is not.
     pub into: DeploymentRef,
     /// Overrides for the pod that first reads the archive, such as a service account. When absent, the source's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -95,6 +97,20 @@ pub struct OperationStatus {
     /// The moment that the backup holds, or that the restore gives.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time: Option<String>,
+    /// For a restore into a live deployment: how many Jobs have begun. One that is counted here never runs again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempts: Option<u8>,
+    /// What such a restore has left in the deployment, if it failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target: Option<TargetState>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum TargetState {
+    Untouched,
+    PutBack,
+    Partial,
+    Unknown,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

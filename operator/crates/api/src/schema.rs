@@ -3,9 +3,9 @@
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::{Map, Value, json};
 
-use crate::Invalid;
+use crate::{Invalid, places::S3_URL, validate::matches};
 
-/// The manifest with its nulls dropped. Patterns and CEL rules are left to `validate`.
+/// The manifest with its nulls dropped. CEL rules are left to `validate`.
 pub fn admit(definition: &CustomResourceDefinition, manifest: &Value) -> Result<Value, Invalid> {
     let mut schema = json!(definition)["spec"]["versions"][0]["schema"]["openAPIV3Schema"].take();
     for field in ["apiVersion", "kind", "metadata", "status"] {
@@ -21,7 +21,10 @@ fn check(schema: &Value, value: &Value, path: &str) -> Result<Value, Invalid> {
         return refuse(format!("must be one of {}, not {value}", choices.join(", ")));
     }
     match (schema["type"].as_str(), value) {
-        (None, Value::String(_)) | (Some("string"), Value::String(_)) | (Some("boolean"), Value::Bool(_)) => {}
+        (None | Some("string"), Value::String(text)) => {
+            check_text(schema, text).map_err(|it| Invalid::new(path, it))?
+        }
+        (Some("boolean"), Value::Bool(_)) => {}
         (None, _) if schema["x-kubernetes-int-or-string"] != true || value.is_i64() => {}
         (Some("integer"), Value::Number(number)) if number.is_i64() => {
             let (low, high) = (schema["minimum"].as_f64(), schema["maximum"].as_f64());
@@ -41,6 +44,21 @@ fn check(schema: &Value, value: &Value, path: &str) -> Result<Value, Invalid> {
         (kind, _) => return refuse(format!("must be of type {}, not {value}", kind.unwrap_or("string"))),
     }
     Ok(value.clone())
+}
+
+fn check_text(schema: &Value, text: &str) -> Result<(), String> {
+    let length = text.chars().count() as u64;
+    // An archive may be a directory here, and `validate` has better words for a field that has rules.
+    let pattern = schema["pattern"].as_str().filter(|it| *it != S3_URL && schema["x-kubernetes-validations"].is_null());
+    if let Some(most) = schema["maxLength"].as_u64().filter(|most| length > *most) {
+        Err(format!("must have at most {most} characters"))
+    } else if let Some(pattern) = pattern.filter(|pattern| !matches(pattern, text)) {
+        Err(format!("must match {pattern}"))
+    } else if length == 0 && schema["minLength"].as_u64() > Some(0) {
+        Err("must not be empty".into())
+    } else {
+        Ok(())
+    }
 }
 
 fn check_fields(schema: &Value, fields: &Map<String, Value>, path: &str) -> Result<Value, Invalid> {

@@ -79,11 +79,11 @@ pub struct Resources {
 pub struct Amounts {
     /// Such as `500m` or `2`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(extend("x-kubernetes-validations" = [at_least("1m")]))]
+    #[schemars(extend("x-kubernetes-validations" = at_least("1m")))]
     pub cpu: Option<Size>,
     /// Such as `1Gi`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(extend("x-kubernetes-validations" = [at_least("64Mi")]))]
+    #[schemars(extend("x-kubernetes-validations" = at_least("64Mi")))]
     pub memory: Option<Size>,
 }
 
@@ -91,7 +91,7 @@ pub struct Amounts {
 pub struct Memory {
     /// `maxmemory`. When absent, it is the memory limit less the backlog and buffers, or unbounded with no limit.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(extend("x-kubernetes-validations" = [at_least("1Mi")]))]
+    #[schemars(extend("x-kubernetes-validations" = at_least("1Mi")))]
     pub max: Option<Size>,
     /// `maxmemory-policy`.
     #[serde(default)]
@@ -156,9 +156,10 @@ impl Replication {
 pub struct Persistence {
     /// When false, there is no volume and no write log on disk. A shard whose pods all stop starts again empty.
     pub enabled: bool,
-    /// It can grow if the storage class allows that, and cannot shrink. Allow three times the size of the data.
-    #[schemars(extend("x-kubernetes-validations" = [at_least("16Mi")]))]
-    pub size: Size,
+    /// It can grow if the storage class allows that, and cannot shrink. It must be twice `maxmemory` or more. When absent, it is three times `maxmemory`, and at least 1Gi.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-kubernetes-validations" = at_least("16Mi")))]
+    pub size: Option<Size>,
     /// When absent, the cluster's default class.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253))]
@@ -173,7 +174,7 @@ impl Default for Persistence {
     fn default() -> Self {
         Self {
             enabled: true,
-            size: Size::new("1Gi"),
+            size: None,
             storage_class_name: None,
             appendfsync: Fsync::Everysec,
             when_deleted: WhenDeleted::Retain,

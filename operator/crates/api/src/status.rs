@@ -35,6 +35,9 @@ pub struct DeploymentStatus {
     /// Whether the data is a copy of the server in `spec.replicaOf`. Once cut over, it never is again.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub following: bool,
+    /// The value of the annotation `russet.dev/take-over`, once it has been acted on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub taken_over: Option<String>,
     /// For `kubectl scale`: the shards that own slots, or a RedisSentinel's replicas that are in sync.
     #[serde(default)]
     pub scale: u16,
@@ -103,6 +106,9 @@ pub struct RestoreProgress {
     /// The latest moment that the restored data holds, once it is loaded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time: Option<String>,
+    /// What else the restore reported: each shard's time where they differ, and the keys that had conflicts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remarks: Option<String>,
 }
 
 /// A condition before it has a time.
@@ -122,6 +128,7 @@ pub const VERIFIED: &str = "Verified";
 pub const MEMORY_PRESSURE: &str = "MemoryPressure";
 pub const VOLUME_PRESSURE: &str = "VolumePressure";
 pub const CREDENTIALS_LOADED: &str = "CredentialsLoaded";
+pub const FAULT_TOLERANT: &str = "FaultTolerant";
 pub const FOLLOWING: &str = "Following";
 pub const VOLUMES_SIZED: &str = "VolumesSized";
 pub const COMPLETE: &str = "Complete";

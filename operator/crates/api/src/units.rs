@@ -1,4 +1,4 @@
-//! Sizes, as Kubernetes writes them.
+//! Sizes, as Kubernetes writes them, and counts.
 
 use std::{borrow::Cow, fmt};
 
@@ -28,6 +28,18 @@ impl Size {
             None => 1000f64.powi(power(&DECIMAL)? - 1),
         };
         Some(number.parse::<f64>().ok()? * scale).filter(|value| value.is_finite() && *value >= 0.0)
+    }
+
+    /// What was meant by a size such as `1GB`, `1gi` or `512m`.
+    pub fn advice(&self) -> Option<String> {
+        let text = self.0.0.trim();
+        let number = text.trim_end_matches(|letter: char| letter.is_ascii_alphabetic());
+        let letter = text[number.len()..].chars().next()?.to_ascii_uppercase().to_string();
+        let binary = BINARY.iter().find(|unit| unit.starts_with(&letter))?;
+        let decimal = if letter == "K" { "k" } else { &letter };
+        let number = number.trim();
+        let is_mistyped = number.parse::<f64>().is_ok() && (self.value().is_none() || text.ends_with('m'));
+        is_mistyped.then(|| format!("use {number}{binary} or {number}{decimal}"))
     }
 
     pub fn bytes(&self) -> Option<u64> {
@@ -64,6 +76,11 @@ pub fn format_bytes(bytes: u64) -> String {
             format!("{}{}", amount.trim_end_matches(".0"), BINARY[power as usize - 1])
         }
     }
+}
+
+/// For people: `1 key`, `2 keys`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 #[cfg(test)]

@@ -4,10 +4,10 @@
 
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use kube::core::Rule;
-use serde::Deserialize;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use crate::{BackupPolicy, CommonSpec, Deployment, RestoreFrom, Size};
+use crate::{Amounts, BackupPolicy, CommonSpec, Deployment, Resources, RestoreFrom, Size, places::check_host};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{field}: {problem}")]
@@ -34,6 +34,7 @@ const RESTORE_ADDED: &str = "restoreFrom cannot be added; it fills a new deploym
 const FOLLOWING_ADDED: &str = "replicaOf cannot be added, as it would replace the data; it fills a new deployment";
 const OUTSIDE_SECRET_CHANGED: &str = "replicaOf.passwordSecret cannot change; change what the Secret holds";
 const TLS_SWITCHED: &str = "tls cannot be added or removed; move to a new deployment by replicaOf or restoreFrom";
+const NOT_A_QUANTITY: &str = "must be a Kubernetes quantity, which has no B: in place of 1GB, use 1Gi or 1G";
 const SETTING_PROBLEM: &str = "a setting's name must be lower-case letters, digits and dashes";
 
 /// Settings that `config` may not hold, and why.
@@ -106,6 +107,18 @@ pub(crate) fn rule(rule: &str, message: &str) -> Rule {
     Rule::new(rule).message(message)
 }
 
+pub(crate) fn matches(pattern: &str, text: &str) -> bool {
+    regex_lite::Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(text))
+}
+
+pub(crate) fn check_field<Problem: Into<String>>(
+    field: &str,
+    value: Option<&String>,
+    check: fn(&str) -> Result<(), Problem>,
+) -> Result<(), Invalid> {
+    value.map_or(Ok(()), |value| check(value)).map_err(|problem| Invalid::new(field, problem))
+}
+
 pub(crate) fn name_rule() -> Rule {
     let check = format!("size(self.metadata.name) <= 40 && self.metadata.name.matches('{NAME}')");
     rule(&check, &format!("metadata.name {NAME_PROBLEM}"))
@@ -129,9 +142,9 @@ pub(crate) fn spec_rules(own: Option<Rule>) -> Vec<Rule> {
     common.into_iter().map(|(check, message)| rule(check, message)).chain(own).collect()
 }
 
-pub(crate) fn at_least(least: &str) -> Rule {
-    let check = format!("isQuantity(string(self)) && quantity(string(self)).compareTo(quantity('{least}')) >= 0");
-    rule(&check, &too_small(least))
+pub(crate) fn at_least(least: &str) -> [Rule; 2] {
+    let check = format!("!isQuantity(string(self)) || quantity(string(self)).compareTo(quantity('{least}')) >= 0");
+    [rule("isQuantity(string(self))", NOT_A_QUANTITY), rule(&check, &too_small(least))]
 }
 
 fn too_small(least: &str) -> String {
@@ -162,8 +175,7 @@ pub(crate) fn deployment(deployment: &Deployment) -> Result<(), Invalid> {
         name(master).map_err(|invalid| Invalid::new("spec.masterName", invalid.problem))?;
     }
     if let Some(outside) = &deployment.spec.replica_of {
-        let is_host = outside.host.chars().all(|it| it.is_ascii_alphanumeric() || "-.:_".contains(it));
-        require(is_host && !outside.host.is_empty(), "spec.replicaOf.host", "must be a DNS name or an IP address")?;
+        check_field("spec.replicaOf.host", Some(&outside.host), check_host)?;
         require(deployment.topology.shards == 1, "spec", ONE_SHARD_FOLLOWS)?;
         require(deployment.spec.restore_from.is_none(), "spec", ONE_SOURCE)?;
         require(!outside.tls || deployment.spec.tls.is_some(), "spec", OUTSIDE_TLS)?;
@@ -185,21 +197,42 @@ pub(crate) fn edit(deployment: &Deployment, earlier: &Deployment) -> Result<(), 
     require(new.enabled == old.enabled, "spec.persistence", "enabled cannot change")
 }
 
-fn spec(spec: &CommonSpec) -> Result<(), Invalid> {
-    let size = |field: &str, size: Option<&Size>, least: &str| {
-        require(size.is_none_or(|size| size.value() >= Size::new(least).value()), field, &too_small(least))
-    };
-    for (name, amounts) in [("requests", &spec.resources.requests), ("limits", &spec.resources.limits)] {
-        let Some(amounts) = amounts else { continue };
-        size(&format!("spec.resources.{name}.cpu"), amounts.cpu.as_ref(), "1m")?;
-        size(&format!("spec.resources.{name}.memory"), amounts.memory.as_ref(), "64Mi")?;
+fn size(field: &str, size: Option<&Size>, least: &str) -> Result<(), Invalid> {
+    match size.filter(|size| size.value() < Size::new(least).value()) {
+        Some(size) => Err(Invalid::new(field, too_small(least) + &advice(size))),
+        None => Ok(()),
     }
+}
+
+fn advice(size: &Size) -> String {
+    size.advice().map(|advice| format!("; in place of {size}, {advice}")).unwrap_or_default()
+}
+
+fn resources(Resources { requests, limits }: &Resources) -> Result<(), Invalid> {
+    let none = Amounts::default();
+    let (requests, limits) = (requests.as_ref().unwrap_or(&none), limits.as_ref().unwrap_or(&none));
+    let amounts = [("cpu", &requests.cpu, &limits.cpu, "1m"), ("memory", &requests.memory, &limits.memory, "64Mi")];
+    for (name, request, limit, least) in amounts {
+        let field = format!("spec.resources.requests.{name}");
+        size(&field, request.as_ref(), least)?;
+        size(&format!("spec.resources.limits.{name}"), limit.as_ref(), least)?;
+        // Kubernetes would create no such pod.
+        if let (Some(request), Some(limit)) = (request, limit) {
+            require(request.value() <= limit.value(), &field, &format!("{request} is more than the limit of {limit}"))?;
+        }
+    }
+    Ok(())
+}
+
+fn spec(spec: &CommonSpec) -> Result<(), Invalid> {
+    resources(&spec.resources)?;
     size("spec.memory.max", spec.memory.max.as_ref(), "1Mi")?;
-    size("spec.persistence.size", Some(&spec.persistence.size), "16Mi")?;
+    size("spec.persistence.size", spec.persistence.size.as_ref(), "16Mi")?;
 
     let backlog = &spec.replication.backlog;
     let valid = backlog.0.0 == "auto" || backlog.bytes() >= Some(MIN_BACKLOG);
-    require(valid, "spec.replication.backlog", "must be auto, or a quantity of 16Ki or more")?;
+    let problem = format!("must be auto, or a quantity of 16Ki or more{}", advice(backlog));
+    require(valid, "spec.replication.backlog", &problem)?;
     let valid = spec.replication.tolerated_seconds().is_some();
     require(valid, "spec.replication.tolerateDisconnect", "must be a duration such as 90s or 5m")?;
 
@@ -209,15 +242,16 @@ fn spec(spec: &CommonSpec) -> Result<(), Invalid> {
             require(!names.contains(&name.as_str()), &format!("spec.config.{name}"), why)?;
         }
     }
+    let host = spec.external_access.as_ref().and_then(|access| Some(access.host.as_ref()?.replace("{pod}", "pod")));
+    check_field("spec.externalAccess.host", host.as_ref(), check_host)?;
     spec.restore_from.iter().try_for_each(RestoreFrom::validate)?;
     spec.backup.iter().try_for_each(BackupPolicy::validate)?;
-    spec.pod_template.as_ref().map_or(Ok(()), pod_template)
+    spec.pod_template.iter().try_for_each(|given| known_fields::<PodTemplateSpec>("spec.podTemplate", given))
 }
 
-/// The schema leaves this field open, as a pod's schema is larger than all the rest together.
-fn pod_template(given: &Value) -> Result<(), Invalid> {
-    let path = "spec.podTemplate";
-    let understood = PodTemplateSpec::deserialize(given).map_err(|error| Invalid::new(path, error.to_string()))?;
+/// For a field that the schema leaves open, as it does a pod's, whose schema is larger than all the rest together.
+pub(crate) fn known_fields<T: Serialize + DeserializeOwned>(path: &str, given: &Value) -> Result<(), Invalid> {
+    let understood = T::deserialize(given).map_err(|error| Invalid::new(path, error.to_string()))?;
     match first_dropped(given, &json!(understood)) {
         Some(field) => Err(Invalid::new(format!("{path}{field}"), "unknown field")),
         None => Ok(()),

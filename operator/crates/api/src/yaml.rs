@@ -22,6 +22,7 @@ pub enum Error {
     Invalid(#[from] Invalid),
 }
 
+/// A list, as `kubectl get -o yaml` prints one, counts as its items.
 pub fn documents(file: &[u8]) -> Result<Vec<Value>, Error> {
     if file.len() > MAX_FILE {
         return Err(Error::TooLarge);
@@ -32,7 +33,16 @@ pub fn documents(file: &[u8]) -> Result<Vec<Value>, Error> {
         value.apply_merge()?;
         Ok(serde_yaml::from_value(value)?)
     };
-    serde_yaml::Deserializer::from_str(&text).map(read).collect()
+    let documents: Vec<Value> = serde_yaml::Deserializer::from_str(&text).map(read).collect::<Result<_, Error>>()?;
+    Ok(documents.into_iter().flat_map(unlisted).collect())
+}
+
+fn unlisted(mut document: Value) -> Vec<Value> {
+    let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
+    match document.get_mut("items").filter(|_| is_list).map(Value::take) {
+        Some(Value::Array(items)) => items.into_iter().flat_map(unlisted).collect(),
+        _ => vec![document],
+    }
 }
 
 /// The one deployment in a file. Documents of other API groups, such as its Secrets, are passed over.

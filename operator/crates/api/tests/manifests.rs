@@ -58,7 +58,12 @@ fn bad_manifests_are_refused_with_the_cause() {
         });
         let error = refusal(manifest.to_string());
         assert!(error.contains(case["says"].as_str().unwrap()), "{case}: {error}");
+        assert!(!error.contains("secret@"), "{error}");
     }
+    let greedy = format!("{HEAD}spec: {{resources: {{requests: {{memory: 2Gi}}, limits: {{memory: 1Gi}}}}}}");
+    assert_eq!(refusal(greedy), "spec.resources.requests.memory: 2Gi is more than the limit of 1Gi");
+    assert!(refusal(format!("{HEAD}spec: {{memory: {{max: 512m}}}}")).ends_with("use 512Mi or 512M"));
+    assert_eq!(refusal(HEAD.replace("shop", "shop, label: {}") + "spec: {}"), "metadata.label: unknown field");
     let typo = format!("{HEAD}spec: {{podTemplate: {{spec: {{tolerations: [{{keys: a}}]}}}}}}");
     assert_eq!(refusal(typo), "spec.podTemplate.spec.tolerations[0].keys: unknown field");
 }
@@ -67,7 +72,8 @@ fn bad_manifests_are_refused_with_the_cause() {
 fn files_read_the_same_however_they_were_saved() {
     let clean = format!("{HEAD}spec:\n  shards: 5\n");
     let utf16 = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let variants: [Vec<u8>; 5] = [
+    let variants: [Vec<u8>; 6] = [
+        format!("apiVersion: v1\nkind: List\nitems:\n- kind: Secret\n- {}", clean.replace('\n', "\n  ")).into(),
         clean.replace('\n', "\r\n").into(),
         format!("\u{feff}{clean}").into(),
         utf16,

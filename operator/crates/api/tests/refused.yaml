@@ -18,7 +18,8 @@
 - {says: either, kind: RedisStandalone, spec: {replicaOf: {host: old}, restoreFrom: {source: "s3://b"}}}
 - {says: at most 40, name: a-name-that-leaves-no-room-for-any-suffix, spec: {}}
 - {says: starting with a letter, name: 1shop, spec: {}}
-- {says: 64Mi or more, spec: {resources: {limits: {memory: 1GB}}}}
+- {says: use 1Gi or 1G, spec: {resources: {limits: {memory: 1GB}}}}
+- {says: use 1Gi or 1G, spec: {persistence: {size: 1gb}}}
 - {says: 64Mi or more, spec: {resources: {limits: {memory: 512m}}}}
 - {says: 1m or more, spec: {resources: {requests: {cpu: 0}}}}
 - {says: 1Mi or more, spec: {memory: {max: 100}}}
@@ -32,3 +33,28 @@
 - {says: Russet manages, spec: {config: {dir: /tmp}}}
 - {says: lower-case, spec: {config: {"hz 10\nport": "1"}}}
 - {says: restoreFrom.time, spec: {restoreFrom: {source: "s3://b/p", time: "2026-12-25 10:15"}}}
+- {says: minutes or months, spec: {restoreFrom: {source: "s3://b/p", time: 6M ago}}}
+- {says: minutes or months, spec: {backup: {destination: "s3://b/p", retention: 6M}}}
+- {says: minutes or months, spec: {backup: {destination: "s3://b/p", retention: 1d6M}}}
+- {says: such as 7d, spec: {backup: {destination: "s3://b/p", retention: 1y}}}
+- {says: tolerateDisconnect, spec: {replication: {tolerateDisconnect: 5M}}}
+- {says: minute 0-59, spec: {backup: {destination: "s3://b/p", schedule: "99 3 * * *"}}}
+- {says: verifySchedule, spec: {backup: {destination: "s3://b/p", verifySchedule: "0 3 * 13 *"}}}
+- {says: backup.destination, spec: {backup: {destination: "gs://b/p"}}}
+- {says: backup.destination, spec: {backup: {destination: "s3:/b/p"}}}
+- {says: backup.destination, spec: {backup: {destination: "S3://b/p"}}}
+- {says: backup.destination, spec: {backup: {destination: "s3//b/p"}}}
+- {says: backup.destination, spec: {backup: {destination: " s3://b/p"}}}
+- {says: backup.destination, spec: {backup: {destination: ""}}}
+- {says: part of its prefix, spec: {backup: {destination: "s3://b/../p"}}}
+- {says: a bucket's name, spec: {backup: {destination: "s3://minio:9000/b"}}}
+- {says: a bucket's name, spec: {restoreFrom: {source: "s3://key:secret@b/p"}}}
+- {says: restoreFrom.source, spec: {restoreFrom: {source: "https://b.example/p"}}}
+- {says: with its scheme, spec: {backup: {destination: "s3://b/p", s3: {endpoint: "minio:9000"}}}}
+- {says: with its scheme, spec: {restoreFrom: {source: "s3://b/p", s3: {endpoint: "http:/minio:9000"}}}}
+- {says: no login, spec: {backup: {destination: "s3://b/p", s3: {endpoint: "http://key:secret@minio"}}}}
+- {says: region, spec: {backup: {destination: "s3://b/p", s3: {region: "eu west"}}}}
+- {says: no port, kind: RedisStandalone, spec: {replicaOf: {host: "old:6379"}}}
+- {says: no port, spec: {externalAccess: {type: NodePort, host: "{pod}.example:6379"}}}
+- {says: usersSecret, spec: {auth: {usersSecret: My_Users}}}
+- {says: skip, spec: {restoreFrom: {source: "s3://b/p", skip: [yesterday]}}}

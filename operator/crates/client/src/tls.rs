@@ -58,25 +58,41 @@ impl Pem {
 }
 
 impl Tls {
-    /// Whether the files can be read, and the key fits the certificate.
+    /// Whether the files can be read, the key fits the certificate, and a server could present it to this client.
     pub fn check(&self) -> io::Result<()> {
-        self.config().map(drop)
+        self.config()?;
+        let chain = self.certificate.as_ref().map(Pem::chain).transpose()?.unwrap_or_default();
+        let Some((own, intermediates)) = chain.split_first() else { return Ok(()) };
+        let verifier = Verifier { any_name: true, ..self.verifier()? };
+        let anywhere = ServerName::from(std::net::IpAddr::from([0, 0, 0, 0]));
+        let verdict = verifier.verify_server_cert(own, intermediates, &anywhere, &[], UnixTime::now());
+        verdict.map(drop).map_err(|error| io::Error::other(format!("the certificate {}", explain(&error))))
     }
 
     pub(crate) async fn secure(&self, host: &str, socket: TcpStream) -> io::Result<TlsStream<TcpStream>> {
         let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
-        TlsConnector::from(Arc::new(self.config()?)).connect(name, socket).await
+        TlsConnector::from(Arc::new(self.config()?)).connect(name, socket).await.map_err(|error| {
+            match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+                Some(cause @ Error::InvalidCertificate(_)) => {
+                    io::Error::new(error.kind(), format!("its certificate {}", explain(cause)))
+                }
+                _ => error,
+            }
+        })
     }
 
-    fn config(&self) -> io::Result<ClientConfig> {
-        let provider = Arc::new(aws_lc_rs::default_provider());
+    fn verifier(&self) -> io::Result<Verifier> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(match &self.authority {
             Some(authority) => authority.chain()?,
             None => rustls_native_certs::load_native_certs().certs,
         });
-        let strict = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone());
-        let verifier = Verifier { strict: strict.build().map_err(io::Error::other)?, any_name: self.any_name };
+        let strict = WebPkiServerVerifier::builder_with_provider(roots.into(), aws_lc_rs::default_provider().into());
+        Ok(Verifier { strict: strict.build().map_err(io::Error::other)?, any_name: self.any_name })
+    }
+
+    fn config(&self) -> io::Result<ClientConfig> {
+        let (provider, verifier) = (Arc::new(aws_lc_rs::default_provider()), self.verifier()?);
         let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
         let builder =
             builder.map_err(io::Error::other)?.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
@@ -85,6 +101,29 @@ impl Tls {
         let key = PrivateKeyDer::from_pem_slice(&source.read()?).map_err(|error| source.fault(error))?;
         builder.with_client_auth_cert(certificate.chain()?, key).map_err(|error| source.fault(error))
     }
+}
+
+/// What is wrong with a certificate, and how to mend it.
+fn explain(error: &Error) -> String {
+    let advice = match error {
+        // rustls has no variant of its own for this one.
+        Error::InvalidCertificate(CertificateError::Other(other))
+            if other.to_string().contains("CaUsedAsEndEntity") =>
+        {
+            return "is an authority's own, which cannot identify a server; sign another with that authority, \
+                    or make it with openssl's -addext basicConstraints=critical,CA:FALSE"
+                .into();
+        }
+        Error::InvalidCertificate(CertificateError::UnknownIssuer | CertificateError::BadSignature) => {
+            "; add its issuer to the trusted authorities, in ca.crt or ssl_ca_certs"
+        }
+        Error::InvalidCertificate(CertificateError::Expired | CertificateError::ExpiredContext { .. }) => "; renew it",
+        Error::InvalidCertificate(
+            CertificateError::InvalidPurpose | CertificateError::InvalidPurposeContext { .. },
+        ) => "; issue it for both server and client use",
+        _ => "",
+    };
+    format!("is refused ({error}){advice}")
 }
 
 #[derive(Debug)]

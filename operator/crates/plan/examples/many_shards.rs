@@ -24,6 +24,8 @@ fn instance(id: NodeId, all: &[NodeId], owners: u16, settings: &Wanted) -> Insta
         sync_error: None,
         awaiting: Vec::new(),
         known: all.iter().copied().filter(|other| *other != id).collect(),
+        has_majority: true,
+        is_cut_off: false,
         sees_cluster: true,
         run_id: String::new(),
         epoch: 1,
@@ -39,6 +41,7 @@ fn instance(id: NodeId, all: &[NodeId], owners: u16, settings: &Wanted) -> Insta
     let (settings, server) = (settings.of(id).clone(), Ok(server));
     Instance {
         outdated: false,
+        machine: None,
         settings,
         pending: false,
         failure: None,

@@ -6,7 +6,7 @@ use russet_api::{
     ARCHIVING, AVAILABLE, CREDENTIALS_LOADED, FOLLOWING, Finding, MEMORY_PRESSURE, VERIFIED, VOLUME_PRESSURE,
 };
 
-use crate::{Agent, Server, Situation, reason, report::listed};
+use crate::{Agent, Server, Situation, majority, reason, report::listed};
 
 const MAX_ARCHIVE_LAG: Duration = Duration::from_secs(30);
 /// Rewriting the log needs room for another copy of the data.
@@ -14,9 +14,8 @@ const MAX_VOLUME_USE: f64 = 0.8;
 
 pub(crate) fn all(now: &Situation) -> impl Iterator<Item = Finding> {
     let always = [available(now), credentials(now), memory_pressure(now)];
-    always
-        .into_iter()
-        .chain([volume_pressure(now), archiving(now), verified(now), following(now)].into_iter().flatten())
+    let others = [volume_pressure(now), archiving(now), verified(now), following(now), majority::tolerance(now)];
+    always.into_iter().chain(others.into_iter().flatten())
 }
 
 fn names(now: &Situation, is_meant: impl Fn(&Server) -> bool) -> Option<String> {
@@ -26,8 +25,12 @@ fn names(now: &Situation, is_meant: impl Fn(&Server) -> bool) -> Option<String> 
 fn available(now: &Situation) -> Finding {
     let serves = now.world.covers_all_slots(now.shards());
     let headless = now.shards().filter(|shard| !serves && now.world.primary(*shard).is_none());
-    match listed(headless.map(|shard| shard.to_string())) {
-        Some(shards) => Finding::new(AVAILABLE, false, "NoPrimary", format!("no primary serves shard {shards}")),
+    if let Some(shards) = listed(headless.map(|shard| shard.to_string())) {
+        return Finding::new(AVAILABLE, false, "NoPrimary", format!("no primary serves shard {shards}"));
+    }
+    let primaries = now.shards().filter_map(|shard| now.world.primary(shard));
+    match listed(primaries.filter(|(_, server)| server.is_cut_off).map(|(id, _)| now.name(id))) {
+        Some(names) => Finding::new(AVAILABLE, false, reason::NO_MAJORITY, format!("too few voters confirm {names}")),
         None => Finding::new(AVAILABLE, true, "Serving", "every shard that holds data has a primary"),
     }
 }

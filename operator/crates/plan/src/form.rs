@@ -4,7 +4,7 @@ use russet_api::{Deployment, Finding, RESTORED, RestoreFrom, RestoreProgress};
 use russet_client::NodeState;
 use russet_resp::SlotSet;
 
-use crate::{NodeId, Obstacle, Outcome, Situation, Step, Task, World, balance::even_share, reason};
+use crate::{NodeId, Obstacle, Outcome, Situation, Step, Success, Task, World, balance::even_share, reason};
 
 #[derive(Default)]
 pub(crate) struct Formation {
@@ -87,16 +87,16 @@ impl Formation {
     /// The pin is stored before anything is loaded, as loading starts only from a status that holds it.
     fn pin(&mut self, world: &World, requested: RestoreFrom) {
         self.obstacle = Some(Obstacle::new(reason::RESTORING, format!("reading the archive {}", requested.source)));
-        if let Some((time, deployment_id)) = self.run(world, Task::Pin(requested.clone()), &[]) {
-            self.restore =
-                Some(RestoreProgress { pinned: requested.pinned(time, deployment_id), requested, time: None });
+        if let Some(Success { time, deployment_id, .. }) = self.run(world, Task::Pin(requested.clone()), &[]) {
+            let pinned = requested.pinned(time, deployment_id);
+            self.restore = Some(RestoreProgress { pinned, requested, time: None, remarks: None });
         }
     }
 
     fn load(&mut self, deployment: &Deployment, world: &World, unborn: &[(NodeId, SlotSet)], pinned: RestoreFrom) {
         self.obstacle = Some(Obstacle::new(reason::RESTORING, format!("loading {}", pinned.source)));
-        let Some((time, _)) = self.run(world, Task::Load(pinned), unborn) else { return };
-        self.restore = self.restore.take().map(|restore| RestoreProgress { time: Some(time), ..restore });
+        let Some(Success { time, remarks, .. }) = self.run(world, Task::Load(pinned), unborn) else { return };
+        self.restore = self.restore.take().map(|restore| RestoreProgress { time: Some(time), remarks, ..restore });
         if unborn.iter().all(|(first, _)| is_in(world, *first, NodeState::Replayed)) {
             self.bootstrap(deployment, unborn);
         } else {
@@ -105,8 +105,8 @@ impl Formation {
         }
     }
 
-    /// Works toward a job that has done `task`, and gives its time and history once it has.
-    fn run(&mut self, world: &World, task: Task, targets: &[(NodeId, SlotSet)]) -> Option<(String, Option<String>)> {
+    /// Works toward a job that has done `task`, and gives its result once it has.
+    fn run(&mut self, world: &World, task: Task, targets: &[(NodeId, SlotSet)]) -> Option<Success> {
         match &world.job {
             None => self.steps.push(Step::StartJob { task, targets: targets.to_vec() }),
             Some(job) if job.task != task => self.steps.push(Step::DropJob),
@@ -114,7 +114,7 @@ impl Formation {
                 Outcome::Running => {}
                 Outcome::Stalled(cause) => self.obstacle = Some(Obstacle::new("RestoreStalled", cause)),
                 Outcome::Failed(cause) => self.obstacle = Some(Obstacle::new(reason::RESTORE_FAILED, cause)),
-                Outcome::Succeeded { time, deployment_id } => return Some((time.clone(), deployment_id.clone())),
+                Outcome::Succeeded(success) => return Some(success.clone()),
             },
         }
         None
@@ -140,8 +140,10 @@ impl Formation {
     }
 }
 
-fn moment(RestoreProgress { pinned, time, .. }: &RestoreProgress) -> String {
-    format!("{} as of {}", pinned.source, time.as_deref().or(pinned.time.as_deref()).unwrap_or("its latest time"))
+fn moment(RestoreProgress { pinned, time, remarks, .. }: &RestoreProgress) -> String {
+    let time = time.as_deref().or(pinned.time.as_deref()).unwrap_or("its latest time");
+    let remarks = remarks.as_ref().map(|remarks| format!("; {remarks}")).unwrap_or_default();
+    format!("{} as of {time}{remarks}", pinned.source)
 }
 
 fn is_in(world: &World, id: NodeId, state: NodeState) -> bool {

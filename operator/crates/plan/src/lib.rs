@@ -7,10 +7,12 @@ mod backlog;
 pub mod balance;
 mod conditions;
 mod form;
+mod majority;
 mod members;
 mod memory;
 mod node_id;
 mod preview;
+mod proven;
 mod rebalance;
 mod report;
 mod revive;
@@ -18,6 +20,7 @@ mod roles;
 mod settings;
 mod step;
 mod update;
+mod volume;
 mod world;
 
 use std::collections::BTreeSet;
@@ -26,10 +29,11 @@ pub use backlog::{Meter, Traffic};
 use members::Situation;
 pub use node_id::{NodeId, SENTINELS, group_name};
 pub use preview::{Action, Change, preview};
-use russet_api::{Deployment, DeploymentStatus, Finding, Invalid, PAUSED, READY};
+use russet_api::{Deployment, DeploymentStatus, Finding, Invalid, PAUSED, READY, TAKE_OVER};
 use russet_client::Address;
 pub use settings::{Settings, Wanted};
 pub use step::Step;
+pub use volume::{volume_shortfall, volume_size};
 pub use world::*;
 
 #[derive(Clone, Debug)]
@@ -62,15 +66,21 @@ impl Plan {
         }
     }
 
+    /// Leaves every primary and every slot where it is, for a restore that is writing to them.
+    pub fn keep_still(&mut self) {
+        self.steps.retain(|step| !step.is_disruptive() && !matches!(step, Step::Move { .. }));
+    }
+
     /// For a runtime that takes none of the steps, as the deployment is paused.
     pub fn note_paused(&mut self) {
         self.note(Finding::new(READY, false, "Paused", format!("the annotation {PAUSED} is set")));
     }
 }
 
-/// Refuses a spec whose sizes do not add up, as `plan` would.
-pub fn check(deployment: &Deployment) -> Result<(), Invalid> {
-    memory::Budget::new(&deployment.spec).map(drop)
+/// Refuses a spec whose sizes do not add up. `earlier` is the one in force.
+pub fn check(deployment: &Deployment, earlier: Option<&Deployment>) -> Result<(), Invalid> {
+    memory::Budget::new(&deployment.spec)?;
+    volume::check(&deployment.spec, earlier.map(|earlier| &earlier.spec))
 }
 
 /// `deployment.status` must hold the deployment's identity.
@@ -79,10 +89,11 @@ pub fn plan(deployment: &Deployment, world: &World, address: &dyn Fn(NodeId) -> 
     let backlog = backlog::size(deployment, &budget, world.traffic);
     let now = &Situation::new(deployment, world);
     let peers: Vec<_> = now.members.iter().copied().map(address).collect();
-    let settings = Wanted::new(deployment, &budget, backlog, &peers);
+    let wanted = Wanted::new(deployment, &budget, backlog, &peers);
+    let settings = proven::starting_settings(now, &wanted);
 
     let overfull = memory::overfull(deployment, world, &budget);
-    let update = if overfull.is_none() { update::update(now, &settings) } else { update::Update::default() };
+    let update = if overfull.is_none() { update::update(now, &wanted, &settings) } else { update::Update::default() };
     let formation = form::form(now);
     let revival = if formation.has_begun { revive::revive(now) } else { revive::Revival::default() };
     // Restarts come before moves, as they may bring the memory that the moves need.
@@ -92,11 +103,14 @@ pub fn plan(deployment: &Deployment, world: &World, address: &dyn Fn(NodeId) -> 
     if !steps.iter().any(Step::is_disruptive) {
         steps.extend([formation.steps, revival.steps, rebalance.steps, now.forget_strangers()].concat());
     }
+    // These go first, so that no step that fails holds them up.
+    steps.splice(..0, majority::takeovers(now));
 
     let status = DeploymentStatus {
         formed: formation.formed,
         forming_shards: formation.shards,
         following: follows_outside(deployment),
+        taken_over: deployment.annotation(TAKE_OVER).map(Into::into),
         restore: formation.restore,
         rebalance: rebalance.progress,
         backlog_bytes: Some(backlog),
@@ -105,7 +119,7 @@ pub fn plan(deployment: &Deployment, world: &World, address: &dyn Fn(NodeId) -> 
     };
     let held = overfull.is_some();
     let outdated = update.outdated.map(|id| Obstacle::new(reason::UPDATING, format!("{} must restart", now.name(id))));
-    let obstacle = (revival.obstacle.or(overfull).or(formation.obstacle))
+    let obstacle = (revival.obstacle.or_else(|| majority::obstacle(now)).or(overfull).or(formation.obstacle))
         .or_else(|| report::underway(deployment, &steps))
         .or_else(|| report::unwell(now))
         .or(outdated.or(rebalance.refusal).or(rebalance.obstacle))
@@ -142,6 +156,7 @@ pub mod reason {
     pub const DATA_WOULD_NOT_FIT: &str = "DataWouldNotFit";
     pub const FORMING: &str = "Forming";
     pub const NODE_FAILING: &str = "NodeFailing";
+    pub const NO_MAJORITY: &str = "NoMajority";
     pub const REBALANCING: &str = "Rebalancing";
     pub const RESTORE_FAILED: &str = "RestoreFailed";
     pub const RESTORE_SKIPPED: &str = "RestoreSkipped";

@@ -2,15 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use russet_api::{Balance, Deployment, Invalid, format_bytes};
+use russet_api::{Balance, Deployment, Invalid, counted, format_bytes};
 use serde::Serialize;
 
 use crate::{
     NodeId, Traffic, backlog,
-    balance::{self, Holdings, Measure},
+    balance::{self, Holdings, Measure, Transfer},
     memory::Budget,
     report::listed,
     settings::{OUTSIDE_PRIMARY, Wanted},
+    volume_size,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -90,10 +91,11 @@ fn to_servers(old: &Deployment, new: &Deployment, budget: &Budget) -> Result<Vec
 
 fn to_objects(old: &Deployment, new: &Deployment) -> Vec<String> {
     let (had, has) = (&old.spec, &new.spec);
-    let (size, wanted) = (&had.persistence.size, &has.persistence.size);
+    let (size, wanted) = (volume_size(had), volume_size(has));
+    let would_shrink = has.persistence.size.is_some() && wanted.bytes() < size.bytes();
     let changes = [
-        (wanted.bytes() > size.bytes(), format!("grow the volumes from {size} to {wanted}")),
-        (wanted.bytes() < size.bytes(), format!("nothing for persistence.size, as volumes cannot shrink from {size}")),
+        (has.persistence.enabled && wanted.bytes() > size.bytes(), format!("grow the volumes from {size} to {wanted}")),
+        (would_shrink, format!("nothing for persistence.size, as volumes cannot shrink from {size}")),
         (
             had.persistence.when_deleted != has.persistence.when_deleted,
             "whether the volumes outlive the resource".into(),
@@ -116,5 +118,8 @@ fn moves(old: &Deployment, new: &Deployment) -> Vec<String> {
     let holdings: Holdings =
         shards.filter_map(|it| Some((it.name.parse().ok()?, it.slots.as_ref()?.parse().ok()?))).collect();
     let transfers = balance::transfers(&holdings, new.topology.shards, Measure::Slots);
-    transfers.iter().map(|it| format!("{} slots from shard {} to shard {}", it.slots.len(), it.from, it.to)).collect()
+    let describe = |Transfer { from, to, slots }| {
+        format!("{} from shard {from} to shard {to}", counted(slots.len() as u64, "slot"))
+    };
+    transfers.into_iter().map(describe).collect()
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use russet_api::{Balance, RebalanceProgress, format_bytes};
+use russet_api::{Balance, RebalanceProgress, counted, format_bytes};
 use russet_resp::SlotSet;
 
 use crate::{
@@ -45,7 +45,7 @@ pub(crate) fn rebalance(now: &Situation, budget: &Budget, may_start: bool) -> Re
         return Rebalance::default();
     }
     let slots_moved = earlier.map_or(0, |it| it.slots_moved + it.slots_left.saturating_sub(slots_left));
-    let message = format!("{slots_moved} of {} slots have moved", slots_moved + slots_left);
+    let message = format!("moved {slots_moved} of {}", counted((slots_moved + slots_left).into(), "slot"));
     let mut refusal = None;
     if !world.is_moving() {
         refusal = misfit(now, budget, &transfers);
@@ -94,8 +94,9 @@ fn misfit(now: &Situation, budget: &Budget, transfers: &[Transfer]) -> Option<Ob
         *totals.entry(*to).or_insert(used) += slots.iter().map(scale(now, *from)).sum::<u64>();
     }
     let (shard, total) = totals.into_iter().filter(|(_, total)| *total > budget.max_memory).max_by_key(|it| it.1)?;
-    let (shards, total, most) = (now.topology.shards, format_bytes(total), format_bytes(budget.max_memory));
-    let message = format!("with {shards} shards, shard {shard} would hold about {total}, and maxmemory is {most}");
+    let (shards, total, most) =
+        (counted(now.topology.shards.into(), "shard"), format_bytes(total), format_bytes(budget.max_memory));
+    let message = format!("with {shards}, shard {shard} would hold about {total}, and maxmemory is {most}");
     Some(Obstacle::new(reason::DATA_WOULD_NOT_FIT, message))
 }
 

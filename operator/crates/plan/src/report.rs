@@ -25,14 +25,18 @@ pub(crate) fn status(now: &Situation) -> DeploymentStatus {
         Kind::RedisCluster => shards.iter().filter(|shard| shard.slots.is_some()).count(),
         _ => shards.iter().map(|shard| shard.replicas.len()).sum(),
     };
-    let mut agents = now.shards().filter_map(|shard| world.instance(world.primary(shard)?.0)?.agent.as_ref());
-    let window = agents.find_map(|agent| agent.as_ref().ok()?.restorable_from.clone());
+    let mut agents =
+        now.shards().filter_map(|shard| world.instance(world.primary(shard)?.0)?.agent.as_ref()?.as_ref().ok());
+    // The window outlasts an agent's restart, but not its word that something is wrong.
+    let is_failing = agents.clone().any(|agent| agent.error.is_some());
+    let earlier = deployment.status.restorable_from.clone().filter(|_| !is_failing);
+    let window = agents.find_map(|agent| agent.restorable_from.clone()).or(earlier);
     DeploymentStatus {
         observed_generation: deployment.metadata.generation,
         nodes: Some(format!("{ready}/{}", now.members.len())),
         scale: scale as u16,
         shards,
-        restorable_from: deployment.spec.backup.as_ref().and(window.or(deployment.status.restorable_from.clone())),
+        restorable_from: deployment.spec.backup.as_ref().and(window),
         ..deployment.status.clone()
     }
 }

@@ -9,7 +9,7 @@ use russet_resp::{quote, split_words};
 use crate::{NodeId, memory::Budget};
 
 /// Settings that a server reads only as it starts.
-const START_ONLY: [&str; 12] = [
+pub(crate) const START_ONLY: [&str; 12] = [
     "cluster-enabled",
     "databases",
     "deployment-id",
@@ -25,7 +25,7 @@ const START_ONLY: [&str; 12] = [
 ];
 pub(crate) const MAX_MEMORY: &str = "maxmemory";
 pub(crate) const OUTSIDE_PRIMARY: &str = "outside-primary";
-const OUTPUT_LIMITS: &str = "client-output-buffer-limit";
+pub(crate) const OUTPUT_LIMITS: &str = "client-output-buffer-limit";
 const PEERS: &str = "peers";
 
 /// Settings whose defaults are known here, so that they can be taken away from a running server.
@@ -78,6 +78,14 @@ pub(crate) fn outside_address(outside: &ReplicaOf) -> Address {
 impl Settings {
     fn set(&mut self, name: &str, value: impl Into<String>) {
         self.0.insert(name.into(), value.into());
+    }
+
+    /// Makes one setting as `other` has it, or lacks it.
+    pub(crate) fn copy(&mut self, name: &str, other: &Self) {
+        match other.get(name) {
+            Some(value) => self.set(name, value),
+            None => _ = self.0.remove(name),
+        }
     }
 
     fn sentinel(deployment: &Deployment) -> Self {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use russet_api::Deployment;
+use russet_api::{Deployment, counted};
 use russet_resp::SlotSet;
 
 use crate::{NodeId, Settings, Task};
@@ -35,6 +35,10 @@ pub enum Step {
         node: NodeId,
         to: NodeId,
         why: String,
+    },
+    /// Make a node lead its shard and take writes, with no majority.
+    TakeOver {
+        node: NodeId,
     },
     /// Make a primary start to give slots to another shard.
     Move {
@@ -73,8 +77,10 @@ impl Step {
             Self::HandOver { node, to, why } => {
                 ("HandOver", format!("hand over from {} to {}, as {why}", name(node), name(to)))
             }
+            Self::TakeOver { node } => ("TakeOver", format!("let {} lead its shard with no majority", name(node))),
             Self::Move { node, slots, to } => {
-                ("MoveSlots", format!("move {} slots from shard {} to shard {to}", slots.len(), node.shard))
+                let slots = counted(slots.len() as u64, "slot");
+                ("MoveSlots", format!("move {slots} from shard {} to shard {to}", node.shard))
             }
             Self::CancelMove { node } => ("CancelMove", format!("call off the move from shard {}", node.shard)),
             Self::Forget { node, stranger } => ("Forget", format!("make {} forget {}", name(node), name(stranger))),
@@ -99,6 +105,7 @@ impl Step {
             Self::AcceptLoss { node } => (*node, russet("ACCEPT-LOSS", &[])),
             Self::HandOver { node, to, .. } => (*node, russet("HANDOVER", &[to.to_string()])),
             Self::Move { node, slots, to } => (*node, russet("MOVE", &[slots.to_string(), to.to_string()])),
+            Self::TakeOver { node } => (*node, russet("TAKEOVER", &[])),
             Self::CancelMove { node } => (*node, russet("CANCEL-MOVE", &[])),
             Self::Forget { node, stranger } => (*node, russet("FORGET", &[stranger.to_string()])),
             Self::Configure { node, changes, .. } => {

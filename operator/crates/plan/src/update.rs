@@ -12,12 +12,14 @@ pub(crate) struct Update {
     pub outdated: Option<NodeId>,
 }
 
-pub(crate) fn update(now: &Situation, wanted: &Wanted) -> Update {
+/// `starting` is what a node gets if it is restarted now.
+pub(crate) fn update(now: &Situation, wanted: &Wanted, starting: &Wanted) -> Update {
     let (mut steps, mut waiting) = (Vec::new(), Vec::new());
     for (node, instance) in now.members.iter().filter_map(|&id| Some((id, now.world.instance(id)?))) {
         let wanted = wanted.of(node).announcing(instance.outside.as_ref().and_then(|it| it.as_ref().ok()));
+        let would_change = restart_reason(instance, starting.of(node)).is_some();
         match restart_reason(instance, &wanted) {
-            Some(why) if serves_nothing(instance) => steps.push(Step::Restart { node, why }),
+            Some(why) if would_change && serves_nothing(instance) => steps.push(Step::Restart { node, why }),
             Some(why) => {
                 waiting.push((node, why));
                 steps.extend(configure(now, node, instance, instance.settings.with_membership_of(&wanted)));

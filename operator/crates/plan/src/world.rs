@@ -36,6 +36,8 @@ pub enum Node {
 pub struct Instance {
     /// It differs from the spec in a way that only a new instance can mend, such as its image.
     pub outdated: bool,
+    /// The Kubernetes node that it is on.
+    pub machine: Option<String>,
     /// Its config file.
     pub settings: Settings,
     /// Its server is known never to have started.
@@ -69,6 +71,10 @@ pub struct Server {
     /// The nodes that its shard waits for before it chooses a primary.
     pub awaiting: Vec<NodeId>,
     pub known: Vec<NodeId>,
+    /// It hears from more than half of the voters, as an election needs.
+    pub has_majority: bool,
+    /// It is a primary that takes no writes, as too few voters confirm it.
+    pub is_cut_off: bool,
     /// In a cluster: every slot is served, and it knows each node's role.
     pub sees_cluster: bool,
     pub run_id: String,
@@ -136,11 +142,16 @@ pub enum Outcome {
     Running,
     /// It cannot start just now.
     Stalled(String),
-    Succeeded {
-        time: String,
-        deployment_id: Option<String>,
-    },
+    Succeeded(Success),
     Failed(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Success {
+    pub time: String,
+    pub deployment_id: Option<String>,
+    /// What the user should know of the result.
+    pub remarks: Option<String>,
 }
 
 impl Server {

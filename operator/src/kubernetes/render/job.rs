@@ -12,6 +12,8 @@ use crate::kubernetes::object::{Stored, name_of};
 
 /// A Job's name is a label's value too, and so at most 63 characters.
 const MAX_STEM: usize = 50;
+/// A restore that is told to stop needs time to put the old data back.
+const PUT_BACK_SECONDS: u32 = 600;
 
 /// One name, so that two restores can never write to the same nodes at once.
 pub fn restore_job_name(deployment: &Deployment) -> String {
@@ -36,18 +38,30 @@ pub fn restore_job(deployment: &Deployment, task: &Task, targets: &[(NodeId, Slo
     Ok(job)
 }
 
-pub fn in_place_job_name(restore: &RedisRestore) -> String {
-    format!("{}-in", operation_job_name(&restore.metadata))
+/// Attempts count from 1, and have one digit.
+pub fn in_place_job_name(restore: &RedisRestore, attempt: u8) -> String {
+    let suffix = if attempt > 1 { attempt.to_string() } else { String::new() };
+    format!("{}-in{suffix}", operation_job_name(&restore.metadata))
 }
 
-/// It is never tried again, as a second safety backup would be of half the data.
-pub fn in_place_job(restore: &RedisRestore, into: &Deployment, from: &RestoreFrom) -> anyhow::Result<Value> {
+/// Kubernetes must never try it again, as a second safety backup could be of half the data.
+/// It starts suspended, so that the operator can record it first.
+pub fn in_place_job(
+    restore: &RedisRestore,
+    attempt: u8,
+    image: &str,
+    into: &Deployment,
+    from: &RestoreFrom,
+) -> anyhow::Result<Value> {
     let arguments = pod::files(Some(into)).in_place(from, &restore.spec, Address::new(into.name(), PORT));
-    let mut container = pod::archiver(into.image(), &arguments, from.s3.as_ref(), Some(into));
+    let mut container = pod::archiver(image, &arguments, from.s3.as_ref(), Some(into));
     container["resources"]["limits"].take();
     let overrides = restore.spec.pod_template.as_ref().or(into.spec.pod_template.as_ref());
-    let pod = job_pod(container, from.s3.as_ref(), Some(into), overrides)?;
-    Ok(job(&in_place_job_name(restore), &RedisRestore::resource(), &restore.metadata, 0, pod))
+    let mut pod = job_pod(container, from.s3.as_ref(), Some(into), overrides)?;
+    pod["spec"]["terminationGracePeriodSeconds"] = json!(PUT_BACK_SECONDS);
+    let mut job = job(&in_place_job_name(restore, attempt), &RedisRestore::resource(), &restore.metadata, 0, pod);
+    job["spec"]["suspend"] = json!(true);
+    Ok(job)
 }
 
 pub fn verify_job_name(deployment: &Deployment) -> String {
@@ -86,8 +100,16 @@ pub fn dry_run_job(
     image: &str,
     from: &RestoreFrom,
     overrides: Option<&Value>,
+    prints_spec: bool,
 ) -> anyhow::Result<Value> {
-    let container = pod::archiver(image, &pod::files(None).dry_run(from), from.s3.as_ref(), None);
+    let mut arguments = pod::files(None).dry_run(from);
+    // A termination message holds 4 KiB, and the spec may need more.
+    arguments.extend(prints_spec.then(|| "--output=json".into()));
+    let mut container = pod::archiver(image, &arguments, from.s3.as_ref(), None);
+    // The check of an undo may replay a shard.
+    if !from.choice.skip.is_empty() {
+        container["resources"]["limits"].take();
+    }
     let pod = job_pod(container, from.s3.as_ref(), None, overrides)?;
     Ok(job(&operation_job_name(&restore.metadata), &RedisRestore::resource(), &restore.metadata, 1, pod))
 }

@@ -3,6 +3,7 @@
 mod job;
 pub mod labels;
 mod network;
+mod placement;
 mod pod;
 mod storage;
 #[cfg(test)]
@@ -12,12 +13,13 @@ mod workload;
 pub use job::*;
 use kube::{api::ApiResource, core::ObjectMeta};
 pub use network::{address, network_policy, outside_address, outside_name, services};
+pub use placement::due_now;
 use russet_api::Deployment;
 use russet_plan::{NodeId, SENTINELS, group_name};
 use serde::Serialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-pub use storage::{claims, manifest, secret};
+pub use storage::{MANIFEST_KEY, claims, manifest, manifest_name, secret};
 pub use workload::{disruption_budget, revision, stateful_set};
 
 pub const PORT: u16 = 6379;

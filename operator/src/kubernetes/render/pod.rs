@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{AGENT, storage};
 use crate::{
-    credentials::{self, PASSWORD, Purpose},
+    credentials::{self, PASSWORD, Purpose, USERS, system_secret},
     tasks::Files,
 };
 
@@ -84,15 +84,20 @@ fn login_secrets(deployment: &Deployment) -> impl Iterator<Item = (Purpose, Stri
     credentials::secrets(deployment).filter(|(purpose, _)| matches!(purpose, Purpose::System | Purpose::Tls))
 }
 
-/// The outside server's Secret may be deleted after the cut-over, while pods that mount it still run.
-pub(super) fn secret_volume((purpose, name): (Purpose, String)) -> Value {
-    json!({"name": purpose.folder(), "secret": {"secretName": name, "optional": purpose == Purpose::Outside}})
+pub(super) fn secret_volume(deployment: &Deployment, (purpose, name): (Purpose, String)) -> Value {
+    let secret = match purpose {
+        // The operator's checked copy, so that a bad edit stops no pod from starting.
+        Purpose::Users => json!({"secretName": system_secret(deployment), "items": [{"key": USERS, "path": USERS}]}),
+        // The outside server's Secret may be deleted after the cut-over, while pods that mount it still run.
+        _ => json!({"secretName": name, "optional": purpose == Purpose::Outside}),
+    };
+    json!({"name": purpose.folder(), "secret": secret})
 }
 
 pub(super) fn volumes(s3: Option<&S3>, deployment: Option<&Deployment>) -> Vec<Value> {
     let own = deployment.into_iter().flat_map(|deployment| {
         let manifest = json!({"name": MANIFEST, "configMap": {"name": storage::manifest_name(deployment)}});
-        login_secrets(deployment).map(secret_volume).chain([manifest])
+        login_secrets(deployment).map(|secret| secret_volume(deployment, secret)).chain([manifest])
     });
     // Optional, so that a server starts whatever has become of the archive's keys.
     let volume =

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use kube::api::DynamicObject;
 use russet_api::{Deployment, WhenDeleted};
-use russet_plan::NodeId;
+use russet_plan::{NodeId, volume_size};
 use serde_json::{Value, json};
 
 use super::{labels, metadata};
@@ -14,9 +14,9 @@ use crate::{
 };
 
 pub(super) const DATA: &str = "data";
-pub(super) const MANIFEST_KEY: &str = "manifest.json";
+pub const MANIFEST_KEY: &str = "manifest.json";
 
-pub(super) fn manifest_name(deployment: &Deployment) -> String {
+pub fn manifest_name(deployment: &Deployment) -> String {
     format!("{}-manifest", deployment.name())
 }
 
@@ -44,7 +44,8 @@ pub(super) fn claim_template(deployment: &Deployment) -> Value {
     let persistence = &deployment.spec.persistence;
     let id = deployment.status.deployment_id.clone().unwrap_or_default();
     let identity = [(labels::DEPLOYMENT_ID, id)];
-    let mut spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": persistence.size}}});
+    let size = volume_size(&deployment.spec);
+    let mut spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}});
     if let Some(class) = &persistence.storage_class_name {
         spec["storageClassName"] = json!(class);
     }

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 
 use super::{
     AGENT, AGENT_PORT, CONFIG, HEALTH_PORT, PORT, REVISION, SENTINEL, SERVER, container_name, digest, labels, metadata,
-    network, pod, port, shard_name, storage,
+    network, placement, pod, port, shard_name, storage,
 };
-use crate::{credentials, nodes::bus_port, tasks::server_arguments};
+use crate::{cli::KEEP_ALIVE, credentials, nodes::bus_port, tasks::server_arguments};
 
 const CONFIG_VOLUME: &str = "config";
 const CONFIG_FILE: &str = "server.conf";
@@ -63,15 +63,14 @@ pub fn stateful_set(
 pub(super) fn template(deployment: &Deployment, shard: u16, settings: &Settings) -> anyhow::Result<Value> {
     let reference = deployment.reference();
     let own = labels::shard(&reference, shard);
-    let spread = ["kubernetes.io/hostname", "topology.kubernetes.io/zone"].map(
-        |key| json!({"weight": 100, "podAffinityTerm": {"topologyKey": key, "labelSelector": {"matchLabels": own}}}),
-    );
     let config = json!({"path": CONFIG_FILE, "fieldRef": {"fieldPath": format!("metadata.annotations['{CONFIG}']")}});
     let agent = agent(deployment).filter(|_| shard != SENTINELS);
     let s3 = deployment.spec.backup.as_ref().and_then(|backup| backup.s3.as_ref());
     let mut volumes = if agent.is_some() { pod::volumes(s3, Some(deployment)) } else { Vec::new() };
-    let secrets: Vec<_> =
-        credentials::secrets(deployment).map(pod::secret_volume).filter(|it| !volumes.contains(it)).collect();
+    let secrets: Vec<_> = credentials::secrets(deployment)
+        .map(|secret| pod::secret_volume(deployment, secret))
+        .filter(|it| !volumes.contains(it))
+        .collect();
     volumes.extend(secrets);
     volumes.push(json!({"name": CONFIG_VOLUME, "downwardAPI": {"items": [config]}}));
     volumes.extend((!has_claims(deployment, shard)).then(|| json!({"name": storage::DATA, "emptyDir": {}})));
@@ -80,7 +79,8 @@ pub(super) fn template(deployment: &Deployment, shard: u16, settings: &Settings)
         "containers": [server(deployment, shard)],
         "initContainers": Vec::from_iter(agent),
         "volumes": volumes,
-        "affinity": {"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": spread}},
+        "affinity": placement::affinity(deployment, shard),
+        "topologySpreadConstraints": placement::spread(deployment),
         "terminationGracePeriodSeconds": 60,
     });
     let metadata = json!({
@@ -142,6 +142,7 @@ fn agent(deployment: &Deployment) -> Option<Value> {
     if let Some(format) = deployment.spec.config.get("log-format") {
         agent["env"].as_array_mut()?.push(json!({"name": "RUSSET_LOG_FORMAT", "value": pod::literal(format)}));
     }
+    agent["env"].as_array_mut()?.push(json!({"name": KEEP_ALIVE, "value": "1"}));
     agent["restartPolicy"] = json!("Always");
     agent["ports"] = json!([{"name": "agent", "containerPort": AGENT_PORT}]);
     Some(agent)

@@ -4,3 +4,4 @@ mod outages;
 mod properties;
 mod scaling;
 mod scenarios;
+mod volumes;

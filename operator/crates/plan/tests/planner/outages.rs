@@ -1,8 +1,8 @@
-use russet_api::{ACCEPT_LOSS, FOLLOWING, PROMOTE, READY};
+use russet_api::{ACCEPT_LOSS, AVAILABLE, FAULT_TOLERANT, FOLLOWING, PROMOTE, READY, TAKE_OVER};
 use russet_plan::{NodeId, Step};
 use serde_json::json;
 
-use crate::model::{Model, node};
+use crate::model::{BAD_SOCKET, Model, node};
 
 const SENTINEL: &str = "RedisSentinel";
 
@@ -95,4 +95,81 @@ fn a_cut_over_reaches_the_primary_last_and_kept_data_never_follows_again() {
     model.edit(following);
     assert_eq!((model.settle().reason, model.finding(FOLLOWING).reason), (READY, "NotFollowed"));
     assert!(model.pods.values().all(|pod| pod.settings.get("outside-primary").is_none()));
+}
+
+#[test]
+fn a_lost_majority_is_named_and_a_takeover_is_forced_only_when_asked() {
+    let mut model = Model::ready(json!({}));
+    model.lacks_majority = true;
+    for shard in 0..3 {
+        model.stop(node(shard, 0));
+        model.held_back.insert(node(shard, 0));
+        // Each replica had all of its primary's log, and now fails to reach it.
+        model.pods.get_mut(&node(shard, 1)).unwrap().sync_error = Some("timed out".into());
+    }
+    let ready = model.settle();
+    assert_eq!((ready.reason, &model.taken[..]), ("NoMajority", &[][..]));
+    assert!(ready.message.contains("bring back shop-0-0, shop-1-0, shop-2-0,"), "{ready:?}");
+    assert!(ready.message.ends_with("run: russet failover rediscluster/shop --force"), "{ready:?}");
+
+    let epoch = |shard| model.volumes[&node(shard, 1)].epoch;
+    let asked = format!("shop-0-1@{},shop-1-1@{},shop-2-1@{}", epoch(0), epoch(1), epoch(2) + 1);
+    model.annotate(TAKE_OVER, &asked);
+    model.settle();
+    assert_eq!(model.taken, [0, 1].map(|shard| Step::TakeOver { node: node(shard, 1) }));
+}
+
+#[test]
+fn a_primary_with_too_few_voters_is_not_available_until_it_is_forced_and_that_acts_once() {
+    let mut model = Model::ready(json!({"kind": SENTINEL}));
+    model.lacks_majority = true;
+    model.pods.iter_mut().for_each(|(id, pod)| pod.is_cut_off = *id != node(0, 0));
+    assert_eq!([model.settle().reason, model.finding(AVAILABLE).reason], ["NoMajority"; 2]);
+    let epoch = model.volumes[&node(0, 0)].epoch;
+    model.annotate(TAKE_OVER, &format!("shop-0-0@{epoch}"));
+    model.settle();
+    assert!(model.finding(AVAILABLE).holds);
+
+    // The majority is lost again, with the annotation still there.
+    model.taken.clear();
+    model.volumes.get_mut(&node(0, 0)).unwrap().epoch = epoch;
+    assert_eq!((model.settle().reason, &model.taken[..]), ("NoMajority", &[][..]));
+}
+
+#[test]
+fn a_node_whose_loss_would_stop_a_shard_is_named() {
+    let mut model = Model::ready(json!({}));
+    let cases = [
+        ("abcabc", "Spread", "any one node"),
+        ("abacab", "VotersTogether", "the node a has 3 of the 6 voters"),
+        ("aabcbc", "CopiesTogether", "the node a has every copy of shard 0"),
+    ];
+    for (machines, reason, words) in cases {
+        model.machines = model.members.iter().copied().zip(machines.chars().map(String::from)).collect();
+        let finding = model.finding(FAULT_TOLERANT);
+        assert!(finding.reason == reason && finding.message.contains(words), "{finding:?}");
+    }
+}
+
+#[test]
+fn a_node_starts_with_a_new_setting_only_once_a_running_one_has_taken_it() {
+    let mut model = Model::ready(json!({"config": {"timeout": "60"}}));
+    model.edit(json!({"config": {"timeout": "90", "hz": "20"}}));
+    let starting =
+        |model: &Model| ["timeout", "hz"].map(|name| model.plan().settings.server.get(name).map(String::from));
+    assert_eq!(starting(&model), [Some("60".into()), None]);
+    model.pass(1);
+    assert_eq!(starting(&model), [Some("90".into()), Some("20".into())]);
+}
+
+#[test]
+fn a_setting_that_stops_one_node_from_starting_stops_no_other() {
+    let mut model = Model::ready(json!({}));
+    model.edit(json!({"config": {"unixsocket": BAD_SOCKET}}));
+    assert_eq!((model.settle().reason, model.restarted()), ("NodeFailing", vec![node(0, 1)]));
+    model.stop(node(1, 1));
+    model.settle();
+    assert_eq!((model.deployment.status.nodes.as_deref(), model.restarted()), (Some("5/6"), vec![node(0, 1)]));
+    model.edit(json!({}));
+    assert_eq!(model.settle().reason, READY);
 }

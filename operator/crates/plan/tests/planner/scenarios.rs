@@ -119,7 +119,7 @@ fn data_may_fill_four_fifths_of_the_limit() {
     assert_eq!(["10000Mi", "100Mi"].map(max_memory), [8000, 58]);
     let too_much = deployment(json!({"resources": {"limits": {"memory": "1000Mi"}}, "memory": {"max": "900Mi"}}));
     assert_eq!(
-        russet_plan::check(&too_much).unwrap_err().to_string(),
+        russet_plan::check(&too_much, None).unwrap_err().to_string(),
         "spec.memory.max: a limit of 1000Mi, less 100Mi of backlog and 100Mi of buffers, leaves 800Mi for data"
     );
 }

@@ -13,6 +13,7 @@ use russet_resp::SlotSet;
 use serde_json::{Value, json};
 
 pub const BAD_IMAGE: &str = "missing";
+pub const BAD_SOCKET: &str = "/read-only/socket";
 
 pub const fn node(shard: u16, ordinal: u16) -> NodeId {
     NodeId { shard, ordinal }
@@ -64,6 +65,9 @@ pub struct Model {
     /// Nodes that do not start.
     pub held_back: BTreeSet<NodeId>,
     pub members: BTreeSet<NodeId>,
+    pub machines: BTreeMap<NodeId, String>,
+    /// The nodes hear from too few voters to elect.
+    pub lacks_majority: bool,
     template: Option<(Option<String>, Wanted)>,
     /// Every slot that has had an owner, and so must keep one.
     born: SlotSet,
@@ -74,7 +78,23 @@ impl Model {
     pub fn new(spec: Value) -> Self {
         let (pods, volumes, job, moves, taken, held_back, members, template, born, clock) = Default::default();
         let (deployment, weights) = (deployment(spec), vec![0; 16384]);
-        Self { deployment, pods, volumes, job, weights, moves, taken, held_back, members, template, born, clock }
+        let (machines, lacks_majority) = Default::default();
+        Self {
+            deployment,
+            pods,
+            volumes,
+            job,
+            weights,
+            moves,
+            taken,
+            held_back,
+            members,
+            machines,
+            lacks_majority,
+            template,
+            born,
+            clock,
+        }
     }
 
     pub fn ready(spec: Value) -> Self {
@@ -152,7 +172,8 @@ impl Model {
     }
 
     fn runs(&self, id: NodeId) -> bool {
-        self.pods.get(&id).is_some_and(|pod| pod.image.as_deref() != Some(BAD_IMAGE))
+        let can_start = |pod: &Pod| pod.settings.get("unixsocket") != Some(BAD_SOCKET);
+        self.pods.get(&id).is_some_and(|pod| pod.image.as_deref() != Some(BAD_IMAGE) && can_start(pod))
     }
 
     fn running_primary(&self, shard: u16) -> Option<NodeId> {

@@ -2,7 +2,7 @@
 
 use russet_api::Balance;
 use russet_client::{NodeState, Role};
-use russet_plan::{Instance, Memory, Moving, Node, NodeId, Server, World};
+use russet_plan::{Instance, Memory, Moving, Node, NodeId, Server, Step, World};
 
 use super::Model;
 
@@ -12,6 +12,7 @@ impl Model {
             let Some(pod) = self.pods.get(&id) else { return Node::Absent };
             Node::Present(Box::new(Instance {
                 outdated: pod.image != self.deployment.spec.image,
+                machine: self.machines.get(&id).cloned(),
                 settings: pod.settings.clone(),
                 pending: !self.runs(id),
                 failure: (!self.runs(id)).then(|| "ErrImagePull".into()),
@@ -58,6 +59,8 @@ impl Model {
             sync_error: pod.sync_error.clone(),
             awaiting: awaited.into_iter().collect(),
             known: pod.known.iter().copied().collect(),
+            has_majority: !self.lacks_majority,
+            is_cut_off: is_primary && self.lacks_majority && !self.taken.contains(&Step::TakeOver { node: id }),
             sees_cluster: true,
             run_id: "feedfacecafe".into(),
             epoch: data.map_or(0, |data| data.epoch),

@@ -1,7 +1,7 @@
 //! What Kubernetes and the servers do by themselves.
 
 use russet_api::RestoreFrom;
-use russet_plan::{NodeId, Outcome, Task};
+use russet_plan::{NodeId, Outcome, Success, Task};
 use russet_resp::SlotSet;
 
 use super::{Data, Model, Pod};
@@ -76,7 +76,7 @@ impl Model {
     /// Only a replica that was there when its primary went is sure to have its data.
     fn stand_for_election(&mut self, id: NodeId) {
         let is_current = self.pods[&id].is_caught_up && self.volumes.contains_key(&id);
-        if is_current && self.running_primary(id.shard).is_none() {
+        if is_current && !self.lacks_majority && self.running_primary(id.shard).is_none() {
             self.promote(id);
         }
     }
@@ -108,6 +108,6 @@ impl Model {
         for (_, pod) in self.pods.iter_mut().filter(|(id, _)| targets.contains(id)) {
             pod.replayed = Some(time.clone());
         }
-        job.outcome = Outcome::Succeeded { time, deployment_id: Some("old".into()) };
+        job.outcome = Outcome::Succeeded(Success { time, deployment_id: Some("old".into()), remarks: None });
     }
 }

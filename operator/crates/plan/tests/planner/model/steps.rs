@@ -37,6 +37,11 @@ impl Model {
                 assert!(self.primary(to.shard) == Some(node) && self.is_in_sync(to), "{to} cannot take over");
                 self.promote(to);
             }
+            Step::TakeOver { node } => {
+                let rival = self.running_primary(node.shard).filter(|primary| *primary != node);
+                assert_eq!(rival, None, "{node} was forced beside a running primary");
+                self.promote(node);
+            }
             Step::Move { node, slots, to } => self.start_move(node, slots, to),
             Step::CancelMove { node } => _ = self.moves.remove(&node),
             Step::Configure { node, file, .. } => self.pods.get_mut(&node).unwrap().settings = file,
