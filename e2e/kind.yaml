@@ -15,5 +15,6 @@ kubeadmConfigPatches:
     scheduler: {extraArgs: {leader-elect: "false"}}
 nodes:
   - role: control-plane
-  - role: worker
-  - role: worker
+  - {role: worker, labels: {topology.kubernetes.io/zone: a}}
+  - {role: worker, labels: {topology.kubernetes.io/zone: b}}
+  - {role: worker, labels: {topology.kubernetes.io/zone: c}}

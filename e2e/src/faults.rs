@@ -59,10 +59,22 @@ impl Namespace<'_> {
         self.kill(OPERATOR_NAMESPACE, &[]);
     }
 
+    /// Where the operator that leads runs. It holds the Lease under its pod's UID.
+    pub fn operator_s_node(&self) -> String {
+        let look = || {
+            let lease = self.get(&format!("-n {OPERATOR_NAMESPACE} lease russet-operator"));
+            let pods = self.get(&format!("-n {OPERATOR_NAMESPACE} pods"))["items"].take();
+            let leader =
+                pods.as_array()?.iter().find(|pod| pod["metadata"]["uid"] == lease["spec"]["holderIdentity"])?;
+            leader["spec"]["nodeName"].as_str().map(String::from)
+        };
+        eventually(look, Option::is_some).unwrap()
+    }
+
     /// Makes a change, and kills the operator as it logs a step with these words. The log is watched on its own node,
     /// as a short change would be over before a signal from here arrived.
     pub fn kill_operator_at(&self, words: &str, change: impl FnOnce()) {
-        let node = self.kubectl(&format!("-n {OPERATOR_NAMESPACE} get pods -o jsonpath={{.items[0].spec.nodeName}}"));
+        let node = self.operator_s_node();
         let script = format!(
             r#"read id pid _ < <(ctr -n k8s.io tasks ls | grep RUNNING | grep -F "$({})")
             exec < <(timeout 180 tail -n +1 -s 0.01 --pid $pid -f /var/log/containers/*$id.log)
@@ -80,7 +92,7 @@ impl Namespace<'_> {
 
     pub fn without_operator(&self, meanwhile: impl FnOnce()) {
         let scale = |count: u8| format!("-n {OPERATOR_NAMESPACE} scale deployment/russet-operator --replicas={count}");
-        let _undo = Undo(|| _ = attempt(&mut self.command(&scale(1)), ""));
+        let _undo = Undo(|| _ = attempt(&mut self.command(&scale(2)), ""));
         self.kubectl(&scale(0));
         eventually(|| self.kubectl(&format!("-n {OPERATOR_NAMESPACE} get pods -o name")), String::is_empty);
         meanwhile();

@@ -43,8 +43,8 @@ impl Kind {
         kind
     }
 
-    pub fn nodes(&self) -> [String; 3] {
-        ["control-plane", "worker", "worker2"].map(|role| format!("{}-{role}", self.name))
+    pub fn nodes(&self) -> [String; 4] {
+        ["control-plane", "worker", "worker2", "worker3"].map(|role| format!("{}-{role}", self.name))
     }
 
     fn create(&self) {
@@ -75,6 +75,9 @@ impl Kind {
         run(self.command("kind load docker-image").args(to_load), "");
         // As in stock kind. A pod that asks for no CPU gets almost none on a busy machine.
         run(&mut self.command("kubectl -n kube-system set resources deployment/coredns --requests=cpu=100m"), "");
+        // Names must resolve while a worker is stopped.
+        let stay = serde_json::json!({"spec": {"template": {"spec": {"nodeSelector": {"kubernetes.io/hostname": self.nodes()[0]}}}}});
+        run(&mut self.command(&format!("kubectl -n kube-system patch deployment/coredns -p {stay}")), "");
         run(&mut self.command("kubectl apply -f -"), &tools);
 
         self.restricted_namespace(OPERATOR_NAMESPACE);

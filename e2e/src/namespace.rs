@@ -106,7 +106,7 @@ impl<'a> Namespace<'a> {
     }
 
     pub fn dump(&self) {
-        let operator = format!("-n {OPERATOR_NAMESPACE} logs deployment/russet-operator --tail=40");
+        let operator = format!("-n {OPERATOR_NAMESPACE} logs -l app.kubernetes.io/name=russet --tail=40");
         let logs = "logs -l app.kubernetes.io/name=russet --all-containers --prefix --ignore-errors --tail=15";
         for line in ["get russet,jobs,pods,pvc -o wide", "get events --field-selector type=Warning", logs, &operator] {
             println!("--- kubectl {line}\n{}", attempt(&mut self.command(line), "").unwrap_or_else(|error| error));

@@ -122,7 +122,9 @@ pub fn the_bucket_alone_restores_a_deleted_deployment(doomed: &Namespace) {
     shop.expect(0..1000);
     assert_eq!(shop.call("CONFIG GET slowlog-max-len"), "slowlog-max-len\n77");
 
-    let from = json!({"source": doomed.archive(), "s3": backup["s3"]});
+    // The restored deployment has a history of its own there, and the old one is whole beside it.
+    let history = here.get("rediscluster/shop")["spec"]["restoreFrom"]["deploymentId"].take();
+    let from = json!({"source": doomed.archive(), "s3": backup["s3"], "deploymentId": history});
     here.apply(&manifest("RedisStandalone", "one", &json!({"restoreFrom": from})));
     here.wait("redisstandalone/one", "Ready");
     let one = Client::new(here, "one", 1);

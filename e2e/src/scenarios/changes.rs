@@ -20,10 +20,42 @@ pub fn edits_take_effect_and_lose_nothing(here: &Namespace) {
     Client::new(here, "shop", 2).expect(0..2000);
 }
 
+pub fn a_bad_setting_or_user_stops_no_pod_from_starting(here: &Namespace) {
+    const CACHE: &str = "redisstandalone/cache";
+    let put_secret = |name: &str, keys: Value| {
+        here.apply(
+            &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": keys}).to_string(),
+        );
+    };
+    put_secret("users", json!({"users.acl": "user ann on >pass +ping"}));
+    put_secret("cache-auth", json!({"password": "one\n"}));
+    let spec = json!({"auth": {"usersSecret": "users"}, "config": {"timeout": "900"}});
+    here.apply(&manifest("RedisStandalone", "cache", &spec));
+    here.wait(CACHE, "Ready");
+    here.wait_for_reason(CACHE, "CredentialsLoaded", "PasswordEndsInNewline");
+
+    put_secret("users", json!({"users.acl": "user bob on >pass +pnig"}));
+    here.edit(CACHE, json!({"config": {"timeuot": "5"}}));
+    assert!(here.wait_for_reason(CACHE, "Ready", "InvalidSpec").contains("timeuot"));
+    assert!(here.wait_for_reason(CACHE, "CredentialsLoaded", "CredentialsRefused").contains("line 1"));
+    here.replace_pods("cache-0-0");
+    let cache = Client::new(here, "cache", 1);
+    eventually(|| cache.call("CONFIG GET timeout"), |reply| reply == "timeout\n900");
+    assert_eq!(
+        cache.call("ACL USERS").lines().filter(|user| ["ann", "bob"].contains(user)).collect::<Vec<_>>(),
+        ["ann"]
+    );
+
+    put_secret("users", json!({"users.acl": "user bob on >pass +ping"}));
+    here.edit(CACHE, json!({"config": {"timeuot": null}}));
+    here.wait(CACHE, "Ready");
+    eventually(|| cache.call("ACL USERS"), |users| users.contains("bob"));
+}
+
 fn settings_change_live(here: &Namespace) {
     let (pods, old) = (here.pods(), Client::new(here, "shop", 2));
     here.edit(SHOP, json!({"config": {"hz": "fast"}}));
-    assert!(here.wait_for_reason(SHOP, "Ready", "StepFailed").contains("hz"));
+    assert!(here.wait_for_reason(SHOP, "Ready", "InvalidSpec").contains("hz"));
     here.edit(SHOP, json!({"config": {"hz": null, "timeout": "900"}, "persistence": {"size": "500Mi"}}));
     here.wait(SHOP, "Ready");
     assert_eq!(old.at("shop-1-1").call("CONFIG GET timeout"), "timeout\n900");

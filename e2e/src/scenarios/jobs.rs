@@ -23,12 +23,7 @@ fn set_quota(here: &Namespace, hard: Value) {
 
 pub fn refused_and_foreign_jobs_hold_nothing_else_up(here: &Namespace) {
     let await_failure = |words: &str| {
-        // At rest, the operator would look at its Jobs again only after minutes.
-        let look = || {
-            here.kubectl(&format!("annotate --overwrite {CACHE} nudge={}", fastrand::u32(..)));
-            here.wait_for_reason(CACHE, "Verified", "VerifyFailed")
-        };
-        eventually(look, |message| message.contains(words))
+        eventually(|| here.wait_for_reason(CACHE, "Verified", "VerifyFailed"), |message| message.contains(words))
     };
     // The namespace refuses its pod, so it never runs.
     here.kubectl("create job cache-restore --image=none");
@@ -59,4 +54,36 @@ pub fn a_restore_in_place_is_not_run_twice(here: &Namespace) {
     let jobs = here.kubectl("get jobs -o name");
     here.kubectl(&format!("delete {}", jobs.lines().find(|job| job.ends_with("-in")).unwrap()));
     assert!(here.wait_for_reason(UNDO, "Failed", "Failed").contains("its Job was deleted"));
+}
+
+pub fn a_restore_in_place_is_tried_again_and_names_its_conflicts(here: &Namespace) {
+    archived_cache(here);
+    let client = Client::new(here, "cache", 1);
+    let replies = ["SET b 100", "GETDEL b", "INCRBYFLOAT b 5.5"].map(|command| client.call(command));
+    assert_eq!(replies, ["OK", "100", "5.5"]);
+    let find = || here.russet(&format!("log {CACHE} --key b")).unwrap();
+    let log = eventually(find, |log| log.lines().count() == 3);
+    let mistake = log.lines().nth(1).unwrap().split(' ').next().unwrap();
+    let cache = json!({"kind": "RedisStandalone", "name": "cache"});
+    let mut undo = json!({"source": cache, "into": cache, "overwrite": true, "skip": [mistake]});
+
+    here.apply(&manifest("RedisRestore", "stopped", &undo));
+    let refusal = here.wait_for_reason("redisrestore/stopped", "Failed", "Failed");
+    println!("  {refusal}");
+    assert!(refusal.split_whitespace().any(|word| word == "b") && refusal.ends_with("was not changed"), "{refusal}");
+    here.wait(CACHE, "Ready");
+
+    // While it is paused, the operator leaves its Service leading nowhere.
+    here.kubectl(&format!("annotate {CACHE} russet.dev/paused=true"));
+    here.wait_for_reason(CACHE, "Ready", "Paused");
+    here.edit("service/cache", json!({"selector": {"russet.dev/name": "none"}}));
+    undo["onConflict"] = json!("Earlier");
+    here.apply(&manifest("RedisRestore", "chosen", &undo));
+    let message = || here.wait_for_reason("redisrestore/chosen", "Complete", "Running");
+    eventually(message, |message| message.ends_with("it is tried again"));
+    here.kubectl(&format!("annotate {CACHE} russet.dev/paused-"));
+    let result = here.wait_for_reason("redisrestore/chosen", "Complete", "Completed");
+    assert!(result.contains("1 conflict (b)"), "{result}");
+    assert_eq!(client.call("GET b"), "100");
+    here.wait(CACHE, "Ready");
 }

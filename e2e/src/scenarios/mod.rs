@@ -16,6 +16,7 @@ mod scaling;
 mod security;
 mod steadiness;
 mod validation;
+mod zones;
 
 use crate::namespace::Namespace;
 
@@ -31,6 +32,7 @@ pub const USUAL: &[(&str, Scenario)] = named![
     steadiness::a_settled_deployment_is_left_alone_and_drift_is_repaired,
     archive::the_bucket_alone_restores_a_deleted_deployment,
     rollouts::a_sentinel_deployment_is_upgraded_drained_and_failed_over,
+    zones::a_cluster_on_three_zones_outlives_a_mistake_each_node_and_its_namespace,
     campaign::faults_are_survived,
 ];
 
@@ -38,11 +40,13 @@ pub const OTHERS: &[(&str, Scenario)] = named![
     access::outside_clients_are_sent_to_each_pod_s_service,
     archive::a_flushed_cluster_is_restored_to_the_moment_before,
     backlog::a_replica_cut_off_for_30_s_resyncs_partially_with_auto_and_fully_with_1_mb,
+    changes::a_bad_setting_or_user_stops_no_pod_from_starting,
     changes::edits_take_effect_and_lose_nothing,
     changes::volumes_grow_with_no_restart_though_the_operator_dies,
     installing::an_operator_for_one_namespace_needs_no_cluster_role,
     installing::uninstalling_leaves_the_data_and_the_plain_manifest_takes_it_up,
     jobs::a_restore_in_place_is_not_run_twice,
+    jobs::a_restore_in_place_is_tried_again_and_names_its_conflicts,
     jobs::refused_and_foreign_jobs_hold_nothing_else_up,
     manual::every_example_runs,
     manual::the_readme_s_commands_work,
@@ -59,4 +63,5 @@ pub const OTHERS: &[(&str, Scenario)] = named![
     scaling::three_shards_go_to_five_and_back_with_the_operator_killed,
     security::passwords_users_and_certificates_rotate,
     steadiness::applying_it_again_and_again_with_other_labels_changes_nothing,
+    zones::a_lost_majority_is_named_and_a_failover_can_be_forced,
 ];

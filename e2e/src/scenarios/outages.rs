@@ -18,7 +18,7 @@ pub fn pods_come_back_with_the_operator_down(here: &Namespace) {
     let id = shop.at("shop-1-0").call("CLUSTER MYID");
     let old_ips = here.kubectl("get pods -o jsonpath={.items[*].status.podIP}");
 
-    let _undo = Undo(|| here.kind.install(&format!("--set replicas=1,image.tag={}", TAGS[0])));
+    let _undo = Undo(|| here.kind.install(&format!("--set replicas=2,image.tag={}", TAGS[0])));
     here.kind.install("--set replicas=0");
     eventually(|| here.kubectl(&format!("-n {OPERATOR_NAMESPACE} get pods -o name")), String::is_empty);
     here.replace_pods("shop-0-0 shop-0-1 shop-1-0 shop-1-1");
@@ -41,7 +41,7 @@ pub fn pods_come_back_with_the_operator_down(here: &Namespace) {
 
     // The operator returns in another version, which restarts no pod.
     let pods = here.pods();
-    here.kind.install(&format!("--set replicas=1,image.tag={}", TAGS[1]));
+    here.kind.install(&format!("--set replicas=2,image.tag={}", TAGS[1]));
     here.edit("rediscluster/shop", json!({"memory": {"policy": "allkeys-lru"}}));
     here.wait("rediscluster/shop", "Ready");
     assert_eq!(here.pods(), pods);
