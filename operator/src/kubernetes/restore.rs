@@ -54,6 +54,9 @@ pub async fn pin(
     needs_spec: bool,
 ) -> anyhow::Result<ControlFlow<Progress, Pin>> {
     let spec = &restore.spec;
+    if let Err(invalid) = spec.validate() {
+        return Ok(ControlFlow::Break(Progress::failed(invalid.to_string())));
+    }
     let source = match &spec.source {
         Some(reference) => namespace.deployment(reference).await?,
         None => None,

@@ -44,7 +44,7 @@ impl Nodes<'_> {
             tls,
         };
         let mut connection = Connection::open(&endpoint, Timeouts { connect: PATIENCE, reply: PATIENCE }).await?;
-        let info = connection.info(&["server", "russet", "node", "replication", "memory"]).await?;
+        let info = connection.info(&["server", "russet", "node", "replication", "memory", "persistence"]).await?;
         let is_meant = info.text("deployment_id") == self.deployment.status.deployment_id.as_deref()
             && info.text("node_name") == Some(&id.to_string());
         ensure!(is_meant, "another server answers at {}", endpoint.address);

@@ -76,6 +76,7 @@ fn read(id: NodeId, info: &Info, sees_cluster: bool) -> anyhow::Result<Server> {
         memory: Memory { used, data: number("used_memory_dataset"), max: number("maxmemory") },
         volume_use: number("volume_size").saturating_sub(number("volume_free")) as f64
             / number("volume_size").max(1) as f64,
+        is_volume_failing: text("aof_last_write_status") == "err",
         credentials: text("credentials"),
         credentials_error: given("credentials_error"),
     })

@@ -1,17 +1,18 @@
 //! The two kinds that run once: a backup and a restore.
 
+use k8s_openapi::api::core::v1::PodTemplateSpec;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Condition, DeploymentRef, RestoreChoice, S3,
+    Condition, DeploymentRef, Invalid, RestoreChoice, S3,
     archive::target_rule,
     places::{S3_URL, archive_rules},
     spec::any_object,
     times::time_rules,
-    validate::rule,
+    validate::{known_fields, rule},
 };
 
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -80,6 +81,13 @@ pub struct RestoreSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_object")]
     pub pod_template: Option<Value>,
+}
+
+impl RestoreSpec {
+    /// Checks what the API server cannot.
+    pub fn validate(&self) -> Result<(), Invalid> {
+        self.pod_template.iter().try_for_each(|given| known_fields::<PodTemplateSpec>("spec.podTemplate", given))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,6 +1,6 @@
 use std::{fs, path::PathBuf};
 
-use russet_api::{Deployment, DeploymentRef, EvictionPolicy, Fsync, Kind, Topology, definitions, yaml};
+use russet_api::{Deployment, DeploymentRef, EvictionPolicy, Fsync, Kind, RestoreSpec, Topology, definitions, yaml};
 use serde_json::json;
 
 const HEAD: &str = "apiVersion: russet.dev/v1\nkind: RedisCluster\nmetadata: {name: shop}\n";
@@ -66,6 +66,14 @@ fn bad_manifests_are_refused_with_the_cause() {
     assert_eq!(refusal(HEAD.replace("shop", "shop, label: {}") + "spec: {}"), "metadata.label: unknown field");
     let typo = format!("{HEAD}spec: {{podTemplate: {{spec: {{tolerations: [{{keys: a}}]}}}}}}");
     assert_eq!(refusal(typo), "spec.podTemplate.spec.tolerations[0].keys: unknown field");
+}
+
+#[test]
+fn a_restore_s_misspelt_override_is_not_dropped_in_silence() {
+    let spec =
+        json!({"into": {"kind": "RedisCluster", "name": "shop"}, "podTemplate": {"spec": {"serviceAcount": "a"}}});
+    let refusal = serde_json::from_value::<RestoreSpec>(spec).unwrap().validate().unwrap_err();
+    assert_eq!(refusal.to_string(), "spec.podTemplate.spec.serviceAcount: unknown field");
 }
 
 #[test]

@@ -25,6 +25,7 @@ fn instance(id: NodeId, all: &[NodeId], owners: u16, settings: &Wanted) -> Insta
         awaiting: Vec::new(),
         known: all.iter().copied().filter(|other| *other != id).collect(),
         has_majority: true,
+        is_volume_failing: false,
         is_cut_off: false,
         sees_cluster: true,
         run_id: String::new(),

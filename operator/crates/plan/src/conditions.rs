@@ -28,9 +28,17 @@ fn available(now: &Situation) -> Finding {
     if let Some(shards) = listed(headless.map(|shard| shard.to_string())) {
         return Finding::new(AVAILABLE, false, "NoPrimary", format!("no primary serves shard {shards}"));
     }
-    let primaries = now.shards().filter_map(|shard| now.world.primary(shard));
-    match listed(primaries.filter(|(_, server)| server.is_cut_off).map(|(id, _)| now.name(id))) {
-        Some(names) => Finding::new(AVAILABLE, false, reason::NO_MAJORITY, format!("too few voters confirm {names}")),
+    let primaries = |is_meant: fn(&Server) -> bool| {
+        let all = now.shards().filter_map(|shard| now.world.primary(shard));
+        listed(all.filter(|(_, server)| is_meant(server)).map(|(id, _)| now.name(id)))
+    };
+    if let Some(names) = primaries(|server| server.is_cut_off) {
+        return Finding::new(AVAILABLE, false, reason::NO_MAJORITY, format!("too few voters confirm {names}"));
+    }
+    match primaries(|server| server.is_volume_failing) {
+        Some(names) => {
+            Finding::new(AVAILABLE, false, reason::VOLUME_FAILING, format!("no write can be kept on {names}"))
+        }
         None => Finding::new(AVAILABLE, true, "Serving", "every shard that holds data has a primary"),
     }
 }

@@ -163,6 +163,7 @@ pub mod reason {
     pub const RESTORING: &str = "Restoring";
     pub const STEP_FAILED: &str = "StepFailed";
     pub const UPDATING: &str = "Updating";
+    pub const VOLUME_FAILING: &str = "VolumeFailing";
     pub const WAITING: &str = "Waiting";
     pub const WAITING_FOR_NODES: &str = "WaitingForNodes";
 }

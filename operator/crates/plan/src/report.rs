@@ -82,8 +82,21 @@ pub(crate) fn unwell(now: &Situation) -> Option<Obstacle> {
     let silence =
         |id| world.instance(id).map_or(Some("it is not running yet".into()), |it| it.server.as_ref().err().cloned());
     let waiting = if now.deployment.status.formed { reason::WAITING_FOR_NODES } else { reason::FORMING };
+    let unwritable = |id| {
+        let problem = "it cannot write its log; if its volume is full, raise persistence.size";
+        world.server(id)?.is_volume_failing.then(|| problem.into())
+    };
+    // A replica whose primary is gone is not itself at fault.
+    let sync_error = |id: NodeId| {
+        world
+            .server(id)?
+            .sync_error
+            .clone()
+            .filter(|_| now.servers_of(id.shard).is_some() || world.primary(id.shard).is_some())
+    };
     first(reason::NODE_FAILING, &|id| world.instance(id)?.failure.clone())
-        .or_else(|| first("SyncFailing", &|id| world.server(id)?.sync_error.clone()))
+        .or_else(|| first(reason::VOLUME_FAILING, &unwritable))
+        .or_else(|| first("SyncFailing", &sync_error))
         .or_else(|| first(waiting, &silence))
         .or_else(|| first(waiting, &|id| shortfall(now, id)))
         .or_else(|| first("WaitingForAddress", &|id| world.instance(id)?.outside.clone()?.err()))

@@ -86,6 +86,8 @@ pub struct Server {
     pub memory: Memory,
     /// The share of its volume that is in use, from 0 to 1.
     pub volume_use: f64,
+    /// It cannot write its log, and so refuses writes.
+    pub is_volume_failing: bool,
     pub credentials: String,
     pub credentials_error: Option<String>,
 }

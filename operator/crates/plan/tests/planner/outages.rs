@@ -173,3 +173,21 @@ fn a_setting_that_stops_one_node_from_starting_stops_no_other() {
     model.edit(json!({}));
     assert_eq!(model.settle().reason, READY);
 }
+
+#[test]
+fn a_primary_that_cannot_write_its_log_is_neither_ready_nor_available() {
+    let mut model = Model::ready(json!({}));
+    model.pods.get_mut(&node(1, 1)).unwrap().is_volume_full = true;
+    assert_eq!([model.settle().reason, model.finding(AVAILABLE).reason], ["VolumeFailing", "Serving"]);
+    model.pods.get_mut(&node(1, 0)).unwrap().is_volume_full = true;
+    assert_eq!(model.finding(AVAILABLE).message, "no write can be kept on shop-1-0");
+}
+
+#[test]
+fn a_silent_primary_is_named_and_not_the_replica_that_cannot_reach_it() {
+    let mut model = Model::ready(json!({}));
+    model.pods.get_mut(&node(1, 0)).unwrap().is_cut_off = true;
+    model.pods.get_mut(&node(1, 1)).unwrap().sync_error = Some("timed out".into());
+    let ready = model.settle();
+    assert_eq!((ready.reason, &ready.message[..]), ("WaitingForNodes", "shop-1-0: no answer"));
+}

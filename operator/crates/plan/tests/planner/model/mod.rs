@@ -48,6 +48,7 @@ pub struct Pod {
     pub is_caught_up: bool,
     /// Its link is too slow for a copy to end.
     pub sync_error: Option<String>,
+    pub is_volume_full: bool,
     pub replayed: Option<String>,
     pub known: BTreeSet<NodeId>,
 }

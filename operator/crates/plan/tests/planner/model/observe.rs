@@ -70,6 +70,7 @@ impl Model {
             moving,
             memory: Memory { used, data: used, max },
             volume_use: 0.0,
+            is_volume_failing: pod.is_volume_full,
             credentials: String::new(),
             credentials_error: None,
         })
