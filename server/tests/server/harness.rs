@@ -4,8 +4,8 @@ use russet_resp::{Frame, encode_command, split_words};
 use std::{
     collections::BTreeMap,
     fs::{self, File},
-    io::{Read, Write},
-    net::{TcpListener, TcpStream},
+    io::{ErrorKind, Read, Write},
+    net::{SocketAddr, TcpStream},
     path::PathBuf,
     process::{Child, Command},
     sync::atomic::{AtomicU16, Ordering},
@@ -29,12 +29,19 @@ pub fn number_from_env(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |number| number.parse().unwrap())
 }
 
+/// It does not listen: a process that another thread is starting holds the socket for a moment, and would hold the port.
+fn is_free(port: u16) -> bool {
+    let socket = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None).unwrap();
+    socket.set_reuse_address(true).unwrap();
+    socket.bind(&SocketAddr::from(([127, 0, 0, 1], port)).into()).is_ok()
+}
+
 /// A port, with its bus port, below the range that the kernel gives to outgoing connections.
 pub fn free_port() -> u16 {
     static NEXT: AtomicU16 = AtomicU16::new(0);
     loop {
         let port = 11_000 + ((std::process::id() % 90) as u16 * 100 + NEXT.fetch_add(1, Ordering::Relaxed)) % 9000;
-        if [port, port + 10_000].iter().all(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()) {
+        if [port, port + 10_000].iter().all(|port| is_free(*port)) {
             return port;
         }
     }
@@ -200,9 +207,17 @@ impl Client {
 
     fn fill(&mut self) -> Option<()> {
         let mut piece = vec![0; 1 << 16];
-        let count = self.stream.read(&mut piece).ok().filter(|count| *count > 0)?;
-        self.input.extend(&piece[..count]);
-        Some(())
+        loop {
+            match self.stream.read(&mut piece) {
+                Ok(0) => return None,
+                Ok(count) => return Some(self.input.extend(&piece[..count])),
+                // The kernel does not resume a read that has a timeout. Another test's SIGCHLD interrupts it, when that
+                // comes while its own thread is starting a process and so blocks all signals.
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) if error.kind() == ErrorKind::WouldBlock => panic!("no reply came within a minute"),
+                Err(_) => return None,
+            }
+        }
     }
 
     /// `None` when the connection has closed.
@@ -339,4 +354,16 @@ pub fn show_sorted(frame: &Frame, group: usize) -> String {
         items.chunks(group).map(|items| items.iter().map(show).collect::<Vec<_>>().join(" ")).collect();
     groups.sort();
     format!("[{}]", groups.join(" "))
+}
+
+#[test]
+fn a_client_reads_on_while_other_tests_look_for_peers_that_are_missing() {
+    let server = Server::russet("");
+    let mut client = server.client();
+    std::thread::scope(|scope| {
+        let search = scope.spawn(|| (0..1000).for_each(|_| assert!(Command::new("no-such-peer").output().is_err())));
+        while !search.is_finished() {
+            client.check("DEBUG SLEEP 0.005 => OK");
+        }
+    });
 }
