@@ -65,6 +65,12 @@ fn size_class(size: usize) -> isize {
     size.next_multiple_of(step) as isize
 }
 
+/// What a buffer of this capacity adds to [`used_memory`].
+#[inline]
+pub(crate) fn footprint(capacity: usize) -> usize {
+    if capacity == 0 { 0 } else { size_class(capacity) as usize }
+}
+
 #[inline]
 fn count(bytes: isize) {
     if IS_ENGINE.get() {

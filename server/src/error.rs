@@ -16,6 +16,8 @@ impl Error {
     pub const NOT_FLOAT: Self = Self::fixed("ERR value is not a valid float");
     pub const NO_KEY: Self = Self::fixed("ERR no such key");
     pub const OUT_OF_MEMORY: Self = Self::fixed("OOM command not allowed when used memory > 'maxmemory'.");
+    pub const NO_ROOM: Self =
+        Self::fixed("OOM This request would take the server past its memory limit. Split it up, or raise maxmemory.");
     pub const WRONG_TYPE: Self = Self::fixed("WRONGTYPE Operation against a key holding the wrong kind of value");
 
     pub const fn fixed(text: &'static str) -> Self {

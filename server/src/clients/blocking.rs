@@ -1,6 +1,9 @@
 //! Clients that wait. One that waits for keys has its request run again when a key changes, first come first served.
 
-use super::{ClientKey, INTERNAL, State};
+use super::{
+    ClientKey, INTERNAL, State,
+    memory::{memory_of_command, memory_of_name},
+};
 use crate::{
     args::{Args, borrowed, owned},
     engine::Engine,
@@ -17,6 +20,7 @@ pub struct Blocked {
     pub wait: Wait,
     deadline: Option<u64>,
     request: Vec<Vec<u8>>,
+    pub(super) memory: usize,
 }
 
 pub enum Wait {
@@ -134,7 +138,10 @@ impl Engine {
         let deadline = (timeout > 0).then(|| self.clock.millis() + timeout + 1);
         self.blocking.deadlines.extend(deadline.map(|deadline| (deadline, client)));
         self.blocking.count += 1;
-        self.client_mut().blocked = Some(Box::new(Blocked { wait, deadline, request: owned(request) }));
+        let request = owned(request);
+        let keys = if let Wait::Keys(wait) = &wait { &wait.keys[..] } else { &[] };
+        let memory = memory_of_command(&request) + keys.iter().map(|key| memory_of_name(key)).sum::<usize>();
+        self.client_mut().blocked = Some(Box::new(Blocked { wait, deadline, request, memory }));
     }
 
     /// Waits for one of `keys` to hold a `kind`, or replies with a null array where a command cannot wait.

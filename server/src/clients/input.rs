@@ -2,6 +2,7 @@
 
 use super::{ClientKey, State};
 use crate::{
+    allocator::footprint,
     args::{ArgList, is},
     engine::Engine,
     error::error,
@@ -13,7 +14,12 @@ use std::io::ErrorKind;
 /// What one client may have read in one turn, so that a fast one cannot starve the others.
 pub(super) const READ_SIZE: usize = 64 * 1024;
 const MAX_ARGUMENTS: usize = i32::MAX as usize;
-const STRANGER_INPUT_LIMIT: usize = 1 << 20;
+/// For the requests of a client that has not logged in, and for its replies.
+const STRANGER_LIMIT: usize = 1 << 20;
+/// No more is read from a client while this much waits behind a postponed request.
+const POSTPONED_INPUT: usize = 256 * 1024;
+const TOO_LARGE: &[u8] = b"-OOM The request or the transaction does not fit the memory that clients may use. \
+    Send less at once, or raise maxmemory-clients.\r\n";
 
 impl Engine {
     pub fn serve_queued_clients(&mut self) {
@@ -36,6 +42,9 @@ impl Engine {
         }
         if client.is(State::PRIMARY | State::IMPORT) && (self.reentered || self.writes_must_wait()) {
             return self.clients.postpone(key);
+        }
+        if self.clients[key].is(State::POSTPONED) && self.clients[key].input.len() > POSTPONED_INPUT {
+            return;
         }
         let count = self.read(key, buffer);
         self.clock.tick();
@@ -103,6 +112,8 @@ impl Engine {
             input.extend_from_slice(&fresh[used..]);
         } else {
             input.extend_from_slice(fresh);
+            client.running_input = footprint(input.capacity()) + client.parser.memory();
+            self.count_memory(key);
             consumed += self.run_requests(key, &input[consumed..]);
         }
         if consumed == input.len() || self.clients[key].is(State::CLOSING) {
@@ -110,14 +121,32 @@ impl Engine {
         } else if consumed > input.len() / 2 {
             input.drain(..std::mem::take(&mut consumed));
         }
-        let trusted = self.is_authenticated(&self.clients[key]);
         let client = &mut self.clients[key];
-        let held = input.len() - consumed + client.transaction.as_ref().map_or(0, |queued| queued.memory);
-        (client.input, client.consumed) = (input, consumed);
-        if held > if trusted { self.settings.query_buffer_limit } else { STRANGER_INPUT_LIMIT } {
+        (client.input, client.consumed, client.running_input) = (input, consumed, 0);
+        self.enforce_input_limits(key);
+    }
+
+    fn enforce_input_limits(&mut self, key: ClientKey) {
+        let client = &self.clients[key];
+        let unread = client.input.len() - client.consumed;
+        let queued = client.transaction.as_ref().map_or(0, |queued| queued.memory);
+        let is_over_limit = match self.is_authenticated(client) {
+            true => unread + queued > self.settings.query_buffer_limit,
+            false => (unread + queued).max(client.output.len()) > STRANGER_LIMIT,
+        };
+        let unfinished = if client.parser.is_in_request() { unread + client.parser.memory() } else { 0 };
+        if is_over_limit {
             log::warn!("Closing client {}, whose requests are over client-query-buffer-limit", client.id);
             self.stats.input_disconnections += 1;
             self.clients.close(key);
+        } else if unfinished + queued > READ_SIZE && !self.request_fits(key, unfinished + queued) {
+            log::warn!("Closing client {}, whose request does not fit within maxmemory-clients", client.id);
+            self.stats.evicted_clients += 1;
+            self.push_to(key, |reply| reply.raw(TOO_LARGE));
+            let client = &mut self.clients[key];
+            (client.input, client.consumed, client.parser, client.transaction) = Default::default();
+            client.state.insert(State::CLOSING);
+            self.clients.queue_output(key);
         }
     }
 

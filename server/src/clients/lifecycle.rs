@@ -82,8 +82,8 @@ impl Engine {
                 self.clients.postponed.retain(|postponed| *postponed != key);
             }
             self.clients.by_id.remove(&client.id);
-            self.clients.memory -= client.counted_memory;
         }
+        self.clients.closed_memory = 0;
     }
 
     pub fn tend_clients(&mut self) {
@@ -105,25 +105,6 @@ impl Engine {
             }
             self.enforce_output_limit(key);
             self.count_memory(key);
-        }
-    }
-
-    /// Counts a client's memory, and closes the largest clients while all together are over `maxmemory-clients`.
-    #[inline]
-    pub fn count_memory(&mut self, key: ClientKey) {
-        let client = &mut self.clients[key];
-        let memory = if client.is(State::CLOSED | State::FOLLOWER | State::PRIMARY) { 0 } else { client.memory() };
-        let before = std::mem::replace(&mut client.counted_memory, memory);
-        self.clients.memory = self.clients.memory + memory - before;
-        // A limit that is too small for any client would lock everyone out.
-        let limit = self.settings.client_memory_limit();
-        while limit > 0 && self.clients.memory > limit.max(128 * 1024) {
-            let candidates = self.clients.iter().filter(|(_, it)| it.counted_memory > 0 && !it.is(State::NO_EVICT));
-            let Some((largest, client)) = candidates.max_by_key(|(_, client)| client.counted_memory) else { return };
-            log::info!("Evicting client {}, because clients are over maxmemory-clients", client.id);
-            self.stats.evicted_clients += 1;
-            self.clients.memory -= std::mem::take(&mut self.clients[largest].counted_memory);
-            self.clients.close(largest);
         }
     }
 }

@@ -6,12 +6,14 @@ mod input;
 mod io_threads;
 mod lifecycle;
 mod look_ahead;
+mod memory;
 mod output;
 mod pause;
 mod transaction;
 
 pub use blocking::{Blocked, Blocking, KeyWait, Wait};
 pub use io_threads::start_io_threads;
+pub use memory::memory_of_name;
 pub use output::Output;
 pub use pause::Pause;
 pub use transaction::{Transaction, Watches};
@@ -77,6 +79,8 @@ bitflags::bitflags! {
         /// It has taken a hold on writes and not released it, so it may write only under that hold.
         const HOLDER = 1 << 24;
 
+        /// It is never closed for the memory that it holds.
+        const SPARED = Self::NO_EVICT.bits() | Self::HOLDER.bits();
         const PER_REQUEST = Self::REPLY_OFF.bits() | Self::SKIP_REPLY.bits() | Self::CACHING.bits() | Self::ASKING.bits();
     }
 }
@@ -93,6 +97,8 @@ pub struct Client {
     /// How much of `input` has been run.
     pub consumed: usize,
     parser: RequestParser,
+    /// The memory of `input` and `parser` while requests run from them.
+    running_input: usize,
     pub output: Output,
     pub protocol: Protocol,
     pub db: usize,
@@ -107,6 +113,7 @@ pub struct Client {
     pub write_offset: u64,
     pub transaction: Option<Box<Transaction>>,
     pub watched: Vec<Vec<u8>>,
+    watch_memory: usize,
     pub blocked: Option<Box<Blocked>>,
     pub subscriptions: Option<Box<Subscriptions>>,
     pub tracking: Option<Box<Tracker>>,
@@ -128,20 +135,6 @@ impl Client {
     pub fn is_local(&self) -> bool {
         self.addresses.is_none_or(|(far, _)| far.ip().to_canonical().is_loopback())
     }
-
-    #[inline]
-    pub fn memory(&self) -> usize {
-        let queued = self.transaction.as_ref().map_or(0, |transaction| transaction.memory);
-        let subscribed = self.subscriptions.as_ref().map_or(0, |subscriptions| subscriptions.memory);
-        let watched = self.watched.capacity() * size_of::<Vec<u8>>();
-        size_of::<Self>()
-            + self.input.capacity()
-            + self.parser.memory()
-            + self.output.memory()
-            + queued
-            + subscribed
-            + watched
-    }
 }
 
 pub struct Clients {
@@ -155,6 +148,8 @@ pub struct Clients {
     closed: Vec<ClientKey>,
     /// The sum of [`Client::memory`], as last counted.
     pub memory: usize,
+    /// What clients that go at the end of this turn still hold.
+    closed_memory: usize,
 }
 
 impl Clients {
@@ -162,7 +157,7 @@ impl Clients {
         let mut all = Slab::new();
         all.insert(Client::default());
         let (by_id, queued, with_output, postponed, closed) = Default::default();
-        Self { all, by_id, last_id: 0, queued, with_output, postponed, closed, memory: 0 }
+        Self { all, by_id, last_id: 0, queued, with_output, postponed, closed, memory: 0, closed_memory: 0 }
     }
 
     pub fn by_id(&self, id: u64) -> Option<ClientKey> {
@@ -222,9 +217,15 @@ impl Clients {
     }
 
     pub fn close(&mut self, key: ClientKey) {
-        if key != INTERNAL && self.enter(key, State::CLOSED) {
-            self.closed.push(key);
+        if key == INTERNAL || !self.enter(key, State::CLOSED) {
+            return;
         }
+        self.closed.push(key);
+        // Others may need this memory before the turn is over.
+        let client = &mut self.all[key];
+        (client.output, client.input, client.consumed) = (Output::default(), Vec::new(), 0);
+        self.memory -= std::mem::take(&mut client.counted_memory);
+        self.closed_memory += client.memory();
     }
 
     /// Returns whether the client was not yet in that state.

@@ -1,7 +1,7 @@
 //! Replies on their way out, and the limits on them.
 
 use super::{ClientKey, INTERNAL, State};
-use crate::{engine::Engine, net::Socket};
+use crate::{allocator::footprint, engine::Engine, net::Socket};
 use russet_resp::Reply;
 use std::{collections::VecDeque, io};
 
@@ -16,6 +16,7 @@ pub struct Output {
     /// Full chunks, so that a slow client's backlog is never one huge allocation.
     sealed: VecDeque<Vec<u8>>,
     sealed_bytes: usize,
+    sealed_memory: usize,
     pub tail: Vec<u8>,
     /// How much of the first chunk, or else of the tail, is sent.
     sent: usize,
@@ -40,7 +41,7 @@ impl Output {
 
     #[inline]
     pub fn memory(&self) -> usize {
-        self.sealed_bytes + self.tail.capacity()
+        self.sealed_memory + footprint(self.tail.capacity())
     }
 
     #[inline]
@@ -48,6 +49,7 @@ impl Output {
         if self.tail.len() >= CHUNK {
             self.tail.shrink_to_fit();
             self.sealed_bytes += self.tail.len();
+            self.sealed_memory += footprint(self.tail.capacity());
             self.sealed.push_back(std::mem::take(&mut self.tail));
         }
     }
@@ -63,7 +65,10 @@ impl Output {
             if self.sent == chunk.len() {
                 self.sent = 0;
                 match self.sealed.pop_front() {
-                    Some(chunk) => self.sealed_bytes -= chunk.len(),
+                    Some(chunk) => {
+                        self.sealed_bytes -= chunk.len();
+                        self.sealed_memory -= footprint(chunk.capacity());
+                    }
                     None => self.tail.clear(),
                 }
             }
@@ -76,11 +81,16 @@ impl Engine {
     /// Writes a message to any client. The current one gets it after its reply.
     pub fn push_to(&mut self, key: ClientKey, write: impl FnOnce(&mut Reply)) {
         let client = &mut self.clients[key];
-        let mut reply = Reply { bytes: std::mem::take(&mut client.output.tail), protocol: client.protocol };
+        if client.is(State::CLOSED) {
+            return;
+        }
+        let mut reply = Reply::after(std::mem::take(&mut client.output.tail), client.protocol);
         write(&mut reply);
         client.output.tail = reply.bytes;
         if !client.is(State::EXECUTING) && key != self.current {
             self.output_grew(key);
+        } else if key != INTERNAL {
+            self.count_memory(key);
         }
     }
 
@@ -94,7 +104,7 @@ impl Engine {
         if !client.output.is_empty() {
             self.clients.queue_output(key);
             self.enforce_output_limit(key);
-            if self.settings.client_memory_limit() > 0 {
+            if self.settings.client_memory_limit() > 0 || self.standing_budget().is_some() {
                 self.count_memory(key);
             }
         }
@@ -122,8 +132,8 @@ impl Engine {
         }
     }
 
-    /// Whether a client's requests must wait until it has read some replies. Where `maxmemory` is the only limit, its
-    /// replies would otherwise evict every key and then outgrow it.
+    /// Whether a client's requests must wait until it has read some replies, which spares it from being closed.
+    /// A limit that the user has set goes before this.
     #[inline]
     pub(super) fn is_backed_up(&self, key: ClientKey) -> bool {
         let (unsent, settings) = (self.clients[key].output.len(), &self.settings);
@@ -185,7 +195,10 @@ impl Engine {
         let client = &mut self.clients[key];
         match sent {
             Ok(()) if !client.is(State::CLOSING) => self.count_memory(key),
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => client.state.insert(State::CONGESTED),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                client.state.insert(State::CONGESTED);
+                self.count_memory(key);
+            }
             Err(error) if client.follower.is_some() => self.drop_follower(key, &error.to_string()),
             _ => self.clients.close(key),
         }

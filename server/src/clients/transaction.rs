@@ -1,6 +1,9 @@
 //! The state behind MULTI and WATCH.
 
-use super::{ClientKey, State};
+use super::{
+    ClientKey, State,
+    memory::{memory_of_command, memory_of_name},
+};
 use crate::{
     engine::Engine,
     table::{Flags, Row},
@@ -29,7 +32,8 @@ impl Transaction {
         if !self.refused {
             self.any_flags |= flags;
             self.all_flags &= flags;
-            self.memory += args.iter().map(|arg| arg.len() + size_of::<Vec<u8>>()).sum::<usize>();
+            // The list of commands is half empty after it has grown.
+            self.memory += memory_of_command(&args) + 2 * size_of::<(&Row, Vec<Vec<u8>>)>();
             self.commands.push((row, args));
         }
     }
@@ -63,11 +67,13 @@ impl Engine {
         if !watches.iter().any(|watch| watch.client == client && watch.db == db) {
             watches.push(Watch { client, db, existed });
             self.client_mut().watched.push(key.to_vec());
+            self.client_mut().watch_memory += memory_of_name(key);
         }
     }
 
     pub fn unwatch(&mut self, client: ClientKey) {
         self.clients[client].state.remove(State::WATCH_BROKEN);
+        self.clients[client].watch_memory = 0;
         for key in std::mem::take(&mut self.clients[client].watched) {
             let Some(watches) = self.watches.0.get_mut(&key) else { continue };
             watches.retain(|watch| watch.client != client);

@@ -31,6 +31,13 @@ fn offset(cx: &Engine, arg: &[u8], width: Option<u32>) -> Outcome<u64> {
         .ok_or_else(|| error!("ERR bit offset is not an integer or out of range"))
 }
 
+/// A short command can make a long string.
+fn check_growth(cx: &Engine, key: &[u8], length: usize) -> Outcome {
+    let Some(room) = cx.budget().map(|_| cx.room_for_request()).filter(|room| *room < length) else { return Ok(()) };
+    let old = cx.db.peek(key).and_then(|entry| entry.value().string()).map_or(0, <[u8]>::len);
+    if length.saturating_sub(old) <= room { Ok(()) } else { Err(Error::NO_ROOM) }
+}
+
 fn bit(bytes: &[u8], index: u64) -> bool {
     bytes.get((index / 8) as usize).is_some_and(|byte| byte << (index % 8) & 0x80 != 0)
 }
@@ -54,6 +61,7 @@ fn get(cx: &mut Engine, args: &Args) -> Outcome {
 fn set(cx: &mut Engine, args: &Args) -> Outcome {
     let offset = offset(cx, args[2], None)?;
     let Some(value @ (0 | 1)) = parse_integer(args[3]) else { fail!("ERR bit is not an integer or out of range") };
+    check_growth(cx, args[1], offset as usize / 8 + 1)?;
     let mut text = cx.db.edit_or_create::<Text>(args[1])?;
     let (old, length) = (bit(&text.0, offset), offset as usize / 8 + 1);
     if length > text.0.len() || old != (value == 1) {
@@ -234,6 +242,7 @@ fn fields(cx: &mut Engine, args: &Args, read_only: bool) -> Outcome {
         return Ok(fields.iter().for_each(|field| cx.reply.integer(field.read(bytes) as i64)));
     };
     require!(!read_only, "ERR BITFIELD_RO only supports the GET subcommand");
+    check_growth(cx, args[1], length)?;
     let mut text = cx.db.edit_or_create::<Text>(args[1])?;
     let mut changed = length > text.0.len();
     text.grow_to(length);

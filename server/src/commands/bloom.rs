@@ -54,7 +54,7 @@ impl Sizing {
 
 /// The most that one command may allocate. A log holds only what its primary allowed.
 fn max_bytes(cx: &Engine) -> u64 {
-    if cx.applying { u64::MAX } else { cx.settings.max_bulk_length as u64 }
+    if cx.applying { u64::MAX } else { cx.settings.max_bulk_length.min(cx.room_for_request()) as u64 }
 }
 
 fn is_error_rate(error: &f64) -> bool {

@@ -115,6 +115,7 @@ fn copy(cx: &mut Engine, args: &Args) -> Outcome {
         }
     }
     require!(from != to || target != cx.db.selected(), "ERR source and destination objects are the same");
+    cx.check_room_for(cx.db.peek(from).map_or(0, Entry::memory))?;
     let copy = cx.db.get(from).map(|entry| entry.relabel(to, entry.expires_at()));
     let copied = cx.db.within(target, |db| {
         copy.filter(|_| replace || db.get(to).is_none()).map(|copy| db.put(copy, Event::generic("copy_to")))

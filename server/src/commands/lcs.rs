@@ -39,6 +39,7 @@ fn common_runs(a: &[u8], b: &[u8]) -> Vec<Run> {
 }
 
 fn lcs(cx: &mut Engine, args: &Args) -> Outcome {
+    let room = cx.room_for_request();
     let strings =
         cx.db.read_all::<Text>(&args[1..3]).map_err(|_| error!("ERR The specified keys must contain string values"))?;
     let [a, b] = [0, 1].map(|index| strings[index].as_ref().map_or(&[][..], |text| &text.0));
@@ -56,6 +57,7 @@ fn lcs(cx: &mut Engine, args: &Args) -> Outcome {
     require!(!(length_only && indices), "ERR If you want both the length and indexes, please just use IDX.");
     let fits = (a.len() + 1).saturating_mul(b.len() + 1) <= cx.settings.max_bulk_length / 4;
     require!(fits, "ERR Insufficient memory, transient memory for LCS exceeds proto-max-bulk-len");
+    require!((a.len() + 1) * (b.len() + 1) * 4 <= room, "{}", Error::NO_ROOM);
     let mut runs = common_runs(a, b);
     let common: Vec<u8> = runs.iter().rev().flat_map(|(start, _, length)| &a[*start..][..*length]).copied().collect();
     if !indices {

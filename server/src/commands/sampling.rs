@@ -55,7 +55,7 @@ impl Sample {
             return members.distinct(count).into_iter().for_each(|member| write(reply, member));
         }
         for member in std::iter::from_fn(members.random).take(count) {
-            if reply.bytes.len() > self.ceiling {
+            if reply.bytes.len() > self.ceiling || reply.is_cut {
                 break;
             }
             write(reply, member);

@@ -122,10 +122,12 @@ fn sort(cx: &mut Engine, args: &Args) -> Outcome {
     let (offset, count) = order.limit.unwrap_or((0, -1));
     let items = items.iter().skip(offset.max(0) as usize).take(usize::try_from(count).unwrap_or(usize::MAX));
     let gets: &Args = if order.gets.is_empty() { &[b"#"] } else { &order.gets };
-    let values: Vec<_> = items
-        .flat_map(|item| gets.iter().map(move |get| (get, item)))
-        .map(|(get, item)| look_up(&mut cx.db, get, item))
-        .collect();
+    let mut values = Vec::new();
+    for (item, get) in items.flat_map(|item| gets.iter().map(move |get| (item, get))) {
+        // Each GET multiplies the result.
+        cx.check_room_for(size_of_val(&values[..]))?;
+        values.push(look_up(&mut cx.db, get, item));
+    }
     let Some(target) = order.store else {
         cx.reply.array(values.len());
         return Ok(values.into_iter().for_each(|value| cx.reply.bulk_or_null(value)));

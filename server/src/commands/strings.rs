@@ -236,7 +236,6 @@ impl Engine {
 }
 
 fn write_at(cx: &mut Engine, key: &[u8], offset: usize, bytes: &[u8], event: &'static str) -> Outcome {
-    check_length(cx, offset + bytes.len())?;
     let mut text = cx.db.edit_or_create::<Text>(key)?;
     text.grow_to(offset + bytes.len());
     text.0[offset..][..bytes.len()].copy_from_slice(bytes);
@@ -249,13 +248,19 @@ fn append(cx: &mut Engine, args: &Args) -> Outcome {
         cx.db.put(Entry::string(args[1], args[2], None), Event::string("append"));
         return Ok(cx.reply.count(args[2].len()));
     };
+    check_length(cx, length + args[2].len())?;
     write_at(cx, args[1], length, args[2], "append")
 }
 
 fn set_range(cx: &mut Engine, args: &Args) -> Outcome {
     let offset = usize::try_from(integer(args[2])?).map_err(|_| error!("ERR offset is out of range"))?;
     let length = cx.db.string(args[1])?.map_or(0, <[u8]>::len);
-    if args[3].is_empty() { Ok(cx.reply.count(length)) } else { write_at(cx, args[1], offset, args[3], "setrange") }
+    if args[3].is_empty() {
+        return Ok(cx.reply.count(length));
+    }
+    check_length(cx, offset + args[3].len())?;
+    cx.check_room_for(offset.saturating_sub(length))?;
+    write_at(cx, args[1], offset, args[3], "setrange")
 }
 
 /// A string's bytes and expiry. A missing key counts as `0`.

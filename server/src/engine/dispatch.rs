@@ -4,17 +4,26 @@ use super::{Engine, admission::Admission};
 use crate::{
     args::{Args, owned},
     clients::{ClientKey, State},
-    error::{Error, Outcome},
+    error::{Error, Outcome, error},
     table::{self, Flags, Row},
 };
 use russet_resp::Reply;
+
+/// A reply that is taken back keeps no more room than this.
+const KEPT_CAPACITY: usize = 64 * 1024;
+
+#[cold]
+fn reply_too_long(has_written: bool) -> Error {
+    let what = if has_written { "The command has run, but its reply" } else { "The reply" };
+    error!("OOM {what} does not fit the memory that clients may use. Ask for less at once, or raise maxmemory-clients.")
+}
 
 impl Engine {
     /// Runs `work` with this client as the current one, and `reply` as its output.
     #[inline]
     pub fn as_client<R>(&mut self, key: ClientKey, work: impl FnOnce(&mut Self) -> R) -> R {
         let client = &mut self.clients[key];
-        let reply = Reply { bytes: std::mem::take(&mut client.output.tail), protocol: client.protocol };
+        let reply = Reply::after(std::mem::take(&mut client.output.tail), client.protocol);
         let outer = (std::mem::replace(&mut self.reply, reply), self.current, self.db.selected(), self.db.touching);
         (self.current, self.db.touching) = (key, !client.is(State::NO_TOUCH));
         self.db.select(client.db);
@@ -101,7 +110,7 @@ impl Engine {
         if row.is_some_and(|row| row.name == "exec") {
             self.discard_transaction();
             let cause = error.0.strip_prefix("ERR ").unwrap_or(&error.0);
-            return self.reply_error(&crate::error::error!("EXECABORT Transaction discarded because of: {cause}"));
+            return self.reply_error(&error!("EXECABORT Transaction discarded because of: {cause}"));
         }
         if let Some(transaction) = &mut self.client_mut().transaction {
             transaction.refused = true;
@@ -135,12 +144,22 @@ impl Engine {
         }
         self.db.reading = row.is(Flags::READ);
         self.db.journal.observed = self.changes_are_observed();
+        if self.nesting == 0 && !self.reentered {
+            self.begin_budget();
+        }
+        // What a command takes out of the data is in its reply alone, and makes room for that.
+        let ceiling = self.reply.ceiling.take_if(|_| row.takes_from_keys());
         self.nesting += 1;
-        let outcome = (row.run)(self, args);
+        let mut outcome = (row.run)(self, args);
         self.nesting -= 1;
+        self.reply.ceiling = self.reply.ceiling.or(ceiling);
+        if std::mem::take(&mut self.reply.is_cut) {
+            outcome = outcome.and(Err(reply_too_long(self.db.dirty != dirty)));
+        }
         self.db.reading = false;
         if outcome.is_err() {
             self.reply.bytes.truncate(start);
+            self.reply.bytes.shrink_to(2 * start + KEPT_CAPACITY);
         }
         self.collect_effects(args, row.is(Flags::WRITE) && self.db.dirty != dirty);
         self.report_changes();

@@ -60,6 +60,10 @@ impl Effects {
         }
     }
 
+    pub fn unit_length(&self) -> usize {
+        self.unit.len()
+    }
+
     pub fn begin_script(&self) -> ScriptStart {
         ScriptStart { unit_count: self.unit_count, reads: self.reads.checkpoint() }
     }

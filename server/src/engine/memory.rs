@@ -8,9 +8,11 @@ use std::time::Duration;
 const EVICTION_MICROS: u64 = 1000;
 
 impl Engine {
-    /// Memory that evicting would add to, rather than free. Each part has a bound of its own.
+    /// Memory that is no reason to evict a key. Each part has a bound of its own.
     pub fn memory_exempt_from_eviction(&self) -> usize {
-        self.log.memory().saturating_sub(self.settings.backlog_size + (1 << 17)) + self.snapshot_memory()
+        let log = self.log.memory().saturating_sub(self.settings.backlog_size + (1 << 17));
+        let clients = if self.client_budget().is_some() { self.memory_of_clients() } else { 0 };
+        log + clients + self.snapshot_memory()
     }
 
     fn is_over_limit(&self) -> bool {

@@ -2,6 +2,7 @@
 
 mod admission;
 mod background;
+mod budget;
 mod clock;
 mod compaction;
 mod cron;
@@ -59,6 +60,9 @@ pub struct Engine {
     pub applying: bool,
     /// Whether the running request is a write under CLIENT HOLD-WRITES.
     holder_is_writing: bool,
+    container_limit: Option<usize>,
+    /// The count of used memory that the running request must not pass.
+    memory_ceiling: usize,
     pub acl: Acl,
     pub blocking: Blocking,
     pub watches: Watches,

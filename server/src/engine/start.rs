@@ -62,6 +62,8 @@ impl Engine {
             reentered: false,
             applying: false,
             holder_is_writing: false,
+            container_limit: super::budget::container_limit(),
+            memory_ceiling: usize::MAX,
             acl,
             blocking: Default::default(),
             watches: Default::default(),

@@ -1,7 +1,7 @@
 //! Who is subscribed to what.
 
 use crate::{
-    clients::{ClientKey, State},
+    clients::{ClientKey, State, memory_of_name},
     engine::Engine,
     glob,
 };
@@ -54,7 +54,7 @@ impl Engine {
         client.state.insert(State::SUBSCRIBED);
         let own = client.subscriptions.get_or_insert_default();
         if own.names[scope as usize].insert(name.to_vec()) {
-            own.memory += 2 * name.len() + 128;
+            own.memory += memory_of_name(name);
             self.channels.0[scope as usize].entry(name.to_vec()).or_default().insert(self.current);
         }
     }
@@ -63,7 +63,7 @@ impl Engine {
         let (client, all) = (&mut self.clients[key], &mut self.channels.0[scope as usize]);
         let Some(own) = &mut client.subscriptions else { return };
         if own.names[scope as usize].swap_remove(name) {
-            own.memory -= 2 * name.len() + 128;
+            own.memory -= memory_of_name(name);
             if all.get_mut(name).is_some_and(|subscribers| subscribers.swap_remove(&key) && subscribers.is_empty()) {
                 all.remove(name);
             }

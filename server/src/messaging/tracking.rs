@@ -1,8 +1,9 @@
 //! Client-side caching: telling clients that keys which they read, or whose prefix they follow, have changed.
 
 use crate::{
+    allocator::footprint,
     args::Args,
-    clients::{ClientKey, State},
+    clients::{ClientKey, State, memory_of_name},
     engine::Engine,
     table::Row,
 };
@@ -10,6 +11,10 @@ use ahash::{AHashSet, RandomState};
 use indexmap::IndexMap;
 use russet_resp::Protocol;
 use std::collections::{BTreeMap, BTreeSet};
+
+/// What a key and a reader cost in the table, beside the key's bytes.
+const KEY_OVERHEAD: usize = 256;
+const READER_OVERHEAD: usize = 16;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum TrackingMode {
@@ -30,6 +35,7 @@ pub struct Tracker {
     pub redirect: Option<u64>,
     pub redirect_broken: bool,
     pub prefixes: BTreeSet<Vec<u8>>,
+    pub memory: usize,
 }
 
 #[derive(Default)]
@@ -44,7 +50,31 @@ pub struct Tracking {
     pub clients: usize,
     /// The ids of the clients that have read each key. Ids, because entries outlive clients.
     pub readers: IndexMap<Vec<u8>, AHashSet<u64>, RandomState>,
+    /// That of `readers`.
+    pub memory: usize,
     pub prefixes: BTreeMap<Vec<u8>, Prefix>,
+}
+
+impl Tracking {
+    fn add_reader(&mut self, key: &[u8], id: u64) {
+        let readers = self.readers.entry(key.to_vec()).or_default();
+        if readers.is_empty() {
+            self.memory += footprint(key.len()) + KEY_OVERHEAD;
+        }
+        if readers.insert(id) {
+            self.memory += READER_OVERHEAD;
+        }
+    }
+
+    fn take_readers(&mut self, key: &[u8]) -> AHashSet<u64> {
+        let Some(readers) = self.readers.swap_remove(key) else { return AHashSet::new() };
+        self.memory -= footprint(key.len()) + KEY_OVERHEAD + readers.len() * READER_OVERHEAD;
+        readers
+    }
+
+    fn forget_readers(&mut self) {
+        (self.readers, self.memory) = Default::default();
+    }
 }
 
 impl Engine {
@@ -57,6 +87,7 @@ impl Engine {
             Some(earlier) => tracker.prefixes.extend(earlier.prefixes),
             None => self.tracking.clients += 1,
         }
+        tracker.memory = tracker.prefixes.iter().map(|prefix| memory_of_name(prefix)).sum();
         self.client_mut().tracking = Some(Box::new(tracker));
     }
 
@@ -70,7 +101,7 @@ impl Engine {
             }
         }
         if self.tracking.clients == 0 {
-            self.tracking.readers = IndexMap::default();
+            self.tracking.forget_readers();
         }
     }
 
@@ -83,7 +114,7 @@ impl Engine {
             TrackingMode::Broadcast => false,
         });
         for (index, _) in row.find_keys(args).into_iter().filter(|_| wanted) {
-            self.tracking.readers.entry(args[index].to_vec()).or_default().insert(client.id);
+            self.tracking.add_reader(args[index], client.id);
         }
         self.tend_tracking();
     }
@@ -98,7 +129,7 @@ impl Engine {
     }
 
     fn invalidate_readers(&mut self, key: &[u8], author: Option<u64>) {
-        for id in self.tracking.readers.swap_remove(key).unwrap_or_default() {
+        for id in self.tracking.take_readers(key) {
             if let Some(client) = self.clients.by_id(id)
                 && let Some(tracker) = &self.clients[client].tracking
                 && tracker.mode != TrackingMode::Broadcast
@@ -111,7 +142,7 @@ impl Engine {
 
     pub fn invalidate_everything(&mut self) {
         if self.tracking.clients > 0 {
-            self.tracking.readers = IndexMap::default();
+            self.tracking.forget_readers();
             self.clients.connected().into_iter().for_each(|client| self.send_invalidation(client, None));
         }
     }
@@ -137,9 +168,12 @@ impl Engine {
         self.tracking.prefixes = prefixes;
     }
 
-    /// Keeps the table within `tracking-table-max-keys`, by invalidating keys that have not changed.
+    /// Keeps the table within `tracking-table-max-keys` and half of the clients' share of memory, by invalidating keys
+    /// that have not changed.
     pub fn tend_tracking(&mut self) {
-        while (1..self.tracking.readers.len()).contains(&self.settings.max_tracked_keys) {
+        let most_memory = self.client_budget().map_or(usize::MAX, |budget| budget.share / 2);
+        let most_keys = self.settings.max_tracked_keys;
+        while (1..self.tracking.readers.len()).contains(&most_keys) || self.tracking.memory > most_memory {
             let Some((key, _)) = self.tracking.readers.get_index(fastrand::usize(..self.tracking.readers.len())) else {
                 return;
             };

@@ -7,7 +7,7 @@ use super::{
     registry,
     run::Run,
     stack,
-    vm::{raise, with_engine},
+    vm::{raise, room_outside, with_engine},
 };
 use crate::{
     args::{borrowed, text},
@@ -92,7 +92,14 @@ fn answer(lua: &Lua) -> mlua::Result<Outcome<Value>> {
     answer.unwrap_or(Ok(Frame::Null)).map_or_else(|error| Ok(Err(error)), |frame| to_lua(lua, frame, protocol).map(Ok))
 }
 
-fn check_command(_: &Lua, args: Arguments) -> mlua::Result<Value> {
+/// One string can be given many times over.
+fn check_copies_fit(lua: &Lua, args: &[Value]) -> mlua::Result<()> {
+    let length: usize = args.iter().filter_map(Value::as_string).map(|text| text.as_bytes().len()).sum();
+    if length <= room_outside(lua) / 2 { Ok(()) } else { Err(raise("ERR not enough memory")) }
+}
+
+fn check_command(lua: &Lua, args: Arguments) -> mlua::Result<Value> {
+    check_copies_fit(lua, &args)?;
     let word = |value: &Value| {
         let text = value.as_string().map(|text| text.as_bytes().to_vec());
         text.or_else(|| number(value).map(|number| format_double(number).into())).map(Word::Owned)
@@ -148,6 +155,7 @@ fn write_log(lua: &Lua, args: Arguments) -> mlua::Result<()> {
         .ok()
         .and_then(|level| LOG_LEVELS.get(level))
         .ok_or_else(|| raise("ERR Invalid log level."))?;
+    check_copies_fit(lua, words)?;
     let words: Vec<_> = words
         .iter()
         .filter_map(|word| Some(text(&lua.coerce_string(word.clone()).ok()??.as_bytes()).into_owned()))

@@ -71,6 +71,8 @@ impl Writer<'_> {
     fn value(&mut self, value: &Value, depth: usize) -> Outcome {
         let reply = &mut self.cx.reply;
         require!(reply.bytes.len() <= self.ceiling, "ERR the script's reply is longer than proto-max-bulk-len");
+        reply.is_cut |= reply.ceiling.is_some_and(|ceiling| reply.bytes.len() > ceiling);
+        require!(!reply.is_cut, "OOM The script has run, but its reply does not fit the memory that clients may use.");
         match value {
             Value::String(text) => reply.bulk(text.as_bytes()),
             Value::Integer(number) if *number < i64::MAX => reply.integer(*number),

@@ -4,7 +4,7 @@ use super::{
     Declared,
     run::{Call, Kind},
     split_keys, split_shebang, unexpected,
-    vm::Vm,
+    vm::{Purpose, Vm},
 };
 use crate::{
     args::{Args, integer, is, text},
@@ -34,7 +34,7 @@ commands! {
     "script|kill", 2, [NOSCRIPT ALLOW_BUSY SCRIPTING], [], "all_shards >one_succeeded"
         => |cx, _| cx.kill_script(Kind::Script);
     "script|load", 3, [NOSCRIPT STALE SCRIPTING], [], "all_nodes >all_succeeded"
-        => |cx, args| cx.scripting.scripts.load(args[2], true).map(|digest| cx.reply.bulk(digest));
+        => |cx, args| cx.load_script(args[2], true).map(|digest| cx.reply.bulk(digest));
 }
 
 /// Of the scripts that only EVAL has sent, the least recently used goes when there are more than this.
@@ -134,9 +134,22 @@ impl Scripts {
     }
 }
 
+impl Engine {
+    /// Returns the script's digest. One that is pinned stays until SCRIPT FLUSH.
+    pub fn load_script(&mut self, source: &[u8], pin: bool) -> Outcome<String> {
+        let vm = self.scripting.scripts.vm()?;
+        vm.limit_memory(self, if pin { Purpose::Load } else { Purpose::Run });
+        let digest = self.scripting.scripts.load(source, pin);
+        if digest.is_err() {
+            vm.collect_much_garbage();
+        }
+        digest
+    }
+}
+
 fn eval(cx: &mut Engine, args: &Args) -> Outcome {
     split_keys(&args[2..], integer(args[2])?)?;
-    let digest = cx.scripting.scripts.load(args[1], false)?;
+    let digest = cx.load_script(args[1], false)?;
     run(cx, &digest, args)
 }
 

@@ -5,7 +5,7 @@ use super::{
     libraries::Arguments,
     run::{Kind, Run},
     split_shebang, unexpected,
-    vm::{self, Vm, raise, with_engine},
+    vm::{self, Purpose, Vm, raise, with_engine},
 };
 use crate::{
     args::{excerpt, is, text},
@@ -121,10 +121,12 @@ impl Engine {
             .map_or_else(|| Vm::new("@user_function").map(Rc::new), Ok)
             .map_err(|fault| error!("ERR {fault}"))?;
         *slot = Some(vm.clone());
+        vm.limit_memory(self, Purpose::Load);
         let body = vm.compile(code).map_err(|fault| error!("ERR Error compiling function: {fault}"))?;
         let outer = self.scripting.running.replace(Run::library(self.clock.tick() / 1000));
         let outcome = vm::lend(self, || vm.call_library(&body));
         self.scripting.running = outer;
+        vm.collect_much_garbage();
         let functions = std::mem::take(&mut self.scripting.functions.registered);
         outcome.map_err(|fault| error!("ERR Error registering functions: {fault}"))?;
         require!(!functions.is_empty(), "ERR No functions registered");

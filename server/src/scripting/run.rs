@@ -2,7 +2,7 @@
 
 use super::{
     Declared, convert,
-    vm::{self, Vm, raise},
+    vm::{self, Purpose, Vm, raise},
 };
 use crate::{
     args::{Args, owned},
@@ -99,13 +99,17 @@ impl Engine {
             ..Run::default()
         });
         let (db, reply) = (self.db.selected(), std::mem::take(&mut self.reply));
+        self.limit_reply();
+        vm.limit_memory(self, Purpose::Run);
         let start = self.effects.begin_script();
         let result = vm::lend(self, || vm.call(call.body, call.keys, call.arguments, kind == Kind::Script));
         self.effects.end_script(start);
         let run = self.scripting.running.take().unwrap_or_default();
         self.db.select(db);
         self.reply = reply;
-        let (error, line) = match result.map(|value| convert::write_reply(self, &value, run.protocol)) {
+        let result = result.map(|value| convert::write_reply(self, &value, run.protocol));
+        vm.collect_much_garbage();
+        let (error, line) = match result {
             Ok(Ok(())) => return Ok(()),
             Ok(Err(returned)) => (returned, None),
             Err((thrown, line)) => (Error(thrown.into()), line),
@@ -206,6 +210,11 @@ impl Engine {
                 "{}",
                 Error::OUT_OF_MEMORY
             );
+        }
+        // But the server would lose far more by passing its limit.
+        if row.is(Flags::WRITE | Flags::MAY_REPLICATE) {
+            let copies = usize::from(row.is(Flags::DENYOOM)) + 2 * usize::from(self.effects.enabled);
+            self.check_room_for(copies * args.iter().map(|arg| arg.len()).sum::<usize>())?;
         }
         if self.settings.cluster_enabled && !self.applying {
             let mut slots = row.find_keys(args).into_iter().map(|(index, _)| key_slot(args[index]));

@@ -4,12 +4,13 @@ local host, libraries, load_time_api = ...
 
 local error, next, pairs, rawget, rawset, select, type, tostring = error, next, pairs, rawget, rawset, select, type, tostring
 local getmetatable, setmetatable, unpack, pcall, xpcall = getmetatable, setmetatable, unpack, pcall, xpcall
-local insert, concat, resume = table.insert, table.concat, coroutine.resume
+local insert, concat, resume, modf = table.insert, table.concat, coroutine.resume, math.modf
 local is_killed, describe, compile, locate = host.is_killed, host.describe, host.compile, host.locate
 
 local READ_ONLY = "Attempt to modify a readonly table"
 -- The matcher recurses on the C stack, at most once for each byte of a pattern.
 local LONGEST_PATTERN = 10000
+local STACK_SIZE = 8000
 local real = {}
 
 local function refuse() error(READ_ONLY, 2) end
@@ -67,7 +68,7 @@ coroutine.resume = function(...) return caught(resume(...)) end
 getmetatable("").__metatable = freeze {__index = (freeze(string))}
 
 local globals = strict {
-    _VERSION = _VERSION, assert = assert, collectgarbage = collectgarbage, error = error, gcinfo = gcinfo,
+    _VERSION = _VERSION, assert = assert, error = error, gcinfo = gcinfo,
     getmetatable = getmetatable, ipairs = ipairs, next = next, rawequal = rawequal, select = select,
     tonumber = tonumber, tostring = tostring, type = type, rawset = guarded(rawset), setmetatable = guarded(setmetatable),
 }
@@ -82,15 +83,27 @@ function globals.pairs(over)
     return pairs(over)
 end
 
--- Lua 5.1's own overflows on indices that are far apart.
+-- Lua 5.1's own wraps an index that is no C int, and overflows on two that are far apart. So it gets neither.
 function globals.unpack(list, first, last)
-    if not (first or last) then return unpack(list) end
-    local low, high = tonumber(first) or 1, tonumber(last) or 0
-    if low <= -2^31 or high >= 2^31 - 1 or low >= 2^31 or high - low >= 1e6 then
-        if low > high and last then return end
+    if type(list) ~= "table" or (first == nil and last == nil) then return unpack(list) end
+    local low, high = tonumber(first == nil and 1 or first), tonumber(last == nil and #list or last)
+    if not (low and high) then
+        error("bad argument #" .. (low and 3 or 2) .. " to 'unpack' (number expected)", 2)
+    end
+    low, high = modf(low), modf(high)
+    if low > high then return end
+    -- NaN fails each of these comparisons.
+    if not (low > -2^31 and high < 2^31 - 1 and high - low < STACK_SIZE) then
         error("too many results to unpack", 2)
     end
-    return unpack(list, first, last)
+    return unpack(list, low, high)
+end
+
+-- All scripts share the collector, so none may stop it or slow it down.
+function globals.collectgarbage(option, ...)
+    if option == "stop" then return 0 end
+    if option == "setpause" or option == "setstepmul" then return 200 end
+    return collectgarbage(option, ...)
 end
 
 function globals.pcall(...) return caught(pcall(...)) end

@@ -1,13 +1,15 @@
 //! A sandboxed Lua interpreter.
 
 use super::{api, libraries, stack};
-use crate::{args::text, engine::Engine};
+use crate::{allocator::used_memory, args::text, engine::Engine};
 use mlua::{
     Function, HookTriggers, Lua, LuaOptions, LuaString, RegistryKey, StdLib, Table, Value, VmState, chunk::ChunkMode,
 };
 use std::cell::Cell;
 
 const MEMORY_LIMIT: usize = 1 << 30;
+/// Less garbage than this is left to Lua's own collector.
+const LITTLE_GARBAGE: usize = 1 << 20;
 const INSTRUCTIONS_BETWEEN_CHECKS: u32 = 100_000;
 
 scoped_tls_hkt::scoped_thread_local!(static mut ENGINE: Engine);
@@ -62,6 +64,22 @@ pub fn error_text(fault: &Value) -> String {
 #[derive(Default)]
 struct ErrorLine(Cell<Option<usize>>);
 
+/// What Lua may hold in all during this run.
+struct MemoryLimit(Cell<usize>);
+
+/// How much a library function may build outside Lua. Its buffer grows by doubling, and is then copied in.
+pub fn room_outside(lua: &Lua) -> usize {
+    lua.app_data_ref::<MemoryLimit>().map_or(0, |limit| limit.0.get().saturating_sub(lua.used_memory()) / 2)
+}
+
+/// Why Lua is about to run.
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    /// What it allocates stays.
+    Load,
+    Run,
+}
+
 pub struct Vm {
     pub lua: Lua,
     environment: Table,
@@ -69,12 +87,15 @@ pub struct Vm {
     run_library: Function,
     /// What errors call the user's code.
     pub source: &'static str,
+    /// What Lua held after the last full collection.
+    settled_memory: Cell<usize>,
 }
 
 impl Vm {
     pub fn new(source: &'static str) -> mlua::Result<Self> {
         let lua = Lua::new_with(StdLib::TABLE | StdLib::STRING | StdLib::MATH | StdLib::OS, LuaOptions::new())?;
         lua.set_memory_limit(MEMORY_LIMIT)?;
+        lua.set_app_data(MemoryLimit(Cell::new(MEMORY_LIMIT)));
         lua.set_app_data(ErrorLine::default());
         let libraries = libraries::all(&lua)?;
         libraries.raw_set("redis", api::for_running(&lua)?)?;
@@ -85,7 +106,40 @@ impl Vm {
         lua.set_global_hook(triggers, |_, _| {
             if ENGINE.is_set() { ENGINE.with(Engine::check_on_script) } else { Ok(()) }.map(|()| VmState::Continue)
         })?;
-        Ok(Self { lua, environment, run, run_library, source })
+        let settled_memory = Cell::new(lua.used_memory());
+        Ok(Self { lua, environment, run, run_library, source, settled_memory })
+    }
+
+    /// Fits Lua's limit to the memory that the server has to spare.
+    #[inline]
+    pub fn limit_memory(&self, cx: &Engine, purpose: Purpose) {
+        let limit = cx.budget().map_or(MEMORY_LIMIT, |budget| {
+            let held = self.lua.used_memory();
+            let room = budget.room_to_grow(used_memory());
+            // When nothing is free, the share is given once, and not again for each thing that stays.
+            let most_held = match purpose {
+                _ if room > budget.share => held,
+                Purpose::Load => 0,
+                Purpose::Run => held.min(budget.share),
+            };
+            most_held.saturating_add(room).min(MEMORY_LIMIT)
+        });
+        self.lua.app_data_ref::<MemoryLimit>().iter().for_each(|shown| shown.0.set(limit));
+        // It fails only for a state that mlua did not make.
+        _ = self.lua.set_memory_limit(limit);
+    }
+
+    /// Garbage counts toward `maxmemory`, and Lua collects it only while a script runs.
+    #[inline]
+    pub fn collect_much_garbage(&self) {
+        if self.lua.used_memory() > 3 * self.settled_memory.get() + LITTLE_GARBAGE {
+            // The collector itself allocates a little.
+            _ = self
+                .lua
+                .set_memory_limit(0)
+                .and_then(|limit| self.lua.gc_collect().and(self.lua.set_memory_limit(limit)));
+            self.settled_memory.set(self.lua.used_memory());
+        }
     }
 
     /// Functions are kept in Lua's registry, because only 8000 handles to Lua values can exist at once.

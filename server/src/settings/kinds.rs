@@ -341,6 +341,8 @@ impl Kind for EventLetters {
 /// Bytes, or a percentage of `maxmemory`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Share {
+    /// The server's own choice.
+    Auto,
     Bytes(usize),
     Percent(usize),
 }
@@ -352,6 +354,9 @@ impl Kind for SizeOrPercent {
 
     fn read(&self, input: &[u8], value: &mut Share) -> Parsed<()> {
         let input = text(input);
+        if input.eq_ignore_ascii_case("auto") {
+            return Ok(*value = Share::Auto);
+        }
         let percent = input.strip_suffix('%').and_then(|number| number.parse().ok()).map(Share::Percent);
         *value = match percent.or(parse_size(&input).map(Share::Bytes)) {
             Some(Share::Percent(101..)) => return Err("percentage argument must be less or equal to 100".into()),
@@ -362,6 +367,7 @@ impl Kind for SizeOrPercent {
 
     fn show(&self, value: &Share) -> Vec<u8> {
         match value {
+            Share::Auto => "auto".into(),
             Share::Bytes(bytes) => bytes.to_string().into(),
             Share::Percent(percent) => format!("{percent}%").into(),
         }

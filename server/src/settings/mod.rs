@@ -138,8 +138,11 @@ impl Settings {
         if self.eviction_policy.counts_frequency() { counted } else { AccessPolicy::Recency }
     }
 
+    /// What `maxmemory-clients` comes to in bytes, or 0 where it names no amount.
+    #[inline]
     pub fn client_memory_limit(&self) -> usize {
         match self.max_client_memory {
+            kinds::Share::Auto => 0,
             kinds::Share::Bytes(bytes) => bytes,
             kinds::Share::Percent(percent) => self.max_memory / 100 * percent,
         }

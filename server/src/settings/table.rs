@@ -117,7 +117,7 @@ settings! {
     "proto-max-bulk-len" [] Size(MIB) => max_bulk_length: usize = 512 * MIB;
     "client-query-buffer-limit" [] Size(MIB) => query_buffer_limit: usize = 1024 * MIB;
     "client-output-buffer-limit" [] OutputLimits => output_limits: [OutputLimit; 3] = OUTPUT_LIMITS;
-    "maxmemory-clients" [] SizeOrPercent => max_client_memory: Share = Share::Bytes(0);
+    "maxmemory-clients" [] SizeOrPercent => max_client_memory: Share = Share::Auto;
 
     "tls-port" [] PORT => tls_port: u16 = 0;
     "tls-cert-file" [] ANY_TEXT => tls_certificate: String = String::new();

@@ -158,6 +158,12 @@ impl Command {
         self.keys.iter().all(|spec| !matches!(spec.place, Place::Counted { .. }) || spec.place.locate(args).is_some())
     }
 
+    /// Whether it removes what it reads, as the pops do.
+    #[inline]
+    pub fn takes_from_keys(&self) -> bool {
+        self.keys.first().is_some_and(|spec| spec.flags & DELETE != 0)
+    }
+
     pub fn has_movable_keys(&self) -> bool {
         self.keys.iter().any(|spec| !matches!(spec.place, Place::Range { .. }))
     }

@@ -6,6 +6,8 @@ mod faulty_disk;
 mod generator;
 mod harness;
 
+#[cfg(target_os = "linux")]
+mod budget;
 mod clients;
 mod cluster;
 #[cfg(target_os = "linux")]

@@ -100,3 +100,66 @@ fn a_script_that_waits_for_the_time_ends() {
     let wait = "local start = redis.call('time')[1] while redis.call('time')[1] == start do end return 1";
     Server::russet("").client().check(&format!("EVAL \"{wait}\" 0 => 1"));
 }
+
+/// The inputs of the faults that Redis has fixed in its own Lua, and others of their kinds.
+#[test]
+fn hostile_scripts_get_an_answer_and_the_server_goes_on() {
+    let server = Server::russet("--maxmemory 100mb");
+    let mut client = server.client();
+    let extremes =
+        "{-2^63, -2^32 - 1, -2^31 - 1, -2^31, -2^31 + 1, -1, 0, 1, 2^31 - 1, 2^31, 2^32, 2^63, 1/0, -1/0, 0/0, '1e99'}";
+    let over_extremes = [
+        "unpack({1, 2, 3}, a, b)",
+        "unpack({1, 2, 3}, a)",
+        "unpack({1, 2, 3}, nil, b)",
+        "({1, 2})[a]",
+        "select(a, 1, 2)",
+        "('abc'):byte(a, b)",
+        "('abc'):sub(a, b)",
+        "('abc'):find('b', a)",
+        "table.concat({1, 2}, '', a, b)",
+        "table.remove({1, 2}, a)",
+        "math.random(a, b)",
+        "tonumber('1', a)",
+        "error('x', a)",
+        "('%99.99f %c %d'):format(a, b, b)",
+        "bit.tohex(a, b)",
+        "struct.unpack('i', 'abcd', a)",
+        "struct.pack('i' .. a .. 'c' .. b, 1, 'x')",
+        "cmsgpack.unpack_limit('abc', a, b)",
+        "cjson.encode({[a] = b})",
+    ];
+    for call in over_extremes {
+        let each = format!(
+            "for _, a in ipairs(all) do for _, b in ipairs(all) do pcall(function() return {call} end) end end"
+        );
+        assert_eq!(
+            show(&client.call(&["EVAL", &format!("local all = {extremes} {each} return 1"), "0"])),
+            "1",
+            "{call}"
+        );
+    }
+    let variadic = "cmsgpack.pack struct.pack struct.unpack bit.bor redis.log redis.sha1hex redis.acl_check_cmd \
+        redis.error_reply redis.status_reply redis.setresp redis.set_repl cjson.encode loadstring string.char";
+    for function in variadic.split(' ') {
+        let strings = "local t = {} for i = 1, 7999 do t[i] = 'x' .. i end";
+        let calls = format!("for n = 7940, 7999 do pcall(function() {function}(unpack(t, 1, n)) end) end");
+        assert_eq!(show(&client.call(&["EVAL", &format!("{strings} {calls} return 1"), "0"])), "1", "{function}");
+    }
+    client.check(
+        r#"EVAL "return {unpack({1, 2, 3}, -1, -2^31 - 1)}" 0 => []
+        EVAL "return {unpack({1, 2, 3}, 0, 2^31 - 1)}" 0 => !ERR user_script:1: too many results to unpack...
+        EVAL "return {unpack({1, 2, 3}, 0/0, 5)}" 0 => !ERR user_script:1: too many results to unpack...
+        EVAL "return {unpack({1, 2, 3}, '2')}" 0 => [2 3]
+        EVAL "local n = 0 return load(function() collectgarbage() n = n + 1 return n == 1 and 'return 7' or nil end, 'a' .. n)()" 0 => 7
+        EVAL "return loadstring('return [' .. ('='):rep(1e6) .. '[x]' .. ('='):rep(1e6) .. ']')()" 0 => x
+        EVAL "return type(loadstring(('('):rep(1e5)))" 0 => nil
+        EVAL "setmetatable(getmetatable(''), {})" 0 => !ERR user_script:1: Attempt to modify a readonly table...
+        EVAL "return newproxy" 0 => !ERR user_script:1: Script attempted to access nonexistent global...
+        EVAL "return setfenv" 0 => !ERR user_script:1: Script attempted to access nonexistent global...
+        EVAL "return cmsgpack.unpack(('\\145'):rep(1e5))" 0 => !ERR Bad data format in input...
+        EVAL "return cmsgpack.unpack('\\221\\255\\255\\255\\255')" 0 => !ERR Missing bytes in input...
+        EVAL "collectgarbage('stop') collectgarbage('setpause', 1e6)" 0 => nil
+        EVAL "for i = 1, 2000 do local garbage = ('x'):rep(1000):rep(100) .. i end" 0 => nil"#,
+    );
+}

@@ -13,6 +13,10 @@ pub enum Protocol {
 pub struct Reply {
     pub bytes: Vec<u8>,
     pub protocol: Protocol,
+    /// A bulk string that would make `bytes` grow past this is left out.
+    pub ceiling: Option<usize>,
+    /// Whether one was, so that the reply must be taken back.
+    pub is_cut: bool,
 }
 
 /// The place of an aggregate whose length is known only after its items. Close inner ones first.
@@ -34,7 +38,13 @@ pub(crate) fn write_header(output: &mut Vec<u8>, kind: u8, number: i64) {
 
 impl Reply {
     pub fn new(protocol: Protocol) -> Self {
-        Self { bytes: Vec::new(), protocol }
+        Self::after(Vec::new(), protocol)
+    }
+
+    /// Goes on after earlier replies.
+    #[inline]
+    pub fn after(bytes: Vec<u8>, protocol: Protocol) -> Self {
+        Self { bytes, protocol, ceiling: None, is_cut: false }
     }
 
     #[inline]
@@ -84,10 +94,24 @@ impl Reply {
     #[inline]
     pub fn bulk(&mut self, value: impl AsRef<[u8]>) {
         let value = value.as_ref();
-        self.bytes.reserve(value.len() + 16);
+        let length = value.len() + 16;
+        if self.bytes.capacity() - self.bytes.len() < length && !self.grow_by(length) {
+            return;
+        }
         write_header(&mut self.bytes, b'$', value.len() as i64);
         self.raw(value);
         self.raw(b"\r\n");
+    }
+
+    /// Returns whether the ceiling allows it.
+    fn grow_by(&mut self, length: usize) -> bool {
+        let (needed, ceiling) = (self.bytes.len() + length, self.ceiling.unwrap_or(usize::MAX));
+        self.is_cut |= needed > ceiling;
+        if !self.is_cut {
+            let capacity = (2 * self.bytes.capacity()).clamp(needed, ceiling);
+            self.bytes.reserve_exact(capacity - self.bytes.len());
+        }
+        !self.is_cut
     }
 
     #[inline]

@@ -103,6 +103,11 @@ impl RequestParser {
         self.spans.iter().map(move |span| source.get(span.clone()).unwrap_or_default())
     }
 
+    /// Whether it has read the start of a request, and waits for the rest.
+    pub fn is_in_request(&self) -> bool {
+        self.missing > 0
+    }
+
     /// Heap bytes held for the request in progress.
     pub fn memory(&self) -> usize {
         self.spans.capacity() * size_of::<Range<usize>>()

@@ -1,6 +1,6 @@
 //! `cjson`. Its strings are bytes, not UTF-8, and it spells numbers as C's `%g` does; so no JSON crate fits.
 
-use super::{MAX_OUTPUT, array_extent, ensure, number};
+use super::{array_extent, ensure, number, room_outside};
 use mlua::{Error, Lua, LuaString, Table, Value};
 use std::{cell::Cell, rc::Rc};
 
@@ -26,7 +26,7 @@ pub fn library(lua: &Lua) -> mlua::Result<Table> {
     let (table, for_encode, for_decode) =
         (lua.create_table_from([("null", Value::NULL)])?, options.clone(), options.clone());
     let encode = move |lua: &Lua, value: Value| {
-        let mut encoder = Encoder { out: Vec::new(), options: for_encode.get() };
+        let mut encoder = Encoder { out: Vec::new(), room: room_outside(lua), options: for_encode.get() };
         encoder.value(&value, 0).and_then(|()| lua.create_string(encoder.out))
     };
     let decode = move |lua: &Lua, text: LuaString| {
@@ -82,12 +82,13 @@ const ESCAPES: [(u8, u8); 8] =
 
 struct Encoder {
     out: Vec<u8>,
+    room: usize,
     options: Options,
 }
 
 impl Encoder {
     fn value(&mut self, value: &Value, depth: i64) -> mlua::Result<()> {
-        ensure(self.out.len() < MAX_OUTPUT, "Cannot serialise, the result is too long")?;
+        self.check_room()?;
         match (value, number(value)) {
             (_, Some(number)) => {
                 ensure(
@@ -96,7 +97,7 @@ impl Encoder {
                 )?;
                 self.out.extend(general(number, self.options.precision as usize).bytes());
             }
-            (Value::String(text), _) => self.string(&text.as_bytes()),
+            (Value::String(text), _) => self.string(&text.as_bytes())?,
             (Value::Boolean(flag), _) => self.out.extend(flag.to_string().bytes()),
             (Value::Table(table), _) => self.table(table, depth + 1)?,
             _ if value.is_nil() || value.is_null() => self.out.extend(b"null"),
@@ -105,16 +106,21 @@ impl Encoder {
         Ok(())
     }
 
-    fn string(&mut self, text: &[u8]) {
+    fn check_room(&self) -> mlua::Result<()> {
+        ensure(self.out.len() < self.room, "Cannot serialise, the result is too long")
+    }
+
+    fn string(&mut self, text: &[u8]) -> mlua::Result<()> {
         self.out.push(b'"');
         for &byte in text {
+            self.check_room()?;
             match ESCAPES.iter().find(|(plain, _)| *plain == byte) {
                 Some((_, letter)) => self.out.extend([b'\\', *letter]),
                 None if byte.is_ascii_control() => self.out.extend(format!("\\u{byte:04x}").bytes()),
                 None => self.out.push(byte),
             }
         }
-        self.out.push(b'"');
+        Ok(self.out.push(b'"'))
     }
 
     fn table(&mut self, table: &Table, depth: i64) -> mlua::Result<()> {
@@ -139,7 +145,7 @@ impl Encoder {
                         "Cannot serialise {}: table key must be a number or string",
                         key.type_name()
                     ))
-                })?);
+                })?)?;
                 self.out.push(b':');
                 self.value(&value, depth).map(|()| self.out.push(b','))
             })?;

@@ -1,19 +1,20 @@
 //! `cmsgpack`.
 
-use super::{Arguments, MAX_OUTPUT, MAX_RESULTS, array_extent, ensure};
+use super::{Arguments, MAX_RESULTS, array_extent, ensure, room_outside};
 use mlua::{Error, Lua, LuaString, MultiValue, Table, Value};
-use rmp::encode;
+use rmp::{Marker, decode, encode};
 
 /// Deeper tables are packed as nil.
 const MAX_NESTING: usize = 16;
-/// The decoder counts each level twice.
-const MAX_UNPACKED_DEPTH: usize = 512;
+const MAX_UNPACKED_DEPTH: usize = 256;
+const SHORT: &str = "Missing bytes in input.";
+const BAD: &str = "Bad data format in input.";
 
 pub fn library(lua: &Lua) -> mlua::Result<Table> {
     let pack = |lua: &Lua, values: Arguments| {
         ensure(!values.is_empty(), "MessagePack pack needs input.")?;
-        let mut out = Vec::new();
-        values.iter().try_for_each(|value| write(&mut out, value, 0)).and_then(|()| lua.create_string(out))
+        let (mut out, room) = (Vec::new(), room_outside(lua));
+        values.iter().try_for_each(|value| write(&mut out, room, value, 0)).and_then(|()| lua.create_string(out))
     };
     lua.create_table_from([
         ("pack", lua.create_function(pack)?),
@@ -34,8 +35,8 @@ pub fn library(lua: &Lua) -> mlua::Result<Table> {
 }
 
 /// Writing to a `Vec` cannot fail, so the encoder's results are dropped.
-fn write(out: &mut Vec<u8>, value: &Value, depth: usize) -> mlua::Result<()> {
-    ensure(out.len() < MAX_OUTPUT, "MessagePack result is too long.")?;
+fn write(out: &mut Vec<u8>, room: usize, value: &Value, depth: usize) -> mlua::Result<()> {
+    ensure(out.len() < room, "MessagePack result is too long.")?;
     match value {
         Value::Boolean(flag) => _ = encode::write_bool(out, *flag),
         Value::Integer(number) => _ = encode::write_sint(out, *number),
@@ -48,12 +49,12 @@ fn write(out: &mut Vec<u8>, value: &Value, depth: usize) -> mlua::Result<()> {
         Value::Table(table) if depth < MAX_NESTING => match array_extent(table).filter(|(count, last)| count == last) {
             Some((count, _)) => {
                 _ = encode::write_array_len(out, count as u32);
-                (1..=count).try_for_each(|index| write(out, &table.raw_get(index)?, depth + 1))?;
+                (1..=count).try_for_each(|index| write(out, room, &table.raw_get(index)?, depth + 1))?;
             }
             None => {
                 _ = encode::write_map_len(out, table.pairs::<Value, Value>().count() as u32);
                 table.for_each(|key: Value, value: Value| {
-                    [key, value].iter().try_for_each(|part| write(out, part, depth + 1))
+                    [key, value].iter().try_for_each(|part| write(out, room, part, depth + 1))
                 })?;
             }
         },
@@ -70,14 +71,7 @@ fn unpack(lua: &Lua, bytes: &LuaString, limit: Option<usize>, offset: usize) -> 
         .ok_or_else(|| Error::runtime(format!("Start offset {offset} greater than input length {}.", bytes.len())))?;
     while !rest.is_empty() && limit.is_none_or(|limit| values.len() < limit) {
         ensure(values.len() < MAX_RESULTS, "too many return values at once; use unpack_one or unpack_limit instead.")?;
-        let value = rmpv::decode::read_value_with_max_depth(&mut rest, MAX_UNPACKED_DEPTH);
-        let is_short = |error: &rmpv::decode::Error| error.kind() == std::io::ErrorKind::UnexpectedEof;
-        values.push_back(to_lua(
-            lua,
-            value.map_err(|error| {
-                Error::runtime(if is_short(&error) { "Missing bytes in input." } else { "Bad data format in input." })
-            })?,
-        )?);
+        values.push_back(read(lua, &mut rest, 0)?);
     }
     if limit.is_some() {
         values.push_front(Value::Integer(if rest.is_empty() { -1 } else { (bytes.len() - rest.len()) as i64 }));
@@ -85,21 +79,30 @@ fn unpack(lua: &Lua, bytes: &LuaString, limit: Option<usize>, offset: usize) -> 
     Ok(values)
 }
 
-fn to_lua(lua: &Lua, value: rmpv::Value) -> mlua::Result<Value> {
-    let table = |pairs: &mut dyn Iterator<Item = (rmpv::Value, rmpv::Value)>| {
-        let table = lua.create_table()?;
-        for (key, value) in pairs {
-            table.raw_set(to_lua(lua, key)?, to_lua(lua, value)?)?;
-        }
-        Ok(Value::Table(table))
+/// Tables are built in Lua as they are read, where its limit counts them.
+fn read(lua: &Lua, rest: &mut &[u8], depth: usize) -> mlua::Result<Value> {
+    ensure(depth < MAX_UNPACKED_DEPTH, BAD)?;
+    let (count, is_map) = match Marker::from_u8(*rest.first().ok_or_else(|| Error::runtime(SHORT))?) {
+        Marker::FixArray(_) | Marker::Array16 | Marker::Array32 => (decode::read_array_len(rest), false),
+        Marker::FixMap(_) | Marker::Map16 | Marker::Map32 => (decode::read_map_len(rest), true),
+        _ => return read_scalar(lua, rest),
     };
-    match value {
+    let table = lua.create_table()?;
+    for index in 1..=count.map_err(|_| Error::runtime(SHORT))? {
+        let key = if is_map { read(lua, rest, depth + 1)? } else { Value::Integer(index.into()) };
+        table.raw_set(key, read(lua, rest, depth + 1)?)?;
+    }
+    Ok(Value::Table(table))
+}
+
+fn read_scalar(lua: &Lua, rest: &mut &[u8]) -> mlua::Result<Value> {
+    let is_short = |error: &rmpv::decode::Error| error.kind() == std::io::ErrorKind::UnexpectedEof;
+    let value = rmpv::decode::read_value(rest);
+    match value.map_err(|error| Error::runtime(if is_short(&error) { SHORT } else { BAD }))? {
         rmpv::Value::Nil => Ok(Value::Nil),
         rmpv::Value::Boolean(flag) => Ok(Value::Boolean(flag)),
         rmpv::Value::String(text) => lua.create_string(text.as_bytes()).map(Value::String),
         rmpv::Value::Binary(bytes) => lua.create_string(bytes).map(Value::String),
-        rmpv::Value::Array(items) => table(&mut (1u64..).map(Into::into).zip(items)),
-        rmpv::Value::Map(pairs) => table(&mut pairs.into_iter()),
-        other => other.as_f64().map(Value::Number).ok_or_else(|| Error::runtime("Bad data format in input.")),
+        other => other.as_f64().map(Value::Number).ok_or_else(|| Error::runtime(BAD)),
     }
 }

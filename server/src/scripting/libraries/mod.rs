@@ -5,12 +5,12 @@ mod json;
 mod message_pack;
 mod packing;
 
+// Tables can refer to each other many times over, so what is made from them needs this bound.
+use super::vm::room_outside;
 use mlua::{Lua, Table, Value, Variadic};
 
 pub type Arguments = Variadic<Value>;
 
-/// Tables can refer to each other many times over, so what is made from them has a bound.
-const MAX_OUTPUT: usize = 512 << 20;
 /// Lua's stack holds no more results than this.
 const MAX_RESULTS: usize = 7000;
 

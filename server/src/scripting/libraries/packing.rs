@@ -1,7 +1,9 @@
 //! `struct`: values to and from the bytes of a C structure.
 
-use super::{Arguments, MAX_OUTPUT, MAX_RESULTS, ensure};
+use super::{Arguments, MAX_RESULTS, ensure, room_outside};
 use mlua::{Error, Lua, LuaString, MultiValue, Table, Value};
+
+const MAX_FIELDS: usize = 100_000;
 
 pub fn library(lua: &Lua) -> mlua::Result<Table> {
     lua.create_table_from([
@@ -63,6 +65,7 @@ fn parse(format: &LuaString) -> mlua::Result<Vec<Field>> {
             _ => return Err(Error::runtime(format!("invalid format option '{}'", letter as char))),
         };
         ensure(letter == b'c' || size <= 32, "integral size is larger than limit of 32")?;
+        ensure(fields.len() < MAX_FIELDS, "the format is too long")?;
         fields.push(Field {
             letter,
             size,
@@ -75,6 +78,7 @@ fn parse(format: &LuaString) -> mlua::Result<Vec<Field>> {
 
 fn pack(lua: &Lua, (format, values): (LuaString, Arguments)) -> mlua::Result<LuaString> {
     let (mut out, mut values) = (Vec::new(), values.into_iter());
+    let room = room_outside(lua);
     for field in parse(&format)? {
         out.resize(out.len().next_multiple_of(field.alignment), 0);
         let mut next = || values.next().unwrap_or(Value::Nil);
@@ -97,7 +101,7 @@ fn pack(lua: &Lua, (format, values): (LuaString, Arguments)) -> mlua::Result<Lua
                 out.extend(field.ordered(bytes));
             }
         }
-        ensure(out.len() < MAX_OUTPUT, "the result is too long")?;
+        ensure(out.len() < room, "the result is too long")?;
     }
     lua.create_string(out)
 }
