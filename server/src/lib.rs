@@ -25,6 +25,7 @@ mod scripting;
 mod sentinel;
 mod settings;
 mod table;
+mod wording;
 
 pub use logged::{check_logged, key_matches, keys_of};
 pub use preflight::{check_acl, check_setting};

@@ -1,6 +1,6 @@
 //! The server's log, in the line format of Redis or as JSON.
 
-use crate::{engine::Engine, error::Error, settings::Settings};
+use crate::{args::excerpt, engine::Engine, error::Error, settings::Settings};
 use anyhow::Context;
 use env_logger::{Target, fmt::Formatter};
 use jiff::Timestamp;
@@ -49,6 +49,11 @@ fn write_json(out: &mut Formatter, record: &Record) -> io::Result<()> {
 }
 
 impl Engine {
+    /// A key's name for the log.
+    pub fn loggable(&self, key: &[u8]) -> String {
+        if self.settings.hides_user_data { "(redacted)".into() } else { format!("'{}'", excerpt(key)) }
+    }
+
     /// A command's error for the log. Past its code, it may quote the user's data.
     pub fn loggable_error<'a>(&self, error: &'a Error) -> &'a str {
         if self.settings.hides_user_data { error.0.split(' ').next().unwrap_or_default() } else { &error.0 }

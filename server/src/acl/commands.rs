@@ -3,6 +3,7 @@
 use super::{DEFAULT_USER, Denial, User, denials, selector::Selector, user::Audience};
 use crate::{
     args::{Args, excerpt, integer, text},
+    cluster::spec_fields::USERS_FIELD,
     engine::Engine,
     error::{Outcome, error, require},
     persistence::replace_file,
@@ -40,6 +41,7 @@ fn categories(cx: &mut Engine, args: &Args) -> Outcome {
 }
 
 fn set_user(cx: &mut Engine, args: &Args) -> Outcome {
+    cx.check_may_reconfigure(USERS_FIELD)?;
     let blank = User::new(args[2], cx.settings.all_channels)?;
     let user = cx.acl.users.get(&blank.name).map_or(blank, |user| user.borrow().clone());
     cx.acl.store(user.with_rules(&args[3..], cx.settings.all_channels, Audience::Sender)?);
@@ -48,6 +50,7 @@ fn set_user(cx: &mut Engine, args: &Args) -> Outcome {
 }
 
 fn delete_users(cx: &mut Engine, args: &Args) -> Outcome {
+    cx.check_may_reconfigure(USERS_FIELD)?;
     require!(!args[2..].contains(&DEFAULT_USER.as_bytes()), "ERR The 'default' user cannot be removed");
     let count = args[2..].iter().filter(|name| cx.acl.users.remove(&*text(name)).is_some()).count();
     cx.enforce_users();
@@ -119,6 +122,7 @@ fn load(cx: &mut Engine, _: &Args) -> Outcome {
 }
 
 fn save(cx: &mut Engine, _: &Args) -> Outcome {
+    cx.check_may_reconfigure(USERS_FIELD)?;
     check_has_file(cx)?;
     let written = replace_file(cx.settings.acl_file.as_ref(), (cx.acl.lines().join("\n") + "\n").as_bytes());
     written.map_err(|fault| error!("ERR There was an error trying to save the ACLs: {fault}"))?;

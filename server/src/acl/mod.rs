@@ -120,11 +120,19 @@ impl Acl {
         self.users.values().map(|user| user.borrow().line()).collect()
     }
 
-    /// The lines that a config file needs. The default user needs none while the settings alone describe it.
-    pub fn config_lines(&self, settings: &Settings) -> Vec<String> {
-        let implied = Self::new(&Settings { acl_file: String::new(), ..settings.clone() }, &[]).map(|acl| acl.lines());
-        let implied = implied.unwrap_or_default();
-        self.lines().into_iter().filter(|line| settings.acl_file.is_empty() && !implied.contains(line)).collect()
+    /// The lines that a config file needs, beside the users that its included files declare. The default user needs
+    /// none while the settings alone describe it.
+    pub fn config_lines(&self, settings: &Settings, included: &[Vec<Vec<u8>>]) -> anyhow::Result<Vec<String>> {
+        if !settings.acl_file.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (implied, current) = (Self::new(settings, included)?, self.lines());
+        for name in included.iter().filter_map(|words| words.first()).map(|name| text(name)) {
+            let is_same = implied.users.get(&*name).is_some_and(|user| current.contains(&user.borrow().line()));
+            ensure!(is_same, "the user '{name}' has changed, and an included file declares it; change it there");
+        }
+        let implied = implied.lines();
+        Ok(current.into_iter().filter(|line| !implied.contains(line)).collect())
     }
 }
 

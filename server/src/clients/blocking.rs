@@ -6,6 +6,7 @@ use super::{
 };
 use crate::{
     args::{Args, borrowed, owned},
+    cluster::Order,
     engine::Engine,
     error::{Error, Outcome, error, require},
     table,
@@ -32,6 +33,7 @@ pub enum Wait {
         slot: u16,
         owner: Option<String>,
     },
+    Failover(Order),
     /// WAIT, and with `local` WAITAOF.
     Durable {
         replicas: usize,
@@ -132,7 +134,9 @@ impl Engine {
                 keys.iter()
                     .for_each(|key| self.blocking.by_key.entry(key.clone()).or_default().push_back((db, client)));
             }
-            Wait::Durable { .. } | Wait::Freed | Wait::Agreement { .. } => self.blocking.polled.push(client),
+            Wait::Durable { .. } | Wait::Freed | Wait::Agreement { .. } | Wait::Failover(_) => {
+                self.blocking.polled.push(client)
+            }
         }
         // Rounded up, so that it never ends early.
         let deadline = (timeout > 0).then(|| self.clock.millis() + timeout + 1);
@@ -175,7 +179,7 @@ impl Engine {
                     }
                 }
             }
-            Wait::Durable { .. } | Wait::Freed | Wait::Agreement { .. } => {
+            Wait::Durable { .. } | Wait::Freed | Wait::Agreement { .. } | Wait::Failover(_) => {
                 self.blocking.polled.retain(|waiter| *waiter != client)
             }
         }
@@ -195,6 +199,10 @@ impl Engine {
                 // The command itself is done, whatever ends the wait.
                 (_, Wait::Freed | Wait::Agreement { .. }) => cx.reply.ok(),
                 (Some(error), _) => cx.reply_error(error),
+                (None, Wait::Failover(order)) => match cx.outcome_of(order) {
+                    Some(Ok(())) => cx.reply.ok(),
+                    _ => cx.reply_error(&cx.order_failure()),
+                },
                 (None, Wait::Keys(_)) => cx.reply.null_array(),
                 (None, Wait::Durable { local, .. }) => cx.reply_durability(local.is_some()),
             }
@@ -223,6 +231,7 @@ impl Engine {
                 }
                 Some(Wait::Freed) => self.db.garbage.is_empty() && self.background.unfreed_objects() == 0,
                 Some(Wait::Agreement { slot, owner }) => self.is_agreed(*slot, owner.as_deref()),
+                Some(Wait::Failover(order)) => self.outcome_of(order).is_some(),
                 Some(Wait::Keys(_)) | None => false,
             };
             if is_over {

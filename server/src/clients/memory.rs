@@ -22,6 +22,20 @@ pub(super) fn memory_of_command(args: &[Vec<u8>]) -> usize {
 }
 
 impl Client {
+    /// A follower's part of the log and of a snapshot have bounds of their own.
+    #[inline]
+    fn memory_to_count(&self) -> usize {
+        match &self.follower {
+            _ if self.is(State::CLOSED | State::PRIMARY) => 0,
+            None => self.memory(),
+            Some(follower) if follower.handshake.takes_slots => 0,
+            Some(follower) => match &follower.copy {
+                Some(copy) => self.memory() + footprint(copy.capacity()),
+                None => footprint(self.input.capacity()),
+            },
+        }
+    }
+
     #[inline]
     pub fn memory(&self) -> usize {
         let buffers = footprint(self.input.capacity()) + self.parser.memory() + self.running_input;
@@ -43,7 +57,7 @@ impl Engine {
     #[inline]
     pub fn count_memory(&mut self, key: ClientKey) {
         let client = &mut self.clients[key];
-        let memory = if client.is(State::CLOSED | State::FOLLOWER | State::PRIMARY) { 0 } else { client.memory() };
+        let memory = client.memory_to_count();
         let before = std::mem::replace(&mut client.counted_memory, memory);
         self.clients.memory = self.clients.memory + memory - before;
         while self.clients.memory > LEAST_LIMIT && self.clients_hold_too_much() {

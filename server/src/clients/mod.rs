@@ -224,6 +224,7 @@ impl Clients {
         // Others may need this memory before the turn is over.
         let client = &mut self.all[key];
         (client.output, client.input, client.consumed) = (Output::default(), Vec::new(), 0);
+        client.follower.iter_mut().flat_map(|follower| &mut follower.copy).for_each(|copy| *copy = Vec::new());
         self.memory -= std::mem::take(&mut client.counted_memory);
         self.closed_memory += client.memory();
     }

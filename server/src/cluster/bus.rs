@@ -24,6 +24,8 @@ pub struct Bus {
     /// By node id, the newest last. Two nodes that dial each other at once keep both.
     links: HashMap<String, Vec<Link>>,
     dialers: HashMap<Place, Dialer>,
+    /// The longest queue of publications when they were last looked at. The queues share their payloads.
+    queued_bytes: usize,
     pub sent: u64,
     pub received: u64,
     pub dropped_publications: u64,
@@ -39,11 +41,23 @@ struct Dialer {
 impl Bus {
     pub fn new(background: &Background, listeners: Vec<std::net::TcpListener>) -> Self {
         let ((terms, watcher), (sender, arrivals)) = (watch::channel(Terms::default()), mpsc::unbounded_channel());
-        let room = Arc::new(Semaphore::new(QUEUE_BYTES));
-        let post = Post { terms: watcher, arrivals: sender, room, wake: background.wake.clone() };
+        let [room, reading_room] = [(); 2].map(|()| Arc::new(Semaphore::new(QUEUE_BYTES)));
+        let post = Post { terms: watcher, arrivals: sender, room, reading_room, wake: background.wake.clone() };
         let (runtime, listeners) = (background.runtime.clone(), Some(listeners));
-        let (links, dialers, sent, received, dropped_publications) = Default::default();
-        Self { post, runtime, terms, listeners, arrivals, links, dialers, sent, received, dropped_publications }
+        let (links, dialers, queued_bytes, sent, received, dropped_publications) = Default::default();
+        Self {
+            post,
+            runtime,
+            terms,
+            listeners,
+            arrivals,
+            links,
+            dialers,
+            queued_bytes,
+            sent,
+            received,
+            dropped_publications,
+        }
     }
 
     pub fn is_started(&self) -> bool {
@@ -89,6 +103,7 @@ impl Bus {
             links.retain(Link::is_open);
             !links.is_empty()
         });
+        self.measure_queues();
         let is_busy = |dialer: &Dialer| dialer.task.as_ref().is_some_and(|task| !task.is_finished());
         self.dialers.retain(|place, dialer| is_busy(dialer) || wanted.contains(place));
         for place in wanted {
@@ -125,6 +140,16 @@ impl Bus {
                 _ => self.dropped_publications += 1,
             }
         }
+        self.measure_queues();
+    }
+
+    fn measure_queues(&mut self) {
+        self.queued_bytes = self.links.values().flatten().map(Link::queued_bytes).max().unwrap_or(0);
+    }
+
+    /// What publications take on their way out and in, with what the allocator may add to each.
+    pub fn memory(&self) -> usize {
+        (self.queued_bytes + QUEUE_BYTES - self.post.room.available_permits()) / 4 * 5
     }
 }
 

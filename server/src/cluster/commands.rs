@@ -135,7 +135,15 @@ fn failover(cx: &mut Engine, args: &Args) -> Outcome {
         urgency != Urgency::Planned || members.is_up(primary),
         "ERR Master is down or failed, please use CLUSTER FAILOVER FORCE"
     );
-    change(cx, |members| members.order_failover(urgency))
+    require!(members.status.has_data || urgency == Urgency::Takeover, "ERR This replica has no data yet");
+    if urgency == Urgency::Takeover {
+        return change(cx, |members| members.order_failover(urgency));
+    }
+    cx.check_election_is_possible()?;
+    cx.check_can_await_order()?;
+    let order = cx.order_on_bus();
+    store(cx, |members| members.order_failover(urgency))?;
+    cx.await_order(order, args)
 }
 
 fn reset(cx: &mut Engine, args: &Args) -> Outcome {

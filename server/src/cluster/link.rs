@@ -11,7 +11,7 @@ use russet_quorum::cluster::Heartbeat;
 use std::{convert::Infallible, net::IpAddr, sync::Arc, time::Duration};
 use tokio::{
     net::TcpStream,
-    sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch},
+    sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit, mpsc, watch},
     time::timeout,
 };
 
@@ -20,6 +20,10 @@ pub const HEARTBEAT: u8 = b'H';
 pub const PUBLICATION: u8 = b'P';
 /// Publications that may wait in each direction. A peer that falls further behind misses some.
 pub const QUEUE_BYTES: usize = 32 << 20;
+/// A publication's channel and message together.
+pub const LONGEST_PUBLICATION: usize = QUEUE_BYTES - 2 * MESSAGE_OVERHEAD;
+/// Longer frames are read only while there is room for them, so that many connections cannot fill the memory.
+const SHORT_FRAME: u32 = 16 * 1024;
 const MESSAGE_OVERHEAD: usize = 128;
 const HANDSHAKE: Duration = Duration::from_secs(2);
 
@@ -84,6 +88,8 @@ pub struct Post {
     pub terms: watch::Receiver<Terms>,
     pub arrivals: mpsc::UnboundedSender<(Arrival, OwnedSemaphorePermit)>,
     pub room: Arc<Semaphore>,
+    /// For the frames that are being read.
+    pub reading_room: Arc<Semaphore>,
     pub wake: Wake,
 }
 
@@ -121,7 +127,7 @@ impl Post {
     async fn receive(&self, reader: &mut Reader, id: &str, far: IpAddr) -> anyhow::Result<Infallible> {
         loop {
             let patience = self.terms.borrow().patience;
-            let payload = timeout(patience, reader.receive()).await??;
+            let (payload, _permit) = timeout(patience, self.read_frame(reader)).await??;
             let weight = weight(&payload);
             let arrival = match payload.split_first() {
                 Some((&HEARTBEAT, json)) => {
@@ -135,6 +141,13 @@ impl Post {
             };
             self.deliver(arrival, weight).await?;
         }
+    }
+
+    async fn read_frame(&self, reader: &mut Reader) -> anyhow::Result<(Vec<u8>, SemaphorePermit<'_>)> {
+        let length = reader.next_length().await?;
+        ensure!(length as usize <= QUEUE_BYTES, "it sent a message of {length} bytes");
+        let permit = self.reading_room.acquire_many(if length > SHORT_FRAME { length } else { 0 }).await?;
+        Ok((reader.read_payload(length).await?, permit))
     }
 
     async fn deliver(&self, arrival: Arrival, weight: u32) -> anyhow::Result<()> {

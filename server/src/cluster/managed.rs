@@ -69,6 +69,9 @@ fn accept_loss(cx: &mut Engine, _: &Args) -> Outcome {
         cx.phase == Phase::Lost || members.status.has_data,
         "ERR This replica has no data: ask one that has, or the shard's primary"
     );
+    if members.me.follows().is_some() {
+        cx.check_election_is_possible()?;
+    }
     let mut has_heir = false;
     store(cx, |members| has_heir = members.accept_loss())?;
     if !has_heir && cx.phase == Phase::Lost {
@@ -100,6 +103,7 @@ fn hand_over(cx: &mut Engine, args: &Args) -> Outcome {
     };
     require!(cluster.members.me.is_primary(), "ERR This node is not its shard's primary");
     cx.check_not_held()?;
+    cx.check_election_is_possible()?;
     let mut has_heir = false;
     store(cx, |members| has_heir = members.hand_over(wanted.as_deref()).is_some())?;
     require!(has_heir, "ERR No such replica is linked and holds the data");

@@ -9,15 +9,19 @@ mod link;
 pub mod managed;
 pub mod moves;
 mod node;
+mod orders;
 mod role;
 mod routing;
 pub mod slots;
+pub mod spec_fields;
 mod state_file;
 pub mod topology;
 mod wire;
 
 pub use holdings::HOLDINGS_NOTE;
+pub use link::LONGEST_PUBLICATION;
 pub use node::Cluster;
+pub use orders::Order;
 pub use russet_quorum::cluster::PeerAddress;
 
 /// `docs/managed-nodes.md` describes each.

@@ -121,8 +121,7 @@ impl Engine {
         self.cluster.iter_mut().for_each(|cluster| cluster.bootstrap = Some(slots.clone()));
         self.log.restart_at(Position::fresh(0));
         self.phase = Phase::Bootstrapping;
-        self.persistence.rewrite.wanted = self.settings.append_only;
-        self.persistence.save.wanted = !self.settings.append_only && !self.settings.save_rules.is_empty();
+        self.want_own_files();
         self.activate_log();
     }
 

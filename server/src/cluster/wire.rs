@@ -59,10 +59,20 @@ impl Writer {
 
 impl Reader {
     pub async fn receive(&mut self) -> io::Result<Vec<u8>> {
-        let (length, mut payload, mut tag) = (self.stream.read_u32().await?, Vec::new(), [0; 32]);
+        let length = self.next_length().await?;
+        self.read_payload(length).await
+    }
+
+    pub async fn next_length(&mut self) -> io::Result<u32> {
+        let length = self.stream.read_u32().await?;
         if self.frames == 0 && length > STRANGER_LIMIT {
             return Err(io::Error::other("its first message is too long"));
         }
+        Ok(length)
+    }
+
+    pub async fn read_payload(&mut self, length: u32) -> io::Result<Vec<u8>> {
+        let (mut payload, mut tag) = (Vec::new(), [0; 32]);
         (&mut self.stream).take(length.into()).read_to_end(&mut payload).await?;
         self.stream.read_exact(&mut tag).await?;
         let authentic = self.sign(&payload).verify_slice(&tag);

@@ -1,12 +1,13 @@
 //! The CONFIG command.
 
 use crate::{
+    acl::SYSTEM_USER,
     args::{Args, excerpt, is},
+    cluster::spec_fields::field_of_setting,
     engine::Engine,
     error::{Error, Outcome, error, fail, require},
     glob,
     observe::Stats,
-    persistence::replace_file,
     settings::{self, Permit, Traits},
     table::{commands, container, help},
 };
@@ -68,6 +69,11 @@ fn set(cx: &mut Engine, args: &Args) -> Outcome {
         }
         seen.push(setting.names[0]);
         (setting.read)(&mut new, value).map_err(|fault| failure(name, &fault))?;
+        // Where there is no system user, nobody else could make the operator's changes.
+        let is_change = (setting.show)(&new) != (setting.show)(&cx.settings);
+        if is_change && cx.acl.has_user(SYSTEM_USER) && !setting.traits.contains(Traits::HIDDEN) {
+            cx.check_may_reconfigure(&field_of_setting(setting.names[0]))?;
+        }
     }
     // Giving the password again also takes back what ACL SETUSER did to it.
     let resets_password = seen.contains(&"requirepass");
@@ -87,11 +93,11 @@ fn reset_stats(cx: &mut Engine, _: &Args) -> Outcome {
 }
 
 fn rewrite(cx: &mut Engine, _: &Args) -> Outcome {
-    require!(cx.config_file.is_some(), "ERR The server is running without a config file");
-    let written = cx.config_file.iter().try_for_each(|path| {
-        let content = settings::file::rewrite(&std::fs::read(path)?, &cx.settings, &cx.acl.config_lines(&cx.settings));
-        replace_file(&path.canonicalize()?, &content)
-    });
-    written.map_err(|fault| error!("ERR Rewriting config file: {fault}"))?;
+    require!(
+        !cx.settings.is_managed(),
+        "ERR The operator writes a managed node's file. Use spec.config in its resource."
+    );
+    let Some(file) = &cx.config_file else { fail!("ERR The server is running without a config file") };
+    settings::rewrite(file, &cx.settings, &cx.acl).map_err(|fault| error!("ERR Rewriting config file: {fault:#}"))?;
     Ok(cx.reply.ok())
 }

@@ -5,12 +5,11 @@ use crate::{
     args::{Args, count, double, integer, is, keyword, text},
     engine::{Engine, random_id},
     error::{Error, Outcome, error, fail, require},
-    persistence::values,
+    persistence::{digest, values},
     table::{bad_subcommand, commands},
 };
 use russet_resp::Reply;
-use russet_store::{AccessPolicy, Entry, Event, Object};
-use sha1::{Digest, Sha1};
+use russet_store::{AccessPolicy, Entry, Event};
 use std::time::Duration;
 
 commands! {
@@ -40,12 +39,15 @@ fn debug(cx: &mut Engine, args: &Args) -> Outcome {
             cx.reply.array(HELP.len());
             return Ok(HELP.into_iter().for_each(|line| cx.reply.status(line)));
         }
-        (b"digest", []) => return Ok(digest_all(cx)),
+        (b"digest", []) => {
+            let digest = digest::of_keyspace(&mut cx.db, |entry| Some(digest::of_value(entry)));
+            return Ok(cx.reply.status(hex::encode(digest)));
+        }
         (b"digest-value", keys) => {
             cx.reply.array(keys.len());
-            return Ok(keys
-                .iter()
-                .for_each(|key| cx.reply.status(hex::encode(cx.db.stored(key).map(digest).unwrap_or_default()))));
+            return Ok(keys.iter().for_each(|key| {
+                cx.reply.status(hex::encode(cx.db.stored(key).map(digest::of_value).unwrap_or_default()))
+            }));
         }
         (b"error", [message]) => return Ok(cx.reply.error(message)),
         (b"object", [key]) => return object(cx, key),
@@ -108,52 +110,6 @@ fn object(cx: &mut Engine, key: &[u8]) -> Outcome {
         encoding(entry),
         entry.access()
     )))
-}
-
-type Hash = [u8; 20];
-
-fn hash_of<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Hash {
-    parts
-        .into_iter()
-        .fold(Sha1::new(), |hash, part| hash.chain_update(part.len().to_le_bytes()).chain_update(part))
-        .finalize()
-        .into()
-}
-
-fn in_any_order(hashes: impl Iterator<Item = Hash>) -> Hash {
-    hashes.fold(Hash::default(), |all, hash| std::array::from_fn(|index| all[index] ^ hash[index]))
-}
-
-/// Equal for equal values, whatever their encodings. Of an expiry, only its presence counts.
-fn digest(entry: &Entry) -> Hash {
-    let content = match &*entry.value().object() {
-        Object::Set(set) => in_any_order(set.iter().map(|member| hash_of([&*member]))),
-        Object::Hash(hash) => in_any_order(
-            hash.iter().map(|field| hash_of([field.name, field.value, &[field.expires_at.is_some().into()]])),
-        ),
-        Object::Stream(stream) => {
-            let entries = stream.iter().map(|entry| format!("{:?}", russet_format::StreamEntry::from(entry)));
-            let groups = stream.groups.iter().flat_map(|(name, group)| {
-                let pending = group.pending_from(Default::default()).map(|one| (one.id, Some(&one.consumer)));
-                pending.chain([(group.last_delivered_id, None)]).map(move |fact| format!("{name:?} {fact:?}"))
-            });
-            in_any_order(
-                entries.chain(groups).chain([stream.last_id.to_string()]).map(|fact| hash_of([fact.as_bytes()])),
-            )
-        }
-        _ => hash_of([&values::dump(entry.value())[..]]),
-    };
-    hash_of([entry.kind().name().as_bytes(), &content, &[entry.expires_at().is_some().into()]])
-}
-
-fn digest_all(cx: &mut Engine) {
-    let of_database = |db: usize| {
-        cx.db.within(db, |keys| {
-            in_any_order(keys.entries().map(|entry| hash_of([&db.to_le_bytes(), entry.key(), &digest(entry)])))
-        })
-    };
-    let digest = in_any_order((0..cx.settings.database_count()).map(of_database));
-    cx.reply.status(hex::encode(digest));
 }
 
 /// The sample of each reply type that client libraries test themselves against.

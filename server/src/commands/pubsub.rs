@@ -2,8 +2,9 @@
 
 use crate::{
     args::{Args, owned},
+    cluster::LONGEST_PUBLICATION,
     engine::Engine,
-    error::Outcome,
+    error::{Outcome, require},
     glob,
     messaging::Scope,
     table::{bad_subcommand, commands, container, help},
@@ -68,8 +69,13 @@ fn publish(cx: &mut Engine, args: &Args, scope: Scope) -> Outcome {
     if cx.sentinel.is_some() {
         return cx.receive_hello(args);
     }
+    let goes_by_bus = cx.settings.cluster_enabled && scope == Scope::Channel;
+    require!(
+        !goes_by_bus || cx.applying || args[1].len() + args[2].len() <= LONGEST_PUBLICATION,
+        "ERR A message to a whole cluster must be under 32 MiB; use SPUBLISH for a longer one"
+    );
     let count = cx.publish(scope, args[1], args[2]);
-    if cx.settings.cluster_enabled && scope == Scope::Channel {
+    if goes_by_bus {
         if !cx.applying {
             cx.publish_to_cluster(args[1], args[2]);
         }

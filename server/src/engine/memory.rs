@@ -12,7 +12,8 @@ impl Engine {
     pub fn memory_exempt_from_eviction(&self) -> usize {
         let log = self.log.memory().saturating_sub(self.settings.backlog_size + (1 << 17));
         let clients = if self.client_budget().is_some() { self.memory_of_clients() } else { 0 };
-        log + clients + self.snapshot_memory()
+        let bus = self.cluster.as_ref().map_or(0, |cluster| cluster.bus.memory());
+        log + clients + bus + self.snapshot_memory()
     }
 
     fn is_over_limit(&self) -> bool {

@@ -31,11 +31,10 @@ use crate::{
     replication::{Replication, WriteLog},
     scripting::Scripting,
     sentinel::Watch,
-    settings::Settings,
+    settings::{Settings, file::ConfigFile},
 };
 use russet_resp::Reply;
 use russet_store::{ExpiryMode, Keyspace};
-use std::path::PathBuf;
 
 pub struct Engine {
     pub db: Keyspace,
@@ -43,7 +42,7 @@ pub struct Engine {
     pub reply: Reply,
     pub effects: Effects,
     pub settings: Settings,
-    pub config_file: Option<PathBuf>,
+    pub config_file: Option<ConfigFile>,
     pub run_id: String,
     pub clock: Clock,
     pub net: Network,

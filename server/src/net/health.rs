@@ -86,9 +86,18 @@ impl Port {
     }
 
     async fn answer(self, mut stream: TcpStream) -> io::Result<()> {
-        let target = read_target(&mut stream).await?;
+        let (status, kind, body) = match read_target(&mut stream).await? {
+            Ok(target) => self.respond_to(&target).await?,
+            Err(status) => (status, TEXT, "this port takes no body\n".into()),
+        };
+        let headers = format!("Content-Type: {kind}\r\nContent-Length: {}\r\nConnection: close", body.len());
+        stream.write_all(format!("HTTP/1.1 {status}\r\n{headers}\r\n\r\n{body}").as_bytes()).await
+    }
+
+    /// The status, the content type and the body.
+    async fn respond_to(&self, target: &str) -> io::Result<(&'static str, &'static str, String)> {
         let unready = *self.unready.borrow();
-        let (status, kind, body) = match (target.split('?').next().unwrap_or_default(), unready) {
+        Ok(match (target.split('?').next().unwrap_or_default(), unready) {
             ("/ready", Some(reason)) => (UNAVAILABLE, TEXT, format!("{reason}\n")),
             ("/ready" | "/live", _) => ("200 OK", TEXT, "ok\n".into()),
             (path @ ("/metrics" | "/info"), _) => match self.info().await {
@@ -97,9 +106,7 @@ impl Port {
                 None => (UNAVAILABLE, TEXT, "the server is busy\n".into()),
             },
             _ => ("404 Not Found", TEXT, "try /live, /ready, /metrics or /info\n".into()),
-        };
-        let headers = format!("Content-Type: {kind}\r\nContent-Length: {}\r\nConnection: close", body.len());
-        stream.write_all(format!("HTTP/1.1 {status}\r\n{headers}\r\n\r\n{body}").as_bytes()).await
+        })
     }
 
     async fn info(&self) -> Option<String> {
@@ -110,13 +117,19 @@ impl Port {
     }
 }
 
-async fn read_target(stream: &mut TcpStream) -> io::Result<String> {
+/// What a request asks for, or the status with which it is refused.
+async fn read_target(stream: &mut TcpStream) -> io::Result<Result<String, &'static str>> {
     let (mut head, mut limited) = (Vec::with_capacity(MAX_REQUEST), stream.take(MAX_REQUEST as u64));
     while limited.read_buf(&mut head).await? > 0 {
         let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
         let mut request = httparse::Request::new(&mut headers);
         if request.parse(&head).map_err(io::Error::other)?.is_complete() {
-            return Ok(request.path.unwrap_or_default().into());
+            let declares_body =
+                |it: &httparse::Header| it.name.eq_ignore_ascii_case("content-length") && it.value != b"0";
+            if request.headers.iter().any(declares_body) {
+                return Ok(Err("413 Content Too Large"));
+            }
+            return Ok(Ok(request.path.unwrap_or_default().into()));
         }
     }
     Err(io::ErrorKind::UnexpectedEof.into())

@@ -44,6 +44,8 @@ pub struct Aof {
     notes: VecDeque<(u64, Vec<u8>)>,
     /// What the last note said was synced.
     noted: Progress,
+    /// The Unix second of the last timestamp.
+    stamped: u64,
     syncing: Option<mpsc::Receiver<(Progress, io::Result<()>)>>,
     last_sync: u64,
     write_error: Option<String>,
@@ -104,6 +106,15 @@ impl Aof {
     fn note_synced_length(&mut self, log: &WriteLog, now: u64) {
         self.notes.push_back((log.end(), format!("{SYNCED_NOTE}{}\r\n", self.synced.length).into()));
         self.noted = Progress { millis: now, ..self.synced };
+    }
+
+    /// Puts the time before the writes that are about to be written, for `redis-check-aof --truncate-to-timestamp`.
+    fn stamp(&mut self, log: &WriteLog, second: u64) {
+        let is_between_writes = self.written == self.batch.end && self.notes.is_empty();
+        if is_between_writes && self.written < log.end() && second != self.stamped {
+            self.notes.push_back((self.written, format!("#TS:{second}\r\n").into()));
+            self.stamped = second;
+        }
     }
 
     /// A lost sector breaks the syntax of a short batch, and may lie wholly inside a value of a longer one.
@@ -205,6 +216,9 @@ impl Engine {
         if aof.synced.offset >= aof.whole() {
             aof.synced.millis = now;
         }
+        if self.settings.aof_timestamps {
+            aof.stamp(&self.log, self.clock.unix_seconds());
+        }
         if aof.synced.offset > aof.noted.offset && now >= aof.noted.millis + SYNC_MILLIS && aof.fault().is_none() {
             aof.note_synced_length(&self.log, now);
         }
@@ -276,6 +290,7 @@ impl Engine {
             is_holding: sync_error.is_some(),
             notes: VecDeque::new(),
             noted: Progress::default(),
+            stamped: 0,
             syncing: None,
             last_sync: 0,
             write_error: None,

@@ -7,8 +7,9 @@ use super::{
 };
 use crate::{
     args::{ArgList, excerpt},
+    logged::check_logged,
     replication::Unit,
-    table,
+    wording::counted,
 };
 use anyhow::{Context, anyhow, bail, ensure};
 use russet_format::{
@@ -59,15 +60,15 @@ pub fn run(arguments: impl Iterator<Item = OsString>) -> anyhow::Result<()> {
             continue;
         };
         let size = |path: &PathBuf| path.metadata().map_or(0, |file| file.len());
-        let lost = files[index..].iter().map(size).sum::<u64>() - found.offset;
+        let lost = counted(files[index..].iter().map(size).sum::<u64>() - found.offset, "byte");
         println!("{name}: {}", found.reason);
         if flags.is_empty() {
             let by_itself = found.is_torn && log_file::are_empty(later);
             let who = if by_itself { "The server's next start, or --repair," } else { "--repair" };
-            bail!("the AOF is not sound. {who} cuts it at byte {} of {name}, which drops {lost} bytes", found.offset);
+            bail!("the AOF is not sound. {who} cuts it at byte {} of {name}, which drops {lost}", found.offset);
         }
         return repair(file, found.offset, manifest.filter(|_| !later.is_empty()), index)
-            .map(|()| println!("Cut {name} at byte {}. That dropped {lost} bytes of later writes.", found.offset));
+            .map(|()| println!("Cut {name} at byte {}. That dropped {lost} of later writes.", found.offset));
     }
     Ok(())
 }
@@ -104,7 +105,12 @@ fn check_file(path: &Path) -> anyhow::Result<Option<Break>> {
     };
     let (reason, is_torn) = match ending {
         Ending::Whole => {
-            println!("{}: sound, with {keys} keys and {} commands", path.display(), tally.commands);
+            println!(
+                "{}: sound, with {} and {}",
+                path.display(),
+                counted(keys, "key"),
+                counted(tally.commands, "command")
+            );
             return Ok(None);
         }
         Ending::Torn { .. } => (format!("it ends in the middle of a write at byte {}", log.offset), true),
@@ -139,11 +145,7 @@ fn count_commands(unit: Unit) -> anyhow::Result<u64> {
     let (Unit::Commands(mut rest), mut parser, mut count) = (unit, RequestParser::default(), 0) else { return Ok(0) };
     while let Ok(Some(length)) = parser.parse(rest, &Limits::LOG) {
         let args: ArgList = parser.arguments(rest).collect();
-        let name = excerpt(args.first().copied().unwrap_or_default());
-        ensure!(
-            table::resolve(&args).is_ok(),
-            "it holds the command '{name}', which Russet does not know in that form"
-        );
+        check_logged(&args).map_err(|fault| anyhow!(fault))?;
         (rest, count) = (&rest[length..], count + 1);
     }
     Ok(count)

@@ -1,7 +1,7 @@
 //! The thread that turns a snapshot's batches into RDB, for every file and follower that shares it.
 
 use super::{PacedFile, Spool, values::Out};
-use crate::{engine::Wake, settings::RdbForm};
+use crate::{engine::Wake, settings::RdbForm, wording::counted};
 use russet_format::rdb::{Checksum, encode};
 use russet_store::{AccessPolicy, Batch};
 use std::{
@@ -67,7 +67,8 @@ impl Encoder {
             std::thread::yield_now();
         }
         if filters > 0 && self.files[0].is_some() {
-            log::warn!("The RDB file holds {filters} Bloom filters, so Redis cannot load it without its Bloom module");
+            let filters = counted(filters, "Bloom filter");
+            log::warn!("The RDB file holds {filters}, so Redis cannot load it without its Bloom module");
         }
         encode::footer(&mut bytes, checksum);
         self.write(&bytes);

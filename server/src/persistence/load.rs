@@ -14,6 +14,7 @@ use crate::{
     cluster::Phase,
     engine::{Engine, random_id},
     replication::{LogReader, Position, Unit},
+    wording::counted,
 };
 use anyhow::{Context, anyhow, bail, ensure};
 use std::{
@@ -41,7 +42,7 @@ impl Engine {
         let (logs, rdb) = (listed.or(single(&self.settings.aof_name)?), single(&self.settings.rdb_name)?);
         // The other kind of file is loaded rather than nothing: starting empty would soon overwrite it.
         let from_aof = logs.is_some() && (self.settings.append_only || rdb.is_none());
-        let Some(paths) = (if from_aof { logs } else { rdb }) else {
+        let Some(paths) = (if from_aof { &logs } else { &rdb }) else {
             let directory = aof.directory.display();
             ensure!(
                 !aof.has_lost_manifest(),
@@ -49,7 +50,10 @@ impl Engine {
             );
             return Ok(false);
         };
-        self.load_files(&paths, from_aof, &mut || {})?;
+        match (&logs, rdb.as_deref()) {
+            (Some(logs), Some([rdb])) => self.load_one_of_two(logs, rdb, from_aof)?,
+            _ => self.load_files(paths, from_aof, &mut || {})?,
+        }
         self.persistence.loaded_aof = from_aof && aof.manifest.files().next().is_some();
         Ok(true)
     }
@@ -102,8 +106,17 @@ impl Engine {
             (false, false) => self.install_rdb(file, self.db.dirty),
             (false, true) => Ok(()),
         };
-        kept.unwrap_or_else(|error| log::warn!("Cannot keep the primary's snapshot on disk: {error}"));
+        if let Err(error) = kept {
+            log::warn!("Cannot keep the primary's snapshot on disk, so a new one will be written: {error}");
+            self.want_own_files();
+        }
         Ok(())
+    }
+
+    /// Asks for the snapshot from which the next start would load.
+    pub fn want_own_files(&mut self) {
+        self.persistence.rewrite.wanted = self.settings.append_only;
+        self.persistence.save.wanted = !self.settings.append_only && !self.settings.save_rules.is_empty();
     }
 
     /// For DEBUG RELOAD and DEBUG LOADAOF. The data is the same afterwards, so the log goes on.
@@ -134,7 +147,12 @@ impl Engine {
     }
 
     /// Leaves the log at the files' position and active, or inactive if they do not prove one.
-    fn load_files(&mut self, paths: &[PathBuf], is_aof: bool, keep_alive: &mut dyn FnMut()) -> anyhow::Result<()> {
+    pub(super) fn load_files(
+        &mut self,
+        paths: &[PathBuf],
+        is_aof: bool,
+        keep_alive: &mut dyn FnMut(),
+    ) -> anyhow::Result<()> {
         let total_bytes = paths.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum();
         let began = self.clock.tick();
         let (started, pages) = (self.clock.unix_seconds(), (total_bytes > LARGE_FILES).then(FreshPages::start));
@@ -154,7 +172,7 @@ impl Engine {
         (0..self.db.database_count()).for_each(|db| self.report_replacement(db));
         self.refresh_modes();
         loaded.inspect(|()| {
-            log::info!("Loaded {} keys in {} ms", self.db.key_count(), (self.clock.tick() - began) / 1000)
+            log::info!("Loaded {} in {} ms", counted(self.db.key_count(), "key"), (self.clock.tick() - began) / 1000)
         })
     }
 

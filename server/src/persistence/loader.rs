@@ -1,18 +1,21 @@
 //! Putting an RDB's keys into the keyspace as its bytes arrive.
 
-use super::values::to_entry;
+use super::{Intake, values::to_entry};
 use crate::{
     args::{excerpt, text},
     engine::Engine,
     replication::Position,
 };
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{anyhow, bail};
 use russet_format::rdb::{Decoder, Item, MODULE_AUX};
 use russet_store::{AccessPolicy, Entry, Keyspace};
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, fs::File, io::Read, path::Path, time::Duration};
 
+/// Enough of a file for its auxiliary fields.
+const HEAD_LENGTH: u64 = 256 * 1024;
 /// The auxiliary fields that the server reads back.
-const KEPT_FIELDS: [&str; 7] = [
+const KEPT_FIELDS: [&str; 8] = [
+    "ctime",
     "repl-id",
     "repl-offset",
     "repl-stream-db",
@@ -39,10 +42,10 @@ struct Batch {
 }
 
 impl Batch {
-    fn store(&mut self, keyspace: &mut Keyspace, merge: bool) -> anyhow::Result<()> {
+    fn store(&mut self, cx: &mut Engine, merge: bool) -> anyhow::Result<()> {
         let expected = self.sizes.get(self.db).copied().unwrap_or(0);
-        match keyspace.within(self.db, |keyspace| keyspace.load(&mut self.entries, expected)) {
-            Some(key) if !merge => bail!("the data holds the key '{}' twice", excerpt(&key)),
+        match cx.db.within(self.db, |keyspace| keyspace.load(&mut self.entries, expected)) {
+            Some(key) if !merge => bail!("the data holds the key {} twice", cx.loggable(&key)),
             _ => Ok(()),
         }
     }
@@ -53,6 +56,22 @@ impl Batch {
 pub struct Origin(HashMap<&'static str, String>);
 
 impl Origin {
+    /// Reads a file's first fields, and none of its data.
+    pub fn of_file(path: &Path) -> anyhow::Result<Self> {
+        let (mut head, mut decoder, mut origin) = (Vec::new(), Decoder::new(), Self::default());
+        File::open(path)?.take(HEAD_LENGTH).read_to_end(&mut head)?;
+        decoder.feed(&head);
+        while let Ok(Some(Item::Aux { name, value })) = decoder.next_item() {
+            origin.note(&name, &value);
+        }
+        Ok(origin)
+    }
+
+    fn note(&mut self, name: &[u8], value: &[u8]) {
+        let kept = KEPT_FIELDS.into_iter().find(|kept| kept.as_bytes() == name);
+        self.0.extend(kept.map(|name| (name, text(value).into_owned())));
+    }
+
     pub fn field(&self, name: &str) -> Option<&str> {
         debug_assert!(KEPT_FIELDS.contains(&name), "{name} is not kept");
         self.0.get(name).map(String::as_str)
@@ -78,18 +97,22 @@ impl Loader {
         wanted: impl Fn(&[u8]) -> bool,
     ) -> anyhow::Result<()> {
         self.decoder.feed(bytes);
+        // The caller knows whose data it wants.
+        let intake = Intake::new(&cx.settings, true);
         while let Some(item) = self.decoder.next_item()? {
+            if !matches!(&item, Item::Key { key, .. } if !wanted(key)) {
+                intake.check(&item)?;
+            }
             match item {
                 Item::Aux { name, value } if *name == *MODULE_AUX => {
                     log::warn!("The module type {} has data beside the keys, which is left out", excerpt(&value))
                 }
-                Item::Aux { name, value } => {
-                    let kept = KEPT_FIELDS.into_iter().find(|kept| kept.as_bytes() == &*name);
-                    self.origin.0.extend(kept.map(|name| (name, text(&value).into_owned())));
-                }
-                Item::Function(source) => {
-                    cx.load_library(&source).map_err(|fault| anyhow!("cannot load a function library: {fault}"))?
-                }
+                // Redis 6 keeps its scripts here, for the EVALSHA that its log may hold.
+                Item::Aux { name, value } if *name == *b"lua" => _ = cx.load_script(&value, true),
+                Item::Aux { name, value } => self.origin.note(&name, &value),
+                Item::Function(source) => cx
+                    .load_library(&source)
+                    .map_err(|fault| anyhow!("cannot load a function library: {}", cx.loggable_error(&fault)))?,
                 Item::Size { db, keys } => {
                     self.batch.sizes.resize(cx.db.database_count(), 0);
                     if let Some(size) = self.batch.sizes.get_mut(db as usize) {
@@ -97,17 +120,12 @@ impl Loader {
                     }
                 }
                 Item::Key { db, key, expires_at, idle, frequency, value } if wanted(&key) => {
-                    let count = cx.db.database_count();
-                    ensure!(
-                        (db as usize) < count,
-                        "the data has keys in database {db}, and this server has {count} databases"
-                    );
                     let entry = to_entry(&key, &value, expires_at, &cx.db.limits);
                     let mut entry =
-                        entry.map_err(|fault| anyhow!("cannot load the key '{}': {fault}", excerpt(&key)))?;
+                        entry.map_err(|fault| anyhow!("cannot load the key {}: {fault}", cx.loggable(&key)))?;
                     entry.set_access(cx.access_from(idle, frequency));
                     if self.batch.db != db as usize || self.batch.entries.len() == Keyspace::PREFETCH_BATCH {
-                        self.batch.store(&mut cx.db, merge)?;
+                        self.batch.store(cx, merge)?;
                         self.batch.db = db as usize;
                     }
                     self.batch.entries.push(entry);
@@ -119,7 +137,7 @@ impl Loader {
                 Item::Key { .. } | Item::End => {}
             }
         }
-        self.batch.store(&mut cx.db, merge)
+        self.batch.store(cx, merge)
     }
 }
 

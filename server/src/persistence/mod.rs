@@ -4,19 +4,23 @@ mod aof;
 mod aof_files;
 pub mod check;
 pub mod commands;
+pub mod digest;
 mod encoder;
 mod files;
 mod fresh_pages;
+mod intake;
 mod load;
 mod loader;
 mod log_file;
 pub mod replay;
 mod replay_end;
+mod rival_files;
 mod snapshot;
 mod spool;
 pub mod values;
 
 pub use files::{PacedFile, replace_file, temporary_file};
+pub use intake::Intake;
 pub use replay::Replay;
 pub use spool::{Piece, Spool};
 

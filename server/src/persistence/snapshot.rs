@@ -33,6 +33,8 @@ pub struct Running {
     /// For the RDB file and for the AOF's base.
     paths: [Option<TempPath>; 2],
     dirty: u64,
+    /// Its place in the log.
+    offset: u64,
 }
 
 impl Running {
@@ -151,8 +153,15 @@ impl Engine {
         self.db.begin_snapshot();
         // A log that starts here must say which database it is in.
         self.effects.selected = None;
-        self.persistence.running =
-            Some(Running { batches: Some(batches), outcomes, in_flight, spools, paths, dirty: self.db.dirty });
+        self.persistence.running = Some(Running {
+            batches: Some(batches),
+            outcomes,
+            in_flight,
+            spools,
+            paths,
+            dirty: self.db.dirty,
+            offset: self.log.end(),
+        });
     }
 
     fn snapshot_header(&mut self, is_aof_base: bool) -> Vec<u8> {
@@ -201,6 +210,11 @@ impl Engine {
         self.db.end_snapshot();
         let now = self.clock.millis();
         if let Some((path, written)) = running.paths[0].take().zip(saved) {
+            // A power cut must not leave the RDB file ahead of the AOF, which the next start would refuse.
+            if self.persistence.aof.as_ref().and_then(|aof| aof.fsynced()).is_some_and(|synced| synced < running.offset)
+            {
+                _ = self.sync_aof();
+            }
             let outcome = written.and_then(|()| self.install_rdb(path, running.dirty));
             self.persistence.save.end(outcome, "the RDB file", now);
         }

@@ -4,8 +4,9 @@ use crate::{
     args::{ArgList, Args, excerpt, is, text},
     cluster::HOLDINGS_NOTE,
     engine::Engine,
-    error::{Outcome, error},
+    error::{Outcome, error, fail},
     logged::{Part, check_logged, classify},
+    settings::FailedWrites,
     table::Row,
 };
 use russet_resp::{Limits, RequestParser, parse_integer};
@@ -63,10 +64,13 @@ impl Engine {
         Ok(())
     }
 
+    /// Whether Russet has all that a unit needs.
     pub fn check_unit(&self, mut unit: &[u8]) -> Outcome {
         let mut parser = RequestParser::default();
         while let Ok(Some(length)) = parser.parse(unit, &Limits::LOG) {
-            check_logged(&parser.arguments(unit).collect::<ArgList>()).map_err(|fault| error!("ERR {fault}"))?;
+            let args: ArgList = parser.arguments(unit).collect();
+            let checked = if self.stops_at_failed_write() { check_logged(&args) } else { classify(&args).map(drop) };
+            checked.map_err(|fault| error!("ERR {fault}"))?;
             unit = &unit[length..];
         }
         Ok(())
@@ -79,14 +83,27 @@ impl Engine {
         }
     }
 
-    /// Runs a write from an AOF or a primary. To go on after one that fails would be to serve other data than the source's.
+    /// Runs a write from an AOF or a primary. To go on after one that fails is to serve other data than the source's.
     pub fn apply_write(&mut self, row: &'static Row, args: &Args) -> Outcome {
-        self.call(row, args).map_err(|fault| {
-            self.stats.failed_log_commands += 1;
-            match check_logged(args) {
-                Err(lack) => error!("ERR {lack}"),
-                Ok(()) => error!("ERR the logged command '{}' failed: {}", row.name, self.loggable_error(&fault)),
-            }
-        })
+        let Err(error) = self.call(row, args) else { return Ok(()) };
+        self.stats.failed_log_commands += 1;
+        let fault = check_logged(args).err();
+        let fault = fault
+            .unwrap_or_else(|| format!("the logged command '{}' failed: {}", row.name, self.loggable_error(&error)));
+        if self.stops_at_failed_write() {
+            fail!("ERR {fault}; with propagation-error-behavior ignore, such a write is left out");
+        }
+        if self.stats.failed_log_commands.is_power_of_two() {
+            log::warn!("The data may differ from its source, as {fault}");
+        }
+        Ok(())
+    }
+
+    fn stops_at_failed_write(&self) -> bool {
+        match self.settings.failed_writes {
+            FailedWrites::Stop => true,
+            FailedWrites::StopReplicas => self.persistence.loading.is_none(),
+            FailedWrites::PassOver => false,
+        }
     }
 }

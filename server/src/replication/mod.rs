@@ -2,7 +2,9 @@
 
 mod apply;
 mod approach;
+mod backoff;
 pub mod commands;
+mod download;
 pub mod durability;
 pub mod failover;
 mod follower;

@@ -106,6 +106,7 @@ impl Engine {
             if self.clients[key].follower.as_ref().is_some_and(|it| it.is_syncing() || it.unsent(&self.log) > 0) {
                 self.clients.queue_output(key);
                 self.enforce_output_limit(key);
+                self.count_memory(key);
             }
         }
     }

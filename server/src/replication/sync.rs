@@ -4,16 +4,13 @@
 use super::{
     Position,
     approach::{Approach, Command, call, read_line},
+    download::Download,
 };
-use crate::{
-    net::Dialled,
-    persistence::{PacedFile, temporary_file},
-};
+use crate::{net::Dialled, persistence::Intake};
 use anyhow::{Context, bail, ensure};
-use russet_format::rdb::Decoder;
+use russet_format::rdb::{Decoder, Item};
 use std::{
-    io::{BufRead, BufReader, Read},
-    path::Path,
+    io::{BufRead, BufReader, ErrorKind, Read},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -29,6 +26,9 @@ pub struct Request {
     pub optional: Vec<Command>,
     pub from: Option<Position>,
     pub is_failover: bool,
+    /// When the primary is `outside-primary`: the deployment that is moving its data in.
+    pub new_owner: Option<String>,
+    pub intake: Intake,
     /// The engine drops its own reference to call the attempt off.
     pub downloading: Arc<AtomicBool>,
 }
@@ -49,6 +49,9 @@ pub enum Start {
 pub fn synchronize(request: &Request) -> anyhow::Result<Synced> {
     let mut link = request.approach.connect()?;
     request.optional.iter().try_for_each(|command| call(&mut link, command).map(drop))?;
+    if request.new_owner.is_some() {
+        check_is_whole(&mut link)?;
+    }
     let (id, next) = request.from.as_ref().map_or(("?", "-1".into()), |from| (&from.id, (from.offset + 1).to_string()));
     let reply = call(&mut link, &["PSYNC", id, &next, "FAILOVER"][..3 + usize::from(request.is_failover)])?;
     let position =
@@ -56,27 +59,42 @@ pub fn synchronize(request: &Request) -> anyhow::Result<Synced> {
     let start = match reply.split(' ').collect::<Vec<_>>()[..] {
         ["+CONTINUE"] if request.from.is_some() => Start::Log(None),
         ["+CONTINUE", id] if request.from.is_some() => Start::Log(Some(position(id, "0")?.id)),
-        ["+FULLRESYNC", id, offset] => {
-            Start::Snapshot(position(id, offset)?, download(&mut link, &request.downloading)?)
-        }
+        ["+FULLRESYNC", id, offset] => Start::Snapshot(position(id, offset)?, download(&mut link, request)?),
         _ => bail!("it refused PSYNC: {reply}"),
     };
     Ok(Synced { unread: link.buffer().to_vec(), stream: link.into_inner(), start })
 }
 
+/// One node of a cluster with several shards has only a part of the data.
+fn check_is_whole(link: &mut BufReader<Dialled>) -> anyhow::Result<()> {
+    let header = call(link, &["CLUSTER", "INFO"])?;
+    let Some(length) = header.strip_prefix('$').and_then(|length| length.parse::<u16>().ok()) else { return Ok(()) };
+    let mut report = String::new();
+    link.take(u64::from(length) + 2).read_to_string(&mut report)?;
+    let shards = report.lines().find_map(|line| line.strip_prefix("cluster_size:")?.parse::<u32>().ok()).unwrap_or(1);
+    ensure!(shards <= 1, "it has one of its cluster's {shards} shards; move a whole cluster through an archive");
+    Ok(())
+}
+
 /// An RDB file says itself where it ends, so the decoder finds the end under either framing.
-fn download(link: &mut BufReader<Dialled>, downloading: &Arc<AtomicBool>) -> anyhow::Result<TempPath> {
+fn download(link: &mut BufReader<Dialled>, request: &Request) -> anyhow::Result<TempPath> {
+    let Request { downloading, intake, .. } = request;
     downloading.store(true, Relaxed);
     let header = read_line(link)?;
     ensure!(header.starts_with('$'), "it sent no snapshot: {header}");
-    let (file, path) = temporary_file(Path::new("."))?;
-    let (mut file, mut decoder) = (PacedFile::new(file), Decoder::new());
+    let (mut file, mut decoder, mut has_owner) = (Download::begin()?, Decoder::new(), false);
     while !decoder.is_finished() {
-        let bytes = link.fill_buf()?;
+        let bytes = match link.fill_buf() {
+            Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+            bytes => bytes?,
+        };
         ensure!(!bytes.is_empty(), "it closed the connection during the snapshot");
         ensure!(Arc::strong_count(downloading) > 1, "the sync was called off");
         decoder.feed(bytes);
-        while decoder.next_item()?.is_some() {}
+        while let Some(item) = decoder.next_item()? {
+            intake.check(&item)?;
+            has_owner |= matches!(&item, Item::Aux { name, .. } if **name == *b"russet-deployment");
+        }
         let used = bytes.len() - decoder.remainder().len();
         file.write(&bytes[..used]).context("cannot store the snapshot")?;
         link.consume(used);
@@ -88,6 +106,5 @@ fn download(link: &mut BufReader<Dialled>, downloading: &Arc<AtomicBool>) -> any
     } else {
         ensure!(header[1..].parse() == Ok(decoder.offset()), "the snapshot is not of its announced length");
     }
-    file.finish().context("cannot store the snapshot")?;
-    Ok(path)
+    file.finish(request.new_owner.as_deref().filter(|_| has_owner)).context("cannot store the snapshot")
 }

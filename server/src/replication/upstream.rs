@@ -1,8 +1,9 @@
 //! Being a replica.
 
 use super::{
-    LogReader, Unit,
+    LogReader, Position, Unit,
     approach::Command,
+    backoff::{Backoff, Failure},
     protection::REFUSAL,
     sync::{self, Request, Start, Synced},
 };
@@ -12,6 +13,7 @@ use crate::{
     cluster::{Cluster, Phase},
     engine::{Engine, random_id},
     error::{Error, error},
+    persistence::Intake,
 };
 use russet_resp::encode_command;
 use std::{
@@ -23,8 +25,6 @@ use std::{
     },
 };
 
-const RETRY_MILLIS: u64 = 500;
-const FIRST_RETRY_MILLIS: u64 = 50;
 const ACK_MILLIS: u64 = 1000;
 
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -70,6 +70,7 @@ pub struct Upstream {
     /// Why the last try failed, and how many have in a row.
     pub last_fault: String,
     pub failures: u64,
+    backoff: Backoff,
     /// Where the last write from this primary ends, once it has been linked.
     last_write: Option<u64>,
     starts_over: bool,
@@ -128,11 +129,15 @@ impl Engine {
     pub fn poll_upstream(&mut self) {
         let (now, paused) = (self.clock.millis(), self.pause.holds_writes() && self.replication.failover.is_none());
         let Some(upstream) = &mut self.replication.upstream else { return };
+        let mut has_cost_a_snapshot = false;
         let outcome = match &upstream.link {
             Link::New => self.start_sync(),
             Link::Down { retry_at } if *retry_at <= now => self.start_sync(),
-            Link::Connecting { outcome, .. } if !paused => match outcome.try_recv() {
-                Ok(synced) => synced.and_then(|synced| self.finish_sync(synced)),
+            Link::Connecting { outcome, downloading } if !paused => match outcome.try_recv() {
+                Ok(synced) => {
+                    has_cost_a_snapshot = downloading.load(Relaxed);
+                    synced.and_then(|synced| self.finish_sync(synced))
+                }
                 Err(TryRecvError::Empty) => Ok(()),
                 Err(error) => Err(error.into()),
             },
@@ -143,8 +148,12 @@ impl Engine {
             if fault != upstream.last_fault {
                 log::warn!("{fault}");
             }
-            // The first tries are quick, as a new primary may be a moment from ready.
-            let retry_at = now + (FIRST_RETRY_MILLIS << upstream.failures.min(8)).min(RETRY_MILLIS);
+            let failure = match error.downcast_ref::<std::io::Error>() {
+                _ if has_cost_a_snapshot => Failure::AfterSnapshot,
+                Some(_) => Failure::Unreachable,
+                None => Failure::Refused,
+            };
+            let retry_at = self.clock.millis() + upstream.backoff.after_failure(failure);
             (upstream.link, upstream.last_fault) = (Link::Down { retry_at }, fault.clone());
             upstream.failures += 1;
             if self.replication.failover.is_some() {
@@ -165,6 +174,8 @@ impl Engine {
             optional: self.introduction(upstream),
             from: resumes.then(|| self.log.position.clone()),
             is_failover,
+            new_owner: upstream.target.is_outside.then(|| self.settings.deployment_id.clone()),
+            intake: Intake::new(&self.settings, upstream.target.is_outside),
             downloading: downloading.clone(),
         };
         let outcome = self.background.in_thread("sync", move || sync::synchronize(&request))?;
@@ -209,6 +220,7 @@ impl Engine {
     }
 
     fn finish_sync(&mut self, Synced { mut stream, unread, start }: Synced) -> anyhow::Result<()> {
+        let by_snapshot = matches!(start, Start::Snapshot(..));
         match start {
             Start::Log(id) => {
                 log::info!("Partial sync: the log goes on from offset {}", self.log.end());
@@ -229,6 +241,7 @@ impl Engine {
         if let Some(upstream) = &mut self.replication.upstream {
             (upstream.last_fault, upstream.failures, upstream.starts_over) = (String::new(), 0, false);
             upstream.last_write = Some(self.log.end());
+            upstream.backoff.note_link(self.clock.millis(), by_snapshot);
         }
         self.end_failover();
         self.cluster.iter_mut().for_each(Cluster::hurry);
@@ -240,6 +253,7 @@ impl Engine {
         let Some(upstream) = self.replication.upstream.as_mut().filter(|it| it.client() == Some(key)) else { return };
         let (mut reader, mut db) = (std::mem::take(&mut upstream.reader), self.replication.stream_db);
         let mut last_write = upstream.last_write;
+        let mut is_torn = false;
         reader.feed(bytes);
         self.db.now = self.clock.unix_millis();
         let applied = self.as_client(key, |cx| {
@@ -250,7 +264,8 @@ impl Engine {
                         // None of a transaction is applied unless all of it is known.
                         cx.check_unit(commands)?;
                     }
-                    cx.apply_unit(commands, Self::apply_write)?;
+                    let changes = cx.db.dirty;
+                    cx.apply_unit(commands, Self::apply_write).inspect_err(|_| is_torn = cx.db.dirty != changes)?;
                     if commands.get(4..14).is_some_and(|name| name.eq_ignore_ascii_case(b"$4\r\nPING\r\n")) {
                         cx.log.append(commands);
                     } else {
@@ -276,6 +291,17 @@ impl Engine {
             }
             self.clients.close(key);
         }
+        if is_torn {
+            self.leave_history();
+        }
+    }
+
+    /// After half of a transaction, the data is that of no place in the log, so nothing may go on from there.
+    fn leave_history(&mut self) {
+        self.cancel_snapshot();
+        self.restart_aof();
+        self.drop_followers();
+        self.log.restart_at(Position::fresh(self.log.end()));
     }
 
     fn acknowledge(&mut self) {
@@ -304,7 +330,8 @@ impl Engine {
         if let Some(upstream) = self.replication.upstream.as_mut().filter(|upstream| upstream.client() == Some(key)) {
             log::warn!("Lost the link to the primary");
             upstream.down_since = Some(self.clock.millis());
-            self.set_link(Link::Down { retry_at: self.clock.millis() + RETRY_MILLIS / 5 });
+            let retry_at = self.clock.millis() + upstream.backoff.after_lost_link(self.clock.millis());
+            self.set_link(Link::Down { retry_at });
         }
     }
 }

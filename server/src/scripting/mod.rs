@@ -10,6 +10,8 @@ mod run;
 mod stack;
 mod vm;
 
+pub use registry::{Library, library_name};
+
 use crate::{
     args::{Args, excerpt},
     engine::Engine,

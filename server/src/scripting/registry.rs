@@ -112,6 +112,10 @@ pub fn parse(source: &[u8]) -> Outcome<(String, &[u8])> {
     Ok((text(name).into_owned(), code))
 }
 
+pub fn library_name(source: &[u8]) -> Outcome<String> {
+    parse(source).map(|(name, _)| name)
+}
+
 impl Engine {
     /// Runs a library's top level, without yet adding it.
     pub(super) fn compile_library(&mut self, source: &[u8]) -> Outcome<Library> {

@@ -5,7 +5,7 @@ use super::{
     vm::{self, Purpose, Vm, raise},
 };
 use crate::{
-    args::{Args, owned},
+    args::{Args, is, owned},
     engine::Engine,
     error::{Error, Outcome, error, fail, require},
     table::{self, Flags, Row},
@@ -175,7 +175,10 @@ impl Engine {
             self.effects.enabled = logs;
             outcome
         });
-        let frame = outcome.and_then(|()| parse_reply(&self.reply));
+        let mut frame = outcome.and_then(|()| parse_reply(&self.reply));
+        if let (true, Ok(Frame::Array(items))) = (self.applying && is_sorted_for_scripts(args), &mut frame) {
+            items.sort_by(|one, other| one.as_bytes().cmp(&other.as_bytes()));
+        }
         if let (Err(error), Some(run)) = (&frame, &mut self.scripting.running) {
             self.stats.count_error(error.0.as_bytes());
             run.last_error = Some(error.clone());
@@ -232,6 +235,12 @@ impl Engine {
         self.scripting.running.iter_mut().for_each(|run| (run.slot, run.wrote) = (slot, wrote || row.is(Flags::WRITE)));
         Ok(())
     }
+}
+
+/// A server that logs whole scripts, as Redis 6 can, has given them these replies in order.
+fn is_sorted_for_scripts(args: &Args) -> bool {
+    let names = ["hkeys", "hvals", "keys", "sdiff", "sinter", "smembers", "sunion"];
+    args.first().is_some_and(|name| names.iter().any(|known| is(name, known)))
 }
 
 fn parse_reply(reply: &Reply) -> Outcome<Frame> {

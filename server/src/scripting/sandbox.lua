@@ -62,6 +62,13 @@ for _, name in ipairs {"find", "match", "gmatch", "gsub"} do
         return search(text, pattern, ...)
     end
 end
+-- A script that comes from a log drew other numbers where it first ran.
+local random = math.random
+function math.random(...)
+    if host.is_logged() then error("math.random cannot be repeated in a script from a write log", 2) end
+    return random(...)
+end
+
 string.gfind = string.gmatch
 table.insert = guarded(insert)
 coroutine.resume = function(...) return caught(resume(...)) end

@@ -203,6 +203,7 @@ fn host(lua: &Lua, source: &'static str) -> mlua::Result<Table> {
     };
     lua.create_table_from([
         ("is_killed", lua.create_function(is_killed)?),
+        ("is_logged", lua.create_function(|_, ()| with_engine(|cx| Ok(cx.applying)))?),
         ("describe", lua.create_function(describe)?),
         ("compile", lua.create_function(load)?),
         ("locate", lua.create_function(locate)?),

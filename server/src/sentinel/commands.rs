@@ -3,6 +3,7 @@
 use super::{HELLO_CHANNEL, Watch, config::Parsed, listing::Listing};
 use crate::{
     args::{Args, excerpt, integer, text},
+    cluster::Order,
     engine::Engine,
     error::{Error, Outcome, error, fail, require},
     glob,
@@ -99,15 +100,20 @@ fn check_quorum(cx: &mut Engine, args: &Args) -> Outcome {
 
 fn failover(cx: &mut Engine, args: &Args) -> Outcome {
     require!(!named(cx, args)?.primary.has("failover_in_progress"), "INPROG Failover already in progress");
-    let has_heir = if cx.settings.is_managed() {
-        cx.ask_for_handover()
+    cx.check_can_await_order()?;
+    let order = if cx.settings.is_managed() {
+        cx.check_election_is_possible()?;
+        let order = cx.order_on_bus();
+        cx.ask_for_handover().then_some(order)
     } else {
         change(cx, args, |Watch { machine, .. }| {
-            Ok(machine.groups.get_mut(&*text(args[2])).is_some_and(|group| group.order_failover(&mut machine.context)))
+            let Some(group) = machine.groups.get_mut(&*text(args[2])) else { return Ok(None) };
+            let order = Order::Watched(group.name.clone(), group.config_epoch);
+            Ok(group.order_failover(&mut machine.context).then_some(order))
         })?
     };
-    require!(has_heir, "NOGOODSLAVE No suitable replica to promote");
-    Ok(cx.reply.ok())
+    let Some(order) = order else { fail!("NOGOODSLAVE No suitable replica to promote") };
+    cx.await_order(order, args)
 }
 
 fn opinion(cx: &mut Engine, args: &Args) -> Outcome {
@@ -187,6 +193,12 @@ fn config(cx: &mut Engine, args: &Args) -> Outcome {
 }
 
 impl Engine {
+    /// Whether a group has a primary of a later epoch than this, and whether it is failing over.
+    pub fn progress_of_watched_failover(&self, name: &str, epoch: u64) -> (bool, bool) {
+        let group = self.sentinel.as_ref().and_then(|watch| watch.machine.groups.get(name));
+        group.map_or((false, false), |group| (group.config_epoch > epoch, group.is_failing_over()))
+    }
+
     /// PUBLISH, which on a Sentinel is how the others say hello.
     pub fn receive_hello(&mut self, args: &Args) -> Outcome {
         require!(args[1] == HELLO_CHANNEL.as_bytes(), "ERR Only HELLO messages are accepted by Sentinel instances.");

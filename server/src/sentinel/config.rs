@@ -165,7 +165,9 @@ impl Engine {
     /// Writes the state, if it has changed.
     pub(super) fn store_sentinel(&mut self) -> anyhow::Result<()> {
         let watch = self.sentinel.as_mut().filter(|watch| watch.machine.context.is_unsaved);
-        let (Some(watch), Some(path)) = (watch, &self.config_file) else { return Ok(()) };
+        let (Some(watch), Some(path)) = (watch, self.config_file.as_ref().map(|file| &file.path)) else {
+            return Ok(());
+        };
         let content = std::fs::read(path).map(|old| replace_directives(&old, "sentinel", &watch.directives()));
         let written = content.and_then(|content| replace_file(path, &content));
         written.with_context(|| format!("cannot write the Sentinel's state to {}", path.display()))?;

@@ -10,7 +10,6 @@ const INERT: &[(&[&str], &str)] = &[
     (&["activerehashing"], "yes"),
     (&["always-show-logo"], "no"),
     (&["aof-rewrite-incremental-fsync"], "yes"),
-    (&["aof-timestamp-enabled"], "no"),
     (&["aof-use-rdb-preamble"], "yes"),
     (&["cluster-allow-replica-migration"], "yes"),
     (&["cluster-migration-barrier"], "1"),
@@ -57,7 +56,6 @@ const UNSUPPORTED: &[(&[&str], &str)] = &[
     (&["daemonize"], "no"),
     (&["enable-module-command"], "no"),
     (&["oom-score-adj"], "no"),
-    (&["propagation-error-behavior"], "ignore"),
     (&["supervised"], "no"),
     (&["syslog-enabled"], "no"),
 ];

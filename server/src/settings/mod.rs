@@ -4,9 +4,11 @@ mod apply;
 pub mod file;
 mod inert;
 pub mod kinds;
+mod rewrite;
 mod table;
 
-pub use table::{ClientCertificates, Fsync, POLICY, Permit, RdbForm, Settings};
+pub use rewrite::rewrite;
+pub use table::{ClientCertificates, FailedWrites, Fsync, POLICY, Permit, RdbForm, Settings};
 
 use russet_store::{AccessPolicy, EncodingLimits};
 use std::sync::LazyLock;

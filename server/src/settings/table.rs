@@ -35,6 +35,19 @@ pub enum ClientCertificates {
     Ignored,
 }
 
+/// What a logged write that fails does to a replica or to the load of an AOF.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FailedWrites {
+    Stop,
+    StopReplicas,
+    PassOver,
+}
+
+const FAILED_WRITES: Choice<FailedWrites> = Choice(&[
+    ("panic", FailedWrites::Stop),
+    ("panic-on-replicas", FailedWrites::StopReplicas),
+    ("ignore", FailedWrites::PassOver),
+]);
 const PERMIT: Choice<Permit> = Choice(&[("no", Permit::No), ("yes", Permit::Yes), ("local", Permit::Local)]);
 const FSYNC: Choice<Fsync> = Choice(&[("everysec", Fsync::EverySecond), ("always", Fsync::Always), ("no", Fsync::No)]);
 const RDB_FORM: Choice<RdbForm> = Choice(&[("redis", RdbForm::Redis), ("valkey", RdbForm::Valkey)]);
@@ -189,6 +202,9 @@ settings! {
     "appendfsync" [] FSYNC => fsync: Fsync = Fsync::EverySecond;
     "appendfilename" [FIXED] FILE_NAME => aof_name: String = "appendonly.aof".into();
     "appenddirname" [FIXED] FILE_NAME => aof_directory: String = "appendonlydir".into();
+    "aof-timestamp-enabled" [] YesNo => aof_timestamps: bool = false;
+    "drop-module-data" [] YesNo => drops_module_data: bool = false;
+    "propagation-error-behavior" [] FAILED_WRITES => failed_writes: FailedWrites = FailedWrites::Stop;
     "aof-load-truncated" [] YesNo => aof_load_truncated: bool = true;
     "auto-aof-rewrite-percentage" [] Number(0, i32::MAX as u64) => rewrite_percentage: u64 = 100;
     "auto-aof-rewrite-min-size" [] Size(0) => rewrite_min_size: usize = 64 * MIB;

@@ -162,3 +162,24 @@ fn a_stranger_that_reads_no_reply_is_closed() {
     assert!((0..1000).any(|_| stranger.write_all(requests.as_bytes()).is_err()));
     server.client().check("AUTH p\nPING => PONG");
 }
+
+#[test]
+fn followers_with_their_own_copy_of_the_log_count_as_clients() {
+    let server = nearly_full();
+    let mut followers: Vec<_> = (0..10).map(|_| server.client()).collect();
+    followers.iter_mut().for_each(|follower| follower.send_line("SYNC"));
+    let (mut writer, value) = (server.client(), "x".repeat(100_000));
+    server.await_info("connected_slaves", "10");
+    (0..100).for_each(|_| assert_eq!(show(&writer.call(&["SET", "k", &value])), "OK"));
+    assert!(number(&server, "evicted_clients") > 5);
+}
+
+#[test]
+fn publications_for_a_node_that_takes_none_evict_nothing() {
+    let nodes = crate::deployment::cluster(1, 2, "--maxmemory 8mb --maxmemory-policy allkeys-lru");
+    let (mut publisher, message) = (nodes[0].client(), "x".repeat(70_000));
+    publisher.check("SET k v");
+    nodes[1].freeze(true);
+    (0..400).for_each(|_| assert_eq!(show(&publisher.call(&["PUBLISH", "news", &message])), "0"));
+    assert_eq!(number(&nodes[0], "evicted_keys"), 0);
+}

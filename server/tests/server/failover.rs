@@ -198,3 +198,39 @@ fn a_takeover_serves_writes_without_a_majority() {
         assert_eq!(nodes[1].info("is_primary"), "1");
     }
 }
+
+#[test]
+fn a_shard_follows_another_managed_deployment_and_keeps_its_data_as_its_own() {
+    let source = with_sentinels(1, 0, "--deployment-id other");
+    source[0].client().write_sample("key", 100);
+    let mut nodes = with_sentinels(2, 0, "");
+    for node in &nodes {
+        node.client().check(&format!("CONFIG SET outside-primary 127.0.0.1:{}", source[0].port));
+    }
+    nodes[0].await_info("master_link_status", "up");
+    source[0].client().check("SET late 1");
+    eventually("the replica has it all", || nodes[1].run("DBSIZE") == "101");
+    assert_eq!(source[0].info("sync_full"), "1");
+    nodes[0].client().check("CONFIG SET outside-primary ''");
+    nodes.iter_mut().for_each(Server::kill);
+    nodes.iter_mut().for_each(Server::start);
+    await_settled(&nodes);
+    assert_eq!(nodes[primary(&nodes)].client().contents(), source[0].client().contents());
+}
+
+#[test]
+fn one_shard_of_several_is_not_followed_as_if_it_were_all() {
+    let (source, nodes) = (cluster(2, 1, "--deployment-id other"), with_sentinels(1, 0, ""));
+    nodes[0].client().check(&format!("CONFIG SET outside-primary 127.0.0.1:{}", source[0].port));
+    eventually("it refuses", || nodes[0].info("sync_error").contains("one of its cluster's 2 shards"));
+}
+
+#[test]
+fn a_forced_failover_with_no_majority_is_an_error() {
+    let mut nodes = cluster(2, 2, QUICK);
+    [0, 2].into_iter().for_each(|index| nodes[index].kill());
+    // The first is sent before the loss is noticed, and the second after.
+    nodes[1].client().check("CLUSTER FAILOVER FORCE => !NOQUORUM...\nCLUSTER FAILOVER FORCE => !NOQUORUM...");
+    nodes[1].client().check("RUSSET ACCEPT-LOSS => !...");
+    assert_eq!(nodes[1].info("is_primary"), "0");
+}

@@ -57,7 +57,7 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
 }
 
 pub struct Server {
-    program: &'static str,
+    pub program: &'static str,
     pub options: String,
     pub environment: Vec<(&'static str, PathBuf)>,
     pub port: u16,
@@ -94,8 +94,8 @@ impl Server {
             .options
             .split_once(".conf ")
             .map_or((String::new(), &*self.options), |(name, rest)| (format!("{name}.conf"), rest));
-        let options =
-            format!("{file} --port {} --bind 127.0.0.1 --save '' --enable-debug-command yes {options}", self.port);
+        let debug = if self.program == "redis6-server" { "" } else { "--enable-debug-command yes" };
+        let options = format!("{file} --port {} --bind 127.0.0.1 --save '' {debug} {options}", self.port);
         let options = split_words(options.as_bytes()).unwrap().into_iter().map(|word| String::from_utf8(word).unwrap());
         let mut command = Command::new(self.program);
         let mut child = command
@@ -210,7 +210,10 @@ impl Client {
         loop {
             match self.stream.read(&mut piece) {
                 Ok(0) => return None,
-                Ok(count) => return Some(self.input.extend(&piece[..count])),
+                Ok(count) => {
+                    self.input.extend(&piece[..count]);
+                    return Some(());
+                }
                 // The kernel does not resume a read that has a timeout. Another test's SIGCHLD interrupts it, when that
                 // comes while its own thread is starting a process and so blocks all signals.
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}

@@ -67,6 +67,6 @@ fn a_hold_keeps_slots_and_the_role_where_they_are() {
 
     let nodes = with_sentinels(2, 1, "");
     nodes[0].client().check("CLIENT HOLD-WRITES one 600000\nRUSSET HANDOVER => !TRYAGAIN Writes are held...");
-    nodes[2].run("SENTINEL FAILOVER mymaster");
+    nodes[2].client().check("SENTINEL FAILOVER mymaster => !...");
     nodes[0].client().check("CLIENT HOLD-WRITES one 600000 RENEW\nSET k v => OK");
 }

@@ -10,6 +10,7 @@ mod harness;
 mod budget;
 mod clients;
 mod cluster;
+mod configuration;
 #[cfg(target_os = "linux")]
 mod crashes;
 mod differential;
@@ -23,11 +24,13 @@ mod memory;
 mod mounted;
 mod moves;
 mod persistence;
+mod ports;
 #[cfg(target_os = "linux")]
 mod proxied;
 mod replay;
 mod replication;
 mod scripting;
 mod sentinel;
+mod starting;
 mod tls;
 mod types;

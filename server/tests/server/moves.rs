@@ -212,3 +212,38 @@ fn redis_cli_shapes_a_cluster_under_load() {
     ledger.stop().assert_kept(&nodes[..3]);
     nodes[4].client().check("DBSIZE => 0");
 }
+
+#[test]
+fn a_shard_has_the_functions_before_its_first_slot() {
+    let role = |number: usize| format!("--cluster-enabled yes --appendonly yes --shard-name {}", number.min(1));
+    let mut nodes: Vec<_> = crate::deployment::unstarted(3, role).into_iter().map(Server::started).collect();
+    nodes[0].client().check("RUSSET BOOTSTRAP 0-16383");
+    nodes[1].client().check("RUSSET BOOTSTRAP ''");
+    await_settled(&nodes);
+    let load = |name: &str, answer: u32| {
+        format!(
+            "FUNCTION LOAD REPLACE \"#!lua name={name}\\nredis.register_function('{name}', function() return {answer} end)\""
+        )
+    };
+    let move_slots = |nodes: &[Server], slots: &str| {
+        eventually("the slots move", || {
+            nodes[0].run(&format!("RUSSET MOVE {slots} 1"));
+            nodes[1].info("slots").ends_with(slots.split('-').next_back().unwrap())
+        });
+        await_settled(nodes);
+    };
+    nodes[1].client().check(&load("one", 0));
+    nodes[0].client().check(&load("one", 1));
+    move_slots(&nodes, "0-4000");
+    nodes[1].client().check("FCALL one 1 b => 1");
+
+    // A shard that serves keeps its own version, and takes what it lacks.
+    nodes[1].client().check(&load("one", 11));
+    nodes[0].client().check(&load("two", 2));
+    move_slots(&nodes, "4001-5000");
+    nodes[1].client().check("FCALL one 1 b => 11\nFCALL two 1 b => 2");
+    assert!(nodes[2].run("FUNCTION LIST").contains("library_name two"));
+    nodes[1].kill();
+    nodes[1].start();
+    eventually("it has kept them", || nodes[1].run("FUNCTION LIST").contains("library_name two"));
+}

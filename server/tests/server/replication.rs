@@ -2,7 +2,11 @@ use crate::{
     deployment::Ledger,
     harness::{Client, RUSSET, Server, eventually, has, show},
 };
-use std::{io::Write, net::TcpListener};
+use std::{
+    io::Write,
+    net::TcpListener,
+    time::{Duration, Instant},
+};
 
 fn replica_of(primary: &Server, program: &'static str, options: &str) -> Server {
     let replica = Server::new(program, &format!("--replicaof 127.0.0.1 {} {options}", primary.port)).started();
@@ -133,23 +137,123 @@ fn a_failover_that_cannot_finish_leaves_the_primary_as_it_was() {
     assert_eq!(primary.info("role"), "master");
 }
 
-#[test]
-fn an_unknown_command_stops_a_replica_by_name() {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let replica = Server::russet(&format!("--replicaof 127.0.0.1 {}", listener.local_addr().unwrap().port()));
+const EMPTY_RDB: &[u8] = b"REDIS0009\xff\0\0\0\0\0\0\0\0";
+
+/// Plays a primary for the next replica that connects, up to its PSYNC.
+fn greet_replica(listener: &TcpListener) -> Client {
     let mut primary = Client::over(listener.accept().unwrap().0);
     while !show(&primary.receive()).starts_with("[PSYNC") {
         primary.stream.write_all(b"+OK\r\n").unwrap();
     }
-    let empty = b"REDIS0009\xff\0\0\0\0\0\0\0\0";
-    let head = format!("+FULLRESYNC {} 0\r\n${}\r\n", "a".repeat(40), empty.len());
-    primary.stream.write_all(&[head.as_bytes(), empty].concat()).unwrap();
-    ["SET a 1", "MULTI", "SET b 1", "JSON.SET c $ 1", "EXEC", "SET d 1"]
-        .iter()
-        .for_each(|line| primary.send_line(line));
-    eventually("it stops", || replica.info("sync_error").contains("'JSON.SET'"));
-    replica.client().check("KEYS * => [a]");
-    assert_eq!(replica.info("master_link_status"), "down");
+    primary
+}
+
+fn send_snapshot(primary: &mut Client, snapshot: &[u8]) {
+    let head = format!("+FULLRESYNC {} 0\r\n${}\r\n", "a".repeat(40), snapshot.len());
+    primary.stream.write_all(&[head.as_bytes(), snapshot].concat()).unwrap();
+}
+
+fn replica_of_listener(options: &str) -> (TcpListener, Server) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    (listener, Server::russet(&format!("--replicaof 127.0.0.1 {port} {options}")))
+}
+
+#[test]
+fn a_write_that_russet_lacks_stops_a_replica_by_name_before_its_transaction() {
+    for (write, name) in [("JSON.SET c $ 1", "'JSON.SET'"), ("BITOP DIFF c a b", "'BITOP' with DIFF")] {
+        let (listener, replica) = replica_of_listener("");
+        let mut primary = greet_replica(&listener);
+        send_snapshot(&mut primary, EMPTY_RDB);
+        ["SET a 1", "MULTI", "SET b 1", write, "EXEC", "SET d 1"].iter().for_each(|line| primary.send_line(line));
+        eventually("it stops", || replica.info("sync_error").contains(name));
+        replica.client().check("KEYS * => [a]");
+        assert_eq!(replica.info("master_link_status"), "down");
+    }
+}
+
+#[test]
+fn a_write_that_fails_halfway_through_a_transaction_ends_the_replicas_history() {
+    let (listener, replica) = replica_of_listener("");
+    let mut primary = greet_replica(&listener);
+    send_snapshot(&mut primary, EMPTY_RDB);
+    ["MULTI", "INCR n", "LPUSH n 1", "EXEC", "SET d 1"].iter().for_each(|line| primary.send_line(line));
+    eventually("it stops", || replica.info("sync_error").contains("'lpush' failed: WRONGTYPE"));
+    replica.client().check("EXISTS d => 0");
+    assert_ne!(replica.info("master_replid"), "a".repeat(40));
+}
+
+#[test]
+fn the_newer_options_of_stock_redis_stop_a_replica_by_name() {
+    if !has("redis-server") {
+        return;
+    }
+    let primary = Server::new("redis-server", "--repl-diskless-sync-delay 0").started();
+    primary.client().check("SET a 1\nSET b 2\nZADD z 1 m");
+    let conditional = format!("SET a 3 IFDEQ {}", primary.run("DIGEST a"));
+    let writes =
+        [("BITOP DIFF c a b", "DIFF"), (&conditional, "IFDEQ"), ("ZUNIONSTORE u 1 z AGGREGATE COUNT", "COUNT")];
+    for (write, name) in writes {
+        let replica = replica_of(&primary, RUSSET, "");
+        primary.client().check(write);
+        eventually("it stops", || replica.info("sync_error").contains(name));
+        assert_eq!(replica.info("master_link_status"), "down");
+    }
+}
+
+/// `redis6-server` is Redis 6.2.
+#[test]
+fn redis_6s_scripts_are_applied_from_its_stream_and_its_aof() {
+    if !has("redis6-server") {
+        return;
+    }
+    for effects in ["yes", "no"] {
+        let options = format!("--appendonly yes --lua-replicate-commands {effects}");
+        let mut primary = Server::new("redis6-server", &options).started();
+        let mut client = primary.client();
+        let early = client.run("SCRIPT LOAD \"return redis.call('incr', 'early')\"");
+        let replica = replica_of(&primary, RUSSET, "");
+        let late = client.run("SCRIPT LOAD \"return redis.call('incr', 'late')\"");
+        client.check(&format!("EVALSHA {early} 0\nEVALSHA {late} 0\n").repeat(2));
+        client.check("EVAL \"redis.call('set', 'plain', 1)\" 0\nSCRIPT FLUSH\nSET last 1");
+        eventually("the replica has it all", || replica.run("MGET early late plain last") == "[2 2 1 1]");
+        client.check("SADD s d b a c\nEVAL \"redis.call('rpush', 'l', unpack(redis.call('smembers', 's')))\" 0");
+        eventually("the order is the same", || replica.run("LRANGE l 0 -1") == client.run("LRANGE l 0 -1"));
+
+        primary.terminate();
+        let heir = Server::new(RUSSET, "--appendonly yes");
+        std::fs::copy(primary.path("appendonly.aof"), heir.path("appendonly.aof")).unwrap();
+        heir.started().client().check("MGET early late plain last => [2 2 1 1]");
+    }
+}
+
+#[test]
+fn a_logged_script_that_draws_random_numbers_stops_a_replica() {
+    let (listener, replica) = replica_of_listener("");
+    let mut primary = greet_replica(&listener);
+    send_snapshot(&mut primary, EMPTY_RDB);
+    primary.send(&["EVAL", "redis.call('set', 'k', math.random(1000))", "0"]);
+    eventually("it stops", || replica.info("sync_error").contains("math.random"));
+    replica.client().check("EXISTS k => 0");
+}
+
+#[test]
+fn a_snapshot_that_cannot_be_taken_leaves_the_old_data_and_is_asked_for_less_and_less() {
+    let (listener, replica) = replica_of_listener("--databases 1");
+    let mut primary = greet_replica(&listener);
+    send_snapshot(&mut primary, EMPTY_RDB);
+    primary.send_line("SET kept 1");
+    eventually("it has the key", || replica.run("GET kept") == "1");
+    drop(primary);
+    let asked_at = [(); 3].map(|()| {
+        let mut primary = greet_replica(&listener);
+        let now = Instant::now();
+        send_snapshot(&mut primary, b"REDIS0009\xfe\x01\x00\x01k\x01v\xff\0\0\0\0\0\0\0\0");
+        now
+    });
+    assert!(asked_at[2] - asked_at[0] >= Duration::from_millis(2900));
+    assert!(replica.info("sync_error").ends_with("keys in database 1, and this server has 1 database"));
+    replica.client().check("GET kept => 1");
 }
 
 #[test]

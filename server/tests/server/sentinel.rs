@@ -190,3 +190,22 @@ fn managed_sentinels_tell_what_the_bus_decides() {
     client.check("SET a 1 => !READONLY...");
     assert!(client.try_receive().is_none(), "a writer stays connected to a replica");
 }
+
+#[test]
+fn a_failover_that_is_ordered_during_a_script_happens_or_is_an_error() {
+    let (servers, sentinels) = watched(RUSSET, &[100, 100], &[RUSSET; 2]);
+    let nodes = with_sentinels(2, 1, "");
+    for (servers, sentinel) in [(&servers[..], &sentinels[0]), (&nodes[..2], &nodes[2])] {
+        eventually("the replica is known", || sentinel.run("SENTINEL REPLICAS mymaster").contains("link-status ok"));
+        let mut busy = servers[0].client();
+        busy.check("CONFIG SET busy-reply-threshold 10");
+        busy.send(&["EVAL", "while true do end", "0"]);
+        eventually("the script is slow", || servers[0].run("PING").starts_with("!BUSY"));
+        let reply = sentinel.run("SENTINEL FAILOVER mymaster");
+        let is_primary = servers[1].info("role") == "master";
+        assert!(if is_primary { reply == "OK" } else { reply.starts_with('!') }, "{reply}");
+        servers[0].client().check("SCRIPT KILL");
+    }
+    eventually("a failover is done", || nodes[2].run("SENTINEL FAILOVER mymaster") == "OK");
+    assert_eq!(nodes[1].info("role"), "master");
+}

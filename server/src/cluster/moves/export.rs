@@ -1,6 +1,6 @@
 //! The source's side of a move.
 
-use super::{Progress, Report, encode::Encoder};
+use super::{Progress, Report, encode::Encoder, functions::SentLibraries};
 use crate::{
     args::{ArgList, owned},
     clients::{ClientKey, State},
@@ -37,6 +37,7 @@ pub struct Export {
     /// How far the write log has been looked through.
     read: u64,
     reader: LogReader,
+    libraries: SentLibraries,
 }
 
 enum Stage {
@@ -61,7 +62,16 @@ enum Stage {
 impl Export {
     pub fn new(report: Report) -> Self {
         let (stage, reader) = (Stage::Queued, LogReader::default());
-        Self { report, fault: None, is_cancelled: false, stage, client: 0, read: 0, reader }
+        Self {
+            report,
+            fault: None,
+            is_cancelled: false,
+            stage,
+            client: 0,
+            read: 0,
+            reader,
+            libraries: SentLibraries::default(),
+        }
     }
 
     pub fn can_stop(&self) -> bool {
@@ -253,6 +263,7 @@ impl Engine {
         if export.read != self.log.end() {
             return Err("the write log was cut".into());
         }
+        export.libraries.catch_up(&self.scripting.functions.libraries, queue);
         queue.extend_from_slice(note.as_bytes());
         Ok(follower)
     }

@@ -6,7 +6,7 @@ use crate::{
     clients::ClientKey,
     cluster::Cluster,
     engine::Engine,
-    error::{Outcome, error},
+    error::{Outcome, error, fail},
     replication::{LogReader, Unit},
     settings::Fsync,
 };
@@ -69,8 +69,12 @@ impl Engine {
     fn apply_import(&mut self, import: &mut Import) -> Outcome {
         while let Some(unit) = import.reader.next_unit().map_err(|fault| error!("{fault}"))? {
             match unit {
+                Unit::Commands(commands) if !self.wants_from_source(commands)? => {}
                 Unit::Commands(commands) => {
-                    self.apply_unit(commands, Self::call)?;
+                    self.apply_unit(commands, |cx, row, args| {
+                        let failed = cx.call(row, args).err();
+                        failed.map_or(Ok(()), |fault| fail!("'{}' failed: {}", row.name, cx.loggable_error(&fault)))
+                    })?;
                     self.log_in_first_database(commands);
                     import.end = self.log.end();
                 }

@@ -6,6 +6,7 @@
 pub mod commands;
 mod encode;
 mod export;
+mod functions;
 mod import;
 
 use crate::engine::Engine;

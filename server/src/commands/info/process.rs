@@ -30,7 +30,7 @@ pub fn server(cx: &Engine, out: &mut Report) {
         configured_hz: settings.ticks_per_second,
         lru_clock: russet_store::AccessPolicy::used_at(cx.db.now),
         executable: std::env::current_exe().unwrap_or_default().display(),
-        config_file: cx.config_file.clone().unwrap_or_default().display(),
+        config_file: cx.config_file.as_ref().map(|file| file.path.clone()).unwrap_or_default().display(),
         io_threads_active: u8::from(cx.io_threads.is_some()),
     }
 }

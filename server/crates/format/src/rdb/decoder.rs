@@ -9,7 +9,7 @@ use super::{
 use crate::{Bytes, Value};
 
 /// The name of the [`Item::Aux`] that stands for a module's own data, such as an index definition, which is
-/// skipped. Its value is the module type's name.
+/// skipped. Its value is the module type's name. A module whose data is empty gives no item.
 pub const MODULE_AUX: &[u8] = b"module-aux";
 
 /// A buffer that a huge value has stretched past this size is given back.
@@ -159,6 +159,22 @@ fn read_end(input: &mut Reader<'_>, version: u16, earlier: &Checksum, last: &[u8
     Ok(Item::End)
 }
 
+/// Returns whether there was any. A module that has nothing to keep writes only counts of zero.
+fn skip_module_data(input: &mut Reader<'_>) -> Result<bool, Stop> {
+    // The first item says whether the data comes before the keys or after them.
+    if !input.skip_module_item()? {
+        return Ok(false);
+    }
+    let mut has_data = false;
+    loop {
+        let is_zero = matches!(input.rest, [1 | 2, 0, ..]);
+        if !input.skip_module_item()? {
+            return Ok(has_data);
+        }
+        has_data |= !is_zero;
+    }
+}
+
 impl Context {
     fn read_header(&mut self, input: &mut Reader<'_>) -> Result<(), Stop> {
         let header: [u8; 9] = input.array()?;
@@ -178,8 +194,9 @@ impl Context {
             opcode::FUNCTION => return Ok(Some(Item::Function(input.string()?))),
             opcode::MODULE_AUX => {
                 let module = input.module_name()?;
-                while input.skip_module_item()? {}
-                return Ok(Some(Item::Aux { name: MODULE_AUX.into(), value: module.into_bytes().into() }));
+                if skip_module_data(input)? {
+                    return Ok(Some(Item::Aux { name: MODULE_AUX.into(), value: module.into_bytes().into() }));
+                }
             }
             opcode::SELECT_DB => {
                 self.db = input.length()?.try_into().map_err(|_| Problem::Damaged("database number"))?

@@ -91,6 +91,13 @@ fn a_modules_own_data_is_reported_and_skipped() {
 }
 
 #[test]
+fn a_module_with_nothing_to_keep_is_not_reported() {
+    let mut decoder = Decoder::new();
+    decoder.feed(&file(&[b"\xf7", BLOOM_ID, b"\x02\x02\x02\x00\x00"].concat()));
+    assert_eq!(decoder.next_item(), Ok(Some(Item::End)));
+}
+
+#[test]
 fn an_older_servers_padded_listpack_element_is_read() {
     let with_back_length = |back: &[u8]| {
         let total = (6 + 16_383 + back.len() as u32 + 1).to_le_bytes();

@@ -7,6 +7,8 @@ use std::cmp::Reverse;
 /// How long a primary pauses writes for a handover, and how long a replica asks for one.
 const HANDOVER_MILLIS: u64 = 5000;
 const BALLOT_MILLIS: u64 = 1500;
+/// How long a witness asks for a handover. One that fails outlasts this, and so is not begun again.
+const ASKING_MILLIS: u64 = 3000;
 /// The head start that a replica gives to each one that has more of the log.
 const RANK_MILLIS: u64 = 2000;
 
@@ -154,9 +156,21 @@ impl Membership {
             self.is_up(&heir.id) && self.status_of(&heir.id).linked && self.status_of(&heir.id).may_stand
         };
         let epoch = self.record(primary).filter(|it| self.replicas_of(it).any(is_fit)).map(Record::epoch);
-        (self.status.ends_epoch, self.campaign.order) = (epoch, Some((Urgency::Planned, self.now + BALLOT_MILLIS)));
+        (self.status.ends_epoch, self.campaign.order) =
+            (epoch, epoch.map(|_| (Urgency::Planned, self.now + ASKING_MILLIS)));
         self.tell_everyone();
         epoch.is_some()
+    }
+
+    /// Whether what this node ordered or asked for can still replace that primary.
+    pub fn is_order_open(&self, primary: &Record) -> bool {
+        let is_yielding = self.is_up(&primary.id) && self.status_of(&primary.id).yields_to.is_some();
+        self.campaign.order.is_some() || self.status.candidacy.is_some() || is_yielding
+    }
+
+    /// Whether enough voters are up to elect this primary's successor.
+    pub fn can_elect(&self, primary: &Record) -> bool {
+        self.can_replace(primary, |id| self.is_up(id))
     }
 
     /// The replica to which a handover is under way.
@@ -265,8 +279,7 @@ impl Membership {
         if leader.id == self.me.id {
             // Voters that backed a replica which did not win confirm this primary again only in a later epoch.
             let is_outvoted = self.last_ballot() > self.me.epoch() && theirs.yields_to.is_none();
-            let can_win = || self.can_replace(leader, |id| self.is_up(id));
-            return (is_outvoted && can_win() && !self.is_recovering()).then_some(BALLOT_MILLIS / 3);
+            return (is_outvoted && self.can_elect(leader) && !self.is_recovering()).then_some(BALLOT_MILLIS / 3);
         }
         if self.is_up(&leader.id) {
             return (self.is_hurried() && self.status.offset >= theirs.offset).then_some(0);
