@@ -25,6 +25,7 @@ pub struct Summary {
     conflicts: Option<Vec<Conflict>>,
     shard_times: Option<Vec<ShardTime>>,
     safety_backup: Option<String>,
+    warnings: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]
@@ -54,7 +55,9 @@ impl Summary {
     fn remarks(&self) -> Option<String> {
         let expired = self.expired.filter(|count| *count > 0);
         let expired = expired.map(|count| format!("{} expired since", counted(count, "key")));
-        let remarks: Vec<_> = [expired, self.listed_conflicts(), self.uneven_times()].into_iter().flatten().collect();
+        let mut remarks: Vec<_> =
+            [expired, self.listed_conflicts(), self.uneven_times()].into_iter().flatten().collect();
+        remarks.extend(self.warnings.iter().flatten().map(|warning| format!("warning: {warning}")));
         (!remarks.is_empty()).then(|| remarks.join("; "))
     }
 
@@ -108,6 +111,7 @@ mod tests {
         let describe = |summary: Value| Summary::read(&summary.to_string()).describe();
         let times = |second| json!([{"shard": "0", "time": "T1"}, {"shard": "1", "time": second}]);
         assert_eq!(describe(json!({"keys": 1, "time": "T1", "shardTimes": times("T1")})), "restored 1 key");
+        assert_eq!(describe(json!({"keys": 0, "warnings": ["late"]})), "restored 0 keys; warning: late");
         assert_eq!(
             describe(
                 json!({"keys": 2, "time": "T2", "shardTimes": times("T2"), "conflictCount": 1, "conflicts": [{"key": "b"}]})

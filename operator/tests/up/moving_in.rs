@@ -4,7 +4,7 @@ use russet_client::{Address, Endpoint};
 use serde_json::json;
 
 use crate::{
-    CLUSTER,
+    CLUSTER, SENTINEL, STANDALONE,
     common::{Process, eventually, require},
     rig::{Up, send},
 };
@@ -38,4 +38,24 @@ fn a_stock_redis_is_followed_until_the_cut_over_and_never_again() {
     assert_eq!([0, 1].map(|node| up.info(node, "run_id")), runs);
     up.edit(CLUSTER, following);
     up.await_log("replicaOf cannot be added");
+}
+
+#[test]
+fn another_russet_deployment_is_followed_with_one_full_sync() {
+    let mut old = Up::new(STANDALONE, json!({}));
+    old.start();
+    old.write(0..1000);
+    let mut new = Up::new(SENTINEL, json!({}));
+    let following = json!({"replicas": 1, "replicaOf": {"host": old.host, "port": old.port, "passwordSecret": "old"}});
+    new.edit_with_secrets(SENTINEL, following, &[("old", json!({"password": old.endpoint(0).password}))]);
+    new.start();
+    old.write(1000..2000);
+    eventually("the replica has the later writes", || new.ask(1, "DBSIZE") == "2000");
+    assert_eq!(old.info(0, "sync_full"), "1");
+
+    new.change(SENTINEL, json!({"replicas": 2}));
+    eventually("it takes writes", || new.ask(0, "SET key:0 0") == "OK");
+    new.write(2000..3000);
+    new.expect(3000);
+    old.expect(2000);
 }
