@@ -22,6 +22,13 @@ pub(super) fn memory_of_command(args: &[Vec<u8>]) -> usize {
 }
 
 impl Client {
+    /// Who goes first: one that holds much, and above all one that is not reading. Requests that run are soon gone.
+    fn blame(&self) -> usize {
+        let is_reader_behind =
+            self.is(State::CONGESTED | State::SUBSCRIBED | State::MONITOR) && !self.output.is_empty();
+        self.counted_memory.saturating_sub(self.running_input) * if is_reader_behind { 4 } else { 1 }
+    }
+
     /// A follower's part of the log and of a snapshot have bounds of their own.
     #[inline]
     fn memory_to_count(&self) -> usize {
@@ -53,7 +60,7 @@ impl Engine {
         self.clients.memory + self.clients.closed_memory + self.tracking.memory
     }
 
-    /// Counts a client's memory, and closes the largest clients while all together hold too much.
+    /// Counts a client's memory, and closes those most to blame while all together hold too much.
     #[inline]
     pub fn count_memory(&mut self, key: ClientKey) {
         let client = &mut self.clients[key];
@@ -62,10 +69,10 @@ impl Engine {
         self.clients.memory = self.clients.memory + memory - before;
         while self.clients.memory > LEAST_LIMIT && self.clients_hold_too_much() {
             let candidates = self.clients.iter().filter(|(_, it)| it.counted_memory > 0 && !it.is(State::SPARED));
-            let Some((largest, client)) = candidates.max_by_key(|(_, client)| client.counted_memory) else { return };
-            log::warn!("Closing client {}, the largest, because clients are over maxmemory-clients", client.id);
+            let Some((worst, client)) = candidates.max_by_key(|(_, client)| client.blame()) else { return };
+            log::warn!("Closing client {}, because clients are over maxmemory-clients", client.id);
             self.stats.evicted_clients += 1;
-            self.clients.close(largest);
+            self.clients.close(worst);
         }
     }
 

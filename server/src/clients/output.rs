@@ -6,6 +6,7 @@ use russet_resp::Reply;
 use std::{collections::VecDeque, io};
 
 const CHUNK: usize = 64 * 1024;
+const UNCOUNTED: usize = 4096;
 /// Unsent replies below this never make a client's requests wait.
 const LEAST_BACKLOG: usize = 1 << 20;
 /// A reply that is built from a count, not from data, stops here.
@@ -101,10 +102,12 @@ impl Engine {
             return client.output = Output::default();
         }
         client.output.seal_if_full();
+        // One whose requests are running is counted after the last of them.
+        let can_wait = client.is(State::EXECUTING) && client.output.len() < UNCOUNTED;
         if !client.output.is_empty() {
             self.clients.queue_output(key);
             self.enforce_output_limit(key);
-            if self.settings.client_memory_limit() > 0 || self.standing_budget().is_some() {
+            if !can_wait && (self.settings.client_memory_limit() > 0 || self.standing_budget().is_some()) {
                 self.count_memory(key);
             }
         }

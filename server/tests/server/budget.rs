@@ -43,15 +43,17 @@ fn assert_unharmed(server: &Server) {
 
 #[test]
 fn subscribers_that_stop_reading_are_closed_and_evict_nothing() {
-    let server = nearly_full();
-    let mut subscribers: Vec<_> = (0..30).map(|_| server.client()).collect();
-    subscribers.iter_mut().for_each(|subscriber| subscriber.check("SUBSCRIBE news"));
-    let (mut publisher, message) = (server.client(), "x".repeat(70_000));
-    for _ in 0..430 {
-        assert!(publisher.call(&["PUBLISH", "news", &message]).as_integer().is_some());
+    for size in [70_000, 1_100_000] {
+        let server = nearly_full();
+        let mut subscribers: Vec<_> = (0..30).map(|_| server.client()).collect();
+        subscribers.iter_mut().for_each(|subscriber| subscriber.check("SUBSCRIBE news"));
+        let (mut publisher, message) = (server.client(), "x".repeat(size));
+        for _ in 0..30_000_000 / size {
+            assert!(publisher.call(&["PUBLISH", "news", &message]).as_integer().is_some());
+        }
+        assert!(number(&server, "evicted_clients") >= 29);
+        assert_unharmed(&server);
     }
-    assert!(number(&server, "evicted_clients") >= 29);
-    assert_unharmed(&server);
 }
 
 #[test]
