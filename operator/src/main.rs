@@ -6,6 +6,7 @@ mod credentials;
 mod http;
 mod kubernetes;
 mod local;
+mod masking;
 mod nodes;
 mod random;
 mod shutdown;
@@ -15,6 +16,7 @@ mod tasks;
 use std::{env::ArgsOs, io::IsTerminal, path::Path, process::ExitCode};
 
 use clap::Parser;
+use masking::{MaskedStderr, masked};
 use tracing_subscriber::EnvFilter;
 
 fn main() -> ExitCode {
@@ -22,20 +24,32 @@ fn main() -> ExitCode {
     if let Some(arguments) = server_arguments() {
         return russet_server::run(arguments);
     }
-    let arguments = cli::Arguments::parse();
+    let arguments = match cli::Arguments::try_parse() {
+        Ok(arguments) => arguments,
+        Err(error) => return refuse_arguments(&error),
+    };
     start_logging();
     match run(arguments) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            eprintln!("error: {}", masked(&format!("{error:#}")));
             ExitCode::FAILURE
         }
     }
 }
 
+fn refuse_arguments(error: &clap::Error) -> ExitCode {
+    let text = error.to_string();
+    if masked(&text) == text {
+        error.exit();
+    }
+    eprint!("{}", masked(&text));
+    ExitCode::from(2)
+}
+
 fn start_logging() {
     let filter = EnvFilter::try_from_env("RUSSET_LOG").unwrap_or_else(|_| "warn,russet=info".into());
-    let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
+    let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(|| MaskedStderr).with_target(false);
     match std::env::var("RUSSET_LOG_FORMAT") {
         Ok(format) if format.eq_ignore_ascii_case("json") => log.json().flatten_event(true).init(),
         _ => log.with_ansi(std::io::stderr().is_terminal()).init(),

@@ -82,7 +82,7 @@ pub struct ArchiveOptions {
 #[derive(clap::Args)]
 #[group(id = "moment", multiple = false)]
 pub struct TargetOptions {
-    /// Such as 2026-12-25T10:15:30.250Z, '2026-12-25 18:15:30+08:00' or '10m ago' [default: the latest state]
+    /// Such as 2026-12-25T10:15:30.250Z, '2026-12-25 18:15:30+08:00', '10m ago' or latest [default: latest]
     #[arg(long)]
     time: Option<String>,
 
@@ -125,6 +125,7 @@ impl ArchiverOptions {
             spec_file: None,
             progress: Default::default(),
             policy: watch::channel(self.policy()).1,
+            check_command: russet_server::check_logged,
             server_command: self.verify_schedule.is_some().then_some(server_command),
         }
     }
@@ -137,8 +138,13 @@ impl RetentionOptions {
 }
 
 impl TargetOptions {
+    pub fn is_named(&self) -> bool {
+        self.time.is_some() || self.backup.is_some() || self.before.is_some()
+    }
+
     pub fn target(&self) -> anyhow::Result<Target> {
         Ok(match (&self.time, &self.backup, self.before) {
+            (Some(time), ..) if time.trim().eq_ignore_ascii_case("latest") => Target::Latest,
             (Some(time), ..) => Target::Time(parse_time(time, Time::now())?),
             (_, Some(id), _) => Target::Backup(id.clone()),
             (.., Some(position)) => Target::Before(position),

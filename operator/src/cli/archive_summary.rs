@@ -3,10 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
+use russet_archive::TargetState;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Output;
+use crate::masking::masked;
 
 /// Kubernetes keeps 4,096 bytes.
 const MAX_SUMMARY: usize = 4000;
@@ -28,7 +30,7 @@ impl SummaryOptions {
     pub fn finish(&self, outcome: anyhow::Result<impl Outcome>, output: Output) -> anyhow::Result<()> {
         let summary = match &outcome {
             Ok(result) => serde_json::to_value(result)?,
-            Err(error) => json!({ "error": format!("{error:#}") }),
+            Err(error) => failure(error),
         };
         let written = self
             .summary_file
@@ -38,6 +40,16 @@ impl SummaryOptions {
         output.print(&result, || result.text())?;
         written.unwrap_or(Ok(()))
     }
+}
+
+/// Says whether trying again can help, and what a restore has left in its target.
+fn failure(error: &anyhow::Error) -> Value {
+    let cause = error.downcast_ref::<russet_archive::Error>();
+    json!({
+        "error": masked(&format!("{error:#}")),
+        "target": cause.map_or(TargetState::Untouched, russet_archive::Error::target_state),
+        "transient": cause.is_some_and(russet_archive::Error::is_transient),
+    })
 }
 
 /// Shortens or drops the longest fields.

@@ -6,7 +6,7 @@ use anyhow::Context;
 use bytesize::ByteSize;
 use clap::builder::NonEmptyStringValueParser;
 use russet_api::DeploymentRef;
-use russet_archive::{Archive, backup};
+use russet_archive::{Archive, backup, count};
 use serde::Serialize;
 
 use super::{
@@ -110,6 +110,7 @@ impl Outcome for Taken {
     fn text(&self) -> String {
         let Self { archive, deployment_id, backup: Backup { id, time, keys, stored_bytes, .. } } = self;
         let size = ByteSize(*stored_bytes);
-        format!("Backed up {keys} keys of '{deployment_id}' as of {time} to {archive}: backup {id}, {size}")
+        let keys = count(*keys, "key");
+        format!("Backed up {keys} of '{deployment_id}' as of {time} to {archive}: backup {id}, {size}")
     }
 }

@@ -37,6 +37,9 @@ struct History {
     deployment_id: String,
     windows: Vec<Window>,
     backups: Vec<Backup>,
+    /// Objects that are damaged, missing or unreadable.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    faults: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -74,7 +77,8 @@ async fn list(options: &ArchiveOptions) -> anyhow::Result<Listing> {
         if options.deployment_id.as_ref().is_none_or(|wanted| *wanted == deployment_id) {
             let history = archive.history(&deployment_id).await?;
             let backups = history.backups().map(Backup::from).collect();
-            histories.push(History { deployment_id, windows: history.windows(), backups });
+            let faults = history.faults().map(String::from).collect();
+            histories.push(History { deployment_id, windows: history.windows(), backups, faults });
         }
     }
     Ok(Listing { archive: archive.location(), histories })
@@ -110,6 +114,7 @@ impl History {
         if self.windows.is_empty() {
             lines.push("  no time is restorable yet".into());
         }
+        lines.extend(self.faults.iter().map(|fault| format!("  Warning: {fault}")));
         if !self.backups.is_empty() {
             let rows = self.backups.iter().map(|Backup { id, time, shards, keys, stored_bytes }| {
                 [

@@ -1,7 +1,7 @@
 //! `russet backup prune`
 
 use anyhow::ensure;
-use russet_archive::{Pruned, Retention, find_history};
+use russet_archive::{Pruned, Retention, count, find_history};
 
 use super::{
     Cluster, Output,
@@ -31,11 +31,12 @@ impl Args {
         let Some(options) = self.archive.resolve(&self.cluster).await? else { return Ok(()) };
         let archive = options.open().await?;
         let name = find_history(&archive, options.deployment_id.as_deref()).await?;
-        let pruned = archive.prune(&archive.outline(&name).await?, retention, self.dry_run).await?;
-        let (Pruned { snapshots, segments, uploads }, verb) =
-            (pruned, if self.dry_run { "Would remove" } else { "Removed" });
-        let uploads = if uploads > 0 { format!(", and {uploads} unfinished uploads") } else { String::new() };
-        output
-            .print(&pruned, || format!("{verb} {snapshots} snapshots and {segments} log segments of '{name}'{uploads}"))
+        let pruned = archive.prune(&archive.history(&name).await?, retention, self.dry_run).await?;
+        let Pruned { snapshots, segments, uploads } = pruned;
+        let verb = if self.dry_run { "Would remove" } else { "Removed" };
+        let (snapshots, segments) = (count(snapshots, "snapshot"), count(segments, "log segment"));
+        let uploads =
+            if uploads > 0 { format!(", and {}", count(uploads, "unfinished upload")) } else { String::new() };
+        output.print(&pruned, || format!("{verb} {snapshots} and {segments} of '{name}'{uploads}"))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use russet_archive::{Restorer, Verified};
+use russet_archive::{Restorer, Verified, count};
 use serde::Serialize;
 
 use super::{
@@ -50,7 +50,7 @@ impl Args {
             let objects = if self.all { Some(archive.check_objects(&plan.deployment).await?) } else { None };
             let restorer = Restorer::new(archive, plan, server_command);
             let verified = with_progress(&restorer, restorer.verify()).await?;
-            Ok(Report { deployment_id: restorer.plan.deployment, verified, objects })
+            Ok(Report { deployment_id: restorer.plan.deployment.clone(), verified, objects })
         };
         self.summary.finish(unless_interrupted(verify).await, output)
     }
@@ -59,10 +59,11 @@ impl Args {
 impl Outcome for Report {
     fn text(&self) -> String {
         let Verified { time, shards, keys, compared_shards } = self.verified;
-        let restored = format!("Restored and read back {keys} keys of '{}' as of {time}.", self.deployment_id);
-        let compared =
-            format!("In {compared_shards} of {shards} shards, an earlier snapshot and its log gave the same data.");
-        let objects = self.objects.map(|count| format!("All {count} snapshots and segments are sound."));
+        let (keys, shards) = (count(keys, "key"), count(shards, "shard"));
+        let restored = format!("Restored and read back {keys} of '{}' as of {time}.", self.deployment_id);
+        let compared = format!("In {compared_shards} of {shards}, an earlier snapshot and its log gave the same data.");
+        let objects =
+            self.objects.map(|read| format!("Every snapshot and segment is sound: {}.", count(read, "object")));
         [Some(restored), (compared_shards > 0).then_some(compared), objects]
             .into_iter()
             .flatten()

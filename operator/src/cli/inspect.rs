@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use russet_archive::{Inspection, Inspector};
+use russet_archive::{Inspection, Inspector, Restorer};
 
 use super::{
     Cluster, Output,
     archive_options::{ArchiveOptions, TargetOptions},
     output::table,
+    progress::with_progress,
 };
+use crate::{shutdown::unless_interrupted, tasks::server_command};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -43,10 +45,10 @@ impl Args {
     pub async fn run(self, output: Output) -> anyhow::Result<()> {
         let Some(options) = self.archive.resolve(&self.cluster).await? else { return Ok(()) };
         let (archive, plan) = options.plan(&self.target.target()?, &[], Duration::ZERO).await?;
-        for snapshot in plan.sources.iter().map(|source| &source.snapshot).filter(|_| !plan.is_of_files()) {
-            tracing::info!("reading the snapshot of shard {} as of {}", snapshot.shard, snapshot.time);
-        }
-        let found = Inspector::new(self.top.into(), self.separator, self.depth.into()).run(&archive, &plan).await?;
+        let restorer = Restorer::new(archive, plan, server_command);
+        let inspector = Inspector::new(self.top.into(), self.separator, self.depth.into());
+        let inspecting = async { Ok(with_progress(&restorer, inspector.run(&restorer)).await?) };
+        let found = unless_interrupted(inspecting).await?;
         output.print(&found, || text(&found))
     }
 }

@@ -2,8 +2,9 @@
 
 use std::io::{ErrorKind, Write as _};
 
+use anyhow::ensure;
 use russet_archive::{Command, Time, Write, find_history, parse_time, printable};
-use russet_server::{key_matches, keys_of};
+use russet_server::{check_logged, key_matches, keys_of};
 use serde::Serialize;
 
 use super::{Cluster, Output, archive_options::ArchiveOptions};
@@ -42,11 +43,11 @@ pub struct Args {
 
 #[derive(clap::Args)]
 struct Filter {
-    /// Only this command, in any letter case; it may be repeated
+    /// Only this command, in any letter case, and what it is logged as; it may be repeated
     #[arg(long)]
     command: Vec<String>,
 
-    /// Only commands that name a key which matches, as in KEYS; it may be repeated
+    /// Only commands that can have changed a key which matches, as in KEYS; it may be repeated
     #[arg(long, value_name = "PATTERN")]
     key: Vec<String>,
 }
@@ -65,17 +66,59 @@ struct Line<'a> {
     abandoned: bool,
 }
 
+/// Commands that a log has in the form of others.
+const LOGGED_AS: [(&str, &str); 15] = [
+    ("expire pexpire expireat pexpireat", "pexpireat del unlink"),
+    ("hexpire hpexpire hexpireat hpexpireat", "hpexpireat hdel"),
+    ("setex psetex getset incrbyfloat", "set"),
+    ("getex", "pexpireat persist del unlink"),
+    ("getdel migrate", "del unlink"),
+    ("hincrbyfloat", "hset hsetex"),
+    ("hgetdel hgetex hsetex", "hdel hpexpireat hpersist hset"),
+    ("spop", "srem del unlink"),
+    ("blpop brpop blmpop lmpop", "lpop rpop"),
+    ("blmove brpoplpush", "lmove rpoplpush"),
+    ("bzpopmin bzpopmax bzmpop zmpop", "zpopmin zpopmax"),
+    ("xreadgroup xautoclaim", "xclaim xgroup xack"),
+    ("geoadd", "zadd"),
+    ("georadius georadiusbymember geosearchstore", "zadd del"),
+    ("restore-asking", "restore"),
+];
+/// These change keys that they do not name.
+const KEYLESS: [&str; 4] = ["flushall", "flushdb", "swapdb", "trimslots"];
+
 impl Filter {
+    /// Adds the forms in which the commands are logged.
+    fn widen(&mut self) -> anyhow::Result<()> {
+        for name in self.command.clone().iter().map(|name| name.to_lowercase()) {
+            let help = "help: search for the commands that it runs, or with --key";
+            ensure!(!["eval", "evalsha", "fcall"].contains(&&*name), "a script is logged as its writes\n{help}");
+            let forms = LOGGED_AS.iter().filter(|(names, _)| names.split(' ').any(|known| known == name));
+            self.command.extend(forms.flat_map(|(_, forms)| forms.split(' ').map(String::from)));
+        }
+        Ok(())
+    }
+
     fn admits(&self, arguments: &[&[u8]]) -> bool {
-        let is_named = |name: &String| arguments[0].eq_ignore_ascii_case(name.as_bytes());
+        let is_named = |name: &str| arguments[0].eq_ignore_ascii_case(name.as_bytes());
+        (self.command.is_empty() || self.command.iter().any(|name| is_named(name)))
+            && (self.key.is_empty() || KEYLESS.into_iter().any(is_named) || self.names_wanted_key(arguments))
+    }
+
+    fn names_wanted_key(&self, arguments: &[&[u8]]) -> bool {
         let is_wanted = |key: &[u8]| self.key.iter().any(|pattern| key_matches(pattern.as_bytes(), key));
-        (self.command.is_empty() || self.command.iter().any(is_named))
-            && (self.key.is_empty() || keys_of(arguments).into_iter().any(is_wanted))
+        let keys = keys_of(arguments);
+        // Any argument of a command that Russet does not know may be a key.
+        if keys.is_empty() && check_logged(arguments).is_err() {
+            return arguments[1..].iter().any(|argument| is_wanted(argument));
+        }
+        keys.into_iter().any(is_wanted)
     }
 }
 
 impl Args {
-    pub async fn run(self, output: Output) -> anyhow::Result<()> {
+    pub async fn run(mut self, output: Output) -> anyhow::Result<()> {
+        self.filter.widen()?;
         let time =
             |text: &Option<String>, default| text.as_ref().map_or(Ok(default), |text| parse_time(text, Time::now()));
         let (since, until) = (time(&self.since, Time(0))?, time(&self.until, Time::MAX)?);
@@ -83,6 +126,11 @@ impl Args {
         let archive = options.open().await?;
         let history = find_history(&archive, options.deployment_id.as_deref()).await?;
         let (mut writes, mut left) = (archive.writes(&history, since, until).await?, self.limit.unwrap_or(usize::MAX));
+        for (after, before) in &writes.holes {
+            tracing::warn!(
+                "the archive has a hole between {after} and {before}: writes of that time may be missing here"
+            );
+        }
         let mut out = std::io::BufWriter::new(std::io::stdout());
         while left > 0
             && let Some(write) = writes.next().await?
@@ -105,7 +153,9 @@ fn line<'a>(write: &'a Write, command: &Command, filter: &Filter, is_full: bool)
     let words: Vec<&[u8]> = command.arguments.iter().map(Vec::as_slice).collect();
     let (bytes, count) = if is_full { (usize::MAX, usize::MAX) } else { (SHOWN_BYTES, SHOWN_ARGUMENTS) };
     let shown = |word: &&[u8]| match word.split_at_checked(bytes) {
-        Some((start, rest @ [_, ..])) => format!("{}...({} more bytes)", printable(start), rest.len()),
+        Some((start, rest @ [_, ..])) => {
+            format!("{}...({})", printable(start), russet_archive::count(rest.len(), "more byte"))
+        }
         _ if word.is_empty() => "\"\"".into(),
         _ => printable(word),
     };

@@ -19,7 +19,7 @@ impl Output {
             Self::Text => text(),
             Self::Json => serde_json::to_string_pretty(value)?,
         };
-        match writeln!(std::io::stdout(), "{}", result.trim_end()) {
+        match writeln!(std::io::stdout(), "{}", crate::masking::masked(result.trim_end())) {
             Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
             _ => Ok(()),
         }

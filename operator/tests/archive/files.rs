@@ -21,7 +21,7 @@ fn exports_load_in_stock_servers_or_say_why_not() {
     }
     server.run("BF.ADD filter a");
     archive.run(&format!("backup {} --to ARCHIVE", server.url()));
-    assert!(archive.run("restore ARCHIVE --to-rdb out")["warnings"][0].as_str().unwrap().contains("1 Bloom filters"));
+    assert!(archive.run("restore ARCHIVE --to-rdb out")["warnings"][0].as_str().unwrap().contains("1 Bloom filter,"));
 }
 
 #[test]

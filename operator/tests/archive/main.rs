@@ -1,10 +1,15 @@
 //! The archive's commands, run as a user runs them, against real servers and real S3 stores.
 
+mod age;
 #[path = "../common/mod.rs"]
 mod common;
+mod conflicts;
 mod damage;
 mod encryption;
 mod files;
+mod health;
+mod inputs;
+mod live;
 mod managed;
 mod model;
 mod rig;

@@ -30,15 +30,13 @@ fn one_write_is_found_and_undone() {
         archiver.stop();
 
         let found = |options: &str| archive.writes(options).iter().map(|it| it["command"].clone()).collect::<Vec<_>>();
-        assert_eq!(
-            [found("--key user:*"), found("--key n --command incr --command DEL")],
-            [vec![json!("MSET"), json!("LPUSH")], vec![json!("INCR")]]
-        );
+        assert_eq!(found("--key user:*"), ["MSET", "FLUSHALL", "LPUSH"]);
+        assert_eq!(found("--key n --command incr --command DEL"), ["INCR"]);
         assert_eq!(
             [found("--limit 2").len(), found("--until 2020-01-01T00:00:00Z").len(), found("--since now").len()],
             [2, 0, 0]
         );
-        let (flush, pair) = (&archive.writes("--command FlushAll")[0], archive.writes("--key [ab]"));
+        let (flush, pair) = (&archive.writes("--command FlushAll")[0], archive.writes("--key [ab] --command set"));
         assert_eq!(
             (position(&pair[0]), &pair[1]["db"], &pair[1]["commands"]),
             (position(&pair[1]), &json!(3), &json!(2))
@@ -46,6 +44,8 @@ fn one_write_is_found_and_undone() {
 
         assert_eq!(archive.restore(&format!("--before {}", position(flush))), after(start));
         let skips = format!("--skip {} --skip {}", position(&pair[0]), position(flush));
+        archive.refuses(&format!("restore ARCHIVE {skips} --to-rdb out"), "2 keys cannot be computed");
+        let skips = format!("{skips} --on-conflict earlier");
         assert_eq!(archive.restore(&skips), after(&format!("{start};INCR n;SELECT 3;SET c 3")));
         let report = archive.run(&format!("restore ARCHIVE {skips} --to-rdb out"));
         let conflicts: Vec<_> = report["conflicts"].as_array().unwrap().iter().map(|it| it["key"].clone()).collect();

@@ -17,6 +17,7 @@ mod replay_end;
 mod rival_files;
 mod snapshot;
 mod spool;
+mod undo;
 pub mod values;
 
 pub use files::{PacedFile, replace_file, temporary_file};

@@ -1,17 +1,21 @@
 //! REPLAY: rebuilding data from an archive's snapshots and logs. `docs/managed-nodes.md` has the protocol.
 
-use super::{loader::Loader, replay_end::Finish};
+use super::{
+    loader::Loader,
+    replay_end::Finish,
+    undo::{Conflict, Notes, Undo},
+};
 use crate::{
-    args::{Args, integer_between, text},
+    allocator::used_memory,
+    args::{Args, Options, integer_between, is, text},
     clients::ClientKey,
     cluster::Phase,
     engine::Engine,
-    error::{Outcome, error, fail, require},
+    error::{Error, Outcome, error, require},
     replication::{LogReader, Unit},
-    table::{Flags, Row, commands, container, help},
+    table::{Row, commands, container, help},
 };
 use russet_resp::{SLOT_COUNT, SlotSet, key_slot};
-use russet_store::ExpiryMode;
 
 /// Conflicts past this many are only counted.
 const MAX_LISTED: usize = 1000;
@@ -23,22 +27,14 @@ commands! {
     "replay|help", 2, [LOADING STALE], [] => help;
     "replay|log", 3, [ADMIN NOSCRIPT NO_MULTI LOADING STALE SKIP_SLOWLOG], [] => |cx, args| step(cx, args, log);
     "replay|rdb", 3, [ADMIN NOSCRIPT NO_MULTI LOADING STALE SKIP_SLOWLOG], [] => |cx, args| step(cx, args, snapshot);
-    "replay|skip", 2, [ADMIN NOSCRIPT NO_MULTI LOADING STALE], [] => |cx, args| step(cx, args, skip);
+    "replay|skip", -2, [ADMIN NOSCRIPT NO_MULTI LOADING STALE], [] => |cx, args| step(cx, args, skip);
     "replay|source", -2, [ADMIN NOSCRIPT NO_MULTI LOADING STALE], [] => |cx, args| step(cx, args, next_source);
 }
 
 pub struct Replay {
     client: ClientKey,
     source: Option<Source>,
-    conflicts: Conflicts,
-}
-
-/// The writes that failed or changed nothing, because an earlier one was skipped.
-#[derive(Default)]
-struct Conflicts {
-    count: usize,
-    /// The command, its database, its first key and the reason.
-    listed: Vec<(&'static str, usize, Vec<u8>, String)>,
+    conflicts: Vec<Conflict>,
 }
 
 struct Source {
@@ -48,13 +44,16 @@ struct Source {
     /// The log's database, once it has begun.
     db: Option<usize>,
     skips_next: bool,
-    /// Whether a write was skipped, so that later ones may meet other data than they once did.
-    has_diverged: bool,
+    notes: Notes,
+    /// From the first skip on.
+    undo: Option<Undo>,
 }
 
 struct Filter {
     slots: Option<SlotSet>,
     is_first: bool,
+    /// The shard is said to hold those slots at the end of its log.
+    are_held: bool,
 }
 
 impl Engine {
@@ -78,7 +77,7 @@ fn begin(cx: &mut Engine, _: &Args) -> Outcome {
         cx.phase.name()
     );
     cx.discard_data();
-    cx.replay = Some(Replay { client: cx.current, source: None, conflicts: Conflicts::default() });
+    cx.replay = Some(Replay { client: cx.current, source: None, conflicts: Vec::new() });
     cx.phase = Phase::Replaying;
     cx.refresh_modes();
     Ok(cx.reply.ok())
@@ -91,18 +90,35 @@ fn step(cx: &mut Engine, args: &Args, run: fn(&mut Engine, &mut Replay, &Args) -
         .replay
         .take_if(|replay| replay.client == current)
         .ok_or_else(|| error!("ERR REPLAY BEGIN must come first, on this connection"))?;
-    run(cx, &mut replay, args).inspect_err(|_| cx.abandon_replay())?;
+    run(cx, &mut replay, args).and_then(|()| check_memory(cx)).inspect_err(|_| cx.abandon_replay())?;
     cx.replay = Some(replay).filter(|_| cx.phase == Phase::Replaying);
     Ok(())
 }
 
+/// Data that does not fit would be evicted once the node serves, or would end the process before that. On the way,
+/// it may pass the limit a little, as a log removes keys too.
+fn check_memory(cx: &Engine) -> Outcome {
+    let limit = cx.settings.max_memory;
+    let allowed = if cx.phase == Phase::Replaying { limit.saturating_add(limit / 8) } else { limit };
+    let mebibytes = |bytes: usize| bytes as f64 / f64::from(1 << 20);
+    require!(
+        limit == 0 || used_memory() <= allowed,
+        "OOM the data has reached {:.1} MiB, and maxmemory is {:.1} MiB",
+        mebibytes(used_memory()),
+        mebibytes(limit)
+    );
+    Ok(())
+}
+
 fn next_source(cx: &mut Engine, replay: &mut Replay, args: &Args) -> Outcome {
-    require!(args.len() <= 3, "ERR the slots are one argument, such as 0-5460,6000");
+    let are_held = args.get(3).is_some_and(|word| is(word, "held"));
+    require!(args.len() <= 3 + usize::from(are_held), "ERR the slots are one argument, such as 0-5460,6000");
     let slots = args.get(2).map(|slots| text(slots).parse()).transpose().map_err(|fault| error!("ERR {fault}"))?;
-    let filter = Filter { slots, is_first: replay.source.is_none() };
-    end_source(replay)?;
-    let (loader, reader) = Default::default();
-    replay.source = Some(Source { filter, loader, reader, db: None, skips_next: false, has_diverged: false });
+    let filter = Filter { slots, is_first: replay.source.is_none(), are_held };
+    end_source(cx, replay)?;
+    cx.log.holdings = None;
+    let (loader, reader, notes) = Default::default();
+    replay.source = Some(Source { filter, loader, reader, db: None, skips_next: false, notes, undo: None });
     Ok(cx.reply.ok())
 }
 
@@ -118,46 +134,87 @@ fn snapshot(cx: &mut Engine, replay: &mut Replay, args: &Args) -> Outcome {
     Ok(cx.reply.ok())
 }
 
-fn skip(cx: &mut Engine, replay: &mut Replay, _: &Args) -> Outcome {
+fn skip(cx: &mut Engine, replay: &mut Replay, args: &Args) -> Outcome {
     let source = source(&mut replay.source)?;
     require!(source.reader.pending().is_empty(), "ERR the position to skip is inside a command or a transaction");
+    let undo = source.undo.get_or_insert_default();
+    let mut options = Options(&args[2..]);
+    while let Some(word) = options.word() {
+        match &word[..] {
+            b"earlier" => undo.takes_later = false,
+            b"later" => undo.takes_later = true,
+            b"evictions" => undo.may_evict = true,
+            _ => return Err(Error::SYNTAX),
+        }
+    }
     source.skips_next = true;
     Ok(cx.reply.ok())
 }
 
 fn log(cx: &mut Engine, replay: &mut Replay, args: &Args) -> Outcome {
-    let Source { filter, loader, reader, db, skips_next, has_diverged } = source(&mut replay.source)?;
+    let Source { filter, loader, reader, db, skips_next, notes, undo } = source(&mut replay.source)?;
     require!(loader.decoder.is_finished(), "ERR the snapshot is not whole");
     let db = db.get_or_insert_with(|| {
-        cx.log.time = loader.origin.number("russet-time");
+        notes.time = loader.origin.number("russet-time");
         loader.origin.number("repl-stream-db") as usize
     });
     reader.feed(args[2]);
-    let (now, slots) = (cx.db.now, filter.slots.as_ref());
+    let now = cx.db.now;
     let applied: Outcome = cx.applying_log(db, |cx| {
         while let Some(unit) =
             reader.look_ahead(cx).next_unit().map_err(|fault| error!("ERR the log is damaged: {fault}"))?
         {
             let Unit::Commands(commands) = unit else { continue };
-            cx.db.now = if cx.log.time == 0 { now } else { cx.log.time };
-            // The log has no DEL for a key that only the skip has kept.
-            cx.db.expiry = if *has_diverged { ExpiryMode::Remove } else { ExpiryMode::Ignore };
+            let is_note = notes.read(commands);
+            cx.db.now = if notes.time == 0 { now } else { notes.time };
+            if let Some(undo) = undo.as_mut().filter(|_| !is_note) {
+                undo.begin_unit(commands, cx.db.selected(), notes);
+            }
             let mut writes = 0;
             cx.apply_unit(commands, |cx, row, args| {
                 writes += 1;
-                match *skips_next || !concerns(cx, row, args, slots)? {
-                    true => Ok(()),
-                    false if *has_diverged => Ok(replay.conflicts.run(cx, row, args, filter.is_first)),
-                    false => run(cx, row, args, filter.is_first),
+                match undo {
+                    Some(undo) if *skips_next => leave_out(cx, row, args, filter, undo),
+                    Some(undo) => run_after_skip(cx, row, args, filter, undo),
+                    None if concerns(cx, row, args, filter.slots.as_ref())? => run(cx, row, args, filter.is_first),
+                    None => Ok(()),
                 }
             })?;
             require!(writes > 0 || !*skips_next, "ERR there is no write at the position to skip");
-            *has_diverged |= std::mem::take(skips_next);
+            *skips_next = false;
+            if writes > 0 {
+                notes.end_write();
+            }
         }
         Ok(())
     });
     cx.db.now = now;
     applied.map(|()| cx.reply.ok())
+}
+
+fn leave_out(cx: &mut Engine, row: &'static Row, args: &Args, filter: &Filter, undo: &mut Undo) -> Outcome {
+    let slots = filter.slots.as_ref();
+    match row.name {
+        "flushall" | "flushdb" => Ok(undo.skip_flush(cx, row, slots)),
+        "trimslots" => Ok(()),
+        _ if concerns(cx, row, args, slots)? => undo.skip(cx, row, args),
+        _ => Ok(()),
+    }
+}
+
+fn run_after_skip(cx: &mut Engine, row: &'static Row, args: &Args, filter: &Filter, undo: &mut Undo) -> Outcome {
+    if matches!(row.name, "flushall" | "flushdb") {
+        undo.before_flush(cx, row)?;
+    }
+    if !concerns(cx, row, args, filter.slots.as_ref())? || undo.apply(cx, row, args)? {
+        return Ok(());
+    }
+    // A library that a skipped write removed is there to be loaded again, and one that it loaded is not there to go.
+    match (row.name, args) {
+        ("function|load", [function, load, code]) => cx.apply_write(row, &[function, load, b"REPLACE", code]),
+        ("function|delete", _) => run(cx, row, args, false),
+        _ => run(cx, row, args, filter.is_first),
+    }
 }
 
 /// Whether a write is to be run as it is. One that empties slots or databases is done here, for the kept slots alone.
@@ -195,50 +252,37 @@ fn is_repeat(row: &Row, is_first: bool) -> bool {
 }
 
 fn run(cx: &mut Engine, row: &'static Row, args: &Args, is_first: bool) -> Outcome {
-    cx.call(row, args).or_else(|fault| {
-        if is_repeat(row, is_first) { Ok(()) } else { fail!("ERR the logged command '{}' failed: {fault}", row.name) }
-    })
+    cx.apply_write(row, args).or_else(|fault| if is_repeat(row, is_first) { Ok(()) } else { Err(fault) })
 }
 
-impl Conflicts {
-    /// A log holds only writes that changed something, so one that now changes nothing no longer applies.
-    fn run(&mut self, cx: &mut Engine, row: &'static Row, args: &Args, is_first: bool) {
-        let (changes, expiries) = (cx.db.dirty, cx.db.stats.expired_keys + cx.db.stats.expired_fields);
-        let key = row.find_keys(args).first().map(|(index, _)| args[*index]).filter(|_| row.is(Flags::WRITE));
-        let reason = match cx.call(row, args) {
-            Err(fault) if !is_repeat(row, is_first) => fault.to_string(),
-            Ok(()) if key.is_some() && cx.db.dirty == changes && !is_done_by_expiry(cx, row, expiries) => {
-                "it no longer changes anything".into()
-            }
-            _ => return,
-        };
-        self.count += 1;
-        if self.listed.len() < MAX_LISTED {
-            self.listed.push((row.name, cx.db.selected(), key.unwrap_or_default().into(), reason));
-        }
-    }
-}
-
-/// The log records an expiry as a removal, which finds the key already due.
-fn is_done_by_expiry(cx: &Engine, row: &Row, expiries_before: u64) -> bool {
-    matches!(row.name, "del" | "unlink" | "hdel")
-        && cx.db.stats.expired_keys + cx.db.stats.expired_fields > expiries_before
-}
-
-fn end_source(replay: &mut Replay) -> Outcome {
-    let Some(Source { loader, reader, skips_next, .. }) = replay.source.take() else { return Ok(()) };
+fn end_source(cx: &mut Engine, replay: &mut Replay) -> Outcome {
+    let Some(Source { filter, loader, reader, skips_next, undo, .. }) = replay.source.take() else { return Ok(()) };
     require!(loader.decoder.is_finished(), "ERR the snapshot is not whole");
     require!(reader.pending().is_empty(), "ERR the log ends inside a command or a transaction");
     require!(!skips_next, "ERR there is no write at the position to skip");
+    if let (Some(slots), Some(holdings), true) = (&filter.slots, &cx.log.holdings, filter.are_held) {
+        let gone = slots.difference(&holdings.slots());
+        require!(
+            gone.is_empty(),
+            "ERR the log gives slots {gone} away, and the archive has lost the claim that says so"
+        );
+    }
+    if let Some(undo) = undo {
+        replay.conflicts.extend(cx.applying_log(&mut 0, |cx| undo.finish(cx)));
+    }
     Ok(())
 }
 
 fn end(cx: &mut Engine, replay: &mut Replay, args: &Args) -> Outcome {
     let finish = Finish::parse(&args[2..])?;
-    end_source(replay)?;
+    end_source(cx, replay)?;
+    replay.conflicts.retain(|conflict| finish.keeps(&conflict.key));
     for mut db in 0..cx.db.database_count() {
-        cx.applying_log(&mut db, |cx| finish.apply(&mut cx.db));
+        if cx.db.size(db).keys > 0 {
+            cx.applying_log(&mut db, |cx| finish.apply(&mut cx.db));
+        }
     }
+    cx.db.garbage.clear();
     let (expired, filters) = cx.count_replayed();
     (cx.phase, cx.log.time) = (if cx.settings.replay_only { Phase::Serving } else { Phase::Replayed }, 0);
     cx.refresh_modes();
@@ -246,9 +290,10 @@ fn end(cx: &mut Engine, replay: &mut Replay, args: &Args) -> Outcome {
     cx.reply.field("keys").count(cx.db.key_count());
     cx.reply.field("expired").count(expired);
     cx.reply.field("filters").count(filters);
-    cx.reply.field("conflicts").count(replay.conflicts.count);
-    cx.reply.field("listed").array(replay.conflicts.listed.len());
-    for (command, db, key, reason) in &replay.conflicts.listed {
+    cx.reply.field("conflicts").count(replay.conflicts.len());
+    replay.conflicts.truncate(MAX_LISTED);
+    cx.reply.field("listed").array(replay.conflicts.len());
+    for Conflict { command, db, key, reason } in &replay.conflicts {
         cx.reply.array(4);
         cx.reply.bulk(command);
         cx.reply.count(*db);

@@ -30,9 +30,13 @@ impl<'a> Finish<'a> {
         Ok(finish)
     }
 
+    pub fn keeps(&self, key: &[u8]) -> bool {
+        self.patterns.is_empty() || self.patterns.iter().any(|pattern| glob::matches(pattern, key))
+    }
+
     pub fn apply(&self, keyspace: &mut Keyspace) {
         if !self.patterns.is_empty() {
-            let is_unwanted = |entry: &Entry| !self.patterns.iter().any(|pattern| glob::matches(pattern, entry.key()));
+            let is_unwanted = |entry: &Entry| !self.keeps(entry.key());
             for_each_key(keyspace, is_unwanted, |keyspace, key| _ = keyspace.remove(key, Event::DEL));
         }
         if self.shift > 0 {

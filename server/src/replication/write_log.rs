@@ -6,6 +6,8 @@ use russet_resp::encode_command;
 use std::collections::VecDeque;
 
 const BLOCK: usize = 64 * 1024;
+/// The log's time waits for a clock that is up to this many milliseconds behind it, and goes back to one that is more.
+const LONGEST_WAIT: u64 = 1000;
 
 pub struct WriteLog {
     /// Whether writes are logged. They are not until something could read them.
@@ -78,13 +80,27 @@ impl WriteLog {
     /// Adds a time mark, unless the last one already says `now`.
     #[inline]
     pub fn mark(&mut self, now: u64) {
-        if now.max(self.floor) > self.time {
+        if now.max(self.floor) > self.time || self.is_far_ahead_of(now) {
             self.beat(now);
         }
     }
 
-    /// Adds a time mark even if the clock has not moved on, so that followers hear from a primary whose clock was set back.
+    #[inline]
+    fn is_far_ahead_of(&self, now: u64) -> bool {
+        self.time.max(self.floor) > now.saturating_add(LONGEST_WAIT)
+    }
+
+    /// A clock that was wrongly ahead must not date the writes after it is set right.
+    fn follow_clock_back(&mut self, now: u64) {
+        if self.is_far_ahead_of(now) {
+            self.time = now;
+            self.floor = 0;
+        }
+    }
+
+    /// Adds a time mark even if the clock has not moved on.
     pub fn beat(&mut self, now: u64) {
+        self.follow_clock_back(now);
         self.time = now.max(self.floor).max(self.time);
         let mut mark = Vec::with_capacity(40);
         encode_command(&mut mark, &["PING", itoa::Buffer::new().format(self.time)]);
@@ -141,11 +157,20 @@ mod tests {
     }
 
     #[test]
-    fn marks_never_go_back_and_follow_a_snapshot() {
+    fn marks_wait_for_a_clock_that_is_a_little_behind_and_follow_a_snapshot() {
         let mut log = WriteLog::new();
         [50, 50, 40].into_iter().for_each(|now| log.mark(now));
         assert_eq!(log.claim_time(45), 50);
         log.mark(50);
         assert_eq!(log.read(0), b"*2\r\n$4\r\nPING\r\n$2\r\n50\r\n*2\r\n$4\r\nPING\r\n$2\r\n51\r\n");
+    }
+
+    #[test]
+    fn marks_go_back_with_a_clock_that_was_far_ahead() {
+        let mut log = WriteLog::new();
+        log.mark(9_000_000);
+        log.claim_time(9_000_000);
+        log.mark(70);
+        assert_eq!((log.time, log.claim_time(70)), (70, 70));
     }
 }

@@ -72,7 +72,9 @@ fn a_skipped_write_is_left_out_and_what_no_longer_applies_is_listed() {
     client.call(&[&b"REPLAY"[..], b"LOG", &bytes]);
     let report = client.run("REPLAY END SHIFT 5 MATCH ? MATCH old MATCH there MATCH dropped");
     assert!(
-        report.contains("conflicts 2 listed [[set 0 a it no longer changes anything] [lpush 0 b WRONGTYPE"),
+        report.contains(
+            "conflicts 2 listed [[set 0 a it took effect only because of the skipped write] [lpush 0 b WRONGTYPE"
+        ),
         "{report}"
     );
     client.check("MGET a b old unwanted => [1 1 1 nil]\nHPEXPIRETIME h FIELDS 1 f => [4102444900005]");

@@ -18,6 +18,14 @@ pub struct Archive {
     pub(crate) keys: Keys,
 }
 
+/// The JSON objects of a folder, oldest first.
+pub(crate) struct Documents<T> {
+    /// Each with its object's name.
+    pub sound: Vec<(String, T)>,
+    /// The time in each one's name, and what is wrong with it.
+    pub damaged: Vec<(Time, String)>,
+}
+
 impl Archive {
     /// `location` is `s3://bucket/prefix` or a directory. Nothing is read or written yet.
     pub async fn open(location: &str) -> Result<Self> {
@@ -35,14 +43,19 @@ impl Archive {
 
     /// The deployments that have a history here.
     pub async fn deployments(&self) -> Result<Vec<String>> {
-        let versions = self.names("").await?.into_iter().filter_map(|name| name.strip_prefix('v')?.parse::<u32>().ok());
-        match versions.max() {
-            Some(version) if version > layout::VERSION && !self.names(&format!("v{version}/")).await?.is_empty() => {
-                tracing::warn!("{} also has a folder v{version}, which this russet does not read", self.location());
-            }
-            _ => {}
+        let folders = self.folders("").await?;
+        let newest = folders.iter().filter_map(|name| name.strip_prefix('v')?.parse::<u32>().ok()).max();
+        if let Some(version) = newest.filter(|version| *version > layout::VERSION) {
+            tracing::warn!("{} also has a folder v{version}, which this russet does not read", self.location());
         }
-        self.folders(layout::ROOT).await
+        let mut deployments = Vec::new();
+        for name in self.folders(layout::ROOT).await? {
+            let parts = self.folders(&layout::history(&name)).await?;
+            if parts.iter().any(|part| ["manifests", "shards", "specs"].contains(&part.as_str())) {
+                deployments.push(name);
+            }
+        }
+        Ok(deployments)
     }
 
     /// The deployment's spec at `time`, or else the earliest that is kept.
@@ -64,32 +77,49 @@ impl Archive {
         Ok(())
     }
 
+    /// The objects in a folder, in order.
     pub(crate) async fn names(&self, folder: &str) -> Result<Vec<String>> {
-        let mut names = Vec::new();
-        self.store.list(folder, "", None, |name| names.push(name.to_string())).await?;
+        let mut names = self.store.list(folder, "", None).try_concat().await?;
+        names.retain(|name| !name.ends_with('/'));
         names.sort();
-        names.dedup();
         Ok(names)
     }
 
-    async fn json_names(&self, folder: &str) -> Result<Vec<String>> {
-        Ok(self.names(folder).await?.into_iter().filter(|name| name.ends_with(layout::JSON_SUFFIX)).collect())
+    pub(crate) async fn json_names(&self, folder: &str) -> Result<Vec<String>> {
+        let mut names = self.names(folder).await?;
+        names.retain(|name| layout::time_in(name, layout::JSON_SUFFIX).is_some());
+        Ok(names)
     }
 
     pub(crate) async fn folders(&self, folder: &str) -> Result<Vec<String>> {
-        Ok(self.names(folder).await?.iter().map(|name| layout::unescape(name)).collect())
+        let names = self.store.list(folder, "", None).try_concat().await?;
+        let mut folders: Vec<_> =
+            names.iter().filter_map(|name| name.strip_suffix('/')).map(layout::unescape).collect();
+        folders.sort();
+        folders.dedup();
+        Ok(folders)
     }
 
-    /// Oldest first, each with its object's name. One that is pruned meanwhile is left out.
-    pub(crate) async fn read_all_json<T: DeserializeOwned>(&self, folder: &str) -> Result<Vec<(String, T)>> {
+    /// One that is pruned meanwhile is left out.
+    pub(crate) async fn read_all_json<T: DeserializeOwned>(&self, folder: &str) -> Result<Documents<T>> {
         let reads = stream::iter(self.json_names(folder).await?).map(|name| async move {
-            let name = format!("{folder}{name}");
-            match self.read_json(&name).await {
-                Err(Error::Missing { .. }) => Ok(None),
-                read => read.map(|value| Some((name, value))),
-            }
+            let read = self.read_json(&format!("{folder}{name}")).await;
+            (name, read)
         });
-        Ok(reads.buffered(PARALLEL_READS).try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
+        let mut reads = reads.buffered(PARALLEL_READS);
+        let mut documents = Documents { sound: Vec::new(), damaged: Vec::new() };
+        while let Some((name, read)) = reads.next().await {
+            match read {
+                Ok(value) => documents.sound.push((format!("{folder}{name}"), value)),
+                Err(Error::Missing { .. }) => {}
+                Err(error @ Error::Damaged { .. }) => {
+                    let time = layout::time_in(&name, layout::JSON_SUFFIX).unwrap_or_default();
+                    documents.damaged.push((time, error.to_string()));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(documents)
     }
 
     async fn read_json<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
@@ -109,8 +139,12 @@ impl Archive {
             writer.write(&serde_json::to_vec_pretty(value)?)?;
             writer.finish(&name)
         });
-        let mut upload = self.store.upload(&name).await?;
-        upload.write(&sealed.map_err(Error::file(&name))?.0).await?;
+        self.write_object(&name, &sealed.map_err(Error::file(&name))?.0).await
+    }
+
+    pub(crate) async fn write_object(&self, name: &str, stored: &[u8]) -> Result<()> {
+        let mut upload = self.store.upload(name).await?;
+        upload.write(stored).await?;
         upload.finish().await
     }
 }

@@ -1,6 +1,7 @@
 use std::{io, path::PathBuf};
 
-use russet_client::Address;
+use russet_client::{Address, Error as ClientError};
+use serde::Serialize;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -28,9 +29,47 @@ pub enum Error {
     Unrestorable(String),
     #[error("{0}")]
     Restore(String),
+    #[error("interrupted")]
+    Interrupted,
+    /// A restore failed after it had begun to change a live target.
+    #[error("{cause}\n{outcome}")]
+    Unfinished { cause: Box<Error>, state: TargetState, outcome: String },
+}
+
+/// What a restore that failed has left in its target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum TargetState {
+    Untouched,
+    PutBack,
+    Partial,
+}
+
+/// A word of a command that is printed for the user to run.
+pub fn shell_word(word: &str) -> String {
+    let is_plain = !word.is_empty() && word.chars().all(|it| it.is_ascii_alphanumeric() || "-_./:@%=+,".contains(it));
+    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
 impl Error {
+    /// Whether a connection, a server's state or the store was at fault, so that trying again can help.
+    pub fn is_transient(&self) -> bool {
+        const PASSING: [&str; 5] = ["TRYAGAIN", "LOADING", "CLUSTERDOWN", "BUSY", "MASTERDOWN"];
+        const LASTING: [&str; 4] = ["AccessDenied", "InvalidAccessKeyId", "NoSuchBucket", "SignatureDoesNotMatch"];
+        match self {
+            Self::Store { cause, .. } => !LASTING.iter().any(|code| cause.starts_with(code)),
+            Self::Server(ClientError::Refused { message, .. }) => PASSING.iter().any(|code| message.starts_with(code)),
+            Self::Server(ClientError::Io { .. } | ClientError::Timeout { .. }) | Self::Source { .. } => true,
+            Self::Interrupted => true,
+            Self::Unfinished { cause, .. } => cause.is_transient(),
+            _ => false,
+        }
+    }
+
+    pub fn target_state(&self) -> TargetState {
+        if let Self::Unfinished { state, .. } = self { *state } else { TargetState::Untouched }
+    }
+
     pub(crate) fn file(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self::File { path: path.into(), cause }
     }

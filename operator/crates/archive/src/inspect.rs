@@ -1,4 +1,4 @@
-//! The biggest keys and prefixes of a plan's snapshots.
+//! The biggest keys and prefixes of the data that a plan restores.
 
 use std::{
     cmp::Reverse,
@@ -11,11 +11,7 @@ use russet_format::{
 };
 use serde::Serialize;
 
-use crate::{
-    Archive, Error, Plan, Result,
-    format::{envelope::Reader, layout},
-    printable,
-};
+use crate::{Error, Restorer, Result, printable};
 
 /// Keys with further prefixes are counted together.
 const MAX_PREFIXES: usize = 100_000;
@@ -89,25 +85,23 @@ impl Inspector {
         }
     }
 
-    pub async fn run(mut self, archive: &Archive, plan: &Plan) -> Result<Inspection> {
-        let mut snapshots: Vec<_> =
-            plan.sources.iter().map(|source| (&source.snapshot, source.files.first())).collect();
-        snapshots.dedup();
-        for (snapshot, file) in snapshots {
-            let (mut decoder, mut bytes) = (Decoder::new(), Vec::new());
-            let name = file.cloned().unwrap_or(layout::snapshots(&plan.deployment, &snapshot.shard) + &snapshot.file);
-            let unreadable = |error| Error::Restore(format!("cannot read {}: {error}", archive.store.locate(&name)));
-            if file.is_some() {
-                let mut download = archive.store.download(&name).await?;
+    pub async fn run(mut self, restorer: &Restorer) -> Result<Inspection> {
+        for source in &restorer.plan.sources {
+            let mut decoder = Decoder::new();
+            let unreadable = |error| Error::Restore(format!("cannot read {source}: {error}"));
+            // An RDB file may be larger than this machine's memory, and needs no replay.
+            if let ([file], false) = (&source.files[..], source.has_log()) {
+                let mut download = restorer.archive.store.download(file).await?;
+                let mut bytes = Vec::new();
                 while !decoder.is_finished() && download.read(&mut bytes).await? {
                     self.feed(&mut decoder, &std::mem::take(&mut bytes)).map_err(unreadable)?;
                 }
             } else {
-                let mut reader = Reader::open(archive, &name).await?;
-                while reader.fill().await? {
-                    if let Err(error) = self.feed(&mut decoder, reader.next(u64::MAX)) {
-                        return reader.verify_rest().await.and(Err(unreadable(error)));
-                    }
+                let mut replayed = restorer.replay_in_child(source, true).await?;
+                let mut link = replayed.snapshot().await?;
+                let mut transfer = link.transfer().await?;
+                while let Some(bytes) = transfer.next().await? {
+                    self.feed(&mut decoder, bytes).map_err(unreadable)?;
                 }
             }
             decoder.end_of_input();

@@ -5,6 +5,7 @@
 
 mod archive;
 mod catalog;
+mod count;
 mod error;
 mod format;
 mod inspect;
@@ -14,6 +15,7 @@ mod record;
 mod records;
 mod restore;
 mod schedule;
+mod scratch;
 mod source;
 mod store;
 mod time;
@@ -21,7 +23,8 @@ mod writes;
 
 pub use archive::Archive;
 pub use catalog::{History, Plan, Retention, Source, Target, Window};
-pub use error::{Error, Result};
+pub use count::count;
+pub use error::{Error, Result, TargetState, shell_word};
 pub use format::{Manifest, ManifestKind, Snapshot, WritePosition};
 pub use inspect::{Inspection, Inspector};
 pub use printable::printable;
@@ -30,8 +33,10 @@ pub use record::{
     Archiving, Origin, Policy, Progress, Status, archive_deployment, archive_node, backup, with_password,
 };
 pub use restore::{
-    Conflict, FileForm, Restored, Restorer, ServerCommand, Verified, find_history, find_plan, plan_files,
+    Conflict, FileForm, Live, Restored, Restorer, ServerCommand, Side, Verified, check_whole_flush, find_history,
+    find_plan, plan_files,
 };
 pub use schedule::Schedule;
 pub use time::{Time, TimeError, parse_duration, parse_time};
+pub use tokio_util::sync::CancellationToken;
 pub use writes::{Command, Write, Writes};

@@ -14,7 +14,8 @@ use crate::{
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
 /// One request each, as many stores refuse the SDK's batches.
 const PARALLEL_DELETES: usize = 8;
-const SEGMENTS_PER_LISTING: usize = 50_000;
+/// A store gives its time in whole seconds.
+const STORE_CLOCK_STEP: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Pruned {
@@ -26,7 +27,11 @@ pub struct Pruned {
 impl Archive {
     /// With `dry_run` it only counts.
     pub async fn prune(&self, history: &History, retention: Retention, dry_run: bool) -> Result<Pruned> {
-        let (now, name, mut pruned) = (Time::now(), &history.deployment, Pruned::default());
+        // A clock that is ahead would expire everything, so a second one must agree: the store's, or else the log's.
+        let second_clock = self.store.clock().map_or(history.last_time(), |time| time.plus(STORE_CLOCK_STEP));
+        let now = Time::now().min(second_clock);
+        let name = &history.deployment;
+        let mut pruned = Pruned::default();
         let (expiry, abandoned) = (history.expiry(retention, now), now.minus(ABANDONED_AFTER));
         let remove = |names: Vec<String>| self.remove(if dry_run { Vec::new() } else { names });
         remove(expiry.manifests.iter().map(|manifest| manifest.object.clone()).collect()).await?;
@@ -34,9 +39,10 @@ impl Archive {
         let expired: BTreeSet<_> = expiry.manifests.iter().flat_map(|it| &it.snapshots).map(|it| &it.file).collect();
         let named: BTreeSet<_> = history.manifests.iter().flat_map(|it| &it.snapshots).map(|it| &it.file).collect();
         for (shard, floor) in expiry.floors {
-            let (folder, orphan_limit) = (layout::snapshots(name, shard), layout::time_prefix(floor.min(abandoned)));
+            let (folder, orphan_limit) = (layout::snapshots(name, shard), floor.min(abandoned));
             let is_orphan = |file: &String| {
-                !named.contains(file) && *file < orphan_limit && file.ends_with(layout::SNAPSHOT_SUFFIX)
+                !named.contains(file)
+                    && layout::time_in(file, layout::SNAPSHOT_SUFFIX).is_some_and(|it| it < orphan_limit)
             };
             let files = self.names(&folder).await?.into_iter().filter(|file| expired.contains(file) || is_orphan(file));
             let files: Vec<_> = files.map(|file| folder.clone() + &file).collect();
@@ -44,7 +50,7 @@ impl Archive {
             remove(files).await?;
             pruned.segments += self.prune_log(&layout::log(name, shard), floor, dry_run).await?;
 
-            let claims: Vec<(String, Claim)> = self.read_all_json(&layout::claims(name, shard)).await?;
+            let claims: Vec<(String, Claim)> = self.read_all_json(&layout::claims(name, shard)).await?.sound;
             let is_needed = |claim: &Claim| {
                 claim.since >= floor || (claim.basis != Basis::Note && history.has_branch_since(shard, claim.id, floor))
             };
@@ -59,26 +65,17 @@ impl Archive {
     }
 
     async fn prune_log(&self, folder: &str, floor: Time, dry_run: bool) -> Result<usize> {
-        let (until, mut total) = (layout::time_prefix(floor), 0);
-        loop {
-            let (mut names, mut count) = (Vec::new(), 0);
-            let visit = |name: &str| {
-                let is_expired = Segment::parse(name).is_some_and(|segment| segment.last < floor);
-                count += usize::from(is_expired);
-                names.extend((is_expired && names.len() < SEGMENTS_PER_LISTING).then(|| format!("{folder}{name}")));
-            };
-            self.store.list(folder, "", Some(&until), visit).await?;
-            if dry_run || count == 0 {
-                return Ok(total + count);
-            }
-            let is_all = count == names.len();
+        let mut pages = self.store.list(folder, "", Some(&layout::time_prefix(floor)));
+        let mut total = 0;
+        while let Some(page) = pages.try_next().await? {
+            let expired = page.iter().filter(|name| Segment::parse(name).is_some_and(|segment| segment.last < floor));
+            let names: Vec<String> = expired.map(|name| format!("{folder}{name}")).collect();
             total += names.len();
-            names.sort();
-            self.remove(names).await?;
-            if is_all {
-                return Ok(total);
+            if !dry_run {
+                self.remove(names).await?;
             }
         }
+        Ok(total)
     }
 
     async fn remove(&self, names: Vec<String>) -> Result<()> {

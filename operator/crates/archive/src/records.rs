@@ -3,17 +3,21 @@
 use std::ops::Range;
 
 use futures::{
-    StreamExt,
+    StreamExt, TryStreamExt,
     stream::{self, BoxStream},
 };
 
 use crate::{
     Archive, Error, Result, Time,
-    format::{Position, RecordHeader, Segment, envelope::Reader},
+    format::{Position, RecordHeader, Segment, envelope::Reader, layout},
+    store::Pages,
 };
 
 /// Most segments are small, so a request's round trip is most of their cost.
 const SEGMENTS_AHEAD: usize = 8;
+
+/// One object, and the offsets that are wanted of it.
+type Piece = (Segment, Range<u64>);
 
 pub struct Records {
     opened: BoxStream<'static, Result<Open>>,
@@ -31,17 +35,14 @@ struct Open {
 }
 
 impl Records {
-    /// Each segment comes with the offsets that are wanted of it.
+    /// Each stretch comes with the offsets that are wanted of it.
     pub fn new(archive: &Archive, folder: String, log: Vec<(Segment, Range<u64>)>) -> Self {
+        let segments = {
+            let (archive, folder) = (archive.clone(), folder.clone());
+            stream::iter(log).flat_map(move |(stretch, wanted)| segments_of(&archive, &folder, stretch, wanted))
+        };
         let archive = archive.clone();
-        let opening = stream::iter(log).map(move |(segment, wanted)| {
-            let (archive, name) = (archive.clone(), folder.clone() + &segment.file_name());
-            tokio::spawn(async move {
-                let (reader, position) =
-                    (Reader::open(&archive, &name).await?, Position { id: segment.id, offset: segment.start });
-                Ok(Open { reader, wanted, position, time: segment.first, record_end: segment.start })
-            })
-        });
+        let opening = segments.map(move |listed| tokio::spawn(Open::new(archive.clone(), folder.clone(), listed)));
         let opened =
             opening.buffered(SEGMENTS_AHEAD).map(|task| task.map_err(|error| Error::Restore(error.to_string()))?);
         Self { opened: opened.boxed(), current: None }
@@ -77,7 +78,65 @@ impl Records {
     }
 }
 
+/// Lists a stretch again as it is read, so that its segments are never all in memory.
+fn segments_of(
+    archive: &Archive,
+    folder: &str,
+    stretch: Segment,
+    wanted: Range<u64>,
+) -> BoxStream<'static, Result<Piece>> {
+    if stretch.pieces == 1 {
+        return stream::iter([Ok((stretch, wanted))]).boxed();
+    }
+    let until = layout::time_prefix(stretch.last.next());
+    let pages = archive.store.list(folder, &layout::time_prefix(stretch.first), Some(&until));
+    let walk = Walk { pages, stretch, wanted, location: archive.store.locate(folder) };
+    let pages = stream::try_unfold(walk, |mut walk| async move {
+        Ok::<_, Error>(walk.next_page().await?.map(|pieces| (stream::iter(pieces).map(Ok), walk)))
+    });
+    pages.try_flatten().boxed()
+}
+
+struct Walk {
+    pages: Pages,
+    stretch: Segment,
+    /// What is still to come.
+    wanted: Range<u64>,
+    location: String,
+}
+
+impl Walk {
+    async fn next_page(&mut self) -> Result<Option<Vec<Piece>>> {
+        if self.wanted.is_empty() {
+            return Ok(None);
+        }
+        let Some(names) = self.pages.try_next().await? else {
+            let (id, offset) = (self.stretch.id, self.wanted.start);
+            return Err(Error::Missing {
+                object: format!("the segment with byte {offset} of {id} in {}", self.location),
+            });
+        };
+        let mut pieces = Vec::new();
+        for segment in names.iter().filter_map(|name| Segment::parse(name)) {
+            let goes_on = segment.id == self.stretch.id && (segment.start..segment.end).contains(&self.wanted.start);
+            if goes_on && !self.wanted.is_empty() {
+                let end = segment.end.min(self.wanted.end);
+                pieces.push((segment, self.wanted.start..end));
+                self.wanted.start = end;
+            }
+        }
+        Ok(Some(pieces))
+    }
+}
+
 impl Open {
+    async fn new(archive: Archive, folder: String, listed: Result<Piece>) -> Result<Self> {
+        let (segment, wanted) = listed?;
+        let reader = Reader::open(&archive, &(folder + &segment.file_name())).await?;
+        let position = Position { id: segment.id, offset: segment.start };
+        Ok(Self { reader, wanted, position, time: segment.first, record_end: segment.start })
+    }
+
     /// Goes on to the next wanted byte, if there is one.
     async fn advance(&mut self) -> Result<bool> {
         while self.position.offset < self.wanted.end {

@@ -17,6 +17,10 @@ pub enum TimeError {
     Moment(String),
     #[error("'{0}' is not a duration\nhelp: write 90s, 10m, 1h30m or 7d")]
     Duration(String),
+    #[error(
+        "'{0}' is ambiguous, as M may mean months or minutes\nhelp: write days, such as 180d, or minutes, such as 6m"
+    )]
+    MonthsOrMinutes(String),
 }
 
 impl Time {
@@ -48,7 +52,17 @@ impl Time {
     }
 }
 
+/// Whether a capital M is a unit by itself, with no hours before it to show that it means minutes.
+fn has_bare_capital_m(text: &str) -> bool {
+    let mut units = text.split(|it: char| !it.is_ascii_alphabetic()).filter(|unit| !unit.is_empty());
+    let is_time_of_day = |unit: &str| unit.starts_with(['h', 'H']) || unit.ends_with(['t', 'T']);
+    units.find(|unit| *unit == "M" || is_time_of_day(unit)) == Some("M")
+}
+
 pub fn parse_duration(text: &str) -> Result<Duration, TimeError> {
+    if has_bare_capital_m(text) {
+        return Err(TimeError::MonthsOrMinutes(text.into()));
+    }
     let span = text.trim().to_lowercase().parse::<Span>();
     let duration = span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
     duration.and_then(Duration::try_from).map_err(|_| TimeError::Duration(text.into()))
@@ -59,6 +73,9 @@ pub fn parse_time(text: &str, now: Time) -> Result<Time, TimeError> {
     let typed = text.trim().to_lowercase();
     if typed == "now" {
         return Ok(now);
+    }
+    if typed.ends_with("ago") && has_bare_capital_m(text) {
+        return Err(TimeError::MonthsOrMinutes(text.into()));
     }
     if let Some(Ok(age)) = typed.strip_suffix("ago").map(parse_duration) {
         return Ok(now.minus(age));
@@ -115,6 +132,13 @@ mod tests {
     fn what_is_ambiguous_is_refused() {
         for text in ["2026-12-25 10:15:30", "2026-12-25"] {
             assert_eq!(parse_time(text, Time(0)), Err(TimeError::NoZone(text.into())));
+        }
+        for text in ["6M", " 6 M", "1y6M", "P6M"] {
+            assert_eq!(parse_duration(text), Err(TimeError::MonthsOrMinutes(text.into())));
+        }
+        assert_eq!(parse_time("6M ago", Time(0)), Err(TimeError::MonthsOrMinutes("6M ago".into())));
+        for text in ["90m", "1H30M", "PT90M", "90 MIN"] {
+            assert_eq!(parse_duration(text), Ok(Duration::from_secs(5400)), "{text}");
         }
         for text in ["", "10m", "-10m ago", "1 month ago", "1766657730", "1969-01-01T00:00:00Z"] {
             assert_eq!(parse_time(text, Time(0)), Err(TimeError::Moment(text.into())));

@@ -1,11 +1,11 @@
 //! The archived writes of every shard, in order of time.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use russet_resp::{Limits, RequestParser, parse_integer};
 
 use crate::{
-    Archive, Error, Result, Time, WritePosition,
+    Archive, Error, Result, Time, Window, WritePosition,
     catalog::Depth,
     format::{Position, ReplicationId, layout},
     records::Records,
@@ -29,6 +29,8 @@ pub struct Command {
 pub struct Writes {
     /// Each with its next write.
     shards: Vec<(Write, ShardWrites)>,
+    /// The times in the range for which writes may be missing, or may be dated otherwise; both ends excluded.
+    pub holes: Vec<(Time, Time)>,
 }
 
 struct ShardWrites {
@@ -46,10 +48,30 @@ struct ShardWrites {
     db: Option<u32>,
 }
 
+/// A range with no start begins where the archive does, and the present has had no time to be archived.
+fn holes_between(windows: &[Window], since: Time, until: Time, now: Time) -> Vec<(Time, Time)> {
+    const USUAL_LAG: Duration = Duration::from_secs(15);
+    let mut holes = Vec::new();
+    let start = if since > Time(0) { Some(since) } else { windows.first().map(|window| window.from) };
+    let mut known = start.map(Time::previous);
+    for window in windows.iter().filter(|window| window.to >= since) {
+        holes.extend(known.filter(|known| known.next() < window.from).map(|known| (known, window.from)));
+        known = Some(window.to);
+    }
+    let known = known.unwrap_or(since);
+    if known < until.min(now.minus(USUAL_LAG)) {
+        holes.push((known, until.min(now).next()));
+    }
+    holes.retain(|(after, _)| *after < until);
+    holes
+}
+
 impl Archive {
     /// Both ends are included.
     pub async fn writes(&self, deployment: &str, since: Time, until: Time) -> Result<Writes> {
-        let (history, mut shards) = (self.load_history(deployment, Depth::between(since, until)).await?, Vec::new());
+        let history = self.load_history(deployment, &Depth::between(since, until)).await?;
+        let holes = holes_between(&history.windows(), since, until, Time::now());
+        let mut shards = Vec::new();
         for (name, shard) in history.shards {
             let mut writes = ShardWrites {
                 records: Records::new(self, layout::log(deployment, &name), shard.log_between(since, until)),
@@ -65,7 +87,7 @@ impl Archive {
             };
             shards.extend(writes.next().await?.map(|first| (first, writes)));
         }
-        Ok(Writes { shards })
+        Ok(Writes { shards, holes })
     }
 }
 

@@ -41,10 +41,10 @@ fn joined<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
 
 impl Group {
     /// Makes one random write. `send` runs commands, in which `#` stands for the tag, and gives the last reply.
-    pub fn write(&mut self, random: &mut Rng, has_bloom: bool, mut send: impl FnMut(&str) -> String) {
+    pub fn write(&mut self, random: &mut Rng, has_bloom: bool, has_brief: bool, mut send: impl FnMut(&str) -> String) {
         let (n, few) = (random.u32(1..1000), random.u32(..4));
         let time = LATER + u64::from(n);
-        let commands = match random.u8(..19) {
+        let commands = match random.u8(..if has_brief { 19 } else { 18 }) {
             0 => {
                 self.text = Some((n.to_string(), Some(time)));
                 format!("SET text# {n} PXAT {time}")

@@ -1,107 +1,25 @@
 //! A cluster is written to through failovers, restarts, a rebalance and an outage of the store, and is then restored to
 //! random moments. `RUSSET_TARGETS` sets how many, and `RUSSET_SEED` the seed.
 
+mod accounts;
 mod data;
+mod faults;
+mod ledger;
 
-use std::{ops::Range, thread::sleep, time::Duration};
-
-use data::{Group, show};
-use fastrand::Rng;
+pub use data::show;
+use ledger::{GROUPS, Ledger};
 use russet_archive::Time;
-use russet_resp::{Frame, key_slot};
+use russet_resp::key_slot;
 
 use crate::{
     managed::{bootstrap, introduce},
-    rig::{Archive, Fault, MINIO, REDIS, RUSSET, Server, Store, eventually, number_from_env, require},
+    rig::{Fault, MINIO, REDIS, RUSSET, Server, Store, eventually, require},
     stock_cluster,
 };
 
-const GROUPS: usize = 12;
 /// A write that follows a snapshot in its millisecond is dated in the next.
 const RUSSET_LATENESS: u64 = 1;
 const STOCK_LATENESS: u64 = 1000;
-
-struct Ledger {
-    random: Rng,
-    has_bloom: bool,
-    /// For each group: when each write was sent and answered, and the group after it.
-    writes: Vec<Vec<(Time, Time, Group)>>,
-}
-
-fn words(commands: &str, group: usize) -> Vec<Vec<String>> {
-    let commands = commands.replace('#', &format!("{{{group}}}"));
-    commands.split(';').map(|line| line.split(' ').map(String::from).collect()).collect()
-}
-
-impl Ledger {
-    fn new(has_bloom: bool) -> Self {
-        let writes = vec![vec![(Time(0), Time(0), Group::default())]; GROUPS];
-        Self { random: Rng::with_seed(number_from_env("RUSSET_SEED", 1)), has_bloom, writes }
-    }
-
-    /// Each write goes to whichever node takes it. No connection breaks while this runs, so a failure is a refusal.
-    fn write(&mut self, nodes: &[Server], count: usize) {
-        for _ in 0..count {
-            let index = self.random.usize(..GROUPS);
-            let (mut group, mut sent) = (self.writes[index].last().unwrap().2.clone(), Time(0));
-            group.write(&mut self.random, self.has_bloom, |commands| {
-                let mut reply = None;
-                eventually("a node takes the write", || {
-                    reply = nodes.iter().find_map(|node| {
-                        sent = Time::now();
-                        node.send(&words(commands, index)).ok()?.pop().filter(|reply| !matches!(reply, Frame::Error(_)))
-                    });
-                    reply.is_some()
-                });
-                show(&reply.unwrap())
-            });
-            self.writes[index].push((sent, Time::now(), group));
-            sleep(Duration::from_millis(self.random.u64(2..6)));
-        }
-    }
-
-    /// Half of the targets are at a write, or a millisecond from one.
-    fn check(&mut self, archive: &Archive, target: &Server, lateness: u64, unsure: &[Range<Time>]) {
-        sleep(Duration::from_secs(1));
-        let (windows, count) = (archive.windows(), number_from_env("RUSSET_TARGETS", 10));
-        let (mut checked, mut exact) = (0, 0);
-        while checked < count {
-            let writes = &self.writes[self.random.usize(..GROUPS)];
-            let near = writes[self.random.usize(1..writes.len())].1.0 + self.random.u64(..3) - 1;
-            let time = Time(if self.random.bool() {
-                near
-            } else {
-                self.random.u64(windows[0].0.0..=windows[windows.len() - 1].1.0)
-            });
-            if !windows.iter().any(|(from, to)| (*from..=*to).contains(&time))
-                || unsure.iter().any(|it| it.contains(&time))
-            {
-                continue;
-            }
-            target.run("FLUSHALL");
-            archive.run(&format!("restore ARCHIVE --time {time} --into {}", target.url()));
-            let mut is_exact = true;
-            for (index, writes) in self.writes.iter().enumerate() {
-                let first = writes.iter().rposition(|(_, answered, _)| answered.0 + lateness <= time.0).unwrap();
-                let last = writes.iter().rposition(|(sent, ..)| *sent <= time).unwrap();
-                let replies =
-                    |group: &Group| group.readings(self.has_bloom).into_iter().map(|it| it.1).collect::<Vec<_>>();
-                let questions: Vec<_> = writes[0].2.readings(self.has_bloom).into_iter().map(|it| it.0).collect();
-                let found: Vec<_> =
-                    target.send(&words(&questions.join(";"), index)).unwrap().iter().map(show).collect();
-                let allowed: Vec<_> = writes[first..=last].iter().map(|(.., group)| replies(group)).collect();
-                assert!(allowed.contains(&found), "group {index} at {time}:\n{found:?}\nis none of\n{allowed:#?}");
-                is_exact &= allowed.len() == 1;
-            }
-            (checked, exact) = (checked + 1, exact + usize::from(is_exact));
-        }
-        let writes: usize = self.writes.iter().map(|writes| writes.len() - 1).sum();
-        eprintln!(
-            "{writes} writes, {} windows, {count} targets, of which {exact} allowed only one state",
-            windows.len()
-        );
-    }
-}
 
 fn is_primary(node: &Server) -> bool {
     node.info("role") == "master"

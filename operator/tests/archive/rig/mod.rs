@@ -1,25 +1,31 @@
 mod agent;
 mod archive;
+mod clock;
 mod relay;
 mod server;
 mod store;
 mod workload;
+mod writer;
 
 use std::{
     net::TcpListener,
-    sync::atomic::{AtomicU16, Ordering},
+    sync::atomic::{AtomicU32, Ordering},
 };
 
 pub use agent::{agent_status, http_get};
 pub use archive::Archive;
+pub use clock::{Clock, MONTH};
 pub use relay::{Fault, Relay};
 pub use server::{Contents, Server, contents};
 pub use store::{KEY, MINIO, SEAWEEDFS, SECRET, Store, minio};
 pub use workload::Workload;
+pub use writer::{busy_keys, while_writing};
 
 pub(crate) use crate::common::{Process, RUSSET, eventually, require};
 
 pub const REDIS: &str = "redis-server";
+pub const REDIS_6: &str = "redis6-server";
+pub const REDIS_7: &str = "redis7-server";
 pub const VALKEY: &str = "valkey-server";
 
 pub fn number_from_env(name: &str, default: u64) -> u64 {
@@ -28,9 +34,10 @@ pub fn number_from_env(name: &str, default: u64) -> u64 {
 
 /// A port, with its cluster bus port, below the range that the kernel gives to outgoing connections.
 pub fn free_port() -> u16 {
-    static TAKEN: AtomicU16 = AtomicU16::new(0);
+    const PORTS: u32 = 8000;
+    static TAKEN: AtomicU32 = AtomicU32::new(0);
     loop {
-        let port = 12_000 + (std::process::id() % 80) as u16 * 100 + TAKEN.fetch_add(1, Ordering::Relaxed);
+        let port = 12_000 + ((std::process::id() % 80 * 100 + TAKEN.fetch_add(1, Ordering::Relaxed)) % PORTS) as u16;
         if [port, port + 10_000].iter().all(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()) {
             return port;
         }

@@ -11,7 +11,7 @@ use russet_client::Info;
 use russet_resp::{Frame, encode_command};
 use tempfile::TempDir;
 
-use super::{Process, RUSSET, eventually, free_port};
+use super::{Clock, Process, RUSSET, eventually, free_port};
 
 /// Each key's type, expiry time and value, by database and name.
 pub type Contents = BTreeMap<(u32, String), String>;
@@ -25,18 +25,25 @@ pub struct Server {
 
 impl Server {
     pub fn start(program: &str, options: &str) -> Self {
-        Self::start_in(TempDir::new().unwrap(), program, options)
+        Self::start_in(TempDir::new().unwrap(), Command::new(program), options)
+    }
+
+    /// A Russet server.
+    pub fn start_with_clock(clock: &Clock, options: &str) -> Self {
+        let mut command = Command::new(RUSSET);
+        clock.give_to(&mut command);
+        Self::start_in(TempDir::new().unwrap(), command, options)
     }
 
     pub fn load(program: &str, rdb: &Path) -> Self {
         let directory = TempDir::new().unwrap();
         fs::copy(rdb, directory.path().join("dump.rdb")).unwrap();
-        Self::start_in(directory, program, "")
+        Self::start_in(directory, Command::new(program), "")
     }
 
-    fn start_in(directory: TempDir, program: &str, options: &str) -> Self {
-        let (port, mut command) = (free_port(), Command::new(program));
-        command.args(if program == RUSSET { &["server"][..] } else { &["--repl-diskless-sync-delay", "0"] });
+    fn start_in(directory: TempDir, mut command: Command, options: &str) -> Self {
+        let (port, is_russet) = (free_port(), command.get_program() == RUSSET);
+        command.args(if is_russet { &["server"][..] } else { &["--repl-diskless-sync-delay", "0"] });
         command.args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", ""]);
         command.args(options.split_whitespace()).current_dir(&directory).stdout(Stdio::null());
         let server = Self { process: Process::start(&mut command), port, command, _directory: directory };

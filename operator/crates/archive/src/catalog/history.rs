@@ -5,11 +5,18 @@ use std::{collections::BTreeMap, fmt};
 use russet_resp::SlotSet;
 use serde::Serialize;
 
-use super::{Shard, Source, owners::Grants, search::missing_between};
+use super::{
+    Shard, Source,
+    faults::{Fault, Faulty},
+    owners::Grants,
+    search::missing_between,
+};
 use crate::{
     Error, Manifest, ManifestKind, Result, Snapshot, Time, WritePosition,
     format::{Basis, Position, ReplicationId},
 };
+
+const FAULTS_SHOWN: usize = 10;
 
 pub struct History {
     pub deployment: String,
@@ -19,6 +26,7 @@ pub struct History {
     backups: Vec<Manifest>,
     pub(crate) shards: BTreeMap<String, Shard>,
     pub(super) grants: Grants,
+    pub(super) faults: Vec<Fault>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -106,11 +114,21 @@ fn whole_backups(manifests: &[Manifest]) -> Vec<Manifest> {
 }
 
 impl History {
-    pub(crate) fn new(deployment: String, manifests: Vec<Manifest>, shards: BTreeMap<String, Shard>) -> Self {
+    pub(crate) fn new(
+        deployment: String,
+        manifests: Vec<Manifest>,
+        shards: BTreeMap<String, Shard>,
+        faults: Vec<Fault>,
+    ) -> Self {
+        let is_lost = |snapshot: &Snapshot| {
+            faults.iter().any(|fault| matches!(&fault.object, Faulty::Snapshot { file, .. } if *file == snapshot.file))
+        };
+        let mut backups = whole_backups(&manifests);
+        backups.retain(|backup| !backup.snapshots.iter().any(is_lost));
         let claims = shards
             .iter()
             .flat_map(|(name, shard)| shard.claims.iter().map(move |claim| (&**name, claim, shard.holds_until(claim))));
-        Self { deployment, backups: whole_backups(&manifests), manifests, grants: Grants::new(claims), shards }
+        Self { deployment, backups, manifests, grants: Grants::new(claims), shards, faults }
     }
 
     fn covers(&self, time: Time) -> bool {
@@ -143,6 +161,11 @@ impl History {
         windows
     }
 
+    /// The last time of which there is anything.
+    pub fn last_time(&self) -> Time {
+        self.shards.values().map(Shard::last_time).max().unwrap_or_default()
+    }
+
     /// Whether a running archiver could still make `time` restorable.
     pub(crate) fn may_reach(&self, time: Time) -> bool {
         self.manifests.iter().any(|manifest| manifest.kind != ManifestKind::Backup)
@@ -151,16 +174,22 @@ impl History {
 
     /// The writes at `skips` are left out.
     pub fn plan(&self, target: &Target, skips: &[WritePosition]) -> Result<Plan> {
+        let plan = self.plan_past_faults(target, skips)?;
+        match self.fault_in(target, &plan.sources) {
+            Some(fault) => Err(self.refusal(target, &format!("it may need an object of {}", fault.time))),
+            None => Ok(plan),
+        }
+    }
+
+    /// What the sound objects alone would give.
+    pub(super) fn plan_past_faults(&self, target: &Target, skips: &[WritePosition]) -> Result<Plan> {
         let sources = match target {
             Target::Latest => self.sources_at(Time::MAX),
             // A cluster's snapshots are moments apart, so without a log its backup is known by the last of them.
             Target::Time(time) => self.sources_at(*time).or_else(|reason| {
                 self.backups().find(|backup| backup.time() == *time).map_or(Err(reason), backup_sources)
             }),
-            Target::Backup(id) => match self.backups().rfind(|backup| backup.id == *id) {
-                Some(backup) => backup_sources(backup),
-                None => Err("there is none with that id".into()),
-            },
+            Target::Backup(id) => self.sources_of_backup(id),
             Target::Before(position) => self.sources_before(*position),
         };
         let mut sources = sources.map_err(|reason| self.refusal(target, &reason))?;
@@ -175,6 +204,17 @@ impl History {
         sources.retain(|source| source.slots.as_ref().is_none_or(|slots| !slots.is_empty()));
         sources.sort_by_key(|source| source.snapshot.cluster.as_ref().map(|cluster| cluster.epoch));
         Ok(Plan { deployment: self.deployment.clone(), sources })
+    }
+
+    /// The newest of that name, and never an older one in its place.
+    fn sources_of_backup(&self, id: &str) -> std::result::Result<Vec<Source>, Reason> {
+        let backup = self.backups().rfind(|backup| backup.id == id);
+        let asked = self.manifests.iter().rfind(|it| it.id == id && it.kind == ManifestKind::Backup);
+        match backup {
+            _ if asked.map(Manifest::time) > backup.map(Manifest::time) => Err("a snapshot of it is lost".into()),
+            Some(backup) => backup_sources(backup),
+            None => Err("there is none with that id".into()),
+        }
     }
 
     /// `Time::MAX` is the latest.
@@ -287,7 +327,8 @@ impl History {
             }
             (_, None, None) => "no time can be restored yet".into(),
         };
-        Error::Unrestorable(format!("cannot restore {target} of '{}': {reason}\nhelp: {help}", self.deployment))
+        let faults: String = self.faults().take(FAULTS_SHOWN).map(|fault| format!("\n  {fault}")).collect();
+        Error::Unrestorable(format!("cannot restore {target} of '{}': {reason}{faults}\nhelp: {help}", self.deployment))
     }
 }
 

@@ -1,76 +1,78 @@
-use std::collections::BTreeMap;
+//! Reads a history's manifests and claims, and lists its snapshots and its log.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{CLOCK_MARGIN, History, Shard};
+use super::{
+    CLOCK_MARGIN, History, Shard,
+    faults::{Fault, Faulty},
+    join::Joiner,
+};
 use crate::{
     Archive, Manifest, Result, Snapshot, Time,
     format::{Segment, layout},
 };
 
-const PARALLEL_SHARDS: usize = 8;
+const PARALLEL_SHARDS: usize = 4;
 
-/// How much of the log to list, and to keep in memory. A week of it can be 600,000 objects for each shard.
-#[derive(Clone, Copy)]
+/// How much of the log to list, and where its segments must be known one by one.
+#[derive(Clone, Default)]
 pub(crate) struct Depth {
     /// Listing starts at each shard's last snapshot before this. That is enough unless the log does not reach it.
     pub from: Option<Time>,
-    /// Segments after this time are joined as they are listed. They then show what is restorable, but name no object.
-    pub detail_until: Option<Time>,
-    /// A segment that holds this offset, or a snapshot's, is never joined.
-    pub landmark: Option<u64>,
+    pub times: Vec<Time>,
+    /// Those of the snapshots are added.
+    pub offsets: Vec<u64>,
 }
 
 impl Depth {
-    pub const WHOLE: Self = Self { from: None, detail_until: Some(Time::MAX), landmark: None };
-    pub const OUTLINE: Self = Self { from: None, detail_until: None, landmark: None };
-
     pub fn between(from: Time, until: Time) -> Self {
-        Self { from: Some(from), detail_until: Some(until.plus(CLOCK_MARGIN)), landmark: None }
+        Self { from: Some(from), times: vec![from, until], offsets: Vec::new() }
     }
 
-    pub(super) fn add(self, segments: &mut Vec<Segment>, next: Segment, snapshots: &[Snapshot]) {
-        let is_plain = |segment: &Segment| {
-            let mut landmarks = snapshots.iter().map(|snapshot| snapshot.position.offset).chain(self.landmark);
-            Some(segment.first) > self.detail_until && !landmarks.any(|it| (segment.start..=segment.end).contains(&it))
-        };
-        let follows = |last: &&mut Segment| {
-            (last.id, last.end, None, false) == (next.id, next.start, next.parent, next.late) && last.last <= next.first
-        };
-        match segments.last_mut().filter(follows).filter(|last| is_plain(last) && is_plain(&next)) {
-            Some(last) => (last.end, last.last) = (next.end, next.last),
-            None => segments.push(next),
-        }
+    pub fn latest() -> Self {
+        Self { from: Some(Time::MAX), ..Self::default() }
+    }
+
+    pub(super) fn joiner(&self, snapshots: &[Snapshot]) -> Joiner {
+        let offsets = snapshots.iter().map(|snapshot| snapshot.position.offset).chain(self.offsets.iter().copied());
+        Joiner::new(self.times.clone(), offsets.collect())
     }
 }
 
 impl Archive {
+    /// The whole of a history.
     pub async fn history(&self, deployment: &str) -> Result<History> {
-        self.load_history(deployment, Depth::WHOLE).await
+        self.load_history(deployment, &Depth::default()).await
     }
 
-    /// A history that is good for its windows and for pruning, in little memory.
-    pub async fn outline(&self, deployment: &str) -> Result<History> {
-        self.load_history(deployment, Depth::OUTLINE).await
-    }
-
+    /// Those that are sound, oldest first.
     pub(crate) async fn manifests(&self, deployment: &str) -> Result<Vec<Manifest>> {
-        let read = self.read_all_json(&layout::manifests(deployment)).await?;
-        Ok(read.into_iter().map(|(object, manifest)| Manifest { object, ..manifest }).collect())
+        Ok(self.manifests_and_faults(deployment).await?.0)
     }
 
-    pub(crate) async fn load_history(&self, deployment: &str, depth: Depth) -> Result<History> {
-        let manifests = self.manifests(deployment).await?;
-        let mut names = self.folders(&layout::shards(deployment)).await?;
-        names.extend(manifests.iter().flat_map(|manifest| &manifest.snapshots).map(|snapshot| snapshot.shard.clone()));
-        names.sort();
-        names.dedup();
+    async fn manifests_and_faults(&self, deployment: &str) -> Result<(Vec<Manifest>, Vec<Fault>)> {
+        let read = self.read_all_json(&layout::manifests(deployment)).await?;
+        let manifests = read.sound.into_iter().map(|(object, manifest)| Manifest { object, ..manifest });
+        let faults = read.damaged.into_iter().map(|(time, message)| Fault { object: Faulty::Manifest, time, message });
+        Ok((manifests.collect(), faults.collect()))
+    }
+
+    pub(crate) async fn load_history(&self, deployment: &str, depth: &Depth) -> Result<History> {
+        let (manifests, mut faults) = self.manifests_and_faults(deployment).await?;
+        let snapshots = manifests.iter().flat_map(|manifest| &manifest.snapshots);
+        let named: BTreeSet<String> = snapshots.map(|snapshot| snapshot.shard.clone()).collect();
+        let mut names = named.clone();
+        names.extend(self.folders(&layout::shards(deployment)).await?);
         let loads = stream::iter(names).map(|name| async {
             let shard = self.load_shard(deployment, &name, &manifests, depth).await;
             shard.map(|shard| (name, shard))
         });
-        let shards: BTreeMap<_, _> = loads.buffered(PARALLEL_SHARDS).try_collect().await?;
-        Ok(History::new(deployment.into(), manifests, shards))
+        let mut shards: BTreeMap<String, Shard> = loads.buffered(PARALLEL_SHARDS).try_collect().await?;
+        faults.extend(shards.values().flat_map(|shard| shard.faults.iter().cloned()));
+        shards.retain(|name, shard| named.contains(name) || !shard.is_empty());
+        Ok(History::new(deployment.into(), manifests, shards, faults))
     }
 
     pub(crate) async fn load_shard(
@@ -78,36 +80,77 @@ impl Archive {
         deployment: &str,
         shard: &str,
         manifests: &[Manifest],
-        depth: Depth,
+        depth: &Depth,
     ) -> Result<Shard> {
-        let snapshots = manifests.iter().flat_map(|manifest| &manifest.snapshots);
-        let snapshots: Vec<_> = snapshots.filter(|snapshot| snapshot.shard == shard).cloned().collect();
+        let (snapshots, faults) = self.usable_snapshots(deployment, shard, manifests).await?;
         let horizon = snapshots.iter().map(|one| one.time).filter(|time| Some(*time) <= depth.from).max();
-        let recent = self.load_log(deployment, shard, snapshots.clone(), horizon, depth).await?;
+        let mut since = horizon.map(|time| time.minus(CLOCK_MARGIN));
+        let mut loaded = self.load_log(deployment, shard, &snapshots, since, depth).await?;
         // The last snapshot may be a deposed primary's, taken after the live branch's log had ended.
-        if horizon.is_some() && !recent.has_log_of_top_branch() {
-            return self.load_log(deployment, shard, snapshots, None, depth).await;
+        if since.is_some() && !loaded.has_log_of_top_branch() {
+            since = None;
+            loaded = self.load_log(deployment, shard, &snapshots, since, depth).await?;
         }
-        Ok(recent)
+        let forks = loaded.forks_of_unknown_time();
+        if !forks.is_empty() {
+            let depth = Depth { offsets: [&depth.offsets[..], &forks].concat(), ..depth.clone() };
+            loaded = self.load_log(deployment, shard, &snapshots, since, &depth).await?;
+        }
+        loaded.faults.extend(faults);
+        Ok(loaded)
     }
 
-    async fn load_log(
+    /// The shard's snapshots that are in the store and that Russet can read, and what is wrong with the others.
+    pub(crate) async fn usable_snapshots(
         &self,
         deployment: &str,
         shard: &str,
-        snapshots: Vec<Snapshot>,
-        horizon: Option<Time>,
-        depth: Depth,
+        manifests: &[Manifest],
+    ) -> Result<(Vec<Snapshot>, Vec<Fault>)> {
+        let folder = layout::snapshots(deployment, shard);
+        let stored = self.names(&folder).await?;
+        let mut usable = Vec::new();
+        let mut faults = Vec::new();
+        for snapshot in manifests.iter().flat_map(|it| &it.snapshots).filter(|snapshot| snapshot.shard == shard) {
+            let problem = match &snapshot.unreadable {
+                _ if stored.binary_search(&snapshot.file).is_err() => "is missing".into(),
+                Some(reason) => format!("cannot be restored: {reason}"),
+                None => {
+                    usable.push(snapshot.clone());
+                    continue;
+                }
+            };
+            faults.push(Fault {
+                object: Faulty::Snapshot { shard: shard.into(), file: snapshot.file.clone() },
+                time: snapshot.time,
+                message: format!("{} {problem}", self.store.locate(&(folder.clone() + &snapshot.file))),
+            });
+        }
+        Ok((usable, faults))
+    }
+
+    /// The shard with the log that ends at `since` or later.
+    pub(crate) async fn load_log(
+        &self,
+        deployment: &str,
+        shard: &str,
+        snapshots: &[Snapshot],
+        since: Option<Time>,
+        depth: &Depth,
     ) -> Result<Shard> {
-        let after = horizon.map(|time| layout::time_prefix(time.minus(CLOCK_MARGIN))).unwrap_or_default();
-        let (folder, mut segments) = (layout::log(deployment, shard), Vec::new());
-        let visit = |name: &str| match Segment::parse(name) {
-            Some(segment) => depth.add(&mut segments, segment, &snapshots),
-            None => tracing::warn!("ignoring {}, which is not named as a segment", self.store.locate(&folder) + name),
-        };
-        self.store.list(&folder, &after, None, visit).await?;
+        let after = since.map(layout::time_prefix).unwrap_or_default();
+        let mut pages = self.store.list(&layout::log(deployment, shard), &after, None);
+        let mut joiner = depth.joiner(snapshots);
+        while let Some(page) = pages.try_next().await? {
+            page.iter().filter_map(|name| Segment::parse(name)).for_each(|segment| joiner.add(segment));
+        }
         // A claim is written before its segments, so reading claims second misses none.
-        let claims = self.read_all_json(&layout::claims(deployment, shard)).await?;
-        Ok(Shard::new(snapshots, claims.into_iter().map(|(_, claim)| claim).collect(), segments))
+        let read = self.read_all_json(&layout::claims(deployment, shard)).await?;
+        let claims = read.sound.into_iter().map(|(_, claim)| claim).collect();
+        let mut loaded = Shard::new(snapshots.to_vec(), claims, joiner.finish());
+        for (time, message) in read.damaged {
+            loaded.faults.push(Fault { object: Faulty::Claim { shard: shard.into() }, time, message });
+        }
+        Ok(loaded)
     }
 }

@@ -1,6 +1,8 @@
 //! What an archive holds, and which of it a restore needs. Only `load` does I/O.
 
+mod faults;
 mod history;
+mod join;
 mod load;
 mod owners;
 mod retention;

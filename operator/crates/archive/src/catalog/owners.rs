@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use russet_resp::SlotSet;
 
-use super::{CLOCK_MARGIN, Shard};
+use super::{CLOCK_MARGIN, Shard, shard::Departure};
 use crate::{
     Time,
     format::{Basis, Claim},
@@ -92,8 +92,11 @@ impl Grants {
     pub fn shares<'a>(&'a self, shards: &'a BTreeMap<String, Shard>, time: Time) -> Result<Vec<Share<'a>>, String> {
         let mut shares = Vec::new();
         for (shard, mut slots) in self.owners(time)? {
-            for (gone, claim) in slots.iter().flat_map(|won| shards[shard].departures(won, time)).collect::<Vec<_>>() {
-                if claim.basis != Basis::Note || !(time == Time::MAX || self.are_taken_soon(&gone, claim.since, time)) {
+            let departures = slots.as_ref().map(|won| shards[shard].departures(won, time)).unwrap_or_default();
+            for departure in departures {
+                let is_in_transit = time == Time::MAX || self.are_taken_next(shard, &departure, time);
+                let Departure { slots: gone, claim, .. } = departure;
+                if claim.basis != Basis::Note || !is_in_transit {
                     let since = claim.since;
                     return Err(format!(
                         "slots {gone} left shard {shard} by {since}, and no log shows where they went"
@@ -109,12 +112,15 @@ impl Grants {
         Ok(shares)
     }
 
-    fn are_taken_soon(&self, slots: &SlotSet, left: Time, time: Time) -> bool {
-        let soon =
-            self.0.iter().filter(|it| it.is_noted && (time.next()..=left.plus(CLOCK_MARGIN)).contains(&it.since));
-        soon.filter_map(|grant| grant.slots.as_ref())
-            .fold(slots.clone(), |rest, (taken, _)| rest.difference(taken))
-            .is_empty()
+    /// Whether the slots are noted soon after `time` by the shard that took them. A note of a later epoch is no
+    /// proof: they were then with a shard whose log is not here, and that may have changed their keys.
+    fn are_taken_next(&self, giver: &str, departure: &Departure<'_>, time: Time) -> bool {
+        let soon = time.next()..=departure.claim.since.plus(CLOCK_MARGIN);
+        let is_taker =
+            |grant: &&Grant| grant.is_noted && grant.shard != giver && grant.epoch <= departure.epoch.saturating_add(1);
+        let takers = self.0.iter().filter(is_taker).filter(|grant| soon.contains(&grant.since));
+        let taken = takers.filter_map(|grant| grant.slots.as_ref());
+        taken.fold(departure.slots.clone(), |rest, (taken, _)| rest.difference(taken)).is_empty()
     }
 
     pub fn turning_points(&self) -> impl Iterator<Item = Time> {

@@ -42,7 +42,7 @@ impl History {
         let mut floors: BTreeMap<&str, Time> =
             self.shards.iter().map(|(name, shard)| floor((&**name, shard))).collect();
         // These differ from the shards' own needs where slots were between two of them.
-        let plans = [Target::Time(horizon), Target::Latest].map(|target| self.plan(&target, &[]));
+        let plans = [Target::Time(horizon), Target::Latest].map(|target| self.plan_past_faults(&target, &[]));
         for source in plans.iter().flatten().flat_map(|plan| &plan.sources) {
             let needed = self.shards[&source.snapshot.shard].oldest_need(source);
             floors.get_mut(&*source.snapshot.shard).into_iter().for_each(|floor| *floor = needed.min(*floor));

@@ -5,15 +5,36 @@ use std::{
     ops::Range,
 };
 
-use super::{Shard, Source};
+use super::{Shard, Source, shard::Run};
 use crate::{
     Time,
     format::{ReplicationId, Segment},
 };
 
 impl Shard {
-    pub fn segments(&self) -> impl Iterator<Item = &Segment> {
-        self.runs.iter().flat_map(|run| &run.segments)
+    pub fn is_empty(&self) -> bool {
+        self.claims.is_empty() && self.runs.is_empty()
+    }
+
+    /// Whether any of the history is of this branch, or of this process.
+    pub fn knows(&self, id: ReplicationId, run_id: Option<&str>) -> bool {
+        self.claims.iter().any(|claim| claim.id == id || (run_id.is_some() && claim.run_id.as_deref() == run_id))
+    }
+
+    /// The offsets at which a branch that begins with late writes left a stretch. Its hole starts at that time.
+    pub fn forks_of_unknown_time(&self) -> Vec<u64> {
+        let is_inside_stretch = |child: &&Run| {
+            let parents = self.runs.iter().filter(|run| Some(run.id) == child.parent);
+            let mut segments = parents.flat_map(|run| &run.segments);
+            segments.any(|segment| segment.pieces > 1 && (segment.start..segment.end).contains(&child.start))
+        };
+        self.runs.iter().filter(|run| run.segments[0].late).filter(is_inside_stretch).map(|run| run.start).collect()
+    }
+
+    /// Whether a branch begins at `time` for which no claim was read.
+    pub(super) fn lacks_claim_from(&self, time: Time) -> bool {
+        let has_claim = |run: &Run| self.claims.iter().any(|claim| claim.id == run.id && claim.offset.is_none());
+        self.runs.iter().any(|run| run.segments[0].first == time && !has_claim(run))
     }
 
     /// The log that may hold writes of these times, on every branch, with no byte of a branch twice.
@@ -72,6 +93,5 @@ impl Shard {
 }
 
 pub(super) fn missing_between(before: &Segment, after: &Segment) -> String {
-    let (first, last) = (before.file_name(), after.file_name());
-    format!("bytes {} to {} are missing, between {first} and {last}", before.end, after.start)
+    format!("bytes {} to {} are missing, between {} and {}", before.end, after.start, before.last, after.first)
 }

@@ -6,15 +6,18 @@
 //!                        hole
 //! ```
 
-use std::{cmp::Reverse, collections::BTreeMap, ops::Range};
+use std::{cmp::Reverse, collections::BTreeMap, ops::Range, time::Duration};
 
 use russet_resp::SlotSet;
 
-use super::Source;
+use super::{Source, faults::Fault};
 use crate::{
     Snapshot, Time, WritePosition,
-    format::{Basis, Claim, Position, ReplicationId, Segment},
+    format::{Basis, Claim, Ownership, Position, ReplicationId, Segment},
 };
+
+/// How far a snapshot's time may be from that of the log around it.
+const SNAPSHOT_TOLERANCE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Shard {
     pub snapshots: Vec<Snapshot>,
@@ -24,6 +27,7 @@ pub(crate) struct Shard {
     pub(super) runs: Vec<Run>,
     /// Highest rank first.
     branches: Vec<Branch>,
+    pub faults: Vec<Fault>,
 }
 
 struct Branch {
@@ -34,9 +38,9 @@ struct Branch {
 pub(super) struct Run {
     pub id: ReplicationId,
     pub start: u64,
-    end: u64,
+    pub end: u64,
     pub last: Time,
-    parent: Option<ReplicationId>,
+    pub parent: Option<ReplicationId>,
     /// By offset. They may overlap.
     pub segments: Vec<Segment>,
     pub reach: Reach,
@@ -49,6 +53,8 @@ pub(super) struct Reach {
     pub from: Option<Time>,
     /// Where the log is whole, but the times of its writes are not known.
     untimed: Vec<Range<Time>>,
+    /// Where a replay would meet a write that its archiver did not know how to replay.
+    unsupported: Vec<Range<Time>>,
     lineage: Vec<ReplicationId>,
 }
 
@@ -60,11 +66,22 @@ pub(super) struct Span<'a> {
     pub segments: &'a [Segment],
 }
 
+/// Slots that a shard gave away in one move.
+pub(super) struct Departure<'a> {
+    pub slots: SlotSet,
+    /// The first claim that lacks them.
+    pub claim: &'a Claim,
+    /// The highest epoch in which the shard held any slot of that move. Their taker's is one more.
+    pub epoch: u64,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Resumption {
     pub position: Position,
     /// No later than the time of the writes that follow.
     pub time: Time,
+    /// The last writes may have no time of their own, so the times up to the next that is known are a hole.
+    pub is_undated: bool,
 }
 
 impl Span<'_> {
@@ -78,6 +95,19 @@ impl Run {
     fn covers(&self, time: Time) -> bool {
         self.reach.from.is_some_and(|from| (from..self.last).contains(&time))
             && !self.reach.untimed.iter().any(|range| range.contains(&time))
+    }
+
+    /// Whether the log on either side of a snapshot shows that a wrong clock dated it.
+    fn contradicts(&self, snapshot: &Snapshot) -> bool {
+        let Position { id, offset } = snapshot.position;
+        if snapshot.stamped || id != self.id {
+            return false;
+        }
+        let after = self.segments.partition_point(|segment| segment.start < offset);
+        let previous = after.checked_sub(1).map(|index| &self.segments[index]);
+        let next = self.segments[after..].iter().find(|segment| segment.start > offset && !segment.is_undated());
+        previous.is_some_and(|segment| snapshot.time.plus(SNAPSHOT_TOLERANCE) < segment.first)
+            || next.is_some_and(|segment| segment.first.plus(SNAPSHOT_TOLERANCE) < snapshot.time)
     }
 
     pub fn tip(&self) -> Position {
@@ -122,14 +152,15 @@ fn rank_branches(claims: &[Claim], runs: &[Run]) -> Vec<Branch> {
 }
 
 impl Shard {
-    pub fn new(snapshots: Vec<Snapshot>, mut claims: Vec<Claim>, segments: Vec<Segment>) -> Self {
+    pub fn new(mut snapshots: Vec<Snapshot>, mut claims: Vec<Claim>, segments: Vec<Segment>) -> Self {
         let runs = join_runs(segments);
+        snapshots.retain(|snapshot| !runs.iter().any(|run| run.contradicts(snapshot)));
         // A claim is stored before the segment that holds its note, and the data that it speaks of.
         let is_reached = |claim: &Claim| runs.iter().any(|run| run.id == claim.id && Some(run.end) > claim.offset);
         claims.retain(|claim| claim.basis != Basis::Note || is_reached(claim));
         claims.extend(snapshots.iter().map(Snapshot::claim));
         claims.sort_by_key(|claim| (claim.since, claim.offset, claim.basis == Basis::Note));
-        let mut shard = Self { branches: rank_branches(&claims, &runs), snapshots, claims, runs };
+        let mut shard = Self { branches: rank_branches(&claims, &runs), snapshots, claims, runs, faults: Vec::new() };
         for index in 0..shard.runs.len() {
             shard.runs[index].reach = shard.reach(shard.runs[index].tip());
         }
@@ -156,17 +187,23 @@ impl Shard {
 
     fn reach(&self, tip: Position) -> Reach {
         let path = self.path(tip);
-        let (mut untimed, mut known) = (Vec::new(), Time(0));
+        let mut untimed = Vec::new();
+        let mut unsupported = Vec::new();
+        let mut known = Time(0);
         for span in &path {
             for segment in span.segments.iter().filter(|segment| span.id == tip.id || segment.start < span.end) {
                 if segment.late {
                     untimed.push(known..segment.first);
                 }
+                if segment.unsupported {
+                    let later = self.bases(&path).filter(|snapshot| snapshot.position.offset >= segment.end);
+                    unsupported.push(segment.first..later.map(|snapshot| snapshot.time).min().unwrap_or(Time::MAX));
+                }
                 known = if segment.end <= span.end { segment.last } else { segment.first };
             }
         }
         let from = self.bases(&path).map(|snapshot| snapshot.time).min();
-        Reach { from, untimed, lineage: path.iter().map(|span| span.id).collect() }
+        Reach { from, untimed, unsupported, lineage: path.iter().map(|span| span.id).collect() }
     }
 
     fn live_at(&self, time: Time) -> Option<ReplicationId> {
@@ -190,17 +227,20 @@ impl Shard {
     }
 
     pub fn covers(&self, time: Time) -> bool {
-        self.run_at(time).is_some() || self.snapshot_at(time).is_some()
+        match self.run_at(time) {
+            Some(run) => !run.reach.unsupported.iter().any(|range| range.contains(&time)),
+            None => self.snapshot_at(time).is_some(),
+        }
     }
 
     /// Every time at which [`Self::covers`] may change.
     pub fn turning_points(&self) -> impl Iterator<Item = Time> {
-        let untimed = self.runs.iter().flat_map(|run| &run.reach.untimed).flat_map(|range| [range.start, range.end]);
+        let ranges = self.runs.iter().flat_map(|run| run.reach.untimed.iter().chain(&run.reach.unsupported));
         (self.claims.iter().map(|claim| claim.since))
             .chain(self.branches.iter().map(|branch| branch.since))
             .chain(self.snapshots.iter().map(|snapshot| snapshot.time.next()))
             .chain(self.runs.iter().map(|run| run.last))
-            .chain(untimed)
+            .chain(ranges.flat_map(|range| [range.start, range.end]))
     }
 
     pub fn source_at(&self, time: Time) -> Option<Source> {
@@ -245,7 +285,8 @@ impl Shard {
                 }
             }
         }
-        Some(Source { snapshot: base.clone(), time, log, tip, ..Source::default() })
+        let may_evict = self.claims.iter().any(|claim| claim.evicts);
+        Some(Source { snapshot: base.clone(), time, log, tip, may_evict, ..Source::default() })
     }
 
     /// The full form of a position, if this shard's log has it.
@@ -274,16 +315,23 @@ impl Shard {
             .map_or(Time::MAX, |(_, since)| since.min(end).previous())
     }
 
-    /// Those of `slots` that the shard has given away by `time`, each with the first claim that lacks them.
-    pub(super) fn departures(&self, slots: &SlotSet, time: Time) -> Vec<(SlotSet, &Claim)> {
-        let (mut held, mut departures) = (SlotSet::default(), Vec::<(SlotSet, _)>::new());
+    /// Those of `slots` that the shard has given away by `time`.
+    pub(super) fn departures(&self, slots: &SlotSet, time: Time) -> Vec<Departure<'_>> {
+        let mut departures: Vec<Departure<'_>> = Vec::new();
+        let mut before: Option<&Ownership> = None;
         let holds = |claim: &&Claim| (claim.since..=self.holds_until(claim)).contains(&time);
         for claim in self.claims.iter().filter(holds) {
             let Some(now) = claim.cluster.as_ref().filter(|cluster| cluster.holdings.is_some()) else { continue };
-            departures.iter_mut().for_each(|(gone, _)| *gone = gone.difference(&now.slots));
-            departures.push((held.difference(&now.slots), claim));
-            departures.retain(|(gone, _)| !gone.is_empty());
-            held = now.slots.intersection(slots);
+            for departure in &mut departures {
+                departure.slots = departure.slots.difference(&now.slots);
+            }
+            if let Some(before) = before {
+                let gone = before.slots.difference(&now.slots);
+                let epoch = before.holdings.as_ref().map_or(0, |holdings| holdings.highest_epoch_of(&gone));
+                departures.push(Departure { slots: gone.intersection(slots), claim, epoch });
+            }
+            departures.retain(|departure| !departure.slots.is_empty());
+            before = Some(now);
         }
         departures
     }
@@ -297,7 +345,7 @@ impl Shard {
     }
 
     /// Where to go on with a server that is on branch `id`, which left its parent at `fork`. The archive is often
-    /// ahead of a promoted replica, and then goes on from the fork. `None` when no snapshot leads there.
+    /// ahead of a promoted replica, and then goes on from the fork.
     pub fn resumption(&self, id: ReplicationId, fork: Option<Position>) -> Option<Resumption> {
         let own = self.runs_of(id).next_back().map(Run::tip);
         let parent = fork.and_then(|fork| {
@@ -305,13 +353,19 @@ impl Shard {
             Some(Position { id: fork.id, offset: run.end.min(fork.offset) })
         });
         // A Russet server also knows older ancestors than the one that it reports.
+        let has_parent = fork.is_some_and(|fork| self.runs_of(fork.id).next().is_some());
         let newest = self.branches.iter().find_map(|branch| self.runs_of(branch.id).next_back()).map(Run::tip);
-        let position = own.or(parent).or(newest)?;
+        let position = own.or(parent).or(if has_parent { None } else { newest })?;
         let path = self.path(position);
-        self.bases(&path).next()?;
         let earlier = path.last()?.segments.iter().filter(|segment| segment.start <= position.offset);
-        let times = earlier.map(|segment| if segment.end <= position.offset { segment.last } else { segment.first });
-        Some(Resumption { position, time: times.max()? })
+        let time_in = |segment: &Segment| if segment.end <= position.offset { segment.last } else { segment.first };
+        let last = earlier.max_by_key(|segment| (time_in(segment), segment.start))?;
+        Some(Resumption { position, time: time_in(last), is_undated: last.is_undated() })
+    }
+
+    /// Whether a snapshot and the listed log lead to a position.
+    pub fn has_base_for(&self, position: Position) -> bool {
+        self.bases(&self.path(position)).next().is_some()
     }
 
     /// For an archiver that ended after its snapshot, before it had stored any log.
@@ -320,7 +374,7 @@ impl Shard {
             |at: Position| at.id == id || fork.is_some_and(|fork| fork.id == at.id && fork.offset >= at.offset);
         let shared = self.snapshots.iter().filter(|snapshot| is_shared(snapshot.position));
         let last = shared.max_by_key(|snapshot| (snapshot.position.offset, snapshot.time))?;
-        Some(Resumption { position: last.position, time: last.time })
+        Some(Resumption { position: last.position, time: last.time, is_undated: false })
     }
 
     pub fn has_log_of_top_branch(&self) -> bool {

@@ -5,12 +5,9 @@ use std::{fmt, ops::Range};
 use russet_resp::SlotSet;
 
 use crate::{
-    Snapshot, Time,
+    Snapshot, Time, count,
     format::{Position, Segment},
 };
-
-/// A user's file does not say how many its server had.
-const MANY_DATABASES: u32 = 1024;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Source {
@@ -24,6 +21,8 @@ pub struct Source {
     pub(crate) tip: Position,
     /// The offsets of the writes to leave out, in order.
     pub(crate) skips: Vec<u64>,
+    /// Its server has evicted keys.
+    pub(crate) may_evict: bool,
     /// A user's own files, in place of the snapshot and the log.
     pub(crate) files: Vec<String>,
 }
@@ -32,6 +31,13 @@ impl Source {
     /// At most this many bytes are replayed. It is 0 for a user's own files.
     pub fn bytes(&self) -> u64 {
         self.snapshot.rdb_bytes + self.log.iter().map(|(_, range)| range.end - range.start).sum::<u64>()
+    }
+
+    /// Why its replay would fail, as far as the archiver knew.
+    pub fn obstacle(&self) -> Option<String> {
+        let (segment, _) = self.log.iter().find(|(segment, _)| segment.unsupported)?;
+        let (shard, time) = (&self.snapshot.shard, segment.first);
+        Some(format!("at {time}, the log of shard {shard} has a command or an option that Russet cannot replay"))
     }
 
     pub(crate) fn has_log(&self) -> bool {
@@ -44,7 +50,7 @@ impl Source {
 
     pub(crate) fn of_files(name: &str, files: Vec<String>) -> Self {
         let shard = name.trim_start_matches("shard-").trim_end_matches(".rdb").into();
-        let snapshot = Snapshot { shard, databases: Some(MANY_DATABASES), ..Snapshot::default() };
+        let snapshot = Snapshot { shard, ..Snapshot::default() };
         Self { snapshot, time: Time::now(), files, ..Self::default() }
     }
 }
@@ -54,8 +60,9 @@ impl fmt::Display for Source {
         if !self.files.is_empty() {
             return f.write_str(&self.files.join(", "));
         }
-        let (Snapshot { shard, time, .. }, segments) = (&self.snapshot, self.log.len());
-        write!(f, "shard {shard}: the snapshot of {time}, then {segments} log segments up to {}", self.time)?;
-        if self.skips.is_empty() { Ok(()) } else { write!(f, ", less {} writes", self.skips.len()) }
+        let Snapshot { shard, time, .. } = &self.snapshot;
+        let segments = count(self.log.iter().map(|(segment, _)| segment.pieces).sum::<u64>(), "log segment");
+        write!(f, "shard {shard}: the snapshot of {time}, then {segments} up to {}", self.time)?;
+        if self.skips.is_empty() { Ok(()) } else { write!(f, ", less {}", count(self.skips.len(), "write")) }
     }
 }

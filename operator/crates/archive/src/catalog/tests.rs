@@ -46,12 +46,23 @@ fn shards(lines: &str) -> BTreeMap<String, Shard> {
                 last: Time(number(6)),
                 parent: words.get(7).filter(|word| word.len() == 1).map(|word| id(word)),
                 late: words.last() == Some(&"late"),
+                unsupported: words.last() == Some(&"unsupported"),
+                pieces: 1,
             }),
             kind => {
                 let (since, offset) = (Time(number(3)), (kind == "note").then(|| number(4)));
                 let (seen, basis) =
                     if kind == "note" { (since, Basis::Note) } else { (Time(number(4)), Basis::Observation) };
-                claims.push(Claim { id: branch, since, seen, cluster: cluster(), basis, offset });
+                claims.push(Claim {
+                    id: branch,
+                    since,
+                    seen,
+                    cluster: cluster(),
+                    basis,
+                    offset,
+                    run_id: None,
+                    evicts: false,
+                });
             }
         }
     }
@@ -59,7 +70,7 @@ fn shards(lines: &str) -> BTreeMap<String, Shard> {
 }
 
 fn history(lines: &str) -> History {
-    History::new("shop".into(), Vec::new(), shards(lines))
+    History::new("shop".into(), Vec::new(), shards(lines), Vec::new())
 }
 
 /// Each source's snapshot, log ranges and slots.
@@ -191,11 +202,55 @@ fn each_slot_comes_from_its_owner_at_the_time() {
 #[test]
 fn slots_that_clock_skew_leaves_between_two_shards_are_cut_before_they_were_dropped() {
     check(
-        &format!("{TWO_SHARDS}; 1 log b 0 100 21 50; 1 note b 30 70 3 50-99@3,100-16383@2; 0 note a 28 40 1 0-49@1"),
+        &format!("{TWO_SHARDS}; 1 log b 0 100 21 50; 1 note b 30 70 3 50-99@2,100-16383@2; 0 note a 28 40 1 0-49@1"),
         &[(20, 49)],
         "a0 a0..100 [0-49], b0 b0..100 [50-16383]",
         &[(29, "a0 a0..40 [50-99], a0 a0..100 [0-49], b0 b0..100 [100-16383]")],
     );
+}
+
+#[test]
+fn slots_that_were_with_a_shard_that_has_no_log_are_not_taken_from_their_last_owner() {
+    let away = format!("{TWO_SHARDS}; 1 log b 0 100 21 60; 0 note a 28 40 1 0-49@1");
+    for back in ["0 note a 40 70 1 0-49@1,50-99@3", "1 note b 40 70 2 50-99@3,100-16383@2"] {
+        let windows = history(&format!("{away}; {back}")).windows();
+        assert_eq!(windows.iter().map(|it| (it.from.0, it.to.0)).collect::<Vec<_>>(), [(20, 27), (40, 59)], "{back}");
+    }
+}
+
+#[test]
+fn a_snapshot_that_a_wrong_clock_dated_is_no_base() {
+    let log =
+        "0 snapshot a 0 10000; 0 log a 0 100 10001 20000; 0 log a 100 200 20001 30000; 0 log a 200 300 30001 90000";
+    for misdated in ["0 snapshot a 150 11000", "0 snapshot a 150 50000"] {
+        let history = history(&format!("{log}; {misdated}"));
+        assert_eq!(describe(&history, Target::Time(Time(12_000))), "a0 a0..100");
+        assert_eq!(describe(&history, Target::Latest), "a0 a0..100 a100..200 a200..300");
+    }
+}
+
+#[test]
+fn times_after_a_write_that_cannot_be_replayed_are_not_listed_until_the_next_snapshot() {
+    let history = history(
+        "0 snapshot a 0 10; 0 log a 0 100 11 20; 0 log a 100 150 21 25 unsupported; 0 log a 150 300 26 60;
+         0 snapshot a 200 40",
+    );
+    assert_eq!(history.windows().iter().map(|it| (it.from.0, it.to.0)).collect::<Vec<_>>(), [(10, 20), (40, 59)]);
+    let is_blocked = |time| history.plan(&Target::Time(Time(time)), &[]).unwrap().sources[0].obstacle().is_some();
+    assert_eq!([20, 21, 39, 40].map(is_blocked), [false, true, true, false]);
+}
+
+#[test]
+fn a_long_log_is_few_stretches_even_from_two_archivers() {
+    let mut joiner = Depth::between(Time(5000), Time(5000)).joiner(&[]);
+    for step in 0..10_000 {
+        for lead in [0, 3] {
+            let start = step * 10 + lead;
+            joiner.add(Segment { end: start + 10, ..Segment::starting(id("a"), start, Time(step)) });
+        }
+    }
+    let stretches = joiner.finish();
+    assert_eq!((stretches.len(), stretches.iter().map(|it| it.pieces).sum::<u64>()), (4, 20_000));
 }
 
 #[test]
@@ -271,7 +326,7 @@ fn random_shard(random: &mut fastrand::Rng) -> (Vec<Snapshot>, Vec<Claim>, Vec<S
         claims.extend(parent.map(|_| here.claim()));
         snapshots.extend([0, 3, 4].contains(&roll).then_some(here));
         let (first, last, end) = (Time(time), Time(time + 4), offset + random.u64(10..30));
-        segments.push(Segment { id: position.id, start: offset, end, first, last, parent: parent.take(), late: false });
+        segments.push(Segment { end, last, parent: parent.take(), ..Segment::starting(position.id, offset, first) });
         offset = end;
     }
     (snapshots, claims, segments)
@@ -283,15 +338,14 @@ fn pruning_that_stops_anywhere_leaves_every_retained_moment_as_it_was() {
     for seed in 0..150 {
         let mut random = fastrand::Rng::with_seed(seed);
         let (snapshots, claims, segments) = random_shard(&mut random);
-        let build = |snapshots: &[Snapshot], segments: &[Segment], depth: Depth| {
+        let build = |snapshots: &[Snapshot], segments: &[Segment]| {
             let manifest = |one: &Snapshot| Manifest::new(one.file.clone(), ManifestKind::Backup, vec![one.clone()]);
-            let mut listed = Vec::new();
-            segments.iter().for_each(|segment| depth.add(&mut listed, *segment, snapshots));
-            let shards = [("0".into(), Shard::new(snapshots.to_vec(), claims.clone(), listed))].into();
-            History::new("shop".into(), snapshots.iter().map(manifest).collect(), shards)
+            let shards = [("0".into(), Shard::new(snapshots.to_vec(), claims.clone(), segments.to_vec()))].into();
+            History::new("shop".into(), snapshots.iter().map(manifest).collect(), shards, Vec::new())
         };
-        let (before, outline) =
-            (build(&snapshots, &segments, Depth::WHOLE), build(&snapshots, &segments, Depth::OUTLINE));
+        let mut joiner = Depth::default().joiner(&snapshots);
+        segments.iter().for_each(|segment| joiner.add(*segment));
+        let (before, outline) = (build(&snapshots, &segments), build(&snapshots, &joiner.finish()));
         assert_eq!(outline.windows(), before.windows(), "seed {seed}");
         let (horizon, count) = (random.u64(..450), random.usize(1..4));
         let retention = Retention { age: Some(Duration::from_millis(1000 - horizon)), backups: Some(count) };
@@ -300,7 +354,7 @@ fn pruning_that_stops_anywhere_leaves_every_retained_moment_as_it_was() {
         let (mut snapshots, mut segments) = (snapshots.clone(), segments.clone());
         snapshots.retain(|one| expiry.manifests.iter().all(|it| it.id != one.file) || random.f64() > share);
         removed += segments.extract_if(.., |segment| segment.last < expiry.floors["0"] && random.f64() < share).count();
-        let after = build(&snapshots, &segments, Depth::WHOLE);
+        let after = build(&snapshots, &segments);
         let backups = before.backups().rev().take(count).map(|backup| Target::Backup(backup.id.clone()));
         for target in (horizon..410).map(|time| Target::Time(Time(time))).chain([Target::Latest]).chain(backups) {
             let plans = [&after, &before].map(|history| history.plan(&target, &[]).ok());
@@ -317,7 +371,12 @@ fn a_count_alone_keeps_the_log_since_the_oldest_backup_and_a_drained_shard_goes(
         1 snapshot b 150 45 3 0-99@3,100-16383@2; 1 log b 200 300 50 70; 1 snapshot b 250 60 3 0-99@3,100-16383@2";
     let shards = shards(lines);
     let part = |one: &Snapshot| Manifest::new(one.time.0.to_string(), ManifestKind::Scheduled, vec![one.clone()]);
-    let history = History::new("shop".into(), shards.values().flat_map(|it| &it.snapshots).map(part).collect(), shards);
+    let history = History::new(
+        "shop".into(),
+        shards.values().flat_map(|it| &it.snapshots).map(part).collect(),
+        shards,
+        Vec::new(),
+    );
     assert_eq!(history.backups().map(|backup| backup.snapshots.len()).collect::<Vec<_>>(), [2, 1, 1]);
     let expiry = |backups| history.expiry(Retention { age: None, backups }, Time(1000));
     assert!([None, Some(4)].into_iter().all(|backups| expiry(backups).floors.is_empty()));
@@ -346,7 +405,7 @@ fn a_clusters_backup_is_restored_by_its_id_or_its_time() {
     let shards = shards("0 snapshot a 0 10 1 0-99; 1 snapshot b 0 12 2 100-16383");
     let snapshots = shards.values().flat_map(|shard| shard.snapshots.clone()).collect();
     let manifest = Manifest::new("nightly".into(), ManifestKind::Backup, snapshots);
-    let history = History::new("shop".into(), vec![manifest], shards);
+    let history = History::new("shop".into(), vec![manifest], shards, Vec::new());
     for target in [Target::Backup("nightly".into()), Target::Time(Time(12)), Target::Latest] {
         assert_eq!(describe(&history, target), "a0 [0-99], b0 [100-16383]");
     }
@@ -367,7 +426,7 @@ fn archiving_resumes_at_the_lesser_of_its_end_and_the_fork() {
         let found = shard.resumption(id(server), fork).map(|found| (found.position.offset, found.time.0));
         assert_eq!(found, expected, "{server} {fork:?}");
     }
-    assert_eq!(shards("0 snapshot a 180 25; 0 log a 100 200 21 30")["0"].resumption(id("b"), fork(150)), None);
+    assert!(!shards("0 snapshot a 180 25; 0 log a 100 200 21 30")["0"].has_base_for(fork(150).unwrap()));
 
     let shard = &shards("0 snapshot a 100 20; 0 snapshot a 180 25")["0"];
     for (server, fork, expected) in

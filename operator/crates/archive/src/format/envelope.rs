@@ -156,7 +156,11 @@ pub struct Reader {
 
 impl Reader {
     pub async fn open(archive: &Archive, name: &str) -> Result<Self> {
-        let (location, download) = (archive.store.locate(name), archive.store.download(name).await?);
+        Self::of_download(archive.store.download(name).await?, name, archive.store.locate(name), &archive.keys).await
+    }
+
+    /// `location` is for messages.
+    pub async fn of_download(download: Download, name: &str, location: String, keys: &Keys) -> Result<Self> {
         let mut decoder = Decoder::new().map_err(Error::file(&location))?;
         decoder.set_parameter(DParameter::WindowLogMax(MAX_WINDOW_LOG)).map_err(Error::file(&location))?;
         let stored = Stored { name: name.into(), location, download, checksum: Checksum::default(), tail: Vec::new() };
@@ -165,7 +169,7 @@ impl Reader {
             Self { stored, cipher: None, decoder, input, input_used: 0, output, output_used: 0, ended: false };
         let mut head = Vec::new();
         while head.len() < FRAME_LENGTH + PREAMBLE_LENGTH && reader.stored.read(&mut head).await? {}
-        match reader.take_head(&head, &archive.keys) {
+        match reader.take_head(&head, keys) {
             Ok(()) => Ok(reader),
             Err(error) => Err(reader.stored.unless_damaged(error).await),
         }

@@ -25,6 +25,14 @@ impl Holdings {
         Self::read(&self.0).unwrap_or_default()
     }
 
+    pub fn highest_epoch_of(&self, slots: &SlotSet) -> u64 {
+        if slots.is_empty() {
+            return 0;
+        }
+        let by_epoch = self.by_epoch();
+        by_epoch.iter().rfind(|(_, held)| !held.intersection(slots).is_empty()).map_or(0, |(epoch, _)| *epoch)
+    }
+
     pub fn slots(&self) -> SlotSet {
         self.by_epoch().values().fold(SlotSet::default(), |all, slots| all.union(slots))
     }

@@ -11,16 +11,20 @@ pub const JSON_SUFFIX: &str = ".json.zst";
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
+pub fn history(history: &str) -> String {
+    format!("{ROOT}{}/", escape(history))
+}
+
 pub fn manifests(history: &str) -> String {
-    format!("{ROOT}{}/manifests/", escape(history))
+    self::history(history) + "manifests/"
 }
 
 pub fn specs(history: &str) -> String {
-    format!("{ROOT}{}/specs/", escape(history))
+    self::history(history) + "specs/"
 }
 
 pub fn shards(history: &str) -> String {
-    format!("{ROOT}{}/shards/", escape(history))
+    self::history(history) + "shards/"
 }
 
 pub fn snapshots(history: &str, shard: &str) -> String {
@@ -44,6 +48,13 @@ pub fn time_prefix(time: Time) -> String {
 pub fn file_name(time: Time, suffix: &str) -> String {
     let random = getrandom::u64().unwrap_or_else(|_| std::process::id().into());
     format!("{}-{random:016x}{suffix}", time_prefix(time))
+}
+
+/// The time in a name that [`file_name`] made. `None` for any other, such as a stray file's.
+pub fn time_in(name: &str, suffix: &str) -> Option<Time> {
+    let (time, random) = name.strip_suffix(suffix)?.split_once('-')?;
+    let is_random = random.len() == 16 && random.bytes().all(|byte| byte.is_ascii_hexdigit());
+    if is_random { time.parse().ok().map(Time) } else { None }
 }
 
 /// Makes any text one visible part of a path.

@@ -47,6 +47,12 @@ pub struct Snapshot {
     pub keys: u64,
     pub rdb_bytes: u64,
     pub stored_bytes: u64,
+    /// The process that sent it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run_id: Option<String>,
+    /// Why the Russet that stored it could not read it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unreadable: Option<String>,
 }
 
 /// Says that a branch was its shard's history from some time on, and what it owned.
@@ -62,6 +68,12 @@ pub struct Claim {
     pub basis: Basis,
     /// Where in the log the note or the snapshot is.
     pub offset: Option<u64>,
+    /// The process that was followed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run_id: Option<String>,
+    /// That process has evicted keys, so a removal in the log may be an eviction.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub evicts: bool,
 }
 
 /// What a claim's slots rest on.
@@ -111,8 +123,16 @@ impl Manifest {
 
 impl Snapshot {
     pub(crate) fn claim(&self) -> Claim {
-        let (Position { id, offset }, cluster) = (self.position, self.cluster.clone());
-        Claim { id, since: self.time, seen: self.time, cluster, basis: Basis::Observation, offset: Some(offset) }
+        Claim {
+            id: self.position.id,
+            since: self.time,
+            seen: self.time,
+            cluster: self.cluster.clone(),
+            basis: Basis::Observation,
+            offset: Some(self.position.offset),
+            run_id: self.run_id.clone(),
+            evicts: false,
+        }
     }
 }
 

@@ -18,14 +18,39 @@ pub struct Segment {
     pub parent: Option<ReplicationId>,
     /// It begins with writes that were made at unknown times before `first`.
     pub late: bool,
+    /// It begins with a write that its archiver could not replay, and may hold more.
+    pub unsupported: bool,
+    /// The count of objects that it stands for. The catalog joins neighbours into a *stretch*, which has no name.
+    pub pieces: u64,
 }
 
 impl Segment {
+    /// One with no bytes yet.
+    pub fn starting(id: ReplicationId, start: u64, time: Time) -> Self {
+        Self {
+            id,
+            start,
+            end: start,
+            first: time,
+            last: time,
+            parent: None,
+            late: false,
+            unsupported: false,
+            pieces: 1,
+        }
+    }
+
+    /// Whether it may end in writes that have no time of their own, as a clock was wrong.
+    pub fn is_undated(&self) -> bool {
+        self.late && self.first == self.last
+    }
+
     pub fn file_name(&self) -> String {
         let Self { id, start, end, first, last, .. } = self;
         let parent = self.parent.map(|parent| format!("-p{parent}")).unwrap_or_default();
         let late = if self.late { "-late" } else { "" };
-        format!("{:013}-{:013}-{id}-{start}-{end}{parent}{late}{SUFFIX}", last.0, first.0)
+        let unsupported = if self.unsupported { "-unsupported" } else { "" };
+        format!("{:013}-{:013}-{id}-{start}-{end}{parent}{late}{unsupported}{SUFFIX}", last.0, first.0)
     }
 
     pub fn parse(file_name: &str) -> Option<Self> {
@@ -34,8 +59,9 @@ impl Segment {
         let (id, start, end) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
         let parent = parts.next_if(|part| part.starts_with('p')).map(|part| part[1..].parse()).transpose().ok()?;
         let late = parts.next_if_eq(&"late").is_some();
+        let unsupported = parts.next_if_eq(&"unsupported").is_some();
         let sound = parts.next().is_none() && start <= end && first <= last;
-        sound.then_some(Self { id, start, end, first, last, parent, late })
+        sound.then_some(Self { id, start, end, first, last, parent, late, unsupported, pieces: 1 })
     }
 }
 
@@ -64,7 +90,7 @@ mod tests {
     #[test]
     fn a_name_gives_back_its_segment() {
         let (a, b) = ("a".repeat(40), "b".repeat(40));
-        for options in [String::new(), "-late".into(), format!("-p{b}"), format!("-p{b}-late")] {
+        for options in [String::new(), "-late".into(), format!("-p{b}"), format!("-p{b}-late-unsupported")] {
             let name = format!("0000000000009-0000000000007-{a}-10-20{options}.log.zst");
             assert_eq!(Segment::parse(&name).unwrap().file_name(), name);
         }

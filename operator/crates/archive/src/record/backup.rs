@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     Origin,
-    snapshot::{default_id, store_snapshot},
+    place::choose_history,
+    snapshot::{Announced, default_id, wrong_time},
+    timeline::{MAX_SKEW, Witnesses},
 };
 use crate::{Archive, Error, Manifest, ManifestKind, Result, Snapshot, format::layout, source::Server};
 
@@ -20,11 +22,17 @@ const REPLICA_PATIENCE: Duration = Duration::from_secs(3);
 pub async fn backup(archive: &Archive, origin: &Origin, id: Option<String>) -> Result<(String, Manifest)> {
     let (origin, servers) = origin.survey(archive).await?;
     let first = servers.first().ok_or_else(|| Error::at(origin.address(), "is in a cluster with no shards"))?;
-    let history = origin.history(first);
+    let history = choose_history(archive, &origin, first).await?.history;
+    let began = Instant::now();
     let primaries: Vec<Origin> = servers.iter().map(|server| origin.at(server.address.clone())).collect();
     let shards: Vec<_> = primaries.iter().map(|primary| snapshot_shard(archive, primary, &history)).collect();
     let snapshots: Vec<Snapshot> = stream::iter(shards).buffered(PARALLEL_SHARDS).try_collect().await?;
 
+    let now = Witnesses::of(archive).best();
+    let plausible = now.minus(began.elapsed() + MAX_SKEW)..=now.plus(MAX_SKEW);
+    if let Some(misdated) = snapshots.iter().find(|snapshot| !plausible.contains(&snapshot.time)) {
+        return Err(wrong_time(misdated));
+    }
     let owners = snapshots.iter().filter_map(|snapshot| snapshot.cluster.as_ref());
     let required = first.cluster.as_ref().map(|cluster| cluster.cluster_slots.clone()).unwrap_or_default();
     let missing = owners.fold(required, |missing, owner| missing.difference(&owner.slots));
@@ -36,6 +44,13 @@ pub async fn backup(archive: &Archive, origin: &Origin, id: Option<String>) -> R
     let mut manifest = Manifest::new(String::new(), ManifestKind::Backup, snapshots);
     manifest.id = id.unwrap_or_else(|| default_id(manifest.time()));
     archive.write_json(&layout::manifests(&history), manifest.time(), &manifest).await?;
+    if let Some((snapshot, reason)) = manifest.snapshots.iter().find_map(|it| Some((it, it.unreadable.as_ref()?))) {
+        let object = archive.store.locate(&(layout::snapshots(&history, &snapshot.shard) + &snapshot.file));
+        return Err(Error::Unrestorable(format!(
+            "Russet could not restore this backup: {reason}\n\
+             help: `zstd -d` gives the server's own RDB file from {object}, unless that is encrypted"
+        )));
+    }
     Ok((history, manifest))
 }
 
@@ -55,18 +70,23 @@ pub(super) async fn snapshot_shard(archive: &Archive, origin: &Origin, history: 
             outcome => return outcome,
         }
     }
-    snapshot(archive, history, origin, &origin.connect().await?.0).await
+    let (primary, _) = origin.connect().await?;
+    primary.require_data()?;
+    snapshot(archive, history, origin, &primary).await
 }
 
 async fn caught_up(replica: &Origin, primary: &Server) -> Result<Server> {
     loop {
-        let (server, _) = replica.connect().await?;
+        let (mut server, _) = replica.connect().await?;
         if server.position.id != primary.position.id {
             return Err(Error::at(&server.address, format!("does not follow {}", primary.address)));
-        } else if server.position.offset >= primary.position.offset && server.has_data {
+        } else if server.position.offset >= primary.position.offset && server.is_current() {
             // A replica may not know of a slot that is moving.
-            let (has_marks, cluster) = (primary.has_marks, primary.cluster.clone());
-            return Ok(Server { has_marks, cluster, shard: primary.shard.clone(), ..server });
+            server.has_marks = primary.has_marks;
+            server.cluster.clone_from(&primary.cluster);
+            server.shard.clone_from(&primary.shard);
+            server.run_id.clone_from(&primary.run_id);
+            return Ok(server);
         }
         sleep(Duration::from_millis(50)).await;
     }
@@ -76,5 +96,5 @@ async fn snapshot(archive: &Archive, history: &str, origin: &Origin, server: &Se
     tracing::info!("taking a snapshot of shard {} from {}", server.shard, server.address);
     let mut link = origin.link(server).await?;
     let position = link.start_snapshot().await?;
-    store_snapshot(archive, history, server, &mut link, position).await
+    Announced { archive, history, server, link: &mut link, position }.store().await
 }

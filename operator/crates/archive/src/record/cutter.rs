@@ -1,15 +1,19 @@
 //! Turns the log's bytes into timed records, and those into segments.
 
-use std::{io, mem};
+use std::{io, mem, time::Duration};
 
 use tempfile::SpooledTempFile;
 
-use super::stamps::{Probe, Stamps};
+use super::{
+    recorder::Unsupported,
+    stamps::{Probe, Stamps},
+    timeline::Now,
+};
 use crate::{
     Time,
     catalog::Resumption,
     format::{Holdings, Position, RecordHeader, ReplicationId, Segment, cipher::Keys, envelope},
-    source::{Scanner, Unit},
+    source::{CheckCommand, Scanner, Unit},
 };
 
 /// An unfinished unit of this length is no time mark, so its time is known and it need not be held.
@@ -18,12 +22,16 @@ const LONG_UNIT: usize = 64 << 10;
 const SEGMENT_SIZE: u64 = 4 << 20;
 /// A larger segment waits on disk.
 const KEPT_IN_MEMORY: usize = 64 << 10;
+/// A time that is further than this ahead of the timeline, or behind the log, is from a wrong clock.
+const CLOCK_TOLERANCE: Duration = Duration::from_secs(1);
 
 pub struct Sealed {
     pub segment: Segment,
     pub file: SpooledTempFile,
     pub length: u64,
     pub notes: Vec<Note>,
+    /// It ends while the clock is wrong.
+    pub is_undated: bool,
 }
 
 /// A change of slots, as the log has it.
@@ -38,6 +46,8 @@ pub struct Cutter {
     pub held: Vec<u8>,
     /// Segments that are ready to upload, oldest first.
     pub sealed: Vec<Sealed>,
+    /// The last write that could not be replayed, until it is taken.
+    pub unsupported: Option<Unsupported>,
     folder: String,
     keys: Keys,
     notes: Vec<Note>,
@@ -49,6 +59,8 @@ pub struct Cutter {
     begun: u64,
     parent: Option<ReplicationId>,
     time: Time,
+    /// The clock is wrong, so `time` stands still, and the times from it to the next sound one will be a hole.
+    is_undated: bool,
     stamps: Option<Stamps>,
     open: Option<(Segment, envelope::Writer<SpooledTempFile>)>,
     segment_start: u64,
@@ -58,21 +70,24 @@ pub struct Cutter {
 }
 
 impl Cutter {
-    /// Goes on from `from` on the branch `id`. `folder` is where the segments will be stored.
-    pub fn new(folder: String, keys: Keys, id: ReplicationId, from: Resumption, stamped: bool) -> Self {
+    /// Goes on from `from` on the branch `id`. `folder` is where the segments will be stored. A log with no
+    /// time marks is another program's, and so comes with a check of its commands.
+    pub fn new(folder: String, keys: Keys, id: ReplicationId, from: Resumption, check: Option<CheckCommand>) -> Self {
         Self {
             held: Vec::new(),
             sealed: Vec::new(),
             folder,
             keys,
             notes: Vec::new(),
-            scanner: Scanner::default(),
+            unsupported: None,
+            scanner: Scanner::new(check),
             scanned: 0,
             position: Position { id, offset: from.position.offset },
             begun: 0,
             parent: (id != from.position.id).then_some(from.position.id),
             time: from.time,
-            stamps: stamped.then(|| Stamps::new(from.time)),
+            is_undated: from.is_undated,
+            stamps: check.map(|_| Stamps::new(from.time)),
             open: None,
             segment_start: from.position.offset,
             last_write: from.time,
@@ -104,7 +119,11 @@ impl Cutter {
         self.begun == 0
     }
 
-    pub fn cut(&mut self, now: Time) -> io::Result<()> {
+    pub fn is_undated(&self) -> bool {
+        self.is_undated
+    }
+
+    pub fn cut(&mut self, now: Now) -> io::Result<()> {
         let mut held = mem::take(&mut self.held);
         let mut input = &held[self.scanned..];
         // The whole units in `held[recorded..end]` share one time, and are in no record yet.
@@ -112,6 +131,11 @@ impl Cutter {
         while let Some(unit) = self.scanner.scan(&mut input).map_err(io::Error::other)? {
             if self.begun == 0 {
                 recorded += self.begin(unit, now, &held[recorded..end])?;
+            }
+            if let Some(reason) = self.scanner.unsupported.take() {
+                self.record(&held[recorded..end])?;
+                recorded = end;
+                self.flag_unsupported(reason)?;
             }
             if unit == Unit::Slots && self.stamps.is_none() {
                 let holdings = mem::take(&mut self.scanner.holdings);
@@ -134,43 +158,70 @@ impl Cutter {
         }
         held.drain(..end);
         (self.held, self.scanned) = (held, scanned - end);
-        self.advance_while_idle()
+        self.advance_while_idle(now)
     }
 
     /// Takes the time of the next unit. Returns how much of `earlier` it had to record first.
-    fn begin(&mut self, unit: Unit, now: Time, earlier: &[u8]) -> io::Result<usize> {
-        let (time, late) = match (unit, &mut self.stamps) {
-            (Unit::Mark(time), None) => (time, false),
-            (Unit::Write, Some(stamps)) => stamps.stamp(self.position.offset, now),
-            _ => (self.time, false),
+    fn begin(&mut self, unit: Unit, now: Now, earlier: &[u8]) -> io::Result<usize> {
+        let dating = match (unit, &mut self.stamps) {
+            (Unit::Mark(time), None) => Some((time, false, time <= now.time.plus(CLOCK_TOLERANCE))),
+            (Unit::Write, Some(stamps)) => {
+                let (time, late) = stamps.stamp(self.position.offset, now.time);
+                Some((time, late, now.is_sure))
+            }
+            _ => None,
         };
-        let time = time.max(self.time);
-        if matches!(unit, Unit::Write | Unit::Slots) {
-            self.last_write = time;
+        let mut recorded = 0;
+        if let Some((time, late, is_plausible)) = dating {
+            recorded = self.move_to(time, late, is_plausible, earlier)?;
         }
-        let needs_segment = late && !self.open.as_ref().is_some_and(|(open, _)| open.late && open.first == time);
+        if matches!(unit, Unit::Write | Unit::Slots) {
+            self.last_write = self.time;
+        }
+        Ok(recorded)
+    }
+
+    /// Returns how much of `earlier`, which has the time until now, it had to record first.
+    fn move_to(&mut self, time: Time, late: bool, is_plausible: bool, earlier: &[u8]) -> io::Result<usize> {
+        let is_behind = if self.is_undated { time <= self.time } else { time.plus(CLOCK_TOLERANCE) < self.time };
+        let is_undated = !is_plausible || is_behind;
+        let time = if is_undated { self.time } else { time.max(self.time) };
+        let is_open_at = self.open.as_ref().is_some_and(|(open, _)| open.late && open.first == time);
+        let needs_segment = is_undated != self.is_undated || (late && !is_undated && !is_open_at);
         if time == self.time && !needs_segment {
             return Ok(0);
         }
         self.record(earlier)?;
-        self.time = time;
         if needs_segment {
             self.seal()?;
+        }
+        self.time = time;
+        self.is_undated = is_undated;
+        if needs_segment {
             self.open_segment()?.0.late = true;
         }
         Ok(earlier.len())
     }
 
-    /// An empty record does for a stock server what an idle time mark does for Russet.
-    fn advance_while_idle(&mut self) -> io::Result<()> {
-        let known = self.stamps.as_mut().map(|stamps| stamps.reach(self.position.offset));
-        match known.filter(|known| *known > self.time && self.begun == 0) {
-            Some(known) => {
-                self.time = known;
-                self.write_record(&[])
-            }
-            None => Ok(()),
+    /// The unit that has just been scanned begins a segment of its own, so that the times before it stay restorable.
+    fn flag_unsupported(&mut self, reason: String) -> io::Result<()> {
+        let has_sound_bytes = |(open, _): &(Segment, _)| !open.unsupported && open.start < self.position.offset;
+        if self.begun == 0 && self.open.as_ref().is_some_and(has_sound_bytes) {
+            self.seal()?;
         }
+        self.open_segment()?.0.unsupported = true;
+        self.unsupported = Some(Unsupported { time: self.time, reason });
+        Ok(())
+    }
+
+    /// An empty record does for a stock server what an idle time mark does for Russet.
+    fn advance_while_idle(&mut self, now: Now) -> io::Result<()> {
+        let Some(known) = self.stamps.as_mut().map(|stamps| stamps.reach(self.position.offset)) else { return Ok(()) };
+        if known <= self.time || self.begun > 0 || !now.is_sure {
+            return Ok(());
+        }
+        self.move_to(known, false, true, &[])?;
+        self.write_record(&[])
     }
 
     fn record(&mut self, bytes: &[u8]) -> io::Result<()> {
@@ -189,8 +240,8 @@ impl Cutter {
         let open = match self.open.take() {
             Some(open) => open,
             None => {
-                let (id, start, time, parent) = (self.position.id, self.segment_start, self.time, self.parent.take());
-                let segment = Segment { id, start, end: start, first: time, last: time, parent, late: false };
+                let empty = Segment::starting(self.position.id, self.segment_start, self.time);
+                let segment = Segment { parent: self.parent.take(), late: self.is_undated, ..empty };
                 (segment, envelope::Writer::new(tempfile::spooled_tempfile(KEPT_IN_MEMORY), &self.keys)?)
             }
         };
@@ -207,7 +258,13 @@ impl Cutter {
         let segment = Segment { end: self.position.offset, ..segment };
         let (file, length) = writer.finish(&(self.folder.clone() + &segment.file_name()))?;
         (self.segment_start, self.sealed_until) = (segment.end, segment.last);
-        self.sealed.push(Sealed { segment, file, length, notes: mem::take(&mut self.notes) });
+        self.sealed.push(Sealed {
+            segment,
+            file,
+            length,
+            notes: mem::take(&mut self.notes),
+            is_undated: self.is_undated,
+        });
         Ok(())
     }
 }
@@ -226,8 +283,8 @@ mod tests {
             String::new(),
             Keys::default(),
             id,
-            Resumption { position: Position { id, offset: 0 }, time: Time(10) },
-            stamped,
+            Resumption { position: Position { id, offset: 0 }, time: Time(10), is_undated: false },
+            stamped.then_some(|command| if command[0] == b"NEW" { Err("it is new".into()) } else { Ok(()) }),
         )
     }
 
@@ -239,7 +296,7 @@ mod tests {
 
     fn feed(cutter: &mut Cutter, bytes: &[u8], now: u64) {
         cutter.held.extend(bytes);
-        cutter.cut(Time(now)).unwrap();
+        cutter.cut(Now { time: Time(now), is_sure: true }).unwrap();
     }
 
     fn probe(cutter: &mut Cutter, time: u64, offset: usize) {
@@ -307,6 +364,25 @@ mod tests {
             feed(&mut cutter, &[whole.clone(), log(&format!("MULTI,SET b {}", "x".repeat(size)))].concat(), 0);
             assert_eq!(finish(cutter)[0].0.end as usize, whole.len());
         }
+    }
+
+    #[test]
+    fn writes_under_a_wrong_clock_are_kept_and_their_times_are_a_hole() {
+        for wrong in ["PING 99999999", "PING 5"] {
+            let mut cutter = cutter(false);
+            feed(&mut cutter, &log(&format!("PING 5000,SET a 1,{wrong},SET a 2,PING 7000,SET a 3,PING 7001")), 7001);
+            let found: Vec<_> = finish(cutter).iter().map(|(one, _)| (one.first.0, one.last.0, one.late)).collect();
+            assert_eq!(found, [(5000, 5000, false), (5000, 5000, true), (7000, 7001, true)], "{wrong}");
+        }
+    }
+
+    #[test]
+    fn a_write_that_cannot_be_replayed_begins_a_flagged_segment() {
+        let mut cutter = cutter(true);
+        feed(&mut cutter, &log("SET a 1,MULTI,NEW a,EXEC,SET a 2"), 50);
+        assert_eq!(cutter.unsupported.as_ref().unwrap().reason, "it is new");
+        let found: Vec<_> = finish(cutter).iter().map(|(one, _)| (one.start as usize, one.unsupported)).collect();
+        assert_eq!(found, [(0, false), (log("SET a 1").len(), true)]);
     }
 
     #[test]

@@ -6,7 +6,7 @@ use russet_client::Address;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::{Archiving, Origin, follower::Follower};
+use super::{Archiving, Origin, follower::Follower, place::choose_history};
 use crate::{Archive, Error, Result, source::Server};
 
 const SURVEY_INTERVAL: Duration = Duration::from_secs(1);
@@ -20,7 +20,7 @@ pub async fn archive_deployment(
 ) -> Result<()> {
     let mut stop = pin!(stop);
     let (origin, servers) = tokio::select! {
-        surveyed = origin.survey(archive) => surveyed?,
+        surveyed = survey(archive, origin) => surveyed?,
         () = &mut stop => return Ok(()),
     };
     let (mut tasks, all) = (JoinSet::new(), CancellationToken::new());
@@ -54,6 +54,14 @@ pub async fn archive_deployment(
         () = stop => all.cancel(),
     }
     tasks.join_all().await.into_iter().collect()
+}
+
+async fn survey(archive: &Archive, origin: &Origin) -> Result<(Origin, Vec<Server>)> {
+    let (origin, servers) = origin.survey(archive).await?;
+    if let Some(first) = servers.first() {
+        choose_history(archive, &origin, first).await?;
+    }
+    Ok((origin, servers))
 }
 
 /// The first node of the guide's cluster that answers, starting with the guide.

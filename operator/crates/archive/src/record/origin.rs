@@ -18,6 +18,8 @@ pub struct Origin {
     deployment: Option<String>,
     /// A server with no identity is then a stranger.
     managed: bool,
+    /// The user or the server named the history.
+    is_named: bool,
 }
 
 /// The endpoint with the password that is in `file` now.
@@ -32,7 +34,7 @@ pub async fn with_password(endpoint: &Endpoint, file: Option<&Path>) -> Result<E
 impl Origin {
     /// `deployment` names the history of servers that have no identity, and must match that of those that have one.
     pub fn new(endpoint: Endpoint, password_file: Option<PathBuf>, deployment: Option<String>) -> Self {
-        Self { endpoint, password_file, deployment, managed: false }
+        Self { endpoint, password_file, is_named: deployment.is_some(), deployment, managed: false }
     }
 
     pub(super) fn address(&self) -> &Address {
@@ -69,6 +71,11 @@ impl Origin {
         server.deployment.clone().or(self.deployment.clone()).unwrap_or_else(|| format!("{host}-{port}"))
     }
 
+    /// Nothing but its replication ids tells its data from another server's at the same address.
+    pub(super) fn is_known_by_address_alone(&self, server: &Server) -> bool {
+        !self.is_named && server.deployment.is_none() && server.cluster.is_none()
+    }
+
     /// One server for each shard, and an origin that accepts only their deployment.
     pub(super) async fn survey(&self, archive: &Archive) -> Result<(Self, Vec<Server>)> {
         let (seed, _) = self.connect().await?;
@@ -85,7 +92,11 @@ impl Origin {
         let is_current = |shard: &String| {
             servers.iter().any(|server| server.shard == *shard) || seed.nodes.iter().any(|node| node.id == *shard)
         };
-        if !origin.managed && !known.is_empty() && !known.iter().any(is_current) {
+        if !origin.managed
+            && !origin.is_known_by_address_alone(&seed)
+            && !known.is_empty()
+            && !known.iter().any(is_current)
+        {
             return Err(Error::Usage(format!(
                 "{} shares no shard with the history '{history}' in {}\n\
                  help: start a new history with --deployment-id NAME",

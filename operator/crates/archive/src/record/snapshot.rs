@@ -1,72 +1,168 @@
 //! Streams one snapshot from a server into the archive.
 
-use std::{collections::BTreeMap, str::FromStr};
+use std::{collections::BTreeMap, str::FromStr, time::Duration};
 
 use russet_format::rdb::{Decoder, Item};
 
+use super::{Origin, timeline::Timeline};
 use crate::{
-    Archive, Error, Result, Snapshot, Time,
+    Archive, Error, Manifest, ManifestKind, Result, Snapshot, Time,
     format::{Ownership, Position, envelope, layout},
     source::{Link, Server},
+    store::Upload,
 };
 
 /// Holds the auxiliary fields, however scattered the slots are.
 const HEAD_LENGTH: usize = 1 << 20;
+/// A value is checked only once it is whole, so a larger one ends the checking rather than fill the memory.
+const LARGEST_CHECKED: u64 = 32 << 20;
+/// A replica's snapshot has the time of its primary's last mark.
+const TIME_TOLERANCE: Duration = Duration::from_secs(2);
+const OLDEST_MARK: Duration = Duration::from_secs(60);
 
-/// Call as soon as the server has announced the snapshot: a stock snapshot's time is that moment.
-/// The snapshot exists only once a manifest names it.
-pub async fn store_snapshot(
-    archive: &Archive,
-    history: &str,
-    server: &Server,
-    link: &mut Link,
-    position: Position,
-) -> Result<Snapshot> {
-    let announced = Time::now();
-    let file = layout::file_name(announced, layout::SNAPSHOT_SUFFIX);
-    let name = layout::snapshots(history, &server.shard) + &file;
-    let mut upload = archive.store.upload(&name).await?;
-    let mut writer = envelope::Writer::new(Vec::new(), &archive.keys).map_err(Error::file(&name))?;
-    let (mut transfer, mut head, mut rdb_bytes) = (link.transfer().await?, Vec::new(), 0);
-    while let Some(bytes) = transfer.next().await? {
-        rdb_bytes += bytes.len() as u64;
-        head.extend_from_slice(&bytes[..bytes.len().min(HEAD_LENGTH - head.len())]);
-        writer.write(bytes).map_err(Error::file(&name))?;
-        upload.write(writer.output()).await?;
-        writer.output().clear();
+/// A snapshot that waits in memory for the store.
+pub struct Held {
+    pub history: String,
+    pub manifest: Manifest,
+    pub name: String,
+    pub stored: Vec<u8>,
+}
+
+/// A snapshot that a server has just announced. A stock snapshot's time is that moment.
+pub struct Announced<'a> {
+    pub archive: &'a Archive,
+    pub history: &'a str,
+    pub server: &'a Server,
+    pub link: &'a mut Link,
+    pub position: Position,
+}
+
+impl Announced<'_> {
+    /// The snapshot exists only once a manifest names it.
+    pub async fn store(self) -> Result<Snapshot> {
+        let (time, file, name) = self.name();
+        let mut upload = self.archive.store.upload(&name).await?;
+        let snapshot = self.receive(time, file, &name, &mut upload).await?;
+        upload.finish().await.map(|()| snapshot)
     }
-    let fields = Fields::read(&head);
-    let time = match fields.get("russet-time") {
-        Some(ms) if server.has_marks => Time(ms),
-        None if server.has_marks => return Err(Error::at(&server.address, "sent a snapshot with no time")),
-        _ => announced,
-    };
-    let (rest, stored_bytes) = writer.finish(&name).map_err(Error::file(&name))?;
-    upload.write(&rest).await?;
-    upload.finish().await?;
-    let cluster = server.cluster.clone().map(|asked| Ownership {
-        epoch: fields.get("russet-epoch").unwrap_or(asked.epoch),
-        slots: fields.get("russet-slots").unwrap_or(asked.slots),
-        holdings: fields.get("russet-holdings").filter(|_| server.has_marks),
-        ..asked
-    });
-    Ok(Snapshot {
-        shard: server.shard.clone(),
-        file,
-        position,
-        time,
-        stamped: !server.has_marks,
-        cluster,
-        server: server.version.clone(),
-        keys: server.keys,
-        rdb_bytes,
-        stored_bytes,
-        databases: server.databases,
-    })
+
+    fn name(&self) -> (Time, String, String) {
+        let time = Time::now();
+        let file = layout::file_name(time, layout::SNAPSHOT_SUFFIX);
+        let name = layout::snapshots(self.history, &self.server.shard) + &file;
+        (time, file, name)
+    }
+
+    async fn receive(self, announced: Time, file: String, name: &str, upload: &mut Upload) -> Result<Snapshot> {
+        let server = self.server;
+        let mut writer = envelope::Writer::new(Vec::new(), &self.archive.keys).map_err(Error::file(name))?;
+        let mut transfer = self.link.transfer().await?;
+        let mut checker = Checker::new(server);
+        let mut head = Vec::new();
+        let mut rdb_bytes = 0;
+        while let Some(bytes) = transfer.next().await? {
+            rdb_bytes += bytes.len() as u64;
+            head.extend_from_slice(&bytes[..bytes.len().min(HEAD_LENGTH - head.len())]);
+            checker.feed(bytes, rdb_bytes);
+            writer.write(bytes).map_err(Error::file(name))?;
+            upload.write(writer.output()).await?;
+            writer.output().clear();
+        }
+        let fields = Fields::read(&head);
+        let time = match fields.get("russet-time") {
+            Some(ms) if server.has_marks => Time(ms),
+            None if server.has_marks => return Err(Error::at(&server.address, "sent a snapshot with no time")),
+            _ => announced,
+        };
+        let (rest, stored_bytes) = writer.finish(name).map_err(Error::file(name))?;
+        upload.write(&rest).await?;
+        let cluster = server.cluster.clone().map(|asked| Ownership {
+            epoch: fields.get("russet-epoch").unwrap_or(asked.epoch),
+            slots: fields.get("russet-slots").unwrap_or(asked.slots),
+            holdings: fields.get("russet-holdings").filter(|_| server.has_marks),
+            ..asked
+        });
+        Ok(Snapshot {
+            shard: server.shard.clone(),
+            file,
+            position: self.position,
+            time,
+            stamped: !server.has_marks,
+            cluster,
+            server: server.version.clone(),
+            keys: server.keys,
+            rdb_bytes,
+            stored_bytes,
+            databases: server.databases,
+            run_id: server.run_id.clone(),
+            unreadable: checker.problem,
+        })
+    }
+}
+
+/// Takes a managed node's snapshot with no need of the store.
+pub async fn hold_snapshot(archive: &Archive, origin: &Origin, timeline: &Timeline) -> Result<Held> {
+    let (server, _) = origin.connect().await?;
+    let history = origin.history(&server);
+    let began = timeline.now().time;
+    let mut link = origin.link(&server).await?;
+    let position = link.start_snapshot().await?;
+    let announced = Announced { archive, history: &history, server: &server, link: &mut link, position };
+    let (time, file, name) = announced.name();
+    let mut upload = Upload::Memory(Vec::new());
+    let snapshot = announced.receive(time, file, &name, &mut upload).await?;
+    check_time(&snapshot, began, timeline.now().time)?;
+    let stored = if let Upload::Memory(stored) = upload { stored } else { Vec::new() };
+    let manifest = Manifest::new(default_id(snapshot.time), ManifestKind::Base, vec![snapshot]);
+    Ok(Held { history, manifest, name, stored })
+}
+
+/// A snapshot with a wrong time would be the base of restores that it does not lead to.
+pub fn check_time(snapshot: &Snapshot, earliest: Time, latest: Time) -> Result<()> {
+    if (earliest.minus(OLDEST_MARK)..=latest.plus(TIME_TOLERANCE)).contains(&snapshot.time) {
+        return Ok(());
+    }
+    Err(wrong_time(snapshot))
+}
+
+pub fn wrong_time(snapshot: &Snapshot) -> Error {
+    let Snapshot { shard, time, .. } = snapshot;
+    Error::Usage(format!(
+        "the snapshot of shard {shard} is dated {time}, which other clocks contradict, so it is not kept\n\
+         help: set the clocks of the server and of this machine"
+    ))
 }
 
 pub fn default_id(time: Time) -> String {
     time.to_string().replace(['-', ':'], "")
+}
+
+/// Finds a version or a type that Russet cannot read in a stock server's snapshot.
+struct Checker {
+    decoder: Option<Decoder>,
+    problem: Option<String>,
+}
+
+impl Checker {
+    fn new(server: &Server) -> Self {
+        Self { decoder: (!server.is_russet).then(Decoder::new), problem: None }
+    }
+
+    /// `total` counts these bytes and all before them.
+    fn feed(&mut self, bytes: &[u8], total: u64) {
+        let Some(decoder) = &mut self.decoder else { return };
+        decoder.feed(bytes);
+        while self.problem.is_none() {
+            match decoder.next_item() {
+                Ok(Some(_)) => {}
+                Ok(None) => break,
+                Err(error) => self.problem = Some(error.problem.to_string()),
+            }
+        }
+        if self.problem.is_some() || total - decoder.offset() > LARGEST_CHECKED {
+            self.decoder = None;
+        }
+    }
 }
 
 /// The auxiliary fields that come before the first key.

@@ -2,7 +2,7 @@
 
 use std::{
     io::{Read, Seek},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use tokio::{
@@ -10,8 +10,11 @@ use tokio::{
     task::JoinSet,
 };
 
-use super::{Progress, cutter::Sealed};
-use crate::{Archive, Error, Result, format::Claim};
+use super::{Progress, cutter::Sealed, snapshot::Held};
+use crate::{
+    Archive, Error, Result,
+    format::{Claim, layout},
+};
 
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 const ATTEMPTS_PER_WARNING: u32 = 30;
@@ -20,9 +23,21 @@ const MAX_OBJECTS: u64 = 500;
 const READ_SIZE: usize = 64 << 10;
 
 pub enum Object {
-    Segment { folder: String, sealed: Sealed },
-    Claim { folder: String, claim: Claim },
-    Spec { history: String, spec: serde_json::Value },
+    /// `as_of` is when the server's log was where this ends.
+    Segment {
+        folder: String,
+        sealed: Sealed,
+        as_of: Option<Instant>,
+    },
+    Snapshot(Held),
+    Claim {
+        folder: String,
+        claim: Claim,
+    },
+    Spec {
+        history: String,
+        spec: serde_json::Value,
+    },
 }
 
 #[derive(Clone, Copy, Default)]
@@ -91,7 +106,8 @@ async fn upload_all(
         progress.send_modify(|progress| {
             progress.store_problem = None;
             progress.spooled_bytes -= object.length();
-            if let Object::Segment { sealed, .. } = &object {
+            if let Object::Segment { sealed, as_of, .. } = &object {
+                progress.archived_as_of = *as_of;
                 progress.archived_to = Some(sealed.segment.last);
             }
         });
@@ -106,7 +122,7 @@ impl Object {
 
     async fn upload(&mut self, archive: &Archive) -> Result<()> {
         match self {
-            Self::Segment { folder, sealed: Sealed { segment, file, .. } } => {
+            Self::Segment { folder, sealed: Sealed { segment, file, .. }, .. } => {
                 let mut upload = archive.store.upload(&(folder.clone() + &segment.file_name())).await?;
                 let mut piece = vec![0; READ_SIZE];
                 file.rewind().map_err(Error::file(std::env::temp_dir()))?;
@@ -114,6 +130,10 @@ impl Object {
                     upload.write(&piece[..count]).await?;
                 }
                 upload.finish().await
+            }
+            Self::Snapshot(Held { history, manifest, name, stored }) => {
+                archive.write_object(name, stored).await?;
+                archive.write_json(&layout::manifests(history), manifest.time(), manifest).await
             }
             Self::Claim { folder, claim } => archive.write_json(folder, claim.since, claim).await,
             Self::Spec { history, spec } => archive.keep_spec(history, spec).await,

@@ -1,18 +1,27 @@
-use std::fmt;
+use std::{
+    fmt,
+    time::{Duration, Instant},
+};
 
 use serde::Serialize;
 
 use crate::{Time, Window};
+
+/// An idle shard's log is stored every five seconds, and one upload may hang and be tried again.
+const MAX_LAG: Duration = Duration::from_secs(15);
 
 /// How archiving is going.
 #[derive(Clone, Debug, Default)]
 pub struct Progress {
     pub(super) active: bool,
     pub(super) archived_to: Option<Time>,
+    /// The same moment by a clock that never jumps.
+    pub(super) archived_as_of: Option<Instant>,
+    pub(super) is_undated: bool,
     pub(super) spooled_bytes: u64,
     pub(super) source_problem: Option<String>,
     pub(super) store_problem: Option<String>,
-    pub(super) chore_problems: [Option<String>; 2],
+    pub(super) chore_problems: [Option<String>; 3],
     pub(super) last_snapshot: Option<Time>,
     /// As they were when last surveyed.
     pub(super) windows: Vec<Window>,
@@ -23,6 +32,7 @@ pub struct Progress {
 pub(super) enum Chore {
     Snapshot,
     Survey,
+    Audit,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -40,6 +50,7 @@ pub struct Status {
     pub archived_to: Option<Time>,
     /// The compressed log that waits for the store.
     pub spooled_bytes: u64,
+    /// Why the present might not be restorable.
     pub error: Option<String>,
     /// A scheduled snapshot or pruning failed.
     pub upkeep_error: Option<String>,
@@ -55,20 +66,39 @@ impl fmt::Display for Chore {
         f.write_str(match self {
             Self::Snapshot => "take the scheduled snapshot",
             Self::Survey => "survey and prune the archive",
+            Self::Audit => "vouch for the archive",
         })
     }
 }
 
 impl Progress {
+    fn problem(&self) -> Option<String> {
+        let problem = self.store_problem.clone().or(self.source_problem.clone());
+        if problem.is_some() || !self.active {
+            return problem;
+        }
+        let lag = self.archived_as_of.map(|as_of| as_of.elapsed());
+        match (&self.chore_problems[Chore::Audit as usize], lag) {
+            (Some(problem), _) => Some(problem.clone()),
+            _ if self.is_undated => {
+                Some("the shard's clock is wrong or has jumped, so these times will be a hole".into())
+            }
+            (_, None) => Some("none of the log has been stored yet".into()),
+            (_, Some(lag)) if lag > MAX_LAG => Some(format!("the archived log is over {}s behind", MAX_LAG.as_secs())),
+            _ => None,
+        }
+    }
+
     pub fn status(&self) -> Status {
+        let is_sound = self.active && self.chore_problems[Chore::Audit as usize].is_none();
         // A backup that is kept without its log makes no hole.
-        let windows: Vec<_> = self.windows.iter().filter(|window| self.active && window.from < window.to).collect();
+        let windows: Vec<_> = self.windows.iter().filter(|window| is_sound && window.from < window.to).collect();
         Status {
             active: self.active,
             archived_to: self.archived_to,
             spooled_bytes: self.spooled_bytes,
-            error: self.store_problem.clone().or(self.source_problem.clone()),
-            upkeep_error: self.chore_problems.iter().flatten().find(|_| self.active).cloned(),
+            error: self.problem(),
+            upkeep_error: self.chore_problems[..Chore::Audit as usize].iter().flatten().find(|_| self.active).cloned(),
             last_snapshot: self.last_snapshot,
             restorable_from: windows.last().map(|window| window.from),
             holes: windows.len().checked_sub(1),

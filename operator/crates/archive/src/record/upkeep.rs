@@ -1,4 +1,4 @@
-//! What an archiver does beside following the log: scheduled snapshots of its shard and, in the one archiver that has
+//! What an archiver does beside following the log: the audit and scheduled snapshots of its shard and, in the one archiver that has
 //! the lowest slot, pruning, the restore window and scheduled verification for the whole history.
 
 use std::time::Duration;
@@ -8,17 +8,19 @@ use tokio::{sync::watch, time::sleep};
 use super::{
     Archiving, Origin,
     backup::snapshot_shard,
-    snapshot::default_id,
+    recorder::Unsupported,
+    snapshot::{check_time, default_id},
     status::{Chore, Verification},
+    timeline::Timeline,
 };
 use crate::{
-    Archive, Manifest, ManifestKind, Pruned, Restorer, Result, Retention, Schedule, ServerCommand, Target, Time,
+    Archive, Manifest, ManifestKind, Pruned, Restorer, Result, Retention, Schedule, ServerCommand, Target, Time, count,
     find_plan, format::layout,
 };
 
 const TICK: Duration = Duration::from_millis(500);
 /// Also how often the manifests are listed, to see whether another shard has added one.
-const RETRY: Duration = Duration::from_secs(60);
+pub(super) const RETRY: Duration = Duration::from_secs(60);
 /// Listing a long log takes many requests.
 const SURVEY_INTERVAL: Duration = Duration::from_secs(3600);
 const FIRST_SURVEY_INTERVAL: Duration = Duration::from_secs(2);
@@ -32,7 +34,7 @@ pub struct Policy {
 }
 
 /// The shard that a follower is archiving.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) struct Duty {
     pub history: String,
     pub shard: String,
@@ -43,6 +45,8 @@ pub(super) struct Upkeep {
     pub origin: Origin,
     pub options: Archiving,
     pub duty: watch::Receiver<Option<Duty>>,
+    pub timeline: Timeline,
+    pub unsupported: watch::Receiver<Option<Unsupported>>,
 }
 
 impl Policy {
@@ -59,31 +63,51 @@ impl Policy {
 impl Upkeep {
     /// Never ends.
     pub async fn run(self) {
-        tokio::join!(self.take_snapshots(), self.survey_history(), self.verify_history());
+        tokio::join!(self.audit_shard(), self.take_snapshots(), self.survey_history(), self.verify_history());
     }
 
-    async fn next_tick(&self) -> (Duty, Policy) {
+    /// Nothing is done while the clock is in doubt.
+    pub(super) async fn next_tick(&self) -> (Duty, Policy) {
         loop {
             sleep(TICK).await;
-            if let Some(duty) = self.duty.borrow().clone() {
+            if let Some(duty) = self.duty.borrow().clone()
+                && self.timeline.now().is_sure
+            {
                 return (duty, self.options.policy.borrow().clone());
             }
         }
     }
 
     /// Returns whether it went well.
-    fn report(&self, chore: Chore, outcome: Result<()>) -> bool {
+    pub(super) fn report(&self, chore: Chore, outcome: Result<()>) -> bool {
         let problem = outcome.err().map(|error| format!("cannot {chore}: {error}"));
-        problem.iter().for_each(|problem| tracing::warn!("{problem}"));
-        self.options.progress.send_modify(|progress| progress.chore_problems[chore as usize].clone_from(&problem));
+        self.options.progress.send_modify(|progress| {
+            let known = &mut progress.chore_problems[chore as usize];
+            if let Some(problem) = problem.as_ref().filter(|problem| known.as_ref() != Some(problem)) {
+                tracing::warn!("{problem}");
+            }
+            known.clone_from(&problem);
+        });
         problem.is_none()
+    }
+
+    /// `id` is by default its time.
+    pub(super) async fn add_snapshot(&self, duty: &Duty, kind: ManifestKind, id: Option<String>) -> Result<Time> {
+        let began = self.timeline.now().time;
+        let snapshot = snapshot_shard(&self.archive, &self.origin, &duty.history).await?;
+        check_time(&snapshot, began, self.timeline.now().time)?;
+        let time = snapshot.time;
+        let manifest = Manifest::new(id.unwrap_or_else(|| default_id(time)), kind, vec![snapshot]);
+        self.archive.write_json(&layout::manifests(&duty.history), time, &manifest).await?;
+        self.options.progress.send_modify(|progress| progress.last_snapshot = Some(time));
+        Ok(time)
     }
 
     async fn take_snapshots(&self) {
         let mut handled = None;
         loop {
             let (duty, policy) = self.next_tick().await;
-            let due = Some(policy.snapshot_due(Time::now()));
+            let due = Some(policy.snapshot_due(self.timeline.now().time));
             if due != handled {
                 match self.report(Chore::Snapshot, self.take_snapshot(&duty, due.flatten()).await) {
                     true => handled = due,
@@ -94,20 +118,18 @@ impl Upkeep {
     }
 
     /// The archive says whether it is still owed, so a missed one is made up for once, and a failover repeats none.
-    async fn take_snapshot(&self, Duty { history, shard }: &Duty, due: Option<Time>) -> Result<()> {
+    async fn take_snapshot(&self, duty: &Duty, due: Option<Time>) -> Result<()> {
+        let Duty { history, shard } = duty;
         let mut manifests = self.archive.manifests(history).await?;
         manifests.retain(|manifest| manifest.snapshots.iter().any(|snapshot| snapshot.shard == *shard));
         let is_owed = |due: &Time| {
             manifests.iter().any(|manifest| manifest.time() < *due)
                 && manifests.iter().all(|it| it.id != default_id(*due))
         };
-        if let Some(due) = due.filter(is_owed) {
-            let snapshots = vec![snapshot_shard(&self.archive, &self.origin, history).await?];
-            let manifest = Manifest::new(default_id(due), ManifestKind::Scheduled, snapshots);
-            self.archive.write_json(&layout::manifests(history), manifest.time(), &manifest).await?;
-            manifests.push(manifest);
-        }
-        let last = manifests.iter().map(Manifest::time).max();
+        let last = match due.filter(is_owed) {
+            Some(due) => Some(self.add_snapshot(duty, ManifestKind::Scheduled, Some(default_id(due))).await?),
+            None => manifests.iter().map(Manifest::time).max(),
+        };
         self.options.progress.send_modify(|progress| progress.last_snapshot = last);
         Ok(())
     }
@@ -125,10 +147,10 @@ impl Upkeep {
             let now = (retention, self.options.progress.borrow().last_snapshot, history.clone());
             if occasion.replace(now.clone()) != Some(now) {
                 next_survey = Time(0);
-            } else if Time::now() < next_look {
+            } else if self.timeline.now().time < next_look {
                 continue;
             }
-            next_look = Time::now().plus(RETRY);
+            next_look = self.timeline.now().time.plus(RETRY);
             let work = async {
                 if !self.is_steward().await? {
                     self.options.progress.send_modify(|progress| progress.windows.clear());
@@ -136,9 +158,10 @@ impl Upkeep {
                     return Ok(());
                 }
                 let manifests = self.archive.names(&layout::manifests(&history)).await?;
-                if manifests != known_manifests || Time::now() >= next_survey {
+                if manifests != known_manifests || self.timeline.now().time >= next_survey {
                     let is_settled = self.survey(&history, retention).await?;
-                    next_survey = Time::now().plus(if is_settled { SURVEY_INTERVAL } else { FIRST_SURVEY_INTERVAL });
+                    next_survey =
+                        self.timeline.now().time.plus(if is_settled { SURVEY_INTERVAL } else { FIRST_SURVEY_INTERVAL });
                     (known_manifests, next_look) = (manifests, next_look.min(next_survey));
                 }
                 Ok(())
@@ -150,33 +173,38 @@ impl Upkeep {
 
     /// Prunes, and notes the windows. Returns false while a young history waits for its first log.
     async fn survey(&self, name: &str, retention: Retention) -> Result<bool> {
-        let mut history = self.archive.outline(name).await?;
+        let mut history = self.archive.history(name).await?;
         let pruned = self.archive.prune(&history, retention, false).await;
         if let Some(Pruned { snapshots, segments, .. }) = pruned.as_ref().ok().filter(|it| **it != Pruned::default()) {
             tracing::info!(
-                "removed {snapshots} snapshots and {segments} log segments of '{name}' that are past retention"
+                "removed {} and {} of '{name}' that are past retention",
+                count(*snapshots, "snapshot"),
+                count(*segments, "log segment")
             );
-            history = self.archive.outline(name).await?;
+            history = self.archive.history(name).await?;
         }
         let windows = history.windows();
-        let is_young = history.manifests.iter().any(|manifest| manifest.time() > Time::now().minus(RETRY));
+        let is_young = history.manifests.iter().any(|manifest| manifest.time() > self.timeline.now().time.minus(RETRY));
         let is_settled = !is_young || windows.last().is_some_and(|last| last.from < last.to);
         self.options.progress.send_modify(|progress| progress.windows = windows);
         pruned.map(|_| is_settled)
     }
 
     async fn verify_history(&self) {
-        let (Some(server_command), mut handled) = (self.options.server_command, Time::now()) else { return };
+        let Some(server_command) = self.options.server_command else { return };
+        let mut handled = Time::now();
         loop {
             let (duty, policy) = self.next_tick().await;
-            let Some(due) = policy.verify_schedule.and_then(|it| it.last_due(Time::now())) else { continue };
+            let Some(due) = policy.verify_schedule.and_then(|it| it.last_due(self.timeline.now().time)) else {
+                continue;
+            };
             if due > std::mem::replace(&mut handled, due) && self.is_steward().await.unwrap_or(false) {
                 let error = self.verify(&duty.history, server_command).await.err().map(|error| error.to_string());
                 match &error {
                     Some(error) => tracing::error!("the archive failed its verification: {error}"),
                     None => tracing::info!("the archive passed its verification"),
                 }
-                let verification = Some(Verification { time: Time::now(), error });
+                let verification = Some(Verification { time: self.timeline.now().time, error });
                 self.options.progress.send_modify(|progress| progress.verification = verification);
             }
         }

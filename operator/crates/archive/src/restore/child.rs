@@ -17,7 +17,8 @@ use crate::{Error, Result, Source, source::Link};
 
 const HOST: &str = "127.0.0.1";
 const START_LIMIT: Duration = Duration::from_secs(30);
-const DEFAULT_DATABASES: u32 = 16;
+/// For a source that did not say how many it had, or that has had more since. An empty one takes little memory.
+const MANY_DATABASES: u32 = 16_384;
 
 /// Dropping it ends the server.
 pub struct Replayed {
@@ -47,8 +48,8 @@ struct ChildServer {
 
 impl Restorer {
     /// `is_last` unless the data goes on to another replay.
-    pub(super) async fn replay_in_child(&self, source: &Source, is_last: bool) -> Result<Replayed> {
-        let databases = source.snapshot.databases.unwrap_or_default().max(DEFAULT_DATABASES);
+    pub(crate) async fn replay_in_child(&self, source: &Source, is_last: bool) -> Result<Replayed> {
+        let databases = source.snapshot.databases.unwrap_or_default().max(MANY_DATABASES);
         let mut server = self.spawn_server(databases).map_err(|cause| {
             let directory = std::env::temp_dir();
             Error::Restore(format!("cannot start a server for the replay, in {}: {cause}", directory.display()))

@@ -44,6 +44,7 @@ impl Restorer {
                 if form == FileForm::Aof { begin_aof(&path).await.map_err(Error::file(&path))? } else { path };
             total.add(self.write_snapshot(source, &snapshot).await?);
         }
+        self.check_conflicts(&total)?;
         check_free()?;
         for (name, file) in names.iter().zip(&files) {
             fs::rename(staging.path().join(name), file).await.map_err(Error::file(file))?;
@@ -69,7 +70,9 @@ impl Restorer {
 
     async fn write_snapshot(&self, source: &Source, path: &Path) -> Result<Restored> {
         let mut replayed = self.replay_in_child(source, true).await?;
-        let (mut link, mut file) = (replayed.snapshot().await?, File::create(path).await.map_err(Error::file(path))?);
+        let mut link = replayed.snapshot().await?;
+        let mut file =
+            File::options().write(true).create_new(true).mode(0o600).open(path).await.map_err(Error::file(path))?;
         let mut transfer = link.transfer().await?;
         while let Some(bytes) = transfer.next().await? {
             file.write_all(bytes).await.map_err(Error::file(path))?;
@@ -83,7 +86,7 @@ impl Restorer {
 /// Makes the directory and its manifest, and returns the path for the base.
 async fn begin_aof(directory: &Path) -> std::io::Result<PathBuf> {
     let (base, path) = (Manifest::default().next_base(AOF_NAME), directory.join(Manifest::file_name(AOF_NAME)));
-    fs::create_dir(directory).await?;
+    fs::DirBuilder::new().mode(0o700).create(directory).await?;
     fs::write(&path, Manifest { base: Some(base.clone()), ..Manifest::default() }.to_string()).await?;
     sync(&path).await.map(|()| directory.join(base.name))
 }

@@ -40,11 +40,13 @@ pub async fn find_plan(
     let (started, may_wait) = (Instant::now(), time <= Time::now().plus(wait));
     let before = if let Target::Before(position) = target { Some(position) } else { None };
     let first = skips.iter().chain(before).map(|position| position.time.previous()).fold(time, Time::min);
-    let (mut depth, mut announced) = (Depth::between(first, time), false);
+    let mut depth = Depth::between(first, time);
+    depth.offsets.extend(skips.iter().chain(before).map(|position| position.offset));
+    let mut announced = false;
     loop {
         let (mut plans, mut refusals, mut may_reach) = (Vec::new(), Vec::new(), false);
         for name in &candidates {
-            let history = archive.load_history(name, depth).await?;
+            let history = archive.load_history(name, &depth).await?;
             may_reach |= history.may_reach(time);
             match history.plan(target, skips) {
                 Ok(plan) => plans.push(plan),

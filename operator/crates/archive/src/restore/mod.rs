@@ -4,14 +4,23 @@ mod child;
 mod files;
 mod find;
 mod foreign;
+mod hold;
 mod keys;
+mod live;
+mod needs;
 mod nodes;
 mod replay;
+mod shard_files;
+mod siblings;
 mod source;
+mod stage;
+mod tail;
+mod target;
 mod verify;
 
 use std::{
-    io,
+    collections::BTreeMap,
+    fmt, io,
     path::PathBuf,
     process::Command,
     sync::{
@@ -23,10 +32,12 @@ use std::{
 pub use files::FileForm;
 pub use find::{find_history, find_plan};
 pub use foreign::plan_files;
+pub use live::Live;
 use serde::Serialize;
+pub use siblings::check_whole_flush;
 pub use verify::Verified;
 
-use crate::{Archive, Plan, Time};
+use crate::{Archive, Error, Plan, Result, Time, count, scratch::Scratch};
 
 /// Starts a Russet server once it is given settings, for replays that need one of their own.
 pub type ServerCommand = fn() -> io::Result<Command>;
@@ -34,6 +45,16 @@ pub type ServerCommand = fn() -> io::Result<Command>;
 /// Conflicts past this many are only counted.
 const MAX_LISTED: usize = 1000;
 
+/// Which value a key gets when its true one, without the skipped writes, cannot be computed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    /// As it was just before the write that is in doubt.
+    Earlier,
+    /// As it really became, with the skipped writes.
+    Later,
+}
+
+#[derive(Clone)]
 pub struct Restorer {
     pub archive: Archive,
     pub plan: Plan,
@@ -46,6 +67,10 @@ pub struct Restorer {
     pub for_valkey: bool,
     /// The bytes replayed so far, for a progress bar.
     pub replayed_bytes: Arc<AtomicU64>,
+    /// With none, such a key stops the restore.
+    pub side: Option<Side>,
+    /// By shard, more log that follows the plan's.
+    tails: BTreeMap<String, Arc<Scratch>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -64,9 +89,12 @@ pub struct Restored {
     /// The arguments of the restore that brings back what this one overwrote.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub safety_backup: Option<String>,
+    /// The time of the data, where the target's own log took it past the plan's.
+    #[serde(skip)]
+    pub caught_up_to: Option<Time>,
 }
 
-/// A write that did not take effect: one after a skipped position, or that of a key which the target already has.
+/// A key whose value is in doubt after a skip, or that the target already has and keeps.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Conflict {
     pub key: String,
@@ -77,8 +105,32 @@ pub struct Conflict {
 
 impl Restorer {
     pub fn new(archive: Archive, plan: Plan, server_command: ServerCommand) -> Self {
-        let (patterns, replayed_bytes) = Default::default();
-        Self { archive, plan, server_command, patterns, keeps_remaining: false, for_valkey: false, replayed_bytes }
+        Self {
+            archive,
+            plan,
+            server_command,
+            patterns: Vec::new(),
+            keeps_remaining: false,
+            for_valkey: false,
+            replayed_bytes: Arc::default(),
+            side: None,
+            tails: BTreeMap::new(),
+        }
+    }
+
+    /// Fails if the replays left keys in doubt, unless a side was chosen.
+    fn check_conflicts(&self, replayed: &Restored) -> Result<()> {
+        if replayed.conflict_count == 0 || self.side.is_some() {
+            return Ok(());
+        }
+        let keys = count(replayed.conflict_count, "key");
+        let listed: String = replayed.conflicts.iter().map(|conflict| format!("\n  {conflict}")).collect();
+        let more = if replayed.conflict_count > replayed.conflicts.len() as u64 { "\n  ..." } else { "" };
+        Err(Error::Usage(format!(
+            "without the skipped writes, the true value of {keys} cannot be computed, so nothing is restored. Choose \
+             with --on-conflict (onConflict in a resource): earlier is a key's value just before the write that is \
+             named here, and later is the value that it really got{listed}{more}"
+        )))
     }
 
     fn advance(&self, bytes: usize) {
@@ -90,6 +142,13 @@ impl Restorer {
         let shift = Time::now().since(self.plan.time()).as_millis().to_string();
         let shift = (is_last && self.keeps_remaining).then(|| ["SHIFT".into(), shift]);
         self.patterns.iter().map(|pattern| ["MATCH".into(), pattern.clone()]).chain(shift).flatten().collect()
+    }
+}
+
+impl fmt::Display for Conflict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { key, db, command, reason } = self;
+        write!(f, "{key} (db {db}): {command}: {reason}")
     }
 }
 

@@ -1,11 +1,12 @@
 //! A restore into the fenced nodes of a new deployment.
 
 use futures::{StreamExt, TryStreamExt, stream};
-use russet_client::{Connection, Endpoint, Timeouts};
+use russet_client::{Connection, Endpoint, Error as ClientError, Timeouts};
 use russet_resp::SlotSet;
 
 use super::{
     Restored, Restorer,
+    needs::mebibytes,
     replay::{Part, Replay},
 };
 use crate::{Error, Result, Source};
@@ -36,6 +37,20 @@ impl Restorer {
     /// Each node comes with the slots that it will own, or with none outside a cluster. The nodes keep their data
     /// only once all of them have it.
     pub async fn into_nodes(&self, targets: &[(Endpoint, Option<SlotSet>)]) -> Result<Restored> {
+        self.fill_nodes(targets).await.map_err(|error| match error {
+            Error::Server(ClientError::Refused { address, message, .. }) if message.starts_with("OOM") => {
+                let size = mebibytes(self.plan.sources.iter().map(Source::bytes).sum());
+                let known =
+                    if self.plan.is_of_files() { String::new() } else { format!(", of {size} to replay in all") };
+                Error::Usage(format!(
+                    "{address} is too small: {message}{known}\nhelp: give it more memory, or add shards"
+                ))
+            }
+            other => other,
+        })
+    }
+
+    async fn fill_nodes(&self, targets: &[(Endpoint, Option<SlotSet>)]) -> Result<Restored> {
         let left_out = unassigned_slots(targets).map_err(Error::Usage)?;
         if !left_out.is_empty() {
             tracing::warn!("slots {left_out} are given to no node, so their keys are not restored");
@@ -54,8 +69,21 @@ impl Restorer {
             let fills: Vec<_> = nodes.iter_mut().map(|node| self.fill(node)).collect();
             stream::iter(fills).buffer_unordered(PARALLEL_NODES).try_collect::<()>().await?;
         }
-        for node in nodes {
-            total.add(node.replay.end(self.finish(true)).await?);
+        let mut ended = 0;
+        let outcome = async {
+            for node in &mut nodes {
+                total.add(node.replay.end(self.finish(true)).await?);
+                ended += 1;
+            }
+            self.check_conflicts(&total)
+        };
+        if let Err(error) = outcome.await {
+            for node in nodes.into_iter().take(ended) {
+                if let Err(error) = node.replay.take_back().await {
+                    tracing::warn!("{error}");
+                }
+            }
+            return Err(error);
         }
         Ok(total)
     }
@@ -80,7 +108,7 @@ impl Restorer {
         let mut replayed = self.replay_in_child(source, false).await?;
         let mut link = replayed.snapshot().await?;
         for node in nodes.iter_mut() {
-            node.replay.source(node.slots.as_ref()).await?;
+            node.replay.source(node.slots.as_ref(), false).await?;
         }
         let mut transfer = link.transfer().await?;
         while let Some(bytes) = transfer.next().await? {

@@ -5,7 +5,7 @@ use std::{mem, time::Duration};
 use russet_client::{Connection, Error as ClientError};
 use russet_resp::{Frame, SlotSet};
 
-use super::{Conflict, Restored};
+use super::{Conflict, Restored, Side};
 use crate::{Error, Result, printable};
 
 const PIECE_SIZE: usize = 512 << 10;
@@ -35,10 +35,14 @@ impl Replay {
         Ok(Self { connection, part: Part::Snapshot, piece: Vec::new(), unanswered: 0 })
     }
 
-    pub async fn source(&mut self, slots: Option<&SlotSet>) -> Result<()> {
+    /// With `are_held`, the log must not say that the shard has given any of `slots` away by its end.
+    pub async fn source(&mut self, slots: Option<&SlotSet>, are_held: bool) -> Result<()> {
         self.settle().await?;
         let slots = slots.map(SlotSet::to_string);
-        let command: Vec<&str> = ["REPLAY", "SOURCE"].into_iter().chain(slots.as_deref()).collect();
+        let mut command: Vec<&str> = ["REPLAY", "SOURCE"].into_iter().chain(slots.as_deref()).collect();
+        if are_held && slots.is_some() {
+            command.push("HELD");
+        }
         Ok(self.connection.call(&command).await.map(drop)?)
     }
 
@@ -58,15 +62,24 @@ impl Replay {
     }
 
     /// Leaves out the write that comes next.
-    pub async fn skip(&mut self) -> Result<()> {
+    pub async fn skip(&mut self, side: Option<Side>, may_evict: bool) -> Result<()> {
         self.settle().await?;
-        Ok(self.connection.call(&["REPLAY", "SKIP"]).await.map(drop)?)
+        let mut command = vec!["REPLAY", "SKIP", if side == Some(Side::Later) { "LATER" } else { "EARLIER" }];
+        if may_evict {
+            command.push("EVICTIONS");
+        }
+        Ok(self.connection.call(&command).await.map(drop)?)
     }
 
-    pub async fn end(mut self, options: Vec<String>) -> Result<Restored> {
+    pub async fn end(&mut self, options: Vec<String>) -> Result<Restored> {
         self.settle().await?;
         let reply = self.connection.call(&[vec!["REPLAY".into(), "END".into()], options].concat()).await?;
         read_result(&reply).ok_or_else(|| Error::at(self.connection.address(), "did not say what it restored"))
+    }
+
+    /// Makes the server drop what [`Self::end`] left it.
+    pub async fn take_back(mut self) -> Result<()> {
+        Ok(self.connection.call(&["REPLAY", "BEGIN"]).await.map(drop)?)
     }
 
     async fn send_piece(&mut self) -> Result<()> {

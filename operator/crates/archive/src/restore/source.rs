@@ -7,10 +7,16 @@ use super::{
     replay::{Part, Replay},
 };
 use crate::{
-    Result, Source,
+    Result, Source, Time,
     format::{envelope::Reader, layout},
     records::Records,
 };
+
+fn time_mark(time: Time) -> Vec<u8> {
+    let mut mark = Vec::new();
+    encode_command(&mut mark, &["PING", &time.0.to_string()]);
+    mark
+}
 
 impl Restorer {
     pub(super) async fn send_source(
@@ -21,7 +27,7 @@ impl Restorer {
     ) -> Result<()> {
         let (history, shard) = (&self.plan.deployment, &source.snapshot.shard);
         tracing::info!("replaying {source}");
-        replay.source(slots).await?;
+        replay.source(slots, source.slots.is_some()).await?;
         if !source.files.is_empty() {
             return self.send_files(&source.files, replay).await;
         }
@@ -34,6 +40,15 @@ impl Restorer {
         let mut records = Records::new(&self.archive, layout::log(history, shard), source.log.clone());
         let sent = self.send_log(&mut records, source, replay).await;
         records.verify().await.and(sent)?;
+        if let Some(tail) = self.tails.get(shard) {
+            if source.snapshot.stamped {
+                replay.write(Part::Log, &time_mark(source.time)).await?;
+            }
+            let mut reader = tail.reader().await?;
+            while reader.fill().await? {
+                replay.write(Part::Log, reader.next(u64::MAX)).await?;
+            }
+        }
         replay.settle().await
     }
 
@@ -51,12 +66,10 @@ impl Restorer {
         while let Some((time, position)) = records.peek().await?.filter(|(time, _)| *time <= source.time) {
             // A long command spans records, but only records of one time.
             if source.snapshot.stamped && marked.replace(time) != Some(time) {
-                let mut mark = Vec::new();
-                encode_command(&mut mark, &["PING", &time.0.to_string()]);
-                replay.write(Part::Log, &mark).await?;
+                replay.write(Part::Log, &time_mark(time)).await?;
             }
             if skips.next_if_eq(&position.offset).is_some() {
-                replay.skip().await?;
+                replay.skip(self.side, source.may_evict).await?;
             }
             let bytes = records.take(skips.peek().copied().unwrap_or(u64::MAX));
             self.advance(bytes.len());

@@ -1,6 +1,6 @@
 //! Proving that an archive restores, by restoring it.
 
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use russet_format::rdb::{Decoder, Item};
 use serde::Serialize;
 
@@ -8,7 +8,8 @@ use super::Restorer;
 use crate::{
     Archive, Error, Result, Source, Time,
     catalog::Depth,
-    format::{envelope::Reader, layout},
+    count,
+    format::{Segment, envelope::Reader, layout},
 };
 
 const PARALLEL_READS: usize = 8;
@@ -35,7 +36,7 @@ impl Restorer {
         }
         let before = self.plan.sources.iter().map(|source| source.snapshot.time.previous()).min().unwrap_or_default();
         let history =
-            self.archive.load_history(&self.plan.deployment, Depth::between(before, self.plan.time())).await?;
+            self.archive.load_history(&self.plan.deployment, &Depth::between(before, self.plan.time())).await?;
         for Source { snapshot, .. } in &self.plan.sources {
             let Some(rebuilt) = history.rebuilding(snapshot) else { continue };
             let stored = Source { slots: rebuilt.slots.clone(), ..Source::of_snapshot(snapshot) };
@@ -64,7 +65,9 @@ impl Restorer {
         let (shard, restored) = (&source.snapshot.shard, replayed.counts.keys);
         match keys == restored {
             true => Ok(keys),
-            false => Err(Error::Restore(format!("shard {shard} restored {restored} keys, and {keys} read back"))),
+            false => {
+                Err(Error::Restore(format!("shard {shard} restored {}, and {keys} read back", count(restored, "key"))))
+            }
         }
     }
 
@@ -78,22 +81,34 @@ impl Archive {
     /// count.
     pub async fn check_objects(&self, deployment: &str) -> Result<usize> {
         let history = self.history(deployment).await?;
-        let snapshots = history.manifests.iter().flat_map(|manifest| &manifest.snapshots);
-        let mut names: Vec<_> = snapshots.map(|one| layout::snapshots(deployment, &one.shard) + &one.file).collect();
-        let mut problems = Vec::new();
+        let mut problems: Vec<String> = history.faults().map(String::from).collect();
+        let mut total = 0;
         for (name, shard) in &history.shards {
-            names.extend(shard.segments().map(|segment| layout::log(deployment, name) + &segment.file_name()));
             problems.extend(shard.lost_log().map(|lost| format!("shard {name} has lost log: {lost}")));
             let claims = self.store.locate(&layout::claims(deployment, name));
             problems.extend(
                 shard.unclaimed_branches().iter().map(|id| format!("the claim of {id} is missing from {claims}")),
             );
+            let files = shard.snapshots.iter().map(|snapshot| snapshot.file.clone()).collect();
+            total += self.read_objects(&layout::snapshots(deployment, name), files, &mut problems).await;
+            let folder = layout::log(deployment, name);
+            let mut pages = self.store.list(&folder, "", None);
+            while let Some(mut names) = pages.try_next().await?.filter(|_| problems.len() < MAX_PROBLEMS) {
+                names.retain(|name| Segment::parse(name).is_some());
+                total += self.read_objects(&folder, names, &mut problems).await;
+            }
         }
-        let count = names.len();
-        let read = |name: String| async move { Reader::open(self, &name).await?.verify_rest().await };
-        let faults =
-            stream::iter(names).map(read).buffered(PARALLEL_READS).filter_map(|read| std::future::ready(read.err()));
-        problems.extend(faults.take(MAX_PROBLEMS).map(|fault| fault.to_string()).collect::<Vec<_>>().await);
-        if problems.is_empty() { Ok(count) } else { Err(Error::Unrestorable(problems.join("\n"))) }
+        problems.truncate(MAX_PROBLEMS);
+        if problems.is_empty() { Ok(total) } else { Err(Error::Unrestorable(problems.join("\n"))) }
+    }
+
+    /// Returns their count.
+    async fn read_objects(&self, folder: &str, names: Vec<String>, problems: &mut Vec<String>) -> usize {
+        let total = names.len();
+        let read =
+            |name: String| async move { Reader::open(self, &format!("{folder}{name}")).await?.verify_rest().await };
+        let outcomes: Vec<Result<()>> = stream::iter(names).map(read).buffered(PARALLEL_READS).collect().await;
+        problems.extend(outcomes.into_iter().filter_map(|outcome| Some(outcome.err()?.to_string())));
+        total
     }
 }

@@ -5,5 +5,5 @@ mod scanner;
 mod server;
 
 pub use link::{Link, SILENCE_LIMIT, Started};
-pub use scanner::{Scanner, Unit};
+pub use scanner::{CheckCommand, Scanner, Unit};
 pub use server::Server;

@@ -9,6 +9,12 @@ const SHORT: usize = 32;
 /// Longer than a note of slots, however scattered they are.
 const LONGEST_NOTE: usize = 512 << 10;
 
+/// A command with more arguments than this is not checked.
+const MOST_CHECKED: u64 = 10_000;
+
+/// Says why Russet could not replay a command. An argument that is too long to be an option is given as empty.
+pub type CheckCommand = fn(&[&[u8]]) -> Result<(), String>;
+
 /// A command, or a whole transaction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unit {
@@ -33,6 +39,14 @@ pub struct Scanner {
     command: Command,
     in_transaction: bool,
     pub holdings: Holdings,
+    check: Option<CheckCommand>,
+    /// For the check: the command's arguments so far, and where each ends.
+    words: Vec<u8>,
+    word_ends: Vec<usize>,
+    /// The command is too large to keep.
+    is_unchecked: bool,
+    /// Why the check refused a command of the last unit. Take it when the unit ends.
+    pub unsupported: Option<String>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -43,11 +57,17 @@ enum Command {
     Replconf,
     Multi,
     Exec,
+    /// Its check needs a whole payload.
+    Restore,
     #[default]
     Other,
 }
 
 impl Scanner {
+    pub fn new(check: Option<CheckCommand>) -> Self {
+        Self { check, ..Self::default() }
+    }
+
     /// Takes bytes from the front of `input` until a unit ends or more are needed. It may leave a few, which must
     /// come again.
     pub fn scan(&mut self, input: &mut &[u8]) -> Result<Option<Unit>, NotResp> {
@@ -60,12 +80,26 @@ impl Scanner {
             if self.arguments == 0 {
                 let Some((count, rest)) = length_line(input, b'*')? else { return Ok(None) };
                 (*input, self.arguments, self.arguments_begun, self.command) = (rest, count, 0, Command::Other);
+                self.is_unchecked = count > MOST_CHECKED;
             } else if self.arguments_begun < self.arguments {
                 let Some((length, rest)) = length_line(input, b'$')? else { return Ok(None) };
-                let is_read = length <= SHORT as u64 && self.arguments_begun == 0;
-                if is_read || (self.command == Command::Ping && length <= LONGEST_NOTE as u64) {
+                let is_short = length <= SHORT as u64;
+                let is_read = (is_short && self.arguments_begun == 0)
+                    || (self.command == Command::Ping && length <= LONGEST_NOTE as u64);
+                self.is_unchecked |= self.command == Command::Restore && length > LONGEST_NOTE as u64;
+                let is_checked = self.check.is_some() && !self.is_unchecked;
+                let is_kept = is_checked && (is_short || self.command == Command::Restore);
+                if is_read || is_kept {
                     let Some(word) = rest.get(..length as usize) else { return Ok(None) };
-                    self.read_word(word);
+                    if is_read {
+                        self.read_word(word);
+                    }
+                    if is_kept {
+                        self.words.extend_from_slice(word);
+                    }
+                }
+                if is_checked {
+                    self.word_ends.push(self.words.len());
                 }
                 (*input, self.to_skip) = (rest, length + 2);
                 self.arguments_begun += 1;
@@ -76,7 +110,10 @@ impl Scanner {
     }
 
     fn read_word(&mut self, word: &[u8]) {
-        const NAMES: [(&[u8], Command); 4] = [
+        const NAMES: [(&[u8], Command); 7] = [
+            (b"restore", Command::Restore),
+            (b"restore-asking", Command::Restore),
+            (b"function", Command::Restore),
             (b"ping", Command::Ping),
             (b"replconf", Command::Replconf),
             (b"multi", Command::Multi),
@@ -94,7 +131,21 @@ impl Scanner {
         }
     }
 
+    fn check_command(&mut self) {
+        if let Some(check) = self.check
+            && !self.is_unchecked
+            && self.unsupported.is_none()
+        {
+            let starts = [0].into_iter().chain(self.word_ends.iter().copied());
+            let words: Vec<&[u8]> = starts.zip(&self.word_ends).map(|(start, end)| &self.words[start..*end]).collect();
+            self.unsupported = check(&words).err();
+        }
+        self.words.clear();
+        self.word_ends.clear();
+    }
+
     fn end_command(&mut self) -> Option<Unit> {
+        self.check_command();
         self.arguments = 0;
         match self.command {
             Command::Multi => self.in_transaction = true,

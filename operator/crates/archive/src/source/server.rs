@@ -1,10 +1,12 @@
 //! What a server says of itself.
 
+use std::ops::Range;
+
 use russet_client::{Address, ClusterNode, Connection, Endpoint, Error as ClientError, NodeState, Role, Timeouts};
 use russet_resp::SlotSet;
 
 use crate::{
-    Error, Result, Time,
+    Error, Result,
     format::{Ownership, Position, ReplicationId},
 };
 
@@ -26,8 +28,16 @@ pub struct Server {
     pub position: Position,
     /// Where its branch left the one before.
     pub fork: Option<Position>,
-    /// By its own clock.
-    pub time: Time,
+    /// Names the process.
+    pub run_id: Option<String>,
+    /// It follows a primary that it does not hear from.
+    is_cut_off: bool,
+    /// A stock server's shutdown has begun, and would wait for the archiver.
+    is_stopping: bool,
+    /// The offsets of the log that it can still give.
+    pub backlog: Option<Range<u64>>,
+    pub is_backlog_full: bool,
+    pub has_evicted: bool,
     pub keys: u64,
     /// Only [`Self::connect`] asks for it.
     pub databases: Option<u32>,
@@ -57,6 +67,9 @@ impl Server {
         let named = |field| managed.text(field).filter(|name| !name.is_empty()).map(String::from);
         let is_russet = info.text("russet_version").or(managed.text("node_state")).is_some();
         let follows_none = info.role() == Some(Role::Primary);
+        // A managed primary may follow a server outside its deployment.
+        let is_primary = follows_none || managed.flag("is_primary");
+        let first_byte: Option<u64> = info.get("repl_backlog_first_byte_offset");
         let replicas = (0..).map_while(|index| info.text(&format!("slave{index}")));
         let mut server = Self {
             address,
@@ -66,13 +79,19 @@ impl Server {
             version: ["russet", "valkey", "redis"].into_iter().find_map(version).unwrap_or_default(),
             deployment: named("deployment_id"),
             shard: named("shard_name").unwrap_or(ONLY_SHARD.into()),
-            // A managed primary may follow a server outside its deployment.
-            is_primary: follows_none || managed.flag("is_primary"),
+            is_primary,
             has_data: !info.flag("loading")
                 && managed.text("node_state").is_none_or(|_| managed.node_state() == Some(NodeState::Serving)),
             position: Position { id, offset },
             fork: parent.zip(fork_offset).map(|(id, offset)| Position { id, offset }),
-            time: info.get("server_time_usec").map_or_else(Time::now, |micros: u64| Time(micros / 1000)),
+            run_id: info.text("run_id").map(String::from),
+            is_cut_off: !is_primary && info.text("master_link_status") != Some("up"),
+            is_stopping: !is_russet && info.text("shutdown_in_milliseconds").is_some(),
+            backlog: first_byte
+                .filter(|_| info.flag("repl_backlog_active"))
+                .map(|first| first.saturating_sub(1).min(offset)..offset),
+            is_backlog_full: info.get::<u64>("repl_backlog_histlen") >= info.get("repl_backlog_size"),
+            has_evicted: info.get::<u64>("evicted_keys") > Some(0),
             keys: info.keys(),
             databases: None,
             cluster: None,
@@ -111,8 +130,28 @@ impl Server {
         Ok(())
     }
 
+    /// Whether its data is its shard's as of now.
+    pub fn is_current(&self) -> bool {
+        self.require_data().is_ok()
+    }
+
     pub fn require_data(&self) -> Result<()> {
-        if self.has_data { Ok(()) } else { Err(Error::at(&self.address, "does not have its data yet")) }
+        let problem = if !self.has_data {
+            "does not have its data yet"
+        } else if self.is_cut_off {
+            "is a replica with no link to its primary, so its data is of an unknown age\nhelp: name the primary"
+        } else if self.is_stopping {
+            "is shutting down"
+        } else {
+            return Ok(());
+        };
+        Err(Error::at(&self.address, problem))
+    }
+
+    /// Whether its log runs through a position, as far as it reports.
+    pub fn descends_from(&self, position: Position) -> bool {
+        position.id == self.position.id
+            || self.fork.is_some_and(|fork| fork.id == position.id && fork.offset >= position.offset)
     }
 
     /// The primary of each shard of its cluster; or, outside a cluster, itself.

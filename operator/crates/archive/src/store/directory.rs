@@ -4,15 +4,19 @@ use std::{
     time::{Duration, UNIX_EPOCH},
 };
 
+use futures::{StreamExt, stream};
 use tempfile::{NamedTempFile, TempPath};
 use tokio::{
     fs::{self, File},
     io::{AsyncReadExt, AsyncWriteExt},
+    sync::mpsc,
 };
 
+use super::{Pages, sorted::Sorter};
 use crate::{Error, Result, Time};
 
 const READ_SIZE: u64 = 256 << 10;
+const PAGE_SIZE: usize = 1000;
 const TEMPORARY_PREFIX: &str = ".tmp";
 
 #[derive(Clone)]
@@ -39,18 +43,20 @@ impl Directory {
         self.0.join(name)
     }
 
-    pub async fn list(&self, folder: &str, after: &str, mut visit: impl FnMut(&str)) -> Result<()> {
+    pub fn list(&self, folder: &str, after: String, until: Option<String>) -> Pages {
         let path = self.path(folder);
-        let mut entries = match fs::read_dir(&path).await {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
-            other => other.map_err(Error::file(&path))?,
-        };
-        while let Some(entry) = entries.next_entry().await.map_err(Error::file(&path))? {
-            if let Some(name) = entry.file_name().to_str().filter(|name| *name > after && !name.starts_with('.')) {
-                visit(name);
-            }
-        }
-        Ok(())
+        let (sender, mut pages) = mpsc::channel(1);
+        tokio::task::spawn_blocking(move || {
+            let mut page = Vec::new();
+            let listed = sort_names(&path, &after, until.as_deref()).and_then(|sorter| {
+                sorter.finish(|name| {
+                    page.push(name);
+                    page.len() < PAGE_SIZE || sender.blocking_send(Ok(std::mem::take(&mut page))).is_ok()
+                })
+            });
+            _ = sender.blocking_send(listed.map(|()| page).map_err(Error::file(path)));
+        });
+        stream::poll_fn(move |context| pages.poll_recv(context)).boxed()
     }
 
     pub async fn delete(&self, name: &str) -> Result<()> {
@@ -103,6 +109,28 @@ impl Directory {
     }
 }
 
+fn sort_names(folder: &Path, after: &str, until: Option<&str>) -> io::Result<Sorter> {
+    let mut sorter = Sorter::default();
+    let entries = match std::fs::read_dir(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(sorter),
+        other => other?,
+    };
+    for entry in entries {
+        let entry = entry?;
+        let Ok(mut name) = entry.file_name().into_string() else { continue };
+        let is_wanted = name.as_str() > after && until.is_none_or(|until| name.as_str() < until);
+        if !is_wanted || name.starts_with('.') || name.contains('\n') {
+            continue;
+        }
+        let kind = entry.file_type()?;
+        if kind.is_dir() || (kind.is_symlink() && entry.path().is_dir()) {
+            name.push('/');
+        }
+        sorter.add(name)?;
+    }
+    Ok(sorter)
+}
+
 async fn create_folder(folder: &Path) -> io::Result<()> {
     let new: Vec<&Path> = folder.ancestors().take_while(|folder| !folder.exists()).collect();
     fs::create_dir_all(folder).await?;
@@ -136,6 +164,15 @@ impl Upload {
 }
 
 impl Download {
+    pub fn of_temporary(file: std::fs::File) -> Self {
+        Self { file: file.into(), path: std::env::temp_dir() }
+    }
+
+    pub async fn modified(&self) -> Option<Time> {
+        let modified = self.file.metadata().await.ok()?.modified().ok()?;
+        Some(Time(0).plus(modified.duration_since(UNIX_EPOCH).ok()?))
+    }
+
     pub async fn read(&mut self, into: &mut Vec<u8>) -> Result<bool> {
         into.reserve(READ_SIZE as usize);
         Ok((&mut self.file).take(READ_SIZE).read_buf(into).await.map_err(Error::file(&self.path))? > 0)

@@ -3,10 +3,17 @@
 mod directory;
 mod key_files;
 mod s3;
+mod sorted;
+mod store_clock;
 
-use futures::FutureExt;
+use futures::{FutureExt, stream::BoxStream};
 
 use crate::{Error, Result, Time};
+
+const MAX_IN_MEMORY: usize = 32 << 20;
+
+/// Names in order, some at a time. A folder's name ends in a slash.
+pub type Pages = BoxStream<'static, Result<Vec<String>>>;
 
 /// The SDK's futures are boxed here, as they nest too deeply for the compiler to lay out their callers.
 #[derive(Clone)]
@@ -19,6 +26,8 @@ pub enum Store {
 pub enum Upload {
     Directory(directory::Upload),
     S3(s3::Upload),
+    /// For a small object that must wait for the store.
+    Memory(Vec<u8>),
 }
 
 pub enum Download {
@@ -32,6 +41,10 @@ impl Store {
             Some((scheme, rest)) if scheme.eq_ignore_ascii_case("s3") => {
                 Ok(Self::S3(s3::Bucket::open(rest).boxed().await?))
             }
+            None if looks_like_an_address(location) => Err(Error::Usage(format!(
+                "an archive is s3://bucket/prefix or a directory, and '{location}' looks like neither\n\
+                 help: if it is a directory, put ./ in front"
+            ))),
             None if !location.is_empty() => Ok(Self::Directory(directory::Directory::new(location))),
             // The rest is not repeated: a redis:// URL typed in this place may hold a password.
             other => Err(Error::Usage(format!(
@@ -49,18 +62,21 @@ impl Store {
         }
     }
 
-    /// Visits, in no set order, the objects and folders directly in `folder` whose names sort after `after`. It may
-    /// stop at `until`. `folder` is empty or ends in a slash. A folder that does not exist is empty.
-    pub async fn list(
-        &self,
-        folder: &str,
-        after: &str,
-        until: Option<&str>,
-        visit: impl FnMut(&str) + Send,
-    ) -> Result<()> {
+    /// The objects and folders directly in `folder` whose names sort after `after` and before `until`. `folder` is
+    /// empty or ends in a slash. A folder that does not exist is empty.
+    pub fn list(&self, folder: &str, after: &str, until: Option<&str>) -> Pages {
+        let until = until.map(String::from);
         match self {
-            Self::Directory(directory) => directory.list(folder, after, visit).await,
-            Self::S3(bucket) => bucket.list(folder, after, until, visit).boxed().await,
+            Self::Directory(directory) => directory.list(folder, after.into(), until),
+            Self::S3(bucket) => bucket.list(folder, after, until),
+        }
+    }
+
+    /// The time by the store's own clock, if it has one and has answered.
+    pub fn clock(&self) -> Option<Time> {
+        match self {
+            Self::Directory(_) => None,
+            Self::S3(bucket) => bucket.clock.now(),
         }
     }
 
@@ -102,11 +118,25 @@ impl Store {
     }
 }
 
+/// Such as `s3:/bucket`, `s3//bucket` or `minio:9000/bucket`, which must not become a directory on this machine.
+fn looks_like_an_address(location: &str) -> bool {
+    let first = location.split('/').next().unwrap_or_default();
+    let starts_as_scheme = first.starts_with(|it: char| it.is_ascii_alphabetic() || it == ':') && first.contains(':');
+    starts_as_scheme || location.to_ascii_lowercase().starts_with("s3//") || first.starts_with([' ', '~'])
+}
+
 impl Upload {
     pub async fn write(&mut self, bytes: &[u8]) -> Result<()> {
         match self {
             Self::Directory(upload) => upload.write(bytes).await,
             Self::S3(upload) => upload.write(bytes).boxed().await,
+            Self::Memory(held) if held.len() + bytes.len() > MAX_IN_MEMORY => {
+                Err(Error::Usage("the object is too large to wait in memory".into()))
+            }
+            Self::Memory(held) => {
+                held.extend_from_slice(bytes);
+                Ok(())
+            }
         }
     }
 
@@ -114,11 +144,24 @@ impl Upload {
         match self {
             Self::Directory(upload) => upload.finish().await,
             Self::S3(upload) => upload.finish().boxed().await,
+            Self::Memory(_) => Ok(()),
         }
     }
 }
 
 impl Download {
+    pub fn of_file(file: std::fs::File) -> Self {
+        Self::Directory(directory::Download::of_temporary(file))
+    }
+
+    /// When the object was last written.
+    pub async fn modified(&self) -> Option<Time> {
+        match self {
+            Self::Directory(download) => download.modified().await,
+            Self::S3(download) => download.modified,
+        }
+    }
+
     /// Appends the next bytes. False at the end.
     pub async fn read(&mut self, into: &mut Vec<u8>) -> Result<bool> {
         match self {

@@ -12,18 +12,29 @@ use aws_sdk_s3::{
     Client,
     config::{RequestChecksumCalculation, ResponseChecksumValidation},
     error::{ProvideErrorMetadata, SdkError},
+    operation::get_object::GetObjectOutput,
     primitives::ByteStream,
     types::{CompletedMultipartUpload, CompletedPart},
 };
+use futures::{StreamExt, stream};
 use tokio::task::{JoinHandle, JoinSet};
 
-use super::key_files;
+use super::{
+    Pages, key_files,
+    store_clock::{StoreClock, time_of},
+};
 use crate::{Error, Result, Time};
 
 /// `true` or `false`. By default, a custom endpoint gets path-style requests.
 const PATH_STYLE: &str = "RUSSET_S3_PATH_STYLE";
 const ATTEMPTS: u32 = 5;
-const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(120);
+/// For a request with no body, up to the start of its answer.
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(15);
+/// An upload gets this long, and the time that its bytes take at [`SLOWEST_UPLOAD`]. The log waits behind one that hangs.
+const UPLOAD_TIMEOUT: Duration = Duration::from_secs(5);
+const SLOWEST_UPLOAD: usize = 64 << 10;
+/// A store may take minutes to put a large object's parts together.
+const COMPLETION_TIMEOUT: Duration = Duration::from_secs(600);
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(5);
 const FIRST_PART_SIZE: usize = 8 << 20;
 /// S3 takes 10,000 parts. Doubling their size this often reaches 1.2 TiB, and keeps the first 11 GiB in small parts.
@@ -36,6 +47,7 @@ pub struct Bucket {
     /// Empty, or ends in a slash.
     prefix: String,
     aborts: Arc<Mutex<Vec<JoinHandle<()>>>>,
+    pub clock: StoreClock,
 }
 
 /// Sends one part while it fills the next.
@@ -53,6 +65,15 @@ pub struct Download {
     name: String,
     body: ByteStream,
     received: u64,
+    pub modified: Option<Time>,
+}
+
+struct Listing {
+    bucket: Bucket,
+    folder: String,
+    after: String,
+    until: Option<String>,
+    token: Option<String>,
 }
 
 impl Bucket {
@@ -76,17 +97,23 @@ impl Bucket {
             .timeout_config(TimeoutConfig::builder().operation_attempt_timeout(ATTEMPT_TIMEOUT).build())
             .load()
             .await;
-        let custom_endpoint = shared.endpoint_url().is_some() || std::env::var_os("AWS_ENDPOINT_URL_S3").is_some();
+        let endpoint = std::env::var("AWS_ENDPOINT_URL_S3").ok().or(shared.endpoint_url().map(String::from));
+        // The SDK passes over a variable that it cannot read, and would then send the data to AWS.
+        let typed = std::env::var("AWS_ENDPOINT_URL").ok();
+        typed.iter().chain(&endpoint).try_for_each(|endpoint| check_endpoint(endpoint))?;
+        let custom_endpoint = endpoint.is_some();
+        let clock = StoreClock::default();
         let path_style =
             std::env::var(PATH_STYLE).map_or(Ok(custom_endpoint), |text| text.trim().to_lowercase().parse());
         let path_style = path_style.map_err(|_| Error::Usage(format!("{PATH_STYLE} must be true or false")))?;
         // Many stores reject the newer checksum headers. The signature covers each body, and objects carry their own.
         let config = aws_sdk_s3::config::Builder::from(&shared)
             .force_path_style(path_style)
+            .interceptor(clock.clone())
             .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
             .response_checksum_validation(ResponseChecksumValidation::WhenRequired);
         let prefix = prefix.split('/').filter(|part| !part.is_empty()).map(|part| format!("{part}/")).collect();
-        Ok(Self { client: Client::from_conf(config.build()), name: name.into(), prefix, aborts: Arc::default() })
+        Ok(Self { client: Client::from_conf(config.build()), name: name.into(), prefix, aborts: Arc::default(), clock })
     }
 
     pub fn locate(&self, name: &str) -> String {
@@ -97,28 +124,15 @@ impl Bucket {
         format!("{}{name}", self.prefix)
     }
 
-    pub async fn list(
-        &self,
-        folder: &str,
-        after: &str,
-        until: Option<&str>,
-        mut visit: impl FnMut(&str),
-    ) -> Result<()> {
-        let prefix = self.key(folder);
-        let request = self.client.list_objects_v2().bucket(&self.name).prefix(&prefix).delimiter("/");
-        let start = (!after.is_empty()).then(|| format!("{prefix}{after}"));
-        let mut pages = request.set_start_after(start).into_paginator().send();
-        while let Some(page) = pages.try_next().await.map_err(self.failure("list", folder))? {
-            let objects = page.contents().iter().filter_map(|object| object.key());
-            let folders = page.common_prefixes().iter().filter_map(|folder| folder.prefix()?.strip_suffix('/'));
-            let names = objects.chain(folders).filter_map(|key| key.strip_prefix(&prefix));
-            names.filter(|name| !name.is_empty()).for_each(&mut visit);
-            let last = page.contents().last().and_then(|object| object.key()?.strip_prefix(&prefix));
-            if until.is_some_and(|until| last >= Some(until)) {
-                break;
+    pub fn list(&self, folder: &str, after: &str, until: Option<String>) -> Pages {
+        let listing = Listing { bucket: self.clone(), folder: folder.into(), after: after.into(), until, token: None };
+        let pages = stream::try_unfold(Some(listing), |listing| async move {
+            match listing {
+                Some(listing) => listing.next_page().await.map(Some),
+                None => Ok(None),
             }
-        }
-        Ok(())
+        });
+        pages.boxed()
     }
 
     pub async fn delete(&self, name: &str) -> Result<()> {
@@ -134,9 +148,9 @@ impl Bucket {
         let listed = request.send().await.map_err(self.failure("list the unfinished uploads in", folder))?;
         let mut count = 0;
         for upload in listed.uploads() {
-            let began = upload.initiated().and_then(|time| u64::try_from(time.to_millis().ok()?).ok());
+            let began = upload.initiated().and_then(time_of);
             let key = upload.key().filter(|key| key.starts_with(&self.key(folder)));
-            if let Some(key) = key.filter(|_| began.is_some_and(|began| Time(began) < before)) {
+            if let Some(key) = key.filter(|_| began.is_some_and(|began| began < before)) {
                 let request = self.client.abort_multipart_upload().bucket(&self.name).key(key);
                 let request = request.set_upload_id(upload.upload_id.clone());
                 request.send().await.map_err(self.failure("abort an upload in", folder))?;
@@ -152,14 +166,16 @@ impl Bucket {
     }
 
     pub async fn download(&self, name: &str) -> Result<Download> {
-        Ok(Download { bucket: self.clone(), name: name.into(), body: self.get(name, 0).await?, received: 0 })
+        let object = self.get(name, 0).await?;
+        let modified = object.last_modified().and_then(time_of);
+        Ok(Download { bucket: self.clone(), name: name.into(), body: object.body, received: 0, modified })
     }
 
-    async fn get(&self, name: &str, from: u64) -> Result<ByteStream> {
+    async fn get(&self, name: &str, from: u64) -> Result<GetObjectOutput> {
         let request = self.client.get_object().bucket(&self.name).key(self.key(name));
         match request.set_range((from > 0).then(|| format!("bytes={from}-"))).send().await {
             Err(error) if error.code() == Some("NoSuchKey") => Err(Error::Missing { object: self.locate(name) }),
-            other => Ok(other.map_err(self.failure("read", name))?.body),
+            other => other.map_err(self.failure("read", name)),
         }
     }
 
@@ -181,6 +197,58 @@ impl Bucket {
             Error::Store { action, object, cause }
         }
     }
+}
+
+impl Listing {
+    /// A page, and the listing that goes on after it.
+    async fn next_page(mut self) -> Result<(Vec<String>, Option<Self>)> {
+        let bucket = &self.bucket;
+        let prefix = bucket.key(&self.folder);
+        let request = bucket.client.list_objects_v2().bucket(&bucket.name).prefix(&prefix).delimiter("/");
+        let start = (!self.after.is_empty()).then(|| format!("{prefix}{}", self.after));
+        let request = request.set_start_after(start).set_continuation_token(self.token.clone());
+        let page = request.send().await.map_err(bucket.failure("list", &self.folder))?;
+
+        let objects = page.contents().iter().filter_map(|object| object.key());
+        let folders = page.common_prefixes().iter().filter_map(|folder| folder.prefix());
+        let names = objects.chain(folders).filter_map(|key| key.strip_prefix(&prefix));
+        let mut names: Vec<String> = names.filter(|name| !name.is_empty()).map(String::from).collect();
+        names.sort_unstable();
+        if let Some(until) = self.until.as_ref().filter(|until| names.last() >= Some(until)) {
+            names.retain(|name| name < until);
+            return Ok((names, None));
+        }
+        let token = page.next_continuation_token().filter(|token| !token.is_empty());
+        let problem = match token {
+            None if page.is_truncated() == Some(true) => "the store cut its listing short, with no token to go on from",
+            None => return Ok((names, None)),
+            Some(_) if token == self.token.as_deref() => "the store gives the same page again",
+            Some(token) => {
+                self.token = Some(token.into());
+                return Ok((names, Some(self)));
+            }
+        };
+        Err(Error::Store { action: "list", object: bucket.locate(&self.folder), cause: problem.into() })
+    }
+}
+
+fn check_endpoint(endpoint: &str) -> Result<()> {
+    let lowered = endpoint.to_ascii_lowercase();
+    let host = lowered.strip_prefix("https://").or(lowered.strip_prefix("http://"));
+    let is_sound = |host: &str| !host.is_empty() && !host.starts_with(['/', ':']) && !host.contains([' ', '\n', '@']);
+    if endpoint.is_empty() || host.is_some_and(is_sound) {
+        return Ok(());
+    }
+    let help = "set AWS_ENDPOINT_URL to one such as https://minio.example.com:9000, with no user or password";
+    Err(Error::Usage(format!("the S3 endpoint is not an http:// or https:// URL\nhelp: {help}")))
+}
+
+fn attempt_limit(limit: Duration) -> aws_sdk_s3::config::Builder {
+    aws_sdk_s3::Config::builder().timeout_config(TimeoutConfig::builder().operation_attempt_timeout(limit).build())
+}
+
+fn upload_limit(length: usize) -> aws_sdk_s3::config::Builder {
+    attempt_limit(UPLOAD_TIMEOUT + Duration::from_secs((length / SLOWEST_UPLOAD) as u64))
 }
 
 fn causes(error: &(dyn std::error::Error + 'static)) -> String {
@@ -219,7 +287,9 @@ impl Upload {
         }
         let number = self.sent.len() as i32 + 1;
         let request = bucket.client.upload_part().bucket(&bucket.name).key(bucket.key(&name)).part_number(number);
+        let limit = upload_limit(self.buffer.len());
         let request = request.set_upload_id(self.multipart.clone()).body(mem::take(&mut self.buffer).into());
+        let request = request.customize().config_override(limit);
         self.sending.spawn(async move {
             let tag = request.send().await.map_err(bucket.failure("write", &name))?.e_tag;
             Ok(CompletedPart::builder().part_number(number).set_e_tag(tag).build())
@@ -240,14 +310,17 @@ impl Upload {
         let (bucket, key) = (self.bucket.clone(), self.bucket.key(&self.name));
         if self.multipart.is_none() {
             let request = bucket.client.put_object().bucket(&bucket.name).key(key);
-            let request = request.body(mem::take(&mut self.buffer).into());
+            let limit = upload_limit(self.buffer.len());
+            let request = request.body(mem::take(&mut self.buffer).into()).customize().config_override(limit);
             return request.send().await.map(drop).map_err(bucket.failure("write", &self.name));
         }
         self.send_part().await?;
         self.await_part().await?;
         let parts = CompletedMultipartUpload::builder().set_parts(Some(mem::take(&mut self.sent))).build();
         let request = bucket.client.complete_multipart_upload().bucket(&bucket.name).key(key).multipart_upload(parts);
-        request.set_upload_id(self.multipart.clone()).send().await.map_err(bucket.failure("write", &self.name))?;
+        let request = request.set_upload_id(self.multipart.clone()).customize();
+        let request = request.config_override(attempt_limit(COMPLETION_TIMEOUT));
+        request.send().await.map_err(bucket.failure("write", &self.name))?;
         self.multipart = None;
         Ok(())
     }
@@ -286,7 +359,7 @@ impl Download {
                     let object = self.bucket.locate(&self.name);
                     return Err(Error::Store { action: "read", object, cause: causes(&error) });
                 }
-                Err(_) => self.body = self.bucket.get(&self.name, self.received).await?,
+                Err(_) => self.body = self.bucket.get(&self.name, self.received).await?.body,
             }
             attempts += 1;
         }

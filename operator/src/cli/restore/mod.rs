@@ -1,28 +1,29 @@
 //! `russet restore`
 
+mod report;
+
 use std::{path::PathBuf, time::Duration};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use clap::ArgGroup;
-use russet_api::{DeploymentRef, Expiry, RestoreChoice};
+use russet_api::{DeploymentRef, Expiry, OnConflict, RestoreChoice};
 use russet_archive::{
-    Archive, Conflict, FileForm, Restored, Restorer, Target, Time, WritePosition, parse_duration, with_password,
+    Archive, CancellationToken, FileForm, Live, Restored, Restorer, Side, Source, Target, WritePosition,
+    check_whole_flush, parse_duration, with_password,
 };
 use russet_client::Endpoint;
 use russet_resp::SlotSet;
-use serde::Serialize;
 
+use self::report::Report;
 use super::{
     Output,
     archive_options::{ArchiveOptions, TargetOptions},
-    archive_summary::{Outcome, SummaryOptions},
+    archive_summary::SummaryOptions,
     in_cluster,
     progress::with_progress,
 };
-use crate::{shutdown::unless_interrupted, tasks::server_command};
+use crate::{shutdown, tasks::server_command};
 
-/// An idle shard's log is this far behind a busy one's in the ordinary course.
-const USUAL_SPREAD: Duration = Duration::from_secs(10);
 const DESTINATIONS: [&str; 4] = ["into", "into_node", "to_rdb", "to_aof"];
 
 #[derive(clap::Args)]
@@ -39,6 +40,11 @@ pub struct Args {
     /// Leave out this write, from `russet log`, and keep the later ones; it may be repeated
     #[arg(long, value_name = "POSITION", conflicts_with = "backup")]
     skip: Vec<WritePosition>,
+
+    /// For a key whose value without the skipped writes cannot be computed: stop and list such keys, or give it the
+    /// value that it had before the write in doubt, or the one that it really got
+    #[arg(long, value_enum, default_value = "stop", ignore_case = true)]
+    on_conflict: ConflictChoice,
 
     /// Restore only keys that match, as in KEYS; it may be repeated. With --into, the target may hold other data
     #[arg(long, value_name = "PATTERN")]
@@ -80,7 +86,7 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["into", "into_node"])]
     for_valkey: bool,
 
-    /// Say what would be restored, and change nothing
+    /// Say what would be restored, and change nothing. With --into URL, also replay the data and check the target
     #[arg(long)]
     dry_run: bool,
 
@@ -95,23 +101,11 @@ pub struct Args {
     in_cluster: in_cluster::Options,
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Report {
-    archive: String,
-    /// `None` for a user's own files.
-    deployment_id: Option<String>,
-    time: Time,
-    shards: usize,
-    dry_run: bool,
-    #[serde(flatten)]
-    restored: Option<Restored>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    warnings: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    spec: Option<serde_json::Value>,
-    #[serde(skip)]
-    steps: Vec<String>,
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum ConflictChoice {
+    Stop,
+    Earlier,
+    Later,
 }
 
 impl Args {
@@ -125,7 +119,14 @@ impl Args {
         } else {
             self.in_cluster.refuse_if_given()?;
         }
-        self.summary.finish(unless_interrupted(self.restore()).await, output)
+        let stop = CancellationToken::new();
+        let signal = shutdown::requested()?;
+        let stopper = stop.clone();
+        tokio::spawn(async move {
+            signal.await;
+            stopper.cancel();
+        });
+        self.summary.finish(self.restore(&stop).await, output)
     }
 
     fn keeps_remaining(&self) -> bool {
@@ -140,9 +141,15 @@ impl Args {
         ])?;
         let (skip, expiry) =
             (self.skip.iter().map(ToString::to_string).collect(), self.keeps_remaining().then_some(Expiry::Remaining));
-        let (mut choice, mut time) = (RestoreChoice { skip, expiry, ..RestoreChoice::default() }, None);
+        let on_conflict = match self.on_conflict {
+            ConflictChoice::Stop => None,
+            ConflictChoice::Earlier => Some(OnConflict::Earlier),
+            ConflictChoice::Later => Some(OnConflict::Later),
+        };
+        let mut choice = RestoreChoice { skip, expiry, on_conflict, ..RestoreChoice::default() };
+        let mut time = None;
         match self.target.target()? {
-            Target::Latest => {}
+            Target::Latest => ensure!(!self.target.is_named(), "into a deployment, name the time itself, or none"),
             Target::Time(moment) => time = Some(moment.to_string()),
             Target::Backup(id) => choice.backup = Some(id),
             Target::Before(position) => choice.before = Some(position.to_string()),
@@ -155,72 +162,101 @@ impl Args {
         Ok(with_password(&url.parse().context("bad target")?, self.password_file.as_deref()).await?)
     }
 
-    async fn restore(&self) -> anyhow::Result<Report> {
-        let (target, mut nodes, mut server) = (self.target.target()?, Vec::new(), None);
+    /// Work that changes a live target heeds `stop` by itself, so that it can put the target back.
+    async fn restore(&self, stop: &CancellationToken) -> anyhow::Result<Report> {
+        let target = self.target.target()?;
+        let mut nodes = Vec::new();
         for node in &self.into_node {
             let (url, slots) = split_slots(node)?;
             nodes.push((self.endpoint(url).await?, slots));
         }
-        if let Some(url) = &self.into {
-            server = Some(self.endpoint(url).await?);
+        let server = match &self.into {
+            Some(url) if !DeploymentRef::is_meant_by(url) => Some(self.endpoint(url).await?),
+            _ => None,
+        };
+        let restorer = unless_stopped(stop, self.restorer(&target)).await?;
+        let mut report = Report::new(&restorer, &target, !self.skip.is_empty());
+        let restored = match &server {
+            Some(server) => with_progress(&restorer, self.restore_live(&restorer, server, stop)).await?,
+            None if self.dry_run => {
+                // A skip may be of the very write that is in the way, which only a replay can tell.
+                let obstacle = restorer.plan.sources.iter().find_map(Source::obstacle).filter(|_| self.skip.is_empty());
+                obstacle.map_or(Ok(None), |obstacle| Err(anyhow!("{obstacle}\nhelp: restore to an earlier time")))?
+            }
+            None => Some(with_progress(&restorer, unless_stopped(stop, self.deliver(&restorer, &nodes))).await?),
+        };
+        match restored {
+            Some(restored) => report.finish(restored, server.as_ref(), self.password_file.as_deref()),
+            None => report.add_spec(&restorer).await?,
         }
-        let (archive, plan) = self.archive.plan(&target, &self.skip, self.wait).await?;
+        Ok(report)
+    }
+
+    async fn restorer(&self, target: &Target) -> anyhow::Result<Restorer> {
+        let (archive, plan) = self.archive.plan(target, &self.skip, self.wait).await?;
         ensure!(
             !(plan.is_of_files() && self.keeps_remaining()),
             "--expiry remaining needs an archive, which knows its times"
         );
-        let (earliest, time) = (plan.earliest_time(), plan.time());
-        let uneven = format!("the log of some slots ends as early as {earliest}; --dry-run shows each shard's");
-        let mut report = Report {
-            archive: archive.location(),
-            deployment_id: (!plan.is_of_files()).then(|| plan.deployment.clone()),
-            time,
-            shards: plan.sources.len(),
-            dry_run: self.dry_run,
-            restored: None,
-            warnings: Vec::from_iter(
-                (target == Target::Latest && time.since(earliest) > USUAL_SPREAD).then_some(uneven),
-            ),
-            spec: None,
-            steps: plan.sources.iter().map(ToString::to_string).collect(),
+        if self.on_conflict == ConflictChoice::Stop {
+            check_whole_flush(&archive, &plan, target, &self.skip).await?;
+        }
+        let mut restorer = Restorer::new(archive, plan, server_command);
+        restorer.patterns.clone_from(&self.keys);
+        restorer.keeps_remaining = self.keeps_remaining();
+        restorer.for_valkey = self.for_valkey;
+        restorer.side = match self.on_conflict {
+            ConflictChoice::Stop => None,
+            ConflictChoice::Earlier => Some(Side::Earlier),
+            ConflictChoice::Later => Some(Side::Later),
         };
-        if self.dry_run {
-            let spec = if plan.is_of_files() { None } else { archive.spec(&plan.deployment, time).await? };
-            return Ok(Report { spec, ..report });
-        }
-        let (patterns, keeps_remaining, for_valkey) = (self.keys.clone(), self.keeps_remaining(), self.for_valkey);
-        let restorer =
-            Restorer { patterns, keeps_remaining, for_valkey, ..Restorer::new(archive, plan, server_command) };
-        let restored = with_progress(&restorer, self.deliver(&restorer, server.as_ref(), &nodes)).await?;
-        if restored.bloom_filters > 0 && !restored.files.is_empty() {
-            let count = restored.bloom_filters;
-            report
-                .warnings
-                .push(format!("the data has {count} Bloom filters, so Redis cannot load it without its Bloom module"));
-        }
-        Ok(Report { restored: Some(restored), ..report })
+        Ok(restorer)
     }
 
-    async fn deliver(
+    /// `None` for a dry run.
+    async fn restore_live(
         &self,
         restorer: &Restorer,
-        server: Option<&Endpoint>,
-        nodes: &[(Endpoint, Option<SlotSet>)],
-    ) -> anyhow::Result<Restored> {
-        Ok(match (server, &self.to_rdb, &self.to_aof) {
-            (Some(server), ..) if self.overwrite => {
-                let beside = format!("{}/safety", restorer.archive.location().trim_end_matches('/'));
-                let safety = Archive::open(self.safety_archive.as_ref().unwrap_or(&beside)).await?;
-                let restored = restorer.into_server(server, Some(&safety)).await;
-                safety.close().await;
-                restored?
-            }
-            (Some(server), ..) => restorer.into_server(server, None).await?,
-            (_, Some(directory), _) => restorer.to_files(directory, FileForm::Rdb).await?,
-            (.., Some(directory)) => restorer.to_files(directory, FileForm::Aof).await?,
+        endpoint: &Endpoint,
+        stop: &CancellationToken,
+    ) -> anyhow::Result<Option<Restored>> {
+        let beside = format!("{}/safety", restorer.archive.location().trim_end_matches('/'));
+        let safety = match self.overwrite {
+            true => Some(Archive::open(self.safety_archive.as_ref().unwrap_or(&beside)).await?),
+            false => None,
+        };
+        let live = Live {
+            endpoint,
+            safety: safety.as_ref(),
+            means_now: !self.target.is_named(),
+            skips: &self.skip,
+            key_matches: russet_server::key_matches,
+            stop: stop.clone(),
+        };
+        let outcome = match self.dry_run {
+            true => restorer.check_server(&live).await.map(|()| None),
+            false => restorer.into_server(&live).await.map(Some),
+        };
+        if let Some(safety) = &safety {
+            safety.close().await;
+        }
+        Ok(outcome?)
+    }
+
+    async fn deliver(&self, restorer: &Restorer, nodes: &[(Endpoint, Option<SlotSet>)]) -> anyhow::Result<Restored> {
+        Ok(match (&self.to_rdb, &self.to_aof) {
+            (Some(directory), _) => restorer.to_files(directory, FileForm::Rdb).await?,
+            (_, Some(directory)) => restorer.to_files(directory, FileForm::Aof).await?,
             _ => restorer.into_nodes(nodes).await?,
         })
     }
+}
+
+async fn unless_stopped<T>(
+    stop: &CancellationToken,
+    work: impl Future<Output = anyhow::Result<T>>,
+) -> anyhow::Result<T> {
+    stop.run_until_cancelled(work).await.unwrap_or(Err(russet_archive::Error::Interrupted.into()))
 }
 
 /// A password may hold `=` too, but the host comes after it. So do a TLS URL's options, whose values are no slots.
@@ -230,36 +266,6 @@ fn split_slots(node: &str) -> anyhow::Result<(&str, Option<SlotSet>)> {
         Some((url, slots)) => Ok((url, Some(slots.parse().context("bad --into-node")?))),
         None => Ok((node, None)),
     }
-}
-
-impl Outcome for Report {
-    fn text(&self) -> String {
-        let of =
-            self.deployment_id.as_ref().map(|name| format!(" of '{name}' as of {}", self.time)).unwrap_or_default();
-        let mut lines = match &self.restored {
-            None => [format!("Would restore the data{of}")]
-                .into_iter()
-                .chain(self.steps.iter().map(|it| format!("  {it}")))
-                .collect(),
-            Some(restored) => result_lines(restored, &of),
-        };
-        lines.extend(self.warnings.iter().map(|warning| format!("Warning: {warning}")));
-        lines.join("\n")
-    }
-}
-
-fn result_lines(restored: &Restored, of: &str) -> Vec<String> {
-    let Restored { keys, expired, conflict_count, conflicts, files, safety_backup, .. } = restored;
-    let expired = if *expired > 0 { format!("; {expired} of them have expired since") } else { String::new() };
-    let mut lines = vec![format!("Restored {keys} keys{of}{expired}")];
-    lines.extend(files.iter().map(|file| format!("  {}", file.display())));
-    lines.extend((*conflict_count > 0).then(|| format!("{conflict_count} writes did not take effect:")));
-    lines.extend(
-        conflicts.iter().map(|Conflict { key, db, command, reason }| format!("  {key} (db {db}): {command}: {reason}")),
-    );
-    lines.extend((*conflict_count > conflicts.len() as u64).then(|| "  ...".into()));
-    lines.extend(safety_backup.iter().map(|undo| format!("To bring back what was overwritten: russet restore {undo}")));
-    lines
 }
 
 #[cfg(test)]

@@ -1,0 +1,154 @@
+//! What data needs of the server that is to hold it, and whether a server has that.
+
+use russet_format::{
+    Value,
+    rdb::{Item, encode},
+};
+use russet_resp::{SLOT_COUNT, SlotSet, key_slot};
+
+use crate::printable;
+
+/// What a key takes beside its name and its value: on Russet, and on a stock server.
+const RUSSET_KEY_OVERHEAD: u64 = 10;
+const STOCK_KEY_OVERHEAD: u64 = 32;
+/// A collection of up to this many items is packed, and takes less than its plain form.
+const MOST_PACKED: usize = 128;
+/// At the least, for an item of a larger set, hash or sorted set.
+const ITEM_OVERHEAD: u64 = 12;
+
+#[derive(Clone, Copy, Default)]
+struct Load {
+    keys: u64,
+    bytes: u64,
+}
+
+pub struct Needs {
+    by_slot: Vec<Load>,
+    /// The largest payload's length, and its key.
+    pub largest: (u64, String),
+    /// The newest RDB version that a payload declares, and a key that has it.
+    version: (u16, String),
+    pub highest_db: u32,
+    /// A key of each of these kinds.
+    pub bloom_filter: Option<String>,
+    pub field_expiry: Option<String>,
+    pub has_functions: bool,
+    encoded: Vec<u8>,
+}
+
+/// What a server says of its limits.
+pub struct Limits {
+    pub is_russet: bool,
+    pub rdb_version: u16,
+    pub largest_argument: u64,
+    /// Zero is no limit.
+    pub max_memory: u64,
+    /// What stays in use whatever the restore does.
+    pub memory_in_use: u64,
+}
+
+fn memory_of(value: &Value<'_>, plain: u64) -> u64 {
+    let items = match value {
+        Value::String(_) | Value::Bloom(_) => return plain,
+        Value::List(_) | Value::Stream(_) => 0,
+        Value::Set(members) => members.len(),
+        Value::SortedSet(members) => members.len(),
+        Value::Hash(fields) => fields.len(),
+    };
+    if items <= MOST_PACKED { plain * 3 / 4 } else { plain + items as u64 * ITEM_OVERHEAD }
+}
+
+pub fn mebibytes(bytes: u64) -> String {
+    format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20))
+}
+
+impl Needs {
+    pub fn new() -> Self {
+        Self {
+            by_slot: vec![Load::default(); SLOT_COUNT],
+            largest: Default::default(),
+            version: Default::default(),
+            highest_db: 0,
+            bloom_filter: None,
+            field_expiry: None,
+            has_functions: false,
+            encoded: Vec::new(),
+        }
+    }
+
+    pub fn add(&mut self, item: Item<'_>) {
+        self.has_functions |= matches!(item, Item::Function(_));
+        let Item::Key { db, key, mut value, .. } = item else { return };
+        if !take_field_expiry(&mut value).is_empty() {
+            self.field_expiry.get_or_insert_with(|| printable(&key));
+        }
+        if matches!(value, Value::Bloom(_)) {
+            self.bloom_filter.get_or_insert_with(|| printable(&key));
+        }
+        let plain = match &value {
+            Value::String(bytes) => bytes.len() as u64,
+            _ => {
+                self.encoded.clear();
+                encode::value(&mut self.encoded, &value);
+                self.encoded.len() as u64
+            }
+        };
+        if plain > self.largest.0 {
+            self.largest = (plain, printable(&key));
+        }
+        let version = encode::type_of(&value).version;
+        if version > self.version.0 {
+            self.version = (version, printable(&key));
+        }
+        self.highest_db = self.highest_db.max(db);
+        let load = &mut self.by_slot[usize::from(key_slot(&key))];
+        load.keys += 1;
+        load.bytes += key.len() as u64 + memory_of(&value, plain);
+    }
+
+    /// Why a server with these slots could not hold its share.
+    pub fn obstacle(&self, limits: &Limits, slots: &SlotSet) -> Option<String> {
+        let (version, key) = &self.version;
+        if *version > limits.rdb_version {
+            let wanted = if *version > encode::BASE_VERSION { "7.2" } else { "7.0" };
+            return Some(format!("is too old for the key {key}\nhelp: restore into Redis {wanted} or later"));
+        }
+        self.size_obstacle(limits).or_else(|| self.memory_obstacle(limits, slots))
+    }
+
+    pub fn size_obstacle(&self, limits: &Limits) -> Option<String> {
+        // A payload also has a type, a length, a version and a checksum.
+        const FRAMING: u64 = 20;
+        let (length, key) = &self.largest;
+        (length + FRAMING > limits.largest_argument).then(|| {
+            format!(
+                "takes at most {} in one command, and the key {key} has {}\n\
+                 help: raise proto-max-bulk-len and client-query-buffer-limit, or use --to-rdb",
+                mebibytes(limits.largest_argument),
+                mebibytes(*length)
+            )
+        })
+    }
+
+    fn memory_obstacle(&self, limits: &Limits, slots: &SlotSet) -> Option<String> {
+        let overhead = if limits.is_russet { RUSSET_KEY_OVERHEAD } else { STOCK_KEY_OVERHEAD };
+        let loads = slots.iter().map(|slot| self.by_slot[usize::from(slot)]);
+        let needed: u64 = loads.map(|load| load.bytes + load.keys * overhead).sum();
+        let room = limits.max_memory.saturating_sub(limits.memory_in_use);
+        (limits.max_memory > 0 && needed > room).then(|| {
+            format!(
+                "has room for {} under its maxmemory of {}, and the data needs at least {}\n\
+                 help: raise maxmemory, or restore fewer --keys",
+                mebibytes(room),
+                mebibytes(limits.max_memory),
+                mebibytes(needed)
+            )
+        })
+    }
+}
+
+/// Redis and Valkey store the expiry of hash fields in different ways, but have the same command for it.
+pub fn take_field_expiry(value: &mut Value<'_>) -> Vec<(u64, Vec<u8>)> {
+    let Value::Hash(fields) = value else { return Vec::new() };
+    fields.iter_mut().filter_map(|one| Some((one.expires_at.take()?, one.field.to_vec()))).collect()
+}

@@ -1,0 +1,138 @@
+//! The writes that a live target has made since its archive ends, when it is restored from its own latest state.
+
+use std::{sync::Arc, time::Duration};
+
+use russet_client::{Connection, Endpoint, Timeouts};
+use russet_resp::SlotSet;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{Restorer, find_plan, target::Target};
+use crate::{
+    Error, Result, Source, Time, WritePosition,
+    catalog::Target as Moment,
+    scratch::{Scratch, ScratchWriter},
+    source::{Link, SILENCE_LIMIT, Scanner, Server, Started, Unit},
+};
+
+/// An archive that is older than this has stopped.
+const STALE_AFTER: Duration = Duration::from_secs(60);
+/// A running archiver stores a write well within this.
+const ARCHIVER_PATIENCE: Duration = Duration::from_secs(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+
+/// A primary as it was when its writers were held.
+pub struct Held {
+    endpoint: Endpoint,
+    server: Server,
+}
+
+struct Tail {
+    log: Scratch,
+    has_writes: bool,
+}
+
+impl Target {
+    pub fn as_it_is(&self) -> Vec<Held> {
+        let with_slots = self.primaries.iter().filter(|primary| !primary.slots.is_empty());
+        with_slots.map(|primary| Held { endpoint: primary.endpoint.clone(), server: primary.server.clone() }).collect()
+    }
+}
+
+impl Restorer {
+    pub(super) fn is_history_of(&self, primaries: &[Held]) -> bool {
+        let goes_on = |server: &Server| self.plan.sources.iter().any(|source| server.descends_from(source.tip));
+        primaries.iter().any(|it| it.server.deployment.as_ref() == Some(&self.plan.deployment) || goes_on(&it.server))
+    }
+
+    /// Refuses to overwrite data with the end of an archive that has stopped.
+    pub(super) async fn check_archive_is_current(&self, primaries: &[Held]) -> Result<()> {
+        let end = self.plan.earliest_time();
+        let mut has_stopped = Time::now().since(end) > STALE_AFTER;
+        if !has_stopped && self.plan.sources.iter().any(Source::has_log) && self.is_history_of(primaries) {
+            let has_it_all = self.tails(primaries).await?.is_some_and(|tails| tails.iter().all(|it| !it.has_writes));
+            let now = Moment::Time(Time::now());
+            let reaches_now = find_plan(&self.archive, Some(&self.plan.deployment), &now, &[], ARCHIVER_PATIENCE);
+            has_stopped = !has_it_all && reaches_now.await.is_err();
+        }
+        if !has_stopped {
+            return Ok(());
+        }
+        Err(Error::Usage(format!(
+            "the archive of '{}' ends at {end}, and whatever the target has written since would be overwritten\n\
+             help: if that is meant, name the time: --time latest, or one that `russet backup list` shows",
+            self.plan.deployment
+        )))
+    }
+
+    /// The same restore with every write up to the hold, or `None` if it has them all already.
+    pub(super) async fn caught_up(&self, primaries: &[Held], skips: &[WritePosition]) -> Result<Option<Self>> {
+        let deadline = Instant::now() + ARCHIVER_PATIENCE;
+        let mut later = self.clone();
+        let tails = loop {
+            if let Some(tails) = later.tails(primaries).await? {
+                break tails;
+            } else if Instant::now() > deadline {
+                return Err(Error::Usage(format!(
+                    "the archive of '{}' ends at {}, and the target no longer has its log since then\n\
+                     help: see that its archiver runs. To give up the later writes, name the time: --time latest",
+                    self.plan.deployment,
+                    later.plan.earliest_time()
+                )));
+            }
+            sleep(POLL_INTERVAL).await;
+            let history = Some(self.plan.deployment.as_str());
+            later.plan = find_plan(&self.archive, history, &Moment::Latest, skips, Duration::ZERO).await?;
+        };
+        if later.plan == self.plan && tails.iter().all(|tail| !tail.has_writes) {
+            return Ok(None);
+        }
+        let has_evicted = primaries.iter().any(|primary| primary.server.has_evicted);
+        for (source, tail) in later.plan.sources.iter_mut().zip(tails) {
+            source.time = source.time.max(Time::now());
+            source.may_evict |= has_evicted;
+            later.tails.insert(source.snapshot.shard.clone(), Arc::new(tail.log));
+        }
+        Ok(Some(later))
+    }
+
+    /// One for each source. `None` unless the sources and the primaries match one to one, and each still has that log.
+    async fn tails(&self, primaries: &[Held]) -> Result<Option<Vec<Tail>>> {
+        let mut tails = Vec::new();
+        for source in &self.plan.sources {
+            let slots = |server: &Server| server.cluster.as_ref().map_or_else(SlotSet::all, |it| it.slots.clone());
+            let has_log = |server: &Server| {
+                server.descends_from(source.tip)
+                    && source.slots.as_ref().is_none_or(|own| *own == slots(server))
+                    && server.backlog.as_ref().is_some_and(|it| (it.start..=it.end).contains(&source.tip.offset))
+            };
+            let Some(primary) = primaries.iter().find(|primary| has_log(&primary.server)) else { return Ok(None) };
+            let Some(tail) = self.read_tail(primary, source).await? else { return Ok(None) };
+            tails.push(tail);
+        }
+        Ok((tails.len() == primaries.len()).then_some(tails))
+    }
+
+    async fn read_tail(&self, primary: &Held, source: &Source) -> Result<Option<Tail>> {
+        let mut link = Link::open(Connection::open(&primary.endpoint, Timeouts::default()).await?, None).await?;
+        let Started::Log(_) = link.start(Some(source.tip)).await? else { return Ok(None) };
+        link.acknowledge(0).await?;
+        let mut log = ScratchWriter::new(&self.archive.keys)?;
+        let mut scanner = Scanner::default();
+        let mut unscanned = Vec::new();
+        let mut has_writes = false;
+        let mut left = primary.server.position.offset - source.tip.offset;
+        while left > 0 {
+            let before = unscanned.len();
+            timeout(SILENCE_LIMIT, link.receive(&mut unscanned, left)).await.map_err(|_| link.silent())??;
+            log.write(&unscanned[before..])?;
+            left -= (unscanned.len() - before) as u64;
+            let mut input = &unscanned[..];
+            while let Some(unit) = scanner.scan(&mut input).map_err(|fault| Error::Restore(fault.to_string()))? {
+                has_writes |= matches!(unit, Unit::Write | Unit::Slots);
+            }
+            let scanned = unscanned.len() - input.len();
+            unscanned.drain(..scanned);
+        }
+        Ok(Some(Tail { log: log.finish()?, has_writes }))
+    }
+}

@@ -1,0 +1,309 @@
+//! The primaries of a live server or cluster, and what can be learnt of them without changing anything.
+
+use std::pin::pin;
+
+use russet_client::{Endpoint, Error as ClientError, Info};
+use russet_resp::{Frame, SlotSet, key_slot};
+use tokio::time::sleep;
+
+use super::{
+    hold::{RENEWAL_INTERVAL, STOCK_COMMANDS, Writer},
+    needs::{Limits, Needs, mebibytes},
+};
+use crate::{Error, Result, count, source::Server};
+
+/// What servers take by default, for one that does not allow CONFIG.
+const USUAL_LARGEST_ARGUMENT: u64 = 512 << 20;
+const LENT_MEMORY: u64 = 16 << 20;
+
+pub struct Primary {
+    pub endpoint: Endpoint,
+    pub server: Server,
+    pub slots: SlotSet,
+    pub writer: Writer,
+}
+
+pub struct Target {
+    pub primaries: Vec<Primary>,
+}
+
+/// What a restore does to the data that its target has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    /// There must be none.
+    Fill,
+    ReplaceAll,
+    /// It stays, and so does a key that the restore also has.
+    AddKeys,
+    ReplaceKeys,
+}
+
+impl Mode {
+    pub fn overwrites(self) -> bool {
+        matches!(self, Self::ReplaceAll | Self::ReplaceKeys)
+    }
+}
+
+impl Target {
+    /// `endpoint` is a server, or any node of a cluster.
+    pub async fn survey(endpoint: &Endpoint) -> Result<Self> {
+        let (seed, _) = Server::connect(endpoint).await?;
+        if seed.cluster.is_none() && !seed.is_primary {
+            return Err(Error::at(&seed.address, "is a replica\nhelp: restore into its primary"));
+        }
+        seed.require_data()?;
+        let mut primaries = Vec::new();
+        let mut unowned = SlotSet::all();
+        for address in seed.shard_addresses() {
+            let endpoint = endpoint.at(address);
+            let mut writer = Writer::open(&endpoint).await?;
+            let server = Server::ask(&mut writer.connection).await?;
+            let slots = slots_of(&server)?;
+            unowned = unowned.difference(&slots);
+            primaries.push(Primary { endpoint, server, slots, writer });
+        }
+        if !unowned.is_empty() {
+            return Err(Error::at(&endpoint.address, format!("is in a cluster where slots {unowned} have no owner")));
+        }
+        Ok(Self { primaries })
+    }
+
+    pub fn has_keys(&self) -> bool {
+        self.primaries.iter().any(|primary| primary.server.keys > 0)
+    }
+
+    pub fn require_empty(&self) -> Result<()> {
+        let Some(Primary { server, .. }) = self.primaries.iter().find(|it| it.server.keys > 0) else { return Ok(()) };
+        let help = "restore into an empty server, or give --overwrite to back this one up and replace its data";
+        Err(Error::Usage(format!("{} holds {}\nhelp: {help}", server.address, count(server.keys, "key"))))
+    }
+
+    pub async fn check(&mut self, needs: &Needs, mode: Mode) -> Result<()> {
+        self.check_limits(needs, mode).await?;
+        for primary in &mut self.primaries {
+            if let Some(obstacle) = primary.obstacle(needs, mode).await? {
+                return Err(Error::Usage(format!("{} {obstacle}", primary.server.address)));
+            }
+        }
+        Ok(())
+    }
+
+    /// The part of [`Self::check`] that sends no write, which a hold would stop.
+    pub async fn check_limits(&mut self, needs: &Needs, mode: Mode) -> Result<()> {
+        for primary in &mut self.primaries {
+            if let Some(obstacle) = needs.obstacle(&primary.limits(mode).await?, &primary.slots) {
+                return Err(Error::Usage(format!("{} {obstacle}", primary.server.address)));
+            }
+        }
+        Ok(())
+    }
+
+    /// Why the writers of some primary could not be held.
+    pub async fn hold_obstacle(&mut self, token: &str) -> Result<Option<String>> {
+        for primary in &mut self.primaries {
+            let mut refusal = None;
+            if primary.server.is_russet {
+                refusal = primary.refusal_of(&["CLIENT", "HOLD-WRITES", token, "0"]).await?;
+            } else {
+                for command in STOCK_COMMANDS {
+                    refusal = refusal.or(primary.refusal_to_queue(command).await?);
+                }
+            }
+            if let Some(refusal) = refusal {
+                return Ok(Some(format!("{} cannot hold its writers, as it {refusal}", primary.server.address)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Holds every primary's writers, and then asks each again what it has.
+    pub async fn hold(&mut self, token: &str) -> Result<()> {
+        for primary in &mut self.primaries {
+            primary.writer.hold(&primary.endpoint, primary.server.is_russet, token).await?;
+        }
+        for primary in &mut self.primaries {
+            primary.server = Server::ask(&mut primary.writer.connection).await?;
+            if slots_of(&primary.server)? != primary.slots {
+                return Err(Error::at(&primary.server.address, "is moving slots\nhelp: try again when that has ended"));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.primaries.iter().all(|primary| primary.writer.is_holding())
+    }
+
+    pub async fn renew(&mut self) -> Result<()> {
+        for primary in &mut self.primaries {
+            primary.writer.renew_if_due().await?;
+        }
+        Ok(())
+    }
+
+    /// Keeps the hold in force until other work is done.
+    pub async fn while_held<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let mut work = pin!(work);
+        loop {
+            tokio::select! {
+                outcome = &mut work => return outcome,
+                () = sleep(RENEWAL_INTERVAL) => self.renew().await?,
+            }
+        }
+    }
+
+    /// Raises each maxmemory a little, where CONFIG is allowed: data that filled a server goes back in only if there
+    /// is room for the commands too. Returns the limits to set again.
+    pub async fn lend_memory(&mut self) -> Result<Vec<Option<u64>>> {
+        let mut limits = Vec::new();
+        for primary in &mut self.primaries {
+            let info = primary.writer.connection.info(&[]).await?;
+            let limit: u64 = info.get("maxmemory").unwrap_or(0);
+            let raised = limit.saturating_add(LENT_MEMORY).saturating_add(info.get("repl_backlog_size").unwrap_or(0));
+            let is_raised =
+                limit > 0 && primary.refusal_of(&["CONFIG", "SET", "maxmemory", &raised.to_string()]).await?.is_none();
+            limits.push(is_raised.then_some(limit));
+        }
+        Ok(limits)
+    }
+
+    /// It takes connections of its own, as a failure may have broken the others.
+    pub async fn set_memory_limits(&self, limits: &[Option<u64>]) -> Result<()> {
+        for (primary, limit) in self.primaries.iter().zip(limits) {
+            if let Some(limit) = limit {
+                let mut writer = Writer::open(&primary.endpoint).await?;
+                writer.connection.call(&["CONFIG", "SET", "maxmemory", &limit.to_string()]).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn release(self) {
+        for primary in self.primaries {
+            primary.writer.release(&primary.endpoint).await;
+        }
+    }
+}
+
+fn slots_of(server: &Server) -> Result<SlotSet> {
+    server.require_data()?;
+    match &server.cluster {
+        _ if !server.is_primary => Err(Error::at(&server.address, "is no longer a primary")),
+        Some(cluster) if cluster.moving => {
+            Err(Error::at(&server.address, "is moving slots\nhelp: try again when that has ended"))
+        }
+        Some(cluster) => Ok(cluster.slots.clone()),
+        None => Ok(SlotSet::all()),
+    }
+}
+
+/// The newest version of the payloads that RESTORE takes, among those that Russet writes.
+fn rdb_version(info: &Info) -> u16 {
+    let mut numbers =
+        info.text("redis_version").unwrap_or_default().split('.').map(|part| part.parse().unwrap_or(0u32));
+    match (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)) {
+        (..7, _) => 9,
+        (7, ..2) => 10,
+        _ => 11,
+    }
+}
+
+/// What counts toward maxmemory.
+fn memory_in_use(info: &Info) -> u64 {
+    let figure = |name| info.get::<u64>(name).unwrap_or(0);
+    figure("used_memory").saturating_sub(figure("mem_not_counted_for_evict"))
+}
+
+impl Primary {
+    pub async fn limits(&mut self, mode: Mode) -> Result<Limits> {
+        let info = self.writer.connection.info(&[]).await?;
+        let mut largest_argument = None;
+        for name in ["proto-max-bulk-len", "client-query-buffer-limit"] {
+            let replies = self.writer.connection.pipeline([["CONFIG", "GET", name]]).await?;
+            let limit = replies.first().and_then(|reply| reply.field(name)?.as_str()?.parse::<u64>().ok());
+            largest_argument = largest_argument.into_iter().chain(limit).min();
+        }
+        Ok(Limits {
+            is_russet: self.server.is_russet,
+            rdb_version: rdb_version(&info),
+            largest_argument: largest_argument.unwrap_or(USUAL_LARGEST_ARGUMENT),
+            max_memory: info.get("maxmemory").unwrap_or(0),
+            memory_in_use: match mode {
+                Mode::ReplaceAll => info.get("used_memory_startup").unwrap_or(0),
+                _ => memory_in_use(&info),
+            },
+        })
+    }
+
+    async fn obstacle(&mut self, needs: &Needs, mode: Mode) -> Result<Option<String>> {
+        if self.slots.is_empty() {
+            return Ok(None);
+        }
+        if needs.highest_db > 0 {
+            let db = needs.highest_db.to_string();
+            if let Err(ClientError::Refused { message, .. }) = self.writer.connection.call(&["SELECT", &db]).await {
+                return Ok(Some(format!("refused database {db}: {message}\nhelp: restore into a server that has it")));
+            }
+            self.writer.connection.call(&["SELECT", "0"]).await?;
+        }
+        let key =
+            (0u32..).map(|number| format!("russet-{number}")).find(|key| self.slots.contains(key_slot(key.as_bytes())));
+        let key = key.unwrap_or_default();
+        let for_key = |name: &Option<String>| name.as_ref().map(|name| format!("the key {name} needs"));
+        let for_restore = |is_needed: bool| is_needed.then(|| "this restore needs".to_string());
+        let commands: [(&[&str], Option<String>); 7] = [
+            (&["RESTORE", &key, "0", ""], for_restore(true)),
+            (&["BF.ADD", &key, ""], for_key(&needs.bloom_filter)),
+            (&["HPEXPIREAT", &key, "1", "FIELDS", "1", ""], for_key(&needs.field_expiry)),
+            (&["FUNCTION", "LOAD", ""], for_restore(needs.has_functions)),
+            (&["FLUSHALL", "ASYNC"], for_restore(mode == Mode::ReplaceAll)),
+            (&["FUNCTION", "FLUSH"], for_restore(mode == Mode::ReplaceAll)),
+            (&["DEL", &key], for_restore(mode == Mode::ReplaceKeys)),
+        ];
+        for (command, need) in commands.into_iter().filter_map(|(command, need)| Some((command, need?))) {
+            if let Some(refusal) = self.refusal_to_queue(command).await? {
+                return Ok(Some(format!("{refusal}, which {need}")));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn refusal_of(&mut self, command: &[&str]) -> Result<Option<String>> {
+        match self.writer.connection.call(command).await {
+            // A server says that it is full only of a command that it would otherwise run.
+            Err(ClientError::Refused { message, .. }) if message.starts_with("OOM") => Ok(None),
+            Err(ClientError::Refused { command, message, .. }) => Ok(Some(format!("refused {command} ({message})"))),
+            other => Ok(other.map(|_: Frame| None)?),
+        }
+    }
+
+    /// Asks whether a command would be run, in a transaction that is then dropped.
+    async fn refusal_to_queue(&mut self, command: &[&str]) -> Result<Option<String>> {
+        if let Some(refusal) = self.refusal_of(&["MULTI"]).await? {
+            return Ok(Some(refusal));
+        }
+        let refusal = self.refusal_of(command).await?;
+        self.writer.connection.call(&["DISCARD"]).await?;
+        Ok(refusal)
+    }
+
+    /// The count of keys that it has ever evicted.
+    pub async fn evictions(&mut self) -> Result<u64> {
+        Ok(self.writer.connection.info(&["stats"]).await?.get("evicted_keys").unwrap_or(0))
+    }
+
+    /// Fails if it has evicted more than `evictions` keys, or would once its writers go on.
+    pub async fn check_it_holds_all(&mut self, evictions: u64) -> Result<()> {
+        let info = self.writer.connection.info(&[]).await?;
+        let limit: u64 = info.get("maxmemory").unwrap_or(0);
+        let evicted = info.get::<u64>("evicted_keys").unwrap_or(0).saturating_sub(evictions);
+        if evicted == 0 && (limit == 0 || memory_in_use(&info) <= limit) {
+            return Ok(());
+        }
+        let (used, limit, evicted) = (mebibytes(memory_in_use(&info)), mebibytes(limit), count(evicted, "key"));
+        let address = &self.server.address;
+        Err(Error::Usage(format!(
+            "{address} cannot hold the data: it uses {used} of {limit}, and has evicted {evicted}"
+        )))
+    }
+}
