@@ -12,8 +12,8 @@ use crate::masking::masked;
 
 /// Kubernetes keeps 4,096 bytes.
 const MAX_SUMMARY: usize = 4000;
-/// In characters, of which one can take six bytes in JSON.
-const SURELY_FITS: usize = 600;
+/// A text that is no longer than this is dropped rather than shortened.
+const SHORTEST_TEXT: usize = 200;
 
 pub trait Outcome: Serialize {
     fn text(&self) -> String;
@@ -57,8 +57,8 @@ fn fit(mut summary: Value) -> String {
     while summary.to_string().len() > MAX_SUMMARY {
         let fields = summary.as_object_mut().into_iter().flat_map(|fields| fields.values_mut());
         let Some(longest) = fields.max_by_key(|value| value.to_string().len()) else { break };
-        *longest = match longest.as_str().filter(|text| text.chars().count() > SURELY_FITS) {
-            Some(text) => text.chars().take(SURELY_FITS).collect::<String>().into(),
+        *longest = match longest.as_str().filter(|text| text.len() > SHORTEST_TEXT) {
+            Some(text) => text[..text.floor_char_boundary((text.len() * 7 / 8).min(MAX_SUMMARY))].into(),
             None => Value::Null,
         };
         summary["truncated"] = true.into();
@@ -75,7 +75,12 @@ mod tests {
         let fitted = |summary| serde_json::from_str::<Value>(&fit(summary)).unwrap();
         let large = json!({"keys": 7, "spec": {"note": "x".repeat(5000)}});
         assert_eq!(fitted(large), json!({"keys": 7, "spec": null, "truncated": true}));
-        assert_eq!(fitted(json!({"error": "\u{1}".repeat(5000)}))["error"], "\u{1}".repeat(SURELY_FITS));
+        for (character, least) in [("\u{1}", 500), ("é", 1500), ("x", 3000)] {
+            let error = fitted(json!({"error": character.repeat(5000)}))["error"].clone();
+            assert!(
+                error.to_string().len() < MAX_SUMMARY && error.as_str().unwrap().starts_with(&character.repeat(least))
+            );
+        }
         assert_eq!(fitted(json!({"keys": 7})), json!({"keys": 7}));
     }
 }

@@ -90,9 +90,36 @@ fn check_cases(program: &str, column: usize) {
 }
 
 #[test]
+fn on_russet_each_later_write_gives_its_true_result_or_a_stop() {
+    check_cases(RUSSET, 0);
+}
+
+#[test]
 fn on_redis_each_later_write_gives_its_true_result_or_a_stop() {
     require!(REDIS);
     check_cases(REDIS, 1);
+}
+
+#[test]
+fn the_keys_that_a_mistaken_bulk_write_evicted_come_back() {
+    require!(REDIS);
+    for program in [RUSSET, REDIS] {
+        let (archive, server) = (Archive::in_directory(), Server::start(program, "--maxmemory-policy allkeys-lru"));
+        let value = "x".repeat(1000);
+        server.run(&(0..3000).map(|key| format!("SET kept{key} {value};")).collect::<String>());
+        let mut archiver = archive.follow(&server, "");
+        let limit = server.info("used_memory").parse::<u64>().unwrap() + 500_000;
+        server.run(&format!("CONFIG SET maxmemory {limit}"));
+        server.run("SETRANGE mistake 1500000 x");
+        crate::rig::eventually("keys are evicted", || server.info("evicted_keys").parse::<u32>().unwrap() > 100);
+        archiver.stop();
+        let undo = format!("restore ARCHIVE --skip {}", position_of(&archive, 0));
+        let side = if program == RUSSET { "stop" } else { "earlier" };
+        if program == REDIS {
+            archive.refuses(&format!("{undo} --to-rdb out"), "may be an eviction");
+        }
+        assert_eq!(archive.run(&format!("{undo} --on-conflict {side} --to-rdb out"))["keys"], 3000, "{program}");
+    }
 }
 
 #[test]
@@ -122,6 +149,7 @@ fn a_second_undo_says_that_the_first_is_in_its_way() {
         archive.run(&format!("{} {first}", undo(1)));
         archive.refuses(&undo(2), words);
         assert_eq!(show(&server.run("MGET a b")), "1 0");
+        assert_eq!(archive.run(&format!("{} --on-conflict later", undo(2)))["conflictCount"], 1);
     }
 }
 

@@ -364,3 +364,19 @@ fn a_stock_server_shuts_down_with_no_wait_for_the_archiver() {
     archiver.stop();
     assert_eq!(archive.restore(""), expected);
 }
+
+#[test]
+fn the_archiver_does_not_stand_in_for_a_replica_that_writes_need() {
+    require!(REDIS);
+    let (archive, primary) = (Archive::in_directory(), Server::start(REDIS, "--min-replicas-to-write 1"));
+    let mut replica = Server::start(REDIS, &format!("--replicaof 127.0.0.1 {}", primary.port));
+    let takes_writes = || primary.send(&[vec!["INCR".into(), "n".into()]]).unwrap()[0].as_integer().is_some();
+    eventually("the primary takes writes", takes_writes);
+    let _archiver = archive.follow(&primary, "");
+    replica.process.kill();
+    eventually("the primary refuses writes", || !takes_writes());
+    replica.restart();
+    eventually("the primary takes writes again", takes_writes);
+    archive.await_time(Time::now());
+    assert_eq!(archive.restore(""), primary.contents());
+}

@@ -135,3 +135,13 @@ fn the_scripts_in_redis_6s_log_are_applied() {
         assert_eq!(target.text("GET n"), "2", "{options}");
     }
 }
+
+#[test]
+fn a_modules_own_data_is_left_out_only_when_asked() {
+    let archive = Archive::in_directory();
+    let module = b"\xf7\x81\x7e\xdf\xe2\x9d\xd7\xb1\xd0\x00\x02\x02\x05\x05index\x00";
+    let key_and_end = b"\x00\x01k\x01v\xff\0\0\0\0\0\0\0\0";
+    fs::write(archive.path("own.rdb"), [&b"REDIS0009"[..], module, key_and_end].concat()).unwrap();
+    archive.refuses("restore own.rdb --to-rdb out", "`russet restore --drop-module-data`");
+    assert_eq!(archive.run("restore own.rdb --to-rdb out --drop-module-data")["keys"], 1);
+}

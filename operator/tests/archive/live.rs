@@ -185,7 +185,10 @@ fn an_undo_in_place_keeps_every_acknowledged_write() {
     for (program, stops_archiver) in [(RUSSET, false), (RUSSET, true), (REDIS, false)] {
         let (archive, server) = (Archive::in_directory(), Server::start(program, "--repl-backlog-size 8mb"));
         let mut archiver = archive.follow(&server, "");
-        server.run("MSET a 1 b 2;FLUSHALL");
+        // The mistake is well after the start of the log, and in a database that the log had selected before.
+        server.run("MSET a 1 b 2;SELECT 3;INCR elsewhere");
+        std::thread::sleep(std::time::Duration::from_millis(2100));
+        server.run("SELECT 3;INCR elsewhere;FLUSHALL");
         archive.await_time(Time::now());
         if stops_archiver {
             archiver.stop();
@@ -195,7 +198,45 @@ fn an_undo_in_place_keeps_every_acknowledged_write() {
         let (_, acknowledged) = while_writing(&server, || archive.run(&undo));
         assert_eq!(busy_keys(&server), Vec::from_iter(1..=acknowledged), "{program}");
         assert_eq!([server.text("GET busy"), server.text("GET b")], [acknowledged.to_string(), "2".into()]);
+        assert_eq!(server.text("SELECT 3;GET elsewhere"), "2");
     }
+}
+
+#[test]
+fn an_undo_in_place_keeps_the_writes_that_the_backlog_no_longer_has() {
+    let (archive, server) = (Archive::in_directory(), Server::start(RUSSET, "--repl-backlog-size 16kb"));
+    let _archiver = archive.follow(&server, "");
+    server.run("SET a 1");
+    std::thread::sleep(std::time::Duration::from_millis(2100));
+    server.run("FLUSHALL");
+    archive.await_time(Time::now());
+    let flush = archive.writes("--command flushall")[0]["position"].as_str().unwrap().to_string();
+    server.run(&format!("APPEND large {};", "x".repeat(100_000)).repeat(10));
+    let undo = format!("restore ARCHIVE --skip {flush} --into {} --overwrite", server.url());
+    let output = archive.command(&undo).output().unwrap();
+    let log = String::from_utf8_lossy(&output.stderr);
+    let (_, while_held) = log.split_once("wait from now on").unwrap();
+    assert!(output.status.success(), "{log}");
+    assert_eq!(while_held.matches("replaying").count(), while_held.matches("going on from just before").count());
+    assert_eq!(server.run_all("STRLEN a;STRLEN large"), [Frame::Integer(1), Frame::Integer(1_000_000)]);
+}
+
+#[test]
+fn a_function_library_of_an_empty_server_is_not_replaced() {
+    let load = |server: &Server, answer: &str| {
+        let code = format!("#!lua name=shop\nredis.register_function('answer', function() return {answer} end)");
+        server.send(&[vec!["FUNCTION".into(), "LOAD".into(), code]]).unwrap();
+    };
+    let (archive, source, target) = (Archive::in_directory(), Server::start(RUSSET, ""), Server::start(RUSSET, ""));
+    load(&source, "1");
+    load(&target, "2");
+    archive.run(&format!("backup {} --to ARCHIVE", source.url()));
+    let restore = format!("restore ARCHIVE --into {}", target.url());
+    archive.refuses(&restore, "has another function library named shop");
+    assert_eq!(target.run("FCALL answer 0"), Frame::Integer(2));
+    archive.run(&format!("{restore} --overwrite"));
+    archive.run(&restore);
+    assert_eq!(target.run("FCALL answer 0"), Frame::Integer(1));
 }
 
 #[test]

@@ -104,3 +104,27 @@ fn two_clusters_never_share_a_history() {
     archive.refuses(&backup(&second), "shares no shard with the history 'shop'");
     archive.run(&backup(&first));
 }
+
+#[test]
+fn a_time_at_which_a_moving_key_is_in_neither_log_is_refused() {
+    require!(REDIS);
+    let (archive, nodes) = (Archive::in_directory(), cluster(2));
+    let ids: Vec<String> = nodes.iter().map(|node| node.text("CLUSTER MYID")).collect();
+    let mut archiver = archive.follow(&nodes[0], "");
+    let slot = key_slot(b"b");
+    let payload = nodes[0].run("SET b 1;DUMP b").as_bytes().unwrap().to_vec();
+    nodes[1].run(&format!("CLUSTER SETSLOT {slot} IMPORTING {}", ids[0]));
+    // MIGRATE's two writes, in the order in which they can reach the archiver.
+    nodes[0].run(&format!("CLUSTER SETSLOT {slot} MIGRATING {};DEL b", ids[1]));
+    std::thread::sleep(std::time::Duration::from_millis(600));
+    nodes[1].send_bytes(&[vec![b"RESTORE-ASKING".to_vec(), b"b".into(), b"0".into(), payload]]).unwrap();
+    archive.await_time(Time::now().plus(std::time::Duration::from_secs(1)));
+    archiver.stop();
+    let times = ["del", "restore-asking --command restore"]
+        .map(|name| archive.writes(&format!("--command {name}"))[0]["time"].clone());
+    let [removed, arrived] = times.each_ref().map(|time| time.as_str().unwrap());
+    if removed < arrived {
+        archive.refuses(&format!("restore ARCHIVE --time {removed} --dry-run"), &format!("try --time {arrived}"));
+    }
+    assert_eq!(archive.restore(&format!("--time {}", arrived.max(removed))).len(), 1);
+}

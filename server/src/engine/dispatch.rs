@@ -161,7 +161,7 @@ impl Engine {
             self.reply.bytes.truncate(start);
             self.reply.bytes.shrink_to(2 * start + KEPT_CAPACITY);
         }
-        self.collect_effects(args, row.is(Flags::WRITE) && self.db.dirty != dirty);
+        self.collect_effects(row, args, row.is(Flags::WRITE) && self.db.dirty != dirty);
         self.report_changes();
         if row.is(Flags::READ) && self.client().tracking.is_some() {
             self.remember_reads(row, args);

@@ -5,7 +5,7 @@
 
 use super::{
     Engine,
-    read_notes::{Checkpoint, NOTING_READS, Reads},
+    read_notes::{Checkpoint, EVICTED, NOTING_READS, Reads, is_logged_as_result},
 };
 use crate::{
     args::{ArgList, Args},
@@ -30,6 +30,8 @@ pub struct Effects {
     /// The length of the SELECT with which the unit starts, if it does.
     select_length: usize,
     reads: Reads,
+    /// The removals that are being logged are evictions.
+    is_evicting: bool,
     /// The second of the log's time in which it last said that reads are noted.
     noted_second: Option<u64>,
 }
@@ -108,7 +110,7 @@ impl Effects {
 impl Engine {
     /// Adds a finished command to the unit, after the removals that it met on its way.
     #[inline]
-    pub(super) fn collect_effects(&mut self, args: &Args, wrote: bool) {
+    pub(super) fn collect_effects(&mut self, row: &Row, args: &Args, wrote: bool) {
         let effects = &mut self.effects;
         if !self.db.journal.expired.is_empty() {
             self.db.journal.expired.drain(..).for_each(|expired| effects.add_expired(&expired));
@@ -118,6 +120,9 @@ impl Engine {
                 encode_command(effects.begin(self.db.selected(), 1), args);
             }
         } else if effects.own_count > 0 {
+            if is_logged_as_result(row, args) {
+                effects.reads.add(self.db.selected(), row, args);
+            }
             let (mut own, count) = (std::mem::take(&mut effects.own), std::mem::take(&mut effects.own_count));
             effects.begin(self.db.selected(), count).append(&mut own);
             own.shrink_to(KEPT_CAPACITY);
@@ -140,7 +145,8 @@ impl Engine {
         let is_transaction = std::mem::take(&mut self.effects.unit_count) > 1;
         let select_length = std::mem::take(&mut self.effects.select_length);
         let mut rest = &unit[..];
-        if let Some(note) = self.effects.reads.take_note() {
+        let note = if self.effects.is_evicting { Some(EVICTED.to_vec()) } else { self.effects.reads.take_note() };
+        if let Some(note) = note {
             // Nothing comes between a note and its write.
             if !is_transaction {
                 self.append_to_log(&unit[..select_length]);
@@ -159,6 +165,13 @@ impl Engine {
         unit.clear();
         unit.shrink_to(KEPT_CAPACITY);
         self.effects.unit = unit;
+    }
+
+    /// [`Self::commit_removals`], with a note before each, so that an undo can tell it from a client's DEL.
+    pub(super) fn commit_evictions(&mut self) {
+        self.effects.is_evicting = self.effects.unit_count == 0;
+        self.commit_removals();
+        self.effects.is_evicting = false;
     }
 
     /// Reports and logs what expired or was evicted, each removal as its own unit unless a transaction or a script is

@@ -53,7 +53,7 @@ impl Engine {
             can_evict = self.db.evict_one(self.settings.eviction_policy, self.settings.eviction_samples);
             // Freed here, or the count would not fall and more keys would go than need to.
             self.db.garbage.clear();
-            self.commit_removals();
+            self.commit_evictions();
         }
         // A cache must drop an evicted key before it reads the reply to the request that caused that.
         self.reply.bytes.append(&mut self.clients[self.current].output.tail);

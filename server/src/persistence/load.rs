@@ -221,7 +221,7 @@ impl Engine {
             bail!("it belongs to deployment {theirs}, and this node to {ours}");
         }
         self.log.time = origin.number("russet-time").max(self.log.time);
-        self.log.claim_time(0);
+        self.log.claim_time(self.log.time);
         self.log.holdings = origin.field("russet-holdings").and_then(|holdings| holdings.parse().ok());
         self.db.select(origin.number("repl-stream-db") as usize);
         self.log.active = origin.position().map(|position| self.log.restart_at(position)).is_some();

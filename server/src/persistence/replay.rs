@@ -49,6 +49,12 @@ struct Source {
     undo: Option<Undo>,
 }
 
+impl Source {
+    fn selected_db(&self) -> usize {
+        self.db.unwrap_or_else(|| self.loader.origin.number("repl-stream-db") as usize)
+    }
+}
+
 struct Filter {
     slots: Option<SlotSet>,
     is_first: bool,
@@ -275,8 +281,9 @@ fn end_source(cx: &mut Engine, replay: &mut Replay) -> Outcome {
 
 fn end(cx: &mut Engine, replay: &mut Replay, args: &Args) -> Outcome {
     let finish = Finish::parse(&args[2..])?;
+    let last_db = replay.source.as_ref().map_or(0, Source::selected_db);
     end_source(cx, replay)?;
-    replay.conflicts.retain(|conflict| finish.keeps(&conflict.key));
+    replay.conflicts.retain(|conflict| conflict.command.starts_with("flush") || finish.keeps(&conflict.key));
     for mut db in 0..cx.db.database_count() {
         if cx.db.size(db).keys > 0 {
             cx.applying_log(&mut db, |cx| finish.apply(&mut cx.db));
@@ -286,7 +293,10 @@ fn end(cx: &mut Engine, replay: &mut Replay, args: &Args) -> Outcome {
     let (expired, filters) = cx.count_replayed();
     (cx.phase, cx.log.time) = (if cx.settings.replay_only { Phase::Serving } else { Phase::Replayed }, 0);
     cx.refresh_modes();
-    cx.reply.map(5);
+    cx.reply.map(5 + usize::from(finish.tells_db));
+    if finish.tells_db {
+        cx.reply.field("db").count(last_db);
+    }
     cx.reply.field("keys").count(cx.db.key_count());
     cx.reply.field("expired").count(expired);
     cx.reply.field("filters").count(filters);

@@ -14,6 +14,8 @@ pub struct Finish<'a> {
     shift: u64,
     /// With none, every key stays.
     patterns: Vec<&'a [u8]>,
+    /// The reply says which database the log ended in.
+    pub tells_db: bool,
 }
 
 impl<'a> Finish<'a> {
@@ -23,6 +25,7 @@ impl<'a> Finish<'a> {
             match &word[..] {
                 b"shift" => finish.shift = options.integer()?.try_into().map_err(|_| Error::SYNTAX)?,
                 b"match" => finish.patterns.push(options.value()?),
+                b"withdb" => finish.tells_db = true,
                 _ => return Err(Error::SYNTAX),
             }
         }

@@ -79,7 +79,7 @@ impl Engine {
     fn read_note(&mut self, note: &[u8]) {
         match note.strip_prefix(HOLDINGS_NOTE.as_bytes()) {
             Some(holdings) => self.log.holdings = text(holdings).parse().ok(),
-            None => self.log.time = parse_integer(note).map_or(0, i64::unsigned_abs).max(self.log.time),
+            None => self.log.time = parse_integer(note).map_or(self.log.time, i64::unsigned_abs),
         }
     }
 

@@ -109,6 +109,7 @@ impl WriteLog {
 
     /// A time for a snapshot of this position: no earlier write has a later one, and every later write will.
     pub fn claim_time(&mut self, now: u64) -> u64 {
+        self.follow_clock_back(now);
         let time = now.max(self.time).max(self.floor.saturating_sub(1));
         self.floor = time.saturating_add(1);
         time
@@ -172,5 +173,7 @@ mod tests {
         log.claim_time(9_000_000);
         log.mark(70);
         assert_eq!((log.time, log.claim_time(70)), (70, 70));
+        log.mark(9_000_000);
+        assert_eq!(log.claim_time(80), 80);
     }
 }

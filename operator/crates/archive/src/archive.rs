@@ -1,6 +1,6 @@
 //! An archive's folders and JSON objects.
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
@@ -100,13 +100,21 @@ impl Archive {
         Ok(folders)
     }
 
-    /// One that is pruned meanwhile is left out.
-    pub(crate) async fn read_all_json<T: DeserializeOwned>(&self, folder: &str) -> Result<Documents<T>> {
-        let reads = stream::iter(self.json_names(folder).await?).map(|name| async move {
+    pub(crate) fn read_each_json<'a, T: DeserializeOwned + 'a>(
+        &'a self,
+        folder: &'a str,
+        names: Vec<String>,
+    ) -> impl Stream<Item = (String, Result<T>)> + Unpin + 'a {
+        let reads = stream::iter(names).map(move |name| async move {
             let read = self.read_json(&format!("{folder}{name}")).await;
             (name, read)
         });
-        let mut reads = reads.buffered(PARALLEL_READS);
+        reads.buffered(PARALLEL_READS)
+    }
+
+    /// One that is pruned meanwhile is left out.
+    pub(crate) async fn read_all_json<T: DeserializeOwned>(&self, folder: &str) -> Result<Documents<T>> {
+        let mut reads = self.read_each_json(folder, self.json_names(folder).await?);
         let mut documents = Documents { sound: Vec::new(), damaged: Vec::new() };
         while let Some((name, read)) = reads.next().await {
             match read {

@@ -33,8 +33,8 @@ pub use record::{
     Archiving, Origin, Policy, Progress, Status, archive_deployment, archive_node, backup, with_password,
 };
 pub use restore::{
-    Conflict, FileForm, Live, Restored, Restorer, ServerCommand, Side, Verified, check_whole_flush, find_history,
-    find_plan, plan_files,
+    Conflict, FileForm, Live, Restored, Restorer, ServerCommand, Side, Verified, check_no_key_is_in_transit,
+    check_whole_flush, find_history, find_plan, plan_files,
 };
 pub use schedule::Schedule;
 pub use time::{Time, TimeError, parse_duration, parse_time};

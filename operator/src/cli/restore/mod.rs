@@ -9,7 +9,7 @@ use clap::ArgGroup;
 use russet_api::{DeploymentRef, Expiry, OnConflict, RestoreChoice};
 use russet_archive::{
     Archive, CancellationToken, FileForm, Live, Restored, Restorer, Side, Source, Target, WritePosition,
-    check_whole_flush, parse_duration, with_password,
+    check_no_key_is_in_transit, check_whole_flush, parse_duration, with_password,
 };
 use russet_client::Endpoint;
 use russet_resp::SlotSet;
@@ -86,6 +86,10 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["into", "into_node"])]
     for_valkey: bool,
 
+    /// Leave out what a module keeps beside the keys, such as a search index's definition
+    #[arg(long, conflicts_with = "into_node")]
+    drop_module_data: bool,
+
     /// Say what would be restored, and change nothing. With --into URL, also replay the data and check the target
     #[arg(long)]
     dry_run: bool,
@@ -136,6 +140,7 @@ impl Args {
     async fn restore_in_cluster(&self) -> anyhow::Result<in_cluster::Done> {
         in_cluster::refuse_flags([
             ("--dry-run", self.dry_run),
+            ("--drop-module-data", self.drop_module_data),
             ("--password-file", self.password_file.is_some()),
             ("--safety-archive", self.safety_archive.is_some()),
         ])?;
@@ -201,10 +206,14 @@ impl Args {
         if self.on_conflict == ConflictChoice::Stop {
             check_whole_flush(&archive, &plan, target, &self.skip).await?;
         }
+        if let Target::Time(time) = target {
+            check_no_key_is_in_transit(&archive, &plan, *time).await?;
+        }
         let mut restorer = Restorer::new(archive, plan, server_command);
         restorer.patterns.clone_from(&self.keys);
         restorer.keeps_remaining = self.keeps_remaining();
         restorer.for_valkey = self.for_valkey;
+        restorer.drops_module_data = self.drop_module_data;
         restorer.side = match self.on_conflict {
             ConflictChoice::Stop => None,
             ConflictChoice::Earlier => Some(Side::Earlier),

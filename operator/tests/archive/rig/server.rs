@@ -69,6 +69,10 @@ impl Server {
 
     /// Runs commands on one new connection.
     pub fn send(&self, commands: &[Vec<String>]) -> io::Result<Vec<Frame>> {
+        self.send_bytes(commands)
+    }
+
+    pub fn send_bytes<A: AsRef<[u8]>>(&self, commands: &[Vec<A>]) -> io::Result<Vec<Frame>> {
         let mut socket = TcpStream::connect(("127.0.0.1", self.port))?;
         let (mut bytes, mut replies, mut piece) = (Vec::new(), Vec::new(), vec![0; 1 << 20]);
         commands.iter().for_each(|command| encode_command(&mut bytes, command));

@@ -40,6 +40,8 @@ pub struct Undo {
     unit_doubt: Option<&'static str>,
     is_eviction: bool,
     is_noted: bool,
+    /// A later flush that removed what the skip had changed.
+    flush: Option<Conflict>,
 }
 
 fn database_in(arg: &[u8]) -> usize {
@@ -154,6 +156,11 @@ impl Undo {
                  Restore to a time before it, with --keys to bring back only some; or skip it too",
                 row.name.to_uppercase()
             );
+            if self.shadow.has_changes_in(db) {
+                let reason =
+                    "it removed all that the skip had changed, so the result is as if nothing were skipped".into();
+                self.flush.get_or_insert(Conflict { db, key: b"*".into(), command: row.name, reason });
+            }
             self.shadow.forget_database(db);
         }
         Ok(())
@@ -255,7 +262,7 @@ impl Undo {
 
     pub fn finish(self, cx: &mut Engine) -> Vec<Conflict> {
         cx.db.expiry = ExpiryMode::Ignore;
-        self.shadow.into_conflicts(&mut cx.db, self.takes_later)
+        self.flush.into_iter().chain(self.shadow.into_conflicts(&mut cx.db, self.takes_later)).collect()
     }
 }
 

@@ -168,8 +168,9 @@ impl History {
 
     /// Whether a running archiver could still make `time` restorable.
     pub(crate) fn may_reach(&self, time: Time) -> bool {
-        self.manifests.iter().any(|manifest| manifest.kind != ManifestKind::Backup)
-            && self.shards.values().any(|shard| shard.log_end().is_none_or(|end| end <= time))
+        let has_archiver = self.manifests.iter().any(|manifest| manifest.kind != ManifestKind::Backup)
+            || self.shards.values().any(|shard| shard.log_end().is_some());
+        has_archiver && self.shards.values().any(|shard| shard.log_end().is_none_or(|end| end <= time))
     }
 
     /// The writes at `skips` are left out.

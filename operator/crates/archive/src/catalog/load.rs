@@ -24,11 +24,13 @@ pub(crate) struct Depth {
     pub times: Vec<Time>,
     /// Those of the snapshots are added.
     pub offsets: Vec<u64>,
+    /// Of many snapshots, only some are read. That shows the restorable times, and is no ground for pruning.
+    pub is_sampled: bool,
 }
 
 impl Depth {
     pub fn between(from: Time, until: Time) -> Self {
-        Self { from: Some(from), times: vec![from, until], offsets: Vec::new() }
+        Self { from: Some(from), times: vec![from, until], ..Self::default() }
     }
 
     pub fn latest() -> Self {
@@ -47,24 +49,13 @@ impl Archive {
         self.load_history(deployment, &Depth::default()).await
     }
 
-    /// Those that are sound, oldest first.
-    pub(crate) async fn manifests(&self, deployment: &str) -> Result<Vec<Manifest>> {
-        Ok(self.manifests_and_faults(deployment).await?.0)
-    }
-
-    async fn manifests_and_faults(&self, deployment: &str) -> Result<(Vec<Manifest>, Vec<Fault>)> {
-        let read = self.read_all_json(&layout::manifests(deployment)).await?;
-        let manifests = read.sound.into_iter().map(|(object, manifest)| Manifest { object, ..manifest });
-        let faults = read.damaged.into_iter().map(|(time, message)| Fault { object: Faulty::Manifest, time, message });
-        Ok((manifests.collect(), faults.collect()))
-    }
-
     pub(crate) async fn load_history(&self, deployment: &str, depth: &Depth) -> Result<History> {
-        let (manifests, mut faults) = self.manifests_and_faults(deployment).await?;
+        let folders = self.folders(&layout::shards(deployment)).await?;
+        let (manifests, mut faults) = self.read_manifests(deployment, &folders, depth).await?;
         let snapshots = manifests.iter().flat_map(|manifest| &manifest.snapshots);
         let named: BTreeSet<String> = snapshots.map(|snapshot| snapshot.shard.clone()).collect();
         let mut names = named.clone();
-        names.extend(self.folders(&layout::shards(deployment)).await?);
+        names.extend(folders);
         let loads = stream::iter(names).map(|name| async {
             let shard = self.load_shard(deployment, &name, &manifests, depth).await;
             shard.map(|shard| (name, shard))

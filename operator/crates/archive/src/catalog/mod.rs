@@ -4,6 +4,7 @@ mod faults;
 mod history;
 mod join;
 mod load;
+mod manifests;
 mod owners;
 mod retention;
 mod search;

@@ -3,12 +3,13 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::Range,
+    time::Duration,
 };
 
 use super::{Shard, Source, shard::Run};
 use crate::{
     Time,
-    format::{ReplicationId, Segment},
+    format::{Claim, ReplicationId, Segment},
 };
 
 impl Shard {
@@ -29,6 +30,15 @@ impl Shard {
             segments.any(|segment| segment.pieces > 1 && (segment.start..segment.end).contains(&child.start))
         };
         self.runs.iter().filter(|run| run.segments[0].late).filter(is_inside_stretch).map(|run| run.start).collect()
+    }
+
+    pub(super) fn was_migrating_near(&self, time: Time) -> bool {
+        // A stock server is asked for its slots once a second, and a claim is dated by its segment's start.
+        const NEAR: Duration = Duration::from_secs(10);
+        let near = time.minus(NEAR)..=time.plus(NEAR);
+        let last = self.claims.iter().rfind(|claim| claim.since <= time).and_then(|claim| claim.cluster.as_ref());
+        let is_near = |claim: &Claim| claim.offset.is_none() && claim.cluster.is_some() && near.contains(&claim.since);
+        last.is_some_and(|cluster| cluster.moving) || self.claims.iter().any(is_near)
     }
 
     /// Whether a branch begins at `time` for which no claim was read.

@@ -286,7 +286,8 @@ impl Shard {
             }
         }
         let may_evict = self.claims.iter().any(|claim| claim.evicts);
-        Some(Source { snapshot: base.clone(), time, log, tip, may_evict, ..Source::default() })
+        let saw_migration = self.was_migrating_near(time);
+        Some(Source { snapshot: base.clone(), time, log, tip, may_evict, saw_migration, ..Source::default() })
     }
 
     /// The full form of a position, if this shard's log has it.

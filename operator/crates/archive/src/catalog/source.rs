@@ -21,6 +21,8 @@ pub struct Source {
     pub(crate) tip: Position,
     /// The offsets of the writes to leave out, in order.
     pub(crate) skips: Vec<u64>,
+    /// Its shard's slots changed, or were moving key by key, within a few seconds of `time`.
+    pub(crate) saw_migration: bool,
     /// Its server has evicted keys.
     pub(crate) may_evict: bool,
     /// A user's own files, in place of the snapshot and the log.

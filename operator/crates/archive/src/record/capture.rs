@@ -107,7 +107,7 @@ impl Capturing<'_> {
         // Asking for a log that has gone would cost the server a snapshot.
         let has_it = now.position.id == id && now.backlog.as_ref().is_some_and(|backlog| backlog.start <= offset);
         let gone = || Error::at(&server.address, "no longer has that log");
-        if !has_it {
+        if !has_it || now.lacks_replicas {
             return Err(gone());
         }
         let mut link = self.origin.link(&now).await?;

@@ -13,6 +13,7 @@ mod session;
 mod snapshot;
 mod spool;
 mod stamps;
+mod start;
 mod status;
 mod timeline;
 mod upkeep;

@@ -49,7 +49,7 @@ async fn choose_by_descent(archive: &Archive, all: &[String], name: &str, server
     series.sort();
     let mut newest = None;
     for (number, history) in series.into_iter().rev() {
-        let manifests = archive.manifests(history).await?;
+        let manifests = archive.recent_manifests(history).await?;
         let snapshots: Vec<_> = manifests.into_iter().flat_map(|manifest| manifest.snapshots).collect();
         let shard = archive.load_log(history, &server.shard, &snapshots, Some(Time::MAX), &Depth::default()).await?;
         let mut branches = [server.position].into_iter().chain(server.fork);
@@ -118,7 +118,7 @@ pub async fn find_place(archive: &Archive, origin: &Origin, server: &Server) -> 
 
 /// Whether the log leads there from a snapshot is left to the audit, unless all of it has been listed.
 async fn find_end(archive: &Archive, history: &str, server: &Server) -> Result<Option<Resumption>> {
-    let mut manifests = archive.manifests(history).await?;
+    let mut manifests = archive.recent_manifests(history).await?;
     let (snapshots, _) = archive.usable_snapshots(history, &server.shard, &manifests).await?;
     let Some(oldest) = snapshots.iter().map(|snapshot| snapshot.time).min() else { return Ok(None) };
     let depth = Depth { offsets: server.fork.iter().map(|fork| fork.offset).collect(), ..Depth::default() };

@@ -99,6 +99,9 @@ impl Session<'_> {
         let is_undated = self.recorder.cutter.is_undated();
         self.progress.send_modify(|progress| progress.is_undated = is_undated);
         let now = Server::ask(&mut self.watcher.connection).await?;
+        if now.lacks_replicas {
+            return self.catch_up().await.map(|()| false);
+        }
         let known = &self.recorder.server;
         let same_branch = now.position.id == self.recorder.cutter.position().id && now.has_marks == known.has_marks;
         let go_on = same_branch && now.is_current() && (now.is_primary || !self.only_while_primary);

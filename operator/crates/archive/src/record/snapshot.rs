@@ -2,12 +2,13 @@
 
 use std::{collections::BTreeMap, str::FromStr, time::Duration};
 
-use russet_format::rdb::{Decoder, Item};
+use russet_format::rdb::{Decoder, Item, MODULE_AUX};
 
 use super::{Origin, timeline::Timeline};
 use crate::{
     Archive, Error, Manifest, ManifestKind, Result, Snapshot, Time,
     format::{Ownership, Position, envelope, layout},
+    printable,
     source::{Link, Server},
     store::Upload,
 };
@@ -67,6 +68,12 @@ impl Announced<'_> {
             writer.write(bytes).map_err(Error::file(name))?;
             upload.write(writer.output()).await?;
             writer.output().clear();
+        }
+        if let Some(module) = &checker.module {
+            let address = &server.address;
+            tracing::warn!(
+                "{address} has data of the module type {module}, so only its keys can be restored, with --drop-module-data"
+            );
         }
         let fields = Fields::read(&head);
         let time = match fields.get("russet-time") {
@@ -141,11 +148,13 @@ pub fn default_id(time: Time) -> String {
 struct Checker {
     decoder: Option<Decoder>,
     problem: Option<String>,
+    /// One that keeps data beside the keys.
+    module: Option<String>,
 }
 
 impl Checker {
     fn new(server: &Server) -> Self {
-        Self { decoder: (!server.is_russet).then(Decoder::new), problem: None }
+        Self { decoder: (!server.is_russet).then(Decoder::new), problem: None, module: None }
     }
 
     /// `total` counts these bytes and all before them.
@@ -154,6 +163,9 @@ impl Checker {
         decoder.feed(bytes);
         while self.problem.is_none() {
             match decoder.next_item() {
+                Ok(Some(Item::Aux { name, value })) if *name == *MODULE_AUX => {
+                    self.module.get_or_insert_with(|| printable(&value));
+                }
                 Ok(Some(_)) => {}
                 Ok(None) => break,
                 Err(error) => self.problem = Some(error.problem.to_string()),

@@ -98,6 +98,10 @@ impl Line {
         let latest = self.start_for(reading.time, reading.asked).max(earliest);
         let is_agreed = witnesses.agree_with(reading.time);
         let first = if is_agreed { latest } else { self.start_for(witnesses.best(), reading.answered) };
+        // The first reading may have come before the store had answered.
+        if witnesses.store.is_some() && !witnesses.agree_with(self.at(reading.answered).time) {
+            self.start = None;
+        }
         let start = *self.start.get_or_insert(first);
         let nearest = start.clamp(earliest, latest);
         if nearest.abs_diff(start) <= DRIFT as u64 {
@@ -190,6 +194,17 @@ mod tests {
         assert_eq!(run(false, &[(5, 0, 0), (1000, MONTH, 0)])[1], (0, false));
         assert_eq!(run(true, &[(5, 0, 0), (1000, MONTH, MONTH)])[1], (0, false));
         assert_eq!(run(true, &[(1, MONTH, MONTH), (1, 0, 0)]), [(0, false), (0, true)]);
+    }
+
+    #[test]
+    fn a_wrong_start_is_given_up_once_the_store_has_answered() {
+        let origin = Instant::now();
+        let (mut line, right, wrong) =
+            (Line { origin, start: None, step: None }, Time(START as u64), Time((START + MONTH) as u64));
+        for store in [None, Some(right)] {
+            line.observe(Reading { asked: origin, answered: origin, time: wrong }, Witnesses { own: wrong, store });
+        }
+        assert_eq!(line.at(origin), Now { time: right, is_sure: false });
     }
 
     #[test]

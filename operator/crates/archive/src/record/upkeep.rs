@@ -14,8 +14,8 @@ use super::{
     timeline::Timeline,
 };
 use crate::{
-    Archive, Manifest, ManifestKind, Pruned, Restorer, Result, Retention, Schedule, ServerCommand, Target, Time, count,
-    find_plan, format::layout,
+    Archive, Manifest, ManifestKind, Pruned, Restorer, Result, Retention, Schedule, ServerCommand, Target, Time,
+    catalog::Depth, count, find_plan, format::layout,
 };
 
 const TICK: Duration = Duration::from_millis(500);
@@ -120,7 +120,7 @@ impl Upkeep {
     /// The archive says whether it is still owed, so a missed one is made up for once, and a failover repeats none.
     async fn take_snapshot(&self, duty: &Duty, due: Option<Time>) -> Result<()> {
         let Duty { history, shard } = duty;
-        let mut manifests = self.archive.manifests(history).await?;
+        let mut manifests = self.archive.recent_manifests(history).await?;
         manifests.retain(|manifest| manifest.snapshots.iter().any(|snapshot| snapshot.shard == *shard));
         let is_owed = |due: &Time| {
             manifests.iter().any(|manifest| manifest.time() < *due)
@@ -173,7 +173,8 @@ impl Upkeep {
 
     /// Prunes, and notes the windows. Returns false while a young history waits for its first log.
     async fn survey(&self, name: &str, retention: Retention) -> Result<bool> {
-        let mut history = self.archive.history(name).await?;
+        let depth = Depth { is_sampled: retention == Retention::default(), ..Depth::default() };
+        let mut history = self.archive.load_history(name, &depth).await?;
         let pruned = self.archive.prune(&history, retention, false).await;
         if let Some(Pruned { snapshots, segments, .. }) = pruned.as_ref().ok().filter(|it| **it != Pruned::default()) {
             tracing::info!(

@@ -29,8 +29,7 @@ pub struct Replayed {
 impl Replayed {
     /// Its snapshot is the next thing to arrive.
     pub async fn snapshot(&mut self) -> Result<Link> {
-        let mut link = Link::open(self.server.connect().await?, None).await?;
-        link.start_snapshot().await.map(|_| link)
+        self.server.snapshot().await
     }
 
     pub async fn digest(&mut self) -> Result<String> {
@@ -40,7 +39,7 @@ impl Replayed {
     }
 }
 
-struct ChildServer {
+pub struct ChildServer {
     process: Child,
     endpoint: Endpoint,
     directory: TempDir,
@@ -49,14 +48,19 @@ struct ChildServer {
 impl Restorer {
     /// `is_last` unless the data goes on to another replay.
     pub(crate) async fn replay_in_child(&self, source: &Source, is_last: bool) -> Result<Replayed> {
+        let (server, mut replay) = self.start_child(source).await?;
+        self.send_source(source, source.slots.as_ref(), &mut replay).await.map_err(name_the_flag)?;
+        Ok(Replayed { counts: replay.end(self.finish(is_last)).await?, server })
+    }
+
+    pub(super) async fn start_child(&self, source: &Source) -> Result<(ChildServer, Replay)> {
         let databases = source.snapshot.databases.unwrap_or_default().max(MANY_DATABASES);
         let mut server = self.spawn_server(databases).map_err(|cause| {
             let directory = std::env::temp_dir();
             Error::Restore(format!("cannot start a server for the replay, in {}: {cause}", directory.display()))
         })?;
-        let mut replay = Replay::begin(server.connect().await?).await?;
-        self.send_source(source, source.slots.as_ref(), &mut replay).await?;
-        Ok(Replayed { counts: replay.end(self.finish(is_last)).await?, server })
+        let replay = Replay::begin(server.connect().await?).await?;
+        Ok((server, replay))
     }
 
     fn spawn_server(&self, databases: u32) -> std::io::Result<ChildServer> {
@@ -74,6 +78,7 @@ impl Restorer {
             .args(["--port", &port.to_string(), "--databases", &databases.to_string()])
             .args(["--enable-debug-command", "yes", "--activedefrag", "no"])
             .args(["--rdb-field-expiry-form", if self.for_valkey { "valkey" } else { "redis" }])
+            .args(["--drop-module-data", if self.drops_module_data { "yes" } else { "no" }])
             .arg("--dir")
             .arg(directory.path())
             .arg("--requirepass-file")
@@ -89,6 +94,11 @@ impl Restorer {
 }
 
 impl ChildServer {
+    pub async fn snapshot(&mut self) -> Result<Link> {
+        let mut link = Link::open(self.connect().await?, None).await?;
+        link.start_snapshot().await.map(|_| link)
+    }
+
     async fn connect(&mut self) -> Result<Connection> {
         let deadline = Instant::now() + START_LIMIT;
         loop {
@@ -104,4 +114,13 @@ impl ChildServer {
             sleep(Duration::from_millis(10)).await;
         }
     }
+}
+
+/// The child names its own setting, which the user does not set.
+fn name_the_flag(error: Error) -> Error {
+    let text = error.to_string();
+    if !text.contains("drop-module-data") {
+        return error;
+    }
+    Error::Restore(format!("{text}\nhelp: `russet restore --drop-module-data` restores the keys without it"))
 }

@@ -45,6 +45,8 @@ struct Run<'a> {
 /// A target that has passed every check.
 struct Checked {
     target: Target,
+    /// The one that staged `new`.
+    restorer: Restorer,
     new: Staged,
     can_hold: bool,
 }
@@ -107,15 +109,23 @@ impl<'a> Run<'a> {
         if self.mode.overwrites() && self.live.means_now && has_time && target.has_keys() && !self.catches_up(&target) {
             self.restorer.check_archive_is_current(&target.as_it_is()).await?;
         }
-        let new = self.restorer.stage().await?;
+        let restorer = match self.live.skips.iter().map(|skip| skip.time).min() {
+            Some(mistake) if self.catches_up(&target) => self.restorer.with_checkpoints(mistake).await?,
+            _ => self.restorer.clone(),
+        };
+        let new = restorer.stage().await?;
         // The replay may have taken long.
         let mut target = Target::survey(self.live.endpoint).await?;
         target.check(&new.needs, self.mode).await?;
-        Ok(Checked { target, new, can_hold: hold_obstacle.is_none() })
+        Ok(Checked { target, restorer, new, can_hold: hold_obstacle.is_none() })
     }
 
     async fn write(&self, checked: &mut Checked) -> Result<Restored> {
-        let Checked { target, new, can_hold } = checked;
+        let Checked { target, restorer, new, can_hold } = checked;
+        let staged_plan = restorer.plan.clone();
+        if self.catches_up(target) {
+            self.unless_stopped(restorer.keep_up_with(&target.as_it_is(), self.live.skips)).await?;
+        }
         if *can_hold && self.mode != Mode::AddKeys {
             target.hold(&self.token).await?;
             tracing::info!("the writers of {} wait from now on", self.live.endpoint.address);
@@ -126,7 +136,7 @@ impl<'a> Run<'a> {
         let mut caught_up_to = None;
         if self.catches_up(target) {
             let held = target.as_it_is();
-            let catching_up = self.unless_stopped(self.restorer.caught_up(&held, self.live.skips));
+            let catching_up = self.unless_stopped(restorer.caught_up(&staged_plan, &held, self.live.skips));
             if let Some(later) = target.while_held(catching_up).await? {
                 *new = target.while_held(self.unless_stopped(later.stage())).await?;
                 target.check_limits(&new.needs, self.mode).await?;

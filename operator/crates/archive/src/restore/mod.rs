@@ -1,5 +1,6 @@
 //! Getting data back out of an archive. A server does every replay.
 
+mod checkpoint;
 mod child;
 mod files;
 mod find;
@@ -7,6 +8,7 @@ mod foreign;
 mod hold;
 mod keys;
 mod live;
+mod migration;
 mod needs;
 mod nodes;
 mod replay;
@@ -33,6 +35,7 @@ pub use files::FileForm;
 pub use find::{find_history, find_plan};
 pub use foreign::plan_files;
 pub use live::Live;
+pub use migration::check_no_key_is_in_transit;
 use serde::Serialize;
 pub use siblings::check_whole_flush;
 pub use verify::Verified;
@@ -65,12 +68,16 @@ pub struct Restorer {
     pub keeps_remaining: bool,
     /// Files get Valkey's form of hash field expiry, in place of Redis's.
     pub for_valkey: bool,
+    /// What a module keeps beside the keys, such as an index definition, is left out and not refused.
+    pub drops_module_data: bool,
     /// The bytes replayed so far, for a progress bar.
     pub replayed_bytes: Arc<AtomicU64>,
     /// With none, such a key stops the restore.
     pub side: Option<Side>,
     /// By shard, more log that follows the plan's.
     tails: BTreeMap<String, Arc<Scratch>>,
+    /// By shard, what stands for the snapshot and the start of the log.
+    checkpoints: BTreeMap<String, Arc<checkpoint::Checkpoint>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -112,9 +119,11 @@ impl Restorer {
             patterns: Vec::new(),
             keeps_remaining: false,
             for_valkey: false,
+            drops_module_data: false,
             replayed_bytes: Arc::default(),
             side: None,
             tails: BTreeMap::new(),
+            checkpoints: BTreeMap::new(),
         }
     }
 

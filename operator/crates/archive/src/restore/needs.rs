@@ -32,7 +32,8 @@ pub struct Needs {
     /// A key of each of these kinds.
     pub bloom_filter: Option<String>,
     pub field_expiry: Option<String>,
-    pub has_functions: bool,
+    /// The source code of each function library.
+    pub libraries: Vec<Vec<u8>>,
     encoded: Vec<u8>,
 }
 
@@ -71,13 +72,17 @@ impl Needs {
             highest_db: 0,
             bloom_filter: None,
             field_expiry: None,
-            has_functions: false,
+            libraries: Vec::new(),
             encoded: Vec::new(),
         }
     }
 
     pub fn add(&mut self, item: Item<'_>) {
-        self.has_functions |= matches!(item, Item::Function(_));
+        if let Item::Function(code) = &item
+            && !self.libraries.iter().any(|known| *known == **code)
+        {
+            self.libraries.push(code.to_vec());
+        }
         let Item::Key { db, key, mut value, .. } = item else { return };
         if !take_field_expiry(&mut value).is_empty() {
             self.field_expiry.get_or_insert_with(|| printable(&key));

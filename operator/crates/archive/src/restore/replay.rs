@@ -77,6 +77,14 @@ impl Replay {
         read_result(&reply).ok_or_else(|| Error::at(self.connection.address(), "did not say what it restored"))
     }
 
+    /// Ends a replay that another will go on from. Returns the database that the log has selected.
+    pub async fn end_midway(&mut self) -> Result<u32> {
+        self.settle().await?;
+        let reply = self.connection.call(&["REPLAY", "END", "WITHDB"]).await?;
+        let db = reply.field("db").and_then(|db| db.as_integer()?.try_into().ok());
+        db.ok_or_else(|| Error::at(self.connection.address(), "did not say which database its log was in"))
+    }
+
     /// Makes the server drop what [`Self::end`] left it.
     pub async fn take_back(mut self) -> Result<()> {
         Ok(self.connection.call(&["REPLAY", "BEGIN"]).await.map(drop)?)

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     Result, Source, Time,
-    format::{envelope::Reader, layout},
+    format::{Position, envelope::Reader, layout},
     records::Records,
 };
 
@@ -25,21 +25,23 @@ impl Restorer {
         slots: Option<&SlotSet>,
         replay: &mut Replay,
     ) -> Result<()> {
-        let (history, shard) = (&self.plan.deployment, &source.snapshot.shard);
+        let shard = &source.snapshot.shard;
         tracing::info!("replaying {source}");
         replay.source(slots, source.slots.is_some()).await?;
         if !source.files.is_empty() {
             return self.send_files(&source.files, replay).await;
         }
-        let name = layout::snapshots(history, shard) + &source.snapshot.file;
-        let mut reader = Reader::open(&self.archive, &name).await?;
-        let sent = self.send_snapshot(&mut reader, replay).await;
-        // Damage upsets the server before the checksum shows it, and the damage is the error to report.
-        reader.verify_rest().await.and(sent)?;
-
-        let mut records = Records::new(&self.archive, layout::log(history, shard), source.log.clone());
-        let sent = self.send_log(&mut records, source, replay).await;
-        records.verify().await.and(sent)?;
+        match self.checkpoints.get(shard).and_then(|checkpoint| Some((checkpoint, checkpoint.rest_of(source)?))) {
+            Some((checkpoint, log)) => {
+                tracing::info!("going on from just before the first skipped write");
+                self.send_snapshot(&mut checkpoint.rdb.reader().await?, replay).await?;
+                let mut select = Vec::new();
+                encode_command(&mut select, &["SELECT", &checkpoint.db.to_string()]);
+                replay.write(Part::Log, &select).await?;
+                self.send_log(&Source { log, ..source.clone() }, replay).await?
+            }
+            None => self.send_archived(source, replay).await?,
+        };
         if let Some(tail) = self.tails.get(shard) {
             if source.snapshot.stamped {
                 replay.write(Part::Log, &time_mark(source.time)).await?;
@@ -52,6 +54,23 @@ impl Restorer {
         replay.settle().await
     }
 
+    /// Returns the position of the first byte that is past the source's time, if the log has one.
+    pub(super) async fn send_archived(&self, source: &Source, replay: &mut Replay) -> Result<Option<Position>> {
+        let name = layout::snapshots(&self.plan.deployment, &source.snapshot.shard) + &source.snapshot.file;
+        let mut reader = Reader::open(&self.archive, &name).await?;
+        let sent = self.send_snapshot(&mut reader, replay).await;
+        // Damage upsets the server before the checksum shows it, and the damage is the error to report.
+        reader.verify_rest().await.and(sent)?;
+        self.send_log(source, replay).await
+    }
+
+    async fn send_log(&self, source: &Source, replay: &mut Replay) -> Result<Option<Position>> {
+        let folder = layout::log(&self.plan.deployment, &source.snapshot.shard);
+        let mut records = Records::new(&self.archive, folder, source.log.clone());
+        let sent = self.send_records(&mut records, source, replay).await;
+        records.verify().await.and(sent)
+    }
+
     async fn send_snapshot(&self, reader: &mut Reader, replay: &mut Replay) -> Result<()> {
         while reader.fill().await? {
             let bytes = reader.next(u64::MAX);
@@ -61,7 +80,12 @@ impl Restorer {
         Ok(())
     }
 
-    async fn send_log(&self, records: &mut Records, source: &Source, replay: &mut Replay) -> Result<()> {
+    async fn send_records(
+        &self,
+        records: &mut Records,
+        source: &Source,
+        replay: &mut Replay,
+    ) -> Result<Option<Position>> {
         let (mut marked, mut skips) = (None, source.skips.iter().copied().peekable());
         while let Some((time, position)) = records.peek().await?.filter(|(time, _)| *time <= source.time) {
             // A long command spans records, but only records of one time.
@@ -77,7 +101,7 @@ impl Restorer {
         }
         match skips.next() {
             Some(_) => Err(crate::Error::Restore("a position to skip is later than the target".into())),
-            None => Ok(()),
+            None => Ok(records.peek().await?.map(|(_, position)| position)),
         }
     }
 }

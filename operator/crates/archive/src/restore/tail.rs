@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{Restorer, find_plan, target::Target};
 use crate::{
-    Error, Result, Source, Time, WritePosition,
+    Error, Plan, Result, Source, Time, WritePosition,
     catalog::Target as Moment,
     scratch::{Scratch, ScratchWriter},
     source::{Link, SILENCE_LIMIT, Scanner, Server, Started, Unit},
@@ -29,6 +29,13 @@ pub struct Held {
 struct Tail {
     log: Scratch,
     has_writes: bool,
+}
+
+fn has_log_after(server: &Server, source: &Source) -> bool {
+    let slots = server.cluster.as_ref().map_or_else(SlotSet::all, |cluster| cluster.slots.clone());
+    server.descends_from(source.tip)
+        && source.slots.as_ref().is_none_or(|own| *own == slots)
+        && server.backlog.as_ref().is_some_and(|it| (it.start..=it.end).contains(&source.tip.offset))
 }
 
 impl Target {
@@ -64,8 +71,22 @@ impl Restorer {
         )))
     }
 
-    /// The same restore with every write up to the hold, or `None` if it has them all already.
-    pub(super) async fn caught_up(&self, primaries: &[Held], skips: &[WritePosition]) -> Result<Option<Self>> {
+    /// Plans again if the target's backlog has left the plan behind. That may take long, so it comes before the hold.
+    pub(super) async fn keep_up_with(&mut self, primaries: &[Held], skips: &[WritePosition]) -> Result<()> {
+        if self.plan.sources.iter().any(|source| !primaries.iter().any(|it| has_log_after(&it.server, source))) {
+            let history = Some(self.plan.deployment.as_str());
+            self.plan = find_plan(&self.archive, history, &Moment::Latest, skips, Duration::ZERO).await?;
+        }
+        Ok(())
+    }
+
+    /// The same restore with every write up to the hold, or `None` if the plan that was staged has them all.
+    pub(super) async fn caught_up(
+        &self,
+        staged: &Plan,
+        primaries: &[Held],
+        skips: &[WritePosition],
+    ) -> Result<Option<Self>> {
         let deadline = Instant::now() + ARCHIVER_PATIENCE;
         let mut later = self.clone();
         let tails = loop {
@@ -83,7 +104,7 @@ impl Restorer {
             let history = Some(self.plan.deployment.as_str());
             later.plan = find_plan(&self.archive, history, &Moment::Latest, skips, Duration::ZERO).await?;
         };
-        if later.plan == self.plan && tails.iter().all(|tail| !tail.has_writes) {
+        if later.plan == *staged && tails.iter().all(|tail| !tail.has_writes) {
             return Ok(None);
         }
         let has_evicted = primaries.iter().any(|primary| primary.server.has_evicted);
@@ -99,13 +120,9 @@ impl Restorer {
     async fn tails(&self, primaries: &[Held]) -> Result<Option<Vec<Tail>>> {
         let mut tails = Vec::new();
         for source in &self.plan.sources {
-            let slots = |server: &Server| server.cluster.as_ref().map_or_else(SlotSet::all, |it| it.slots.clone());
-            let has_log = |server: &Server| {
-                server.descends_from(source.tip)
-                    && source.slots.as_ref().is_none_or(|own| *own == slots(server))
-                    && server.backlog.as_ref().is_some_and(|it| (it.start..=it.end).contains(&source.tip.offset))
+            let Some(primary) = primaries.iter().find(|primary| has_log_after(&primary.server, source)) else {
+                return Ok(None);
             };
-            let Some(primary) = primaries.iter().find(|primary| has_log(&primary.server)) else { return Ok(None) };
             let Some(tail) = self.read_tail(primary, source).await? else { return Ok(None) };
             tails.push(tail);
         }

@@ -10,7 +10,7 @@ use super::{
     hold::{RENEWAL_INTERVAL, STOCK_COMMANDS, Writer},
     needs::{Limits, Needs, mebibytes},
 };
-use crate::{Error, Result, count, source::Server};
+use crate::{Error, Result, count, printable, source::Server};
 
 /// What servers take by default, for one that does not allow CONFIG.
 const USUAL_LARGEST_ARGUMENT: u64 = 512 << 20;
@@ -109,7 +109,9 @@ impl Target {
                     refusal = refusal.or(primary.refusal_to_queue(command).await?);
                 }
             }
-            if let Some(refusal) = refusal {
+            if refusal.as_ref().is_some_and(|refusal| refusal.contains("another token")) {
+                return Err(Error::at(&primary.server.address, "has its writers held by another restore"));
+            } else if let Some(refusal) = refusal {
                 return Ok(Some(format!("{} cannot hold its writers, as it {refusal}", primary.server.address)));
             }
         }
@@ -255,7 +257,7 @@ impl Primary {
             (&["RESTORE", &key, "0", ""], for_restore(true)),
             (&["BF.ADD", &key, ""], for_key(&needs.bloom_filter)),
             (&["HPEXPIREAT", &key, "1", "FIELDS", "1", ""], for_key(&needs.field_expiry)),
-            (&["FUNCTION", "LOAD", ""], for_restore(needs.has_functions)),
+            (&["FUNCTION", "LOAD", ""], for_restore(!needs.libraries.is_empty())),
             (&["FLUSHALL", "ASYNC"], for_restore(mode == Mode::ReplaceAll)),
             (&["FUNCTION", "FLUSH"], for_restore(mode == Mode::ReplaceAll)),
             (&["DEL", &key], for_restore(mode == Mode::ReplaceKeys)),
@@ -263,6 +265,29 @@ impl Primary {
         for (command, need) in commands.into_iter().filter_map(|(command, need)| Some((command, need?))) {
             if let Some(refusal) = self.refusal_to_queue(command).await? {
                 return Ok(Some(format!("{refusal}, which {need}")));
+            }
+        }
+        if mode == Mode::Fill && !needs.libraries.is_empty() {
+            return self.library_obstacle(&needs.libraries).await;
+        }
+        Ok(None)
+    }
+
+    /// A server with no keys may still have a function library that the restore would replace.
+    async fn library_obstacle(&mut self, libraries: &[Vec<u8>]) -> Result<Option<String>> {
+        let listed = self.writer.connection.call(&["FUNCTION", "LIST", "WITHCODE"]).await?;
+        for library in listed.as_items().unwrap_or_default() {
+            let field = |name| library.field(name).and_then(Frame::as_bytes).unwrap_or_default();
+            let name_word = [b"name=", field("library_name")].concat();
+            let has_name = |code: &[u8]| {
+                let first_line = code.split(|byte| *byte == b'\n').next().unwrap_or_default();
+                first_line.split(u8::is_ascii_whitespace).any(|word| word == name_word)
+            };
+            if libraries.iter().any(|code| has_name(code) && code != field("library_code")) {
+                let name = printable(field("library_name"));
+                return Ok(Some(format!(
+                    "has another function library named {name}\nhelp: give --overwrite to replace it"
+                )));
             }
         }
         Ok(None)

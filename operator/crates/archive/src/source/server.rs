@@ -43,7 +43,8 @@ pub struct Server {
     pub databases: Option<u32>,
     pub cluster: Option<Ownership>,
     pub nodes: Vec<ClusterNode>,
-    pub needs_replicas: bool,
+    /// A stock server with `min-replicas-to-write` has too few, and would count the archiver as one.
+    pub lacks_replicas: bool,
     /// Its replicas that are in sync.
     pub replicas: Vec<Address>,
 }
@@ -52,7 +53,7 @@ impl Server {
     pub async fn connect(endpoint: &Endpoint) -> Result<(Self, Connection)> {
         let mut connection = Connection::open(endpoint, Timeouts::default()).await?;
         let server = Self::ask(&mut connection).await?;
-        Ok((Self { databases: databases(&mut connection).await?, ..server }, connection))
+        Ok((Self { databases: setting(&mut connection, "databases").await?, ..server }, connection))
     }
 
     pub async fn ask(connection: &mut Connection) -> Result<Self> {
@@ -96,8 +97,15 @@ impl Server {
             databases: None,
             cluster: None,
             nodes: Vec::new(),
-            needs_replicas: info.text("min_slaves_good_slaves").is_some(),
+            lacks_replicas: false,
         };
+        if !is_russet && follows_none && info.text("min_slaves_good_slaves").is_some() {
+            let needed = setting(connection, "min-replicas-to-write").await?.unwrap_or(1);
+            let most_lag = setting(connection, "min-replicas-max-lag").await?.unwrap_or(10);
+            let lines = (0..).map_while(|index| info.text(&format!("slave{index}")));
+            let is_good = |line: &&str| replica_in_sync(line).is_some() && lag_of(line) <= most_lag;
+            server.lacks_replicas = lines.filter(is_good).count() < needed as usize;
+        }
         if info.flag("cluster_enabled") && server.has_data {
             server.ask_cluster(connection).await?;
         }
@@ -176,9 +184,13 @@ impl Server {
 }
 
 /// `None` where CONFIG is not allowed.
-async fn databases(connection: &mut Connection) -> Result<Option<u32>> {
-    let replies = connection.pipeline([["CONFIG", "GET", "databases"]]).await?;
-    Ok(replies.first().and_then(|reply| reply.field("databases")?.as_str()?.parse().ok()))
+async fn setting(connection: &mut Connection, name: &str) -> Result<Option<u32>> {
+    let replies = connection.pipeline([["CONFIG", "GET", name]]).await?;
+    Ok(replies.first().and_then(|reply| reply.field(name)?.as_str()?.parse().ok()))
+}
+
+fn lag_of(replica: &str) -> u32 {
+    replica.split(',').find_map(|pair| pair.strip_prefix("lag=")?.parse().ok()).unwrap_or(0)
 }
 
 /// From `ip=10.0.0.2,port=6379,state=online,...`. An archiver on a stock server has no port.
