@@ -94,6 +94,8 @@ pub fn is_logged_as_result(row: &Row, args: &Args) -> bool {
         "incrbyfloat" | "hincrbyfloat" | "spop" | "georadius" | "georadiusbymember" | "geosearchstore" => true,
         "expire" | "pexpire" | "expireat" | "pexpireat" => has_condition(3),
         "hexpire" | "hpexpire" | "hexpireat" | "hpexpireat" => has_condition(3),
+        // A trim that removed nothing is not logged.
+        "xadd" => args.iter().skip(2).take(2).any(|arg| is(arg, "maxlen") || is(arg, "minid")),
         "hsetex" => args.iter().skip(2).take(3).any(|arg| is(arg, "fnx") || is(arg, "fxx")),
         _ => false,
     }

@@ -282,6 +282,7 @@ fn the_log_is_deterministic_and_marked_with_time() {
         let command = show(&follower.receive());
         match command.strip_prefix("[PING ") {
             Some("noting reads]") => {}
+            Some(note) if note.starts_with("reads") => writes.push(command),
             Some(mark) => {
                 let earlier = std::mem::replace(&mut time, mark.trim_end_matches(']').parse::<u64>().unwrap());
                 assert!(time >= earlier && !writes.contains(&"[MULTI]".into()));
@@ -290,6 +291,9 @@ fn the_log_is_deterministic_and_marked_with_time() {
             None => panic!("{command} has no time"),
         }
     }
-    assert_eq!(writes.join(""), "[SELECT 0][SADD s a][SREM s a][MULTI][SET k v PXAT 4102444800000][DEL k][EXEC]");
+    assert_eq!(
+        writes.join(""),
+        "[SELECT 0][SADD s a][PING reads 0:73][SREM s a][MULTI][SET k v PXAT 4102444800000][DEL k][EXEC]"
+    );
     assert_eq!([server.info("connected_slaves"), server.info("connected_archivers")], ["0", "1"]);
 }

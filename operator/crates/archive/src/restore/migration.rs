@@ -20,6 +20,12 @@ pub async fn check_no_key_is_in_transit(archive: &Archive, plan: &Plan, time: Ti
             let [name, keys @ ..] = &command.arguments[..] else { continue };
             let name = name.to_ascii_lowercase();
             let is_removal = matches!(&name[..], b"del" | b"unlink");
+            // A key that is written again on its own shard was removed by a client, and did not move.
+            for key in keys {
+                if removed.get(key) == Some(&write.shard) {
+                    removed.remove(key);
+                }
+            }
             if write.position.time <= time && is_removal {
                 removed.extend(keys.iter().map(|key| (key.clone(), write.shard.clone())));
             }
