@@ -1108,9 +1108,21 @@ spec:
                   type: object
                 type: array
               takenOver:
-                description: The value of the annotation `russet.dev/take-over`, once it has been acted on.
+                description: What came of `russet failover --force`, while its annotation `russet.dev/take-over` is set.
                 nullable: true
-                type: string
+                properties:
+                  pods:
+                    description: Those that were told to lead.
+                    items:
+                      type: string
+                    type: array
+                  request:
+                    description: The annotation's value. It is not acted on again.
+                    type: string
+                required:
+                - pods
+                - request
+                type: object
             type: object
         required:
         - spec

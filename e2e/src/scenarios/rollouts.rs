@@ -70,6 +70,7 @@ pub fn a_sentinel_deployment_is_upgraded_drained_and_failed_over(here: &Namespac
     // A Sentinel's budget lets only one go at a time, and its successor needs a node.
     during("a drain", &|| drain_the_primary(here, SHOP));
     let status = here.russet(&format!("status {SHOP}")).unwrap();
+    assert!(status.contains("5/5 nodes in sync"), "{status}");
     assert_eq!(
         [" primary ", " replica ", " sentinel "].map(|role| status.matches(role).count()),
         [1, 1, 3],

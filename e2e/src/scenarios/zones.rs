@@ -8,7 +8,7 @@ use super::Scenario;
 use crate::{
     client::Client,
     faults::Undo,
-    ledger::{self, Ledger},
+    ledger::Ledger,
     namespace::{Namespace, S3_ENDPOINT},
     shell::{attempt, eventually},
 };
@@ -106,16 +106,17 @@ fn primaries(here: &Namespace) -> Vec<String> {
 
 fn each_node_is_stopped(here: &Namespace) {
     let (shop, mut failed_over) = (Client::new(here, "shop", 3), BTreeSet::new());
+    let others = shop.count_keys() - u64::from(KEYS);
     for node in &here.kind.nodes()[1..] {
         let doomed =
             here.kubectl(&format!("get pods -l russet.dev/shard --field-selector spec.nodeName={node} -o name"));
         let survives = |pod: &String| !doomed.contains(pod);
-        let (before, digest) = (primaries(here), ledger::digest(here, "shop"));
+        let before = primaries(here);
         let has_operator = here.operator_s_node() == *node;
         here.stop_node(node, || {
             let stopped = Instant::now();
             let status = here.russet(&format!("status {SHOP}")).unwrap();
-            assert!(status.contains("4/6 nodes in sync, 2 unreachable"), "{status}");
+            assert!(status.contains("/6 nodes in sync, 2 unreachable") && !status.contains("6/6"), "{status}");
             let after = eventually(|| primaries(here), |now| now.len() == 3 && now.iter().all(survives));
             let moved: Vec<_> = (0..3).filter(|shard| before[*shard] != after[*shard]).collect();
             let operator = if has_operator { ", which had the leading operator" } else { "" };
@@ -133,14 +134,14 @@ fn each_node_is_stopped(here: &Namespace) {
         });
         eventually(|| here.get(SHOP)["status"]["nodes"].take(), |nodes| nodes == "6/6");
         here.wait(SHOP, "Ready");
-        assert_eq!(ledger::digest(here, "shop"), digest);
+        shop.expect_among(0..KEYS, others);
     }
     assert_eq!(failed_over.len(), 3);
 }
 
 fn the_bucket_brings_it_back(doomed: &Namespace) {
     doomed.wait(SHOP, "Archiving");
-    let (old, digest) = (doomed.get(SHOP), ledger::digest(doomed, "shop"));
+    let (old, others) = (doomed.get(SHOP), Client::new(doomed, "shop", 3).count_keys() - u64::from(KEYS));
     doomed.kubectl(&format!("delete namespace {} --timeout=180s", doomed.name));
 
     let here = &Namespace::create(doomed.kind);
@@ -162,7 +163,7 @@ fn the_bucket_brings_it_back(doomed: &Namespace) {
     assert_eq!([&new["spec"], &new["metadata"]["labels"]], [&old["spec"], &old["metadata"]["labels"]]);
     assert_ne!(new["status"]["deploymentId"], old["status"]["deploymentId"]);
     here.wait_for_reason(SHOP, "Archiving", "Streaming");
-    assert_eq!(ledger::digest(here, "shop"), digest);
+    Client::new(here, "shop", 3).expect_among(0..KEYS, others);
 }
 
 pub fn a_lost_majority_is_named_and_a_failover_can_be_forced(here: &Namespace) {

@@ -14,7 +14,7 @@ use crate::kubernetes::{HEALTH_PORT, Namespace};
 #[serde(rename_all = "camelCase")]
 pub struct Node {
     /// Its pod's name, or its host and port.
-    pub address: String,
+    address: String,
     pub shard: Option<String>,
     role: Option<&'static str>,
     /// `node_state`, or why the node could not be asked.
@@ -25,14 +25,10 @@ pub struct Node {
     max_memory: Option<u64>,
     /// How far a replica is behind its primary.
     lag_bytes: Option<u64>,
-    /// It holds its shard's data and gets every write. For a Sentinel, it knows the primary.
+    /// It holds its shard's data and gets every write, or is a Sentinel that runs.
     pub in_sync: bool,
     #[serde(skip)]
-    pub has_data: bool,
-    #[serde(skip)]
-    pub has_majority: bool,
-    #[serde(skip)]
-    pub epoch: u64,
+    has_data: bool,
     #[serde(skip)]
     position: Option<(String, u64)>,
 }
@@ -51,17 +47,11 @@ impl Node {
         };
         let holds_data = role != "sentinel";
         let is_whole = info.node_state().is_none_or(|state| state == NodeState::Serving && info.flag("ready"));
-        let is_linked = match role {
-            "primary" => true,
-            "sentinel" => info.text("shard_primary").is_some_and(|name| !name.is_empty()),
-            _ => info.text("master_link_status") == Some("up"),
-        };
+        let is_linked = role != "replica" || info.text("master_link_status") == Some("up");
         Self {
             address,
             in_sync: is_whole && is_linked,
             has_data: is_whole && holds_data,
-            has_majority: info.text("has_majority") != Some("0"),
-            epoch: info.get("shard_epoch").unwrap_or(0),
             shard: info.get("shard_name").filter(|name: &String| !name.is_empty()),
             role: Some(role),
             state: info.get("node_state"),
@@ -80,10 +70,6 @@ impl Node {
 
     pub fn is_unreachable(&self) -> bool {
         self.role.is_none()
-    }
-
-    pub fn offset(&self) -> u64 {
-        self.position.as_ref().map_or(0, |(_, offset)| *offset)
     }
 }
 
@@ -150,7 +136,6 @@ pub fn describe(nodes: &[Node]) -> String {
             [node.used_memory, node.max_memory, node.lag_bytes].map(|it| or_dash(it.map(format_bytes)));
         let [shard, mut state] = [&node.shard, &node.state].map(|text| or_dash(text.as_ref()));
         state.extend((node.has_data && !node.in_sync).then_some(", not in sync"));
-        state.extend((node.has_data && !node.has_majority).then_some(", no majority"));
         let slots = or_dash(node.slots.as_deref().map(abridged));
         [shard, node.address.clone(), or_dash(node.role), slots, or_dash(node.keys), used, most, lag, state]
     };

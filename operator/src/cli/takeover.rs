@@ -1,16 +1,13 @@
 //! `russet failover --force`: the way out when too few voters are left to elect a primary.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Context, bail, ensure};
-use russet_api::{DeploymentRef, READY, TAKE_OVER, condition};
+use russet_api::{DeploymentRef, DeploymentStatus, READY, TAKE_OVER, Takeover, condition};
 use russet_client::{Connection, Endpoint, Timeouts};
 use russet_plan::reason;
 
 use super::{
     cluster::existing,
     failover::{annotate, poll},
-    node_table::{self, Node},
 };
 use crate::{kubernetes::Namespace, shutdown::unless_interrupted};
 
@@ -32,7 +29,7 @@ pub async fn at_node(endpoint: &Endpoint) -> anyhow::Result<String> {
     poll(leads).await.map(|()| name)
 }
 
-/// Gives the pods that now lead.
+/// The operator chooses the nodes. Gives the pods that now lead.
 pub async fn in_kubernetes(
     namespace: &Namespace,
     reference: &DeploymentRef,
@@ -41,84 +38,51 @@ pub async fn in_kubernetes(
 ) -> anyhow::Result<Vec<String>> {
     let deployment = existing(namespace, reference).await?;
     ensure!(!deployment.is_paused(), "{reference} is paused");
-    let nodes = node_table::of_deployment(namespace, &deployment).await;
-    let chosen = choose(&nodes, shard, to)?;
-    let mut words: Vec<_> = chosen.iter().map(|node| format!("{}@{}", node.address, node.epoch)).collect();
-    // The operator acts once on each value.
-    words.push(crate::random::token::<4>()?);
-    let request = Some(words.join(","));
-    annotate(namespace, &deployment, TAKE_OVER, request.clone()).await?;
-    let is_done = async || {
-        let status = existing(namespace, reference).await?.status;
-        let is_heard = status.taken_over == request;
-        if let Some(failure) =
-            condition(&status.conditions, READY).filter(|it| is_heard && it.reason == reason::STEP_FAILED)
-        {
-            bail!("{}", failure.message);
-        }
-        let leads = |node: &&Node| status.shards.iter().any(|shard| shard.primary.as_ref() == Some(&node.address));
-        Ok((is_heard && chosen.iter().all(leads)).then_some(()))
-    };
-    let done = unless_interrupted(poll(is_done)).await;
-    let done = done.with_context(|| format!("an operator must be running; see: russet status {reference}"));
-    annotate(namespace, &deployment, TAKE_OVER, None).await.and(done)?;
-    Ok(chosen.iter().map(|node| node.address.clone()).collect())
+    let scope = to.map(String::from).or(shard.map(|shard| shard.to_string()));
+    let request = format!("{}@{}", scope.as_deref().unwrap_or("all"), crate::random::token::<4>()?);
+    annotate(namespace, &deployment, TAKE_OVER, Some(request.clone())).await?;
+    let look = async || outcome(&existing(namespace, reference).await?.status, &request, scope.is_none());
+    let done = unless_interrupted(poll(look)).await.with_context(|| format!("see: russet status {reference}"));
+    annotate(namespace, &deployment, TAKE_OVER, None).await.and(done)
 }
 
-/// For each shard that needs it: its primary if that still answers, and otherwise its fullest copy.
-fn choose<'a>(nodes: &'a [Node], only_shard: Option<u16>, only_pod: Option<&str>) -> anyhow::Result<Vec<&'a Node>> {
-    let mut shards = BTreeMap::<u16, Vec<&Node>>::new();
-    for node in nodes {
-        let shard = node.shard.as_ref().and_then(|shard| shard.parse().ok());
-        shard.into_iter().for_each(|shard| shards.entry(shard).or_default().push(node));
+/// `None` while the request is under way.
+fn outcome(status: &DeploymentStatus, request: &str, is_for_all: bool) -> anyhow::Result<Option<Vec<String>>> {
+    let Some(Takeover { pods, .. }) = status.taken_over.as_ref().filter(|it| it.request == request) else {
+        return Ok(None);
+    };
+    if let Some(failure) = condition(&status.conditions, READY).filter(|it| it.reason == reason::STEP_FAILED) {
+        bail!("{}", failure.message);
     }
-    shards.retain(|shard, _| only_shard.is_none_or(|only| only == *shard));
-    shards.retain(|_, members| only_pod.is_none_or(|pod| members.iter().any(|node| node.address == pod)));
-    ensure!(!shards.is_empty(), "there is no such shard or pod");
-    let mut chosen = Vec::new();
-    for (shard, mut copies) in shards {
-        copies.retain(|node| node.has_data);
-        let primary = copies.iter().copied().filter(|node| node.is_primary()).max_by_key(|node| node.epoch);
-        // A replica that is in sync has a primary, even if that cannot be reached from here.
-        if copies.iter().any(|node| node.in_sync && (node.has_majority || primary.is_none())) {
-            continue;
-        }
-        copies.retain(|node| only_pod.is_none_or(|pod| node.address == pod));
-        let fullest = copies.into_iter().max_by_key(|node| (node.epoch, node.offset()));
-        let problem =
-            format!("no such node of shard {shard} answers with data; bring one back, or name another --shard");
-        chosen.push(primary.or(fullest).context(problem)?);
+    ensure!(
+        !pods.is_empty(),
+        "nothing was forced, as no such node has data and needs it; for a planned change of primary, leave out --force"
+    );
+    if !pods.iter().all(|pod| status.shards.iter().any(|shard| shard.primary.as_ref() == Some(pod))) {
+        return Ok(None);
     }
-    ensure!(!chosen.is_empty(), "no shard needs that; for a change of primary that loses no write, leave out --force");
-    Ok(chosen)
+    match status.shards.iter().find(|shard| is_for_all && shard.primary.is_none() && shard.slots.is_some()) {
+        Some(left) => bail!("{} now lead, but shard {} has no node that can", pods.join(", "), left.name),
+        None => Ok(Some(pods.clone())),
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use russet_client::Info;
+    use serde_json::{from_value, json};
 
     use super::*;
 
-    fn node(pod: &str, fields: &str) -> Node {
-        let shard = pod.split('-').nth(1).unwrap();
-        let info = format!("node_state:serving ready:1 master_replid:a shard_name:{shard} {fields}");
-        Node::new(pod.into(), Ok(Info::parse(&info.replace(' ', "\n"))))
-    }
-
     #[test]
-    fn only_shards_that_cannot_help_themselves_are_forced_each_onto_its_fullest_copy() {
-        let nodes = [
-            node("shop-0-1", "has_majority:0 master_repl_offset:5"),
-            node("shop-0-2", "has_majority:0 master_repl_offset:9"),
-            node("shop-1-0", "has_majority:0 master_repl_offset:1 is_primary:1"),
-            node("shop-1-1", "has_majority:0 master_repl_offset:2 master_link_status:up"),
-            node("shop-2-0", "has_majority:1 is_primary:1"),
-            node("shop-3-1", "has_majority:0 master_link_status:up"),
-        ];
-        let chosen =
-            |shard, pod| choose(&nodes, shard, pod).map(|all| all.iter().map(|it| &*it.address).collect::<Vec<_>>());
-        assert_eq!(chosen(None, None).unwrap(), ["shop-0-2", "shop-1-0"]);
-        assert_eq!(chosen(None, Some("shop-0-1")).unwrap(), ["shop-0-1"]);
-        assert!(chosen(Some(2), None).unwrap_err().to_string().contains("leave out --force"));
+    fn it_succeeds_only_once_every_shard_that_was_asked_for_has_a_primary() {
+        let after = |pods: &[&str], first: Option<&str>, is_for_all| {
+            let shards = json!([{"name": "0", "primary": first, "slots": "0"}, {"name": "1", "slots": "1"}]);
+            let status = from_value(json!({"takenOver": {"request": "r", "pods": pods}, "shards": shards})).unwrap();
+            outcome(&status, "r", is_for_all).map_err(|error| error.to_string())
+        };
+        assert_eq!(after(&["a"], None, false), Ok(None));
+        assert_eq!(after(&["a"], Some("a"), false), Ok(Some(vec!["a".into()])));
+        assert!(after(&["a"], Some("a"), true).unwrap_err().contains("shard 1 has no node"));
+        assert!(after(&[], None, true).unwrap_err().contains("leave out --force"));
     }
 }

@@ -18,7 +18,7 @@ use crate::{
 pub const PAUSED: &str = "russet.dev/paused";
 /// An annotation, `POD@EPOCH`: make this pod its shard's primary. The epoch then rises, so it acts once.
 pub const PROMOTE: &str = "russet.dev/promote";
-/// An annotation, a list of `POD@EPOCH`: let each pod lead its shard with no majority. Each value acts once.
+/// An annotation, `SCOPE@TOKEN`: let `all` shards, one shard or one pod go on with no majority. Each value acts once.
 pub const TAKE_OVER: &str = "russet.dev/take-over";
 /// An annotation, whose value `Ready` gives: let a pod serve its shard with what it has. It names one process, so it acts once.
 pub const ACCEPT_LOSS: &str = "russet.dev/accept-loss";

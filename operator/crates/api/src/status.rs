@@ -35,9 +35,9 @@ pub struct DeploymentStatus {
     /// Whether the data is a copy of the server in `spec.replicaOf`. Once cut over, it never is again.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub following: bool,
-    /// The value of the annotation `russet.dev/take-over`, once it has been acted on.
+    /// What came of `russet failover --force`, while its annotation `russet.dev/take-over` is set.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub taken_over: Option<String>,
+    pub taken_over: Option<Takeover>,
     /// For `kubectl scale`: the shards that own slots, or a RedisSentinel's replicas that are in sync.
     #[serde(default)]
     pub scale: u16,
@@ -68,6 +68,14 @@ pub struct DeploymentStatus {
     /// The restore that fills or filled this deployment.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restore: Option<RestoreProgress>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Takeover {
+    /// The annotation's value. It is not acted on again.
+    pub request: String,
+    /// Those that were told to lead.
+    pub pods: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

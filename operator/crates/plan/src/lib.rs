@@ -29,7 +29,7 @@ pub use backlog::{Meter, Traffic};
 use members::Situation;
 pub use node_id::{NodeId, SENTINELS, group_name};
 pub use preview::{Action, Change, preview};
-use russet_api::{Deployment, DeploymentStatus, Finding, Invalid, PAUSED, READY, TAKE_OVER};
+use russet_api::{Deployment, DeploymentStatus, Finding, Invalid, PAUSED, READY};
 use russet_client::Address;
 pub use settings::{Settings, Wanted};
 pub use step::Step;
@@ -104,13 +104,14 @@ pub fn plan(deployment: &Deployment, world: &World, address: &dyn Fn(NodeId) -> 
         steps.extend([formation.steps, revival.steps, rebalance.steps, now.forget_strangers()].concat());
     }
     // These go first, so that no step that fails holds them up.
-    steps.splice(..0, majority::takeovers(now));
+    let (takeovers, taken_over) = majority::takeovers(now);
+    steps.splice(..0, takeovers);
 
     let status = DeploymentStatus {
         formed: formation.formed,
         forming_shards: formation.shards,
         following: follows_outside(deployment),
-        taken_over: deployment.annotation(TAKE_OVER).map(Into::into),
+        taken_over,
         restore: formation.restore,
         rebalance: rebalance.progress,
         backlog_bytes: Some(backlog),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use russet_api::{FAULT_TOLERANT, Finding, TAKE_OVER};
+use russet_api::{FAULT_TOLERANT, Finding, TAKE_OVER, Takeover};
 
 use crate::{NodeId, Obstacle, Situation, Step, reason, report::listed};
 
@@ -34,19 +34,30 @@ pub(crate) fn obstacle(now: &Situation) -> Option<Obstacle> {
     Some(Obstacle::new(reason::NO_MAJORITY, message))
 }
 
-/// For the annotation that `russet failover --force` sets.
-pub(crate) fn takeovers(now: &Situation) -> Vec<Step> {
-    let asked = now.deployment.annotation(TAKE_OVER);
-    let Some(asked) = asked.filter(|_| asked != now.deployment.status.taken_over.as_deref()) else { return Vec::new() };
-    let takeover = |shard| {
-        let primary = now.world.primary(shard).map(|(id, _)| id);
-        let (node, _) = now.world.servers_of(shard).find(|(id, server)| {
-            let word = format!("{}@{}", now.name(*id), server.epoch);
-            asked.split(',').any(|it| it == word) && !server.is_empty() && primary.is_none_or(|primary| primary == *id)
-        })?;
-        Some(Step::TakeOver { node })
-    };
-    stuck(now).into_iter().filter_map(takeover).collect()
+/// For the annotation that `russet failover --force` sets: the steps, and the record by which it acts once.
+pub(crate) fn takeovers(now: &Situation) -> (Vec<Step>, Option<Takeover>) {
+    let Some(request) = now.deployment.annotation(TAKE_OVER) else { return Default::default() };
+    if let Some(done) = now.deployment.status.taken_over.as_ref().filter(|done| done.request == request) {
+        return (Vec::new(), Some(done.clone()));
+    }
+    let scope = request.split_once('@').map_or(request, |(scope, _)| scope);
+    let chosen: Vec<_> = stuck(now).into_iter().filter_map(|shard| leader(now, shard, scope)).collect();
+    let record = Takeover { request: request.into(), pods: chosen.iter().map(|id| now.name(*id)).collect() };
+    (chosen.into_iter().map(|node| Step::TakeOver { node }).collect(), Some(record))
+}
+
+/// The shard's primary if that still answers, and otherwise its fullest copy.
+fn leader(now: &Situation, shard: u16, scope: &str) -> Option<NodeId> {
+    let is_asked = |id: NodeId| scope == "all" || scope == shard.to_string() || scope == now.name(id);
+    // Such a replica has a primary that only the operator cannot reach, or will soon be elected.
+    if now.world.servers_of(shard).any(|(_, server)| server.is_in_sync() && server.has_majority) {
+        return None;
+    }
+    if let Some((primary, _)) = now.world.primary(shard) {
+        return is_asked(primary).then_some(primary);
+    }
+    let copies = now.world.servers_of(shard).filter(|(id, server)| is_asked(*id) && !server.is_empty());
+    copies.max_by_key(|(_, server)| (server.epoch, server.offset)).map(|(id, _)| id)
 }
 
 /// `None` for a deployment with no replicas, and until every node has a machine.

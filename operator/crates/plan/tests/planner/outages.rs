@@ -112,11 +112,24 @@ fn a_lost_majority_is_named_and_a_takeover_is_forced_only_when_asked() {
     assert!(ready.message.contains("bring back shop-0-0, shop-1-0, shop-2-0,"), "{ready:?}");
     assert!(ready.message.ends_with("run: russet failover rediscluster/shop --force"), "{ready:?}");
 
-    let epoch = |shard| model.volumes[&node(shard, 1)].epoch;
-    let asked = format!("shop-0-1@{},shop-1-1@{},shop-2-1@{}", epoch(0), epoch(1), epoch(2) + 1);
-    model.annotate(TAKE_OVER, &asked);
+    for (scope, forced) in [("1", &[1][..]), ("shop-2-1", &[2]), ("shop-0-0", &[])] {
+        model.annotate(TAKE_OVER, &format!("{scope}@token"));
+        let steps: Vec<_> = forced.iter().map(|shard| Step::TakeOver { node: node(*shard, 1) }).collect();
+        assert_eq!(model.plan().steps, steps);
+    }
+    model.annotate(TAKE_OVER, "all@token");
     model.settle();
-    assert_eq!(model.taken, [0, 1].map(|shard| Step::TakeOver { node: node(shard, 1) }));
+    assert_eq!(model.taken, [0, 1, 2].map(|shard| Step::TakeOver { node: node(shard, 1) }));
+    assert!(model.finding(AVAILABLE).holds);
+}
+
+#[test]
+fn a_primary_that_only_the_operator_cannot_reach_gets_no_rival() {
+    let mut model = Model::ready(json!({}));
+    model.pods.get_mut(&node(1, 0)).unwrap().is_cut_off = true;
+    model.annotate(TAKE_OVER, "all@token");
+    model.settle();
+    assert_eq!((model.taken, model.deployment.status.taken_over.unwrap().pods), (vec![], vec![]));
 }
 
 #[test]
@@ -125,14 +138,12 @@ fn a_primary_with_too_few_voters_is_not_available_until_it_is_forced_and_that_ac
     model.lacks_majority = true;
     model.pods.iter_mut().for_each(|(id, pod)| pod.is_cut_off = *id != node(0, 0));
     assert_eq!([model.settle().reason, model.finding(AVAILABLE).reason], ["NoMajority"; 2]);
-    let epoch = model.volumes[&node(0, 0)].epoch;
-    model.annotate(TAKE_OVER, &format!("shop-0-0@{epoch}"));
+    model.annotate(TAKE_OVER, "all@token");
     model.settle();
     assert!(model.finding(AVAILABLE).holds);
 
     // The majority is lost again, with the annotation still there.
     model.taken.clear();
-    model.volumes.get_mut(&node(0, 0)).unwrap().epoch = epoch;
     assert_eq!((model.settle().reason, &model.taken[..]), ("NoMajority", &[][..]));
 }
 
