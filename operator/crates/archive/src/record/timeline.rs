@@ -25,6 +25,8 @@ pub struct Reading {
     pub asked: Instant,
     pub answered: Instant,
     pub time: Time,
+    /// It is this machine's clock, which can be read again at no cost.
+    pub is_own: bool,
 }
 
 /// What the other clocks read.
@@ -46,6 +48,7 @@ struct Line {
     /// The time at `origin`, in Unix milliseconds. `None` until the first reading.
     start: Option<i64>,
     step: Option<Step>,
+    follows_own_clock: bool,
 }
 
 struct Step {
@@ -62,7 +65,7 @@ impl Reading {
     pub fn of_own_clock() -> Self {
         let asked = Instant::now();
         let time = Time::now();
-        Self { asked, answered: Instant::now(), time }
+        Self { asked, answered: Instant::now(), time, is_own: true }
     }
 }
 
@@ -85,6 +88,10 @@ fn distance(one: Time, other: Time) -> Duration {
 }
 
 impl Line {
+    fn new(origin: Instant) -> Self {
+        Self { origin, start: None, step: None, follows_own_clock: false }
+    }
+
     fn elapsed(&self, at: Instant) -> i64 {
         at.saturating_duration_since(self.origin).as_millis() as i64
     }
@@ -94,6 +101,7 @@ impl Line {
     }
 
     fn observe(&mut self, reading: Reading, witnesses: Witnesses) {
+        self.follows_own_clock = reading.is_own;
         let earliest = self.start_for(reading.time, reading.answered);
         let latest = self.start_for(reading.time, reading.asked).max(earliest);
         let is_agreed = witnesses.agree_with(reading.time);
@@ -130,11 +138,18 @@ impl Line {
             None => Now { time: Time::now(), is_sure: false },
         }
     }
+
+    /// Rounding puts the line up to 2 ms behind the clock, and a write that is dated by its arrival must not be early.
+    fn refined(&self, instant: Instant, own: Time) -> Now {
+        let now = self.at(instant);
+        let is_near = distance(own, now.time) <= Duration::from_millis(DRIFT as u64);
+        if self.follows_own_clock && is_near { Now { time: own, ..now } } else { now }
+    }
 }
 
 impl Timeline {
     pub fn new() -> Self {
-        Self(Arc::new(Mutex::new(Line { origin: Instant::now(), start: None, step: None })))
+        Self(Arc::new(Mutex::new(Line::new(Instant::now()))))
     }
 
     fn line(&self) -> MutexGuard<'_, Line> {
@@ -146,7 +161,7 @@ impl Timeline {
     }
 
     pub fn now(&self) -> Now {
-        self.line().at(Instant::now())
+        self.line().refined(Instant::now(), Time::now())
     }
 }
 
@@ -161,7 +176,7 @@ mod tests {
     /// timeline's error after each phase, and whether it is sure.
     fn run(has_store: bool, phases: &[(i64, i64, i64)]) -> Vec<(i64, bool)> {
         let origin = Instant::now();
-        let (mut line, mut millis) = (Line { origin, start: None, step: None }, 0);
+        let (mut line, mut millis) = (Line::new(origin), 0);
         let mut phase = |&(seconds, shard, own): &(i64, i64, i64)| {
             let mut at = origin;
             for _ in 0..seconds {
@@ -169,7 +184,7 @@ mod tests {
                 at = origin + Duration::from_millis(millis as u64);
                 let time = |error: i64| Time((START + millis + error) as u64);
                 let witnesses = Witnesses { own: time(own), store: has_store.then(|| time(0)) };
-                line.observe(Reading { asked: at, answered: at, time: time(shard) }, witnesses);
+                line.observe(Reading { asked: at, answered: at, time: time(shard), is_own: false }, witnesses);
             }
             let now = line.at(at);
             (now.time.0 as i64 - START - millis, now.is_sure)
@@ -199,12 +214,29 @@ mod tests {
     #[test]
     fn a_wrong_start_is_given_up_once_the_store_has_answered() {
         let origin = Instant::now();
-        let (mut line, right, wrong) =
-            (Line { origin, start: None, step: None }, Time(START as u64), Time((START + MONTH) as u64));
+        let (mut line, right, wrong) = (Line::new(origin), Time(START as u64), Time((START + MONTH) as u64));
         for store in [None, Some(right)] {
-            line.observe(Reading { asked: origin, answered: origin, time: wrong }, Witnesses { own: wrong, store });
+            line.observe(
+                Reading { asked: origin, answered: origin, time: wrong, is_own: false },
+                Witnesses { own: wrong, store },
+            );
         }
         assert_eq!(line.at(origin), Now { time: right, is_sure: false });
+    }
+
+    #[test]
+    fn an_arrival_is_never_dated_before_the_own_clock_unless_that_has_jumped() {
+        let origin = Instant::now();
+        let at = |micros: u64| origin + Duration::from_micros(micros);
+        // The clock is 0.9 ms into a millisecond at the origin.
+        let clock = |micros: u64| Time(START as u64 + (micros + 900) / 1000);
+        let mut line = Line::new(origin);
+        let reading = Reading { asked: origin, answered: origin, time: clock(0), is_own: true };
+        line.observe(reading, Witnesses { own: clock(0), store: None });
+        for micros in (0..3000).step_by(50) {
+            assert_eq!(line.refined(at(micros), clock(micros)).time, clock(micros));
+        }
+        assert_eq!(line.refined(origin, Time((START + MONTH) as u64)).time, clock(0));
     }
 
     #[test]

@@ -37,7 +37,7 @@ impl Watcher {
         let offset = info.get("master_repl_offset");
         let offset = offset.ok_or_else(|| Error::at(self.connection.address(), "has no write log to archive"))?;
         let reading = match info.get::<u64>("server_time_usec") {
-            Some(micros) if self.has_marks => Reading { asked, answered, time: Time(micros / 1000) },
+            Some(micros) if self.has_marks => Reading { asked, answered, time: Time(micros / 1000), is_own: false },
             _ => Reading::of_own_clock(),
         };
         self.timeline.observe(reading, Witnesses::of(&self.archive));
