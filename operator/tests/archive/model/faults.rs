@@ -70,8 +70,9 @@ impl<'a> Deployment<'a> {
         await_replica(&nodes[1]);
         eventually("the cluster forms", || nodes[STEADY].text("CLUSTER INFO").contains("state:ok"));
         nodes[STEADY].run("SETRANGE filler{0} 1000000 x");
+        archive.await_time(Time::now());
+        // Only now has every shard surely had its first snapshot.
         let now = Time::now();
-        archive.await_time(now);
         let model =
             Model { ledger, accounts: Accounts::default(), span: now..=now, absent: Vec::new(), lost_log: None };
         Self { archive, relay, clocks, nodes, agents, model }
