@@ -6,6 +6,8 @@ use std::{
     thread,
 };
 
+use serde_json::Value;
+
 use crate::{
     kind::OPERATOR_NAMESPACE,
     namespace::Namespace,
@@ -59,16 +61,18 @@ impl Namespace<'_> {
         self.kill(OPERATOR_NAMESPACE, &[]);
     }
 
-    /// Where the operator that leads runs. It holds the Lease under its pod's UID.
-    pub fn operator_s_node(&self) -> String {
+    /// The pod of the operator that leads. It holds the Lease under its UID.
+    pub fn leading_operator(&self) -> Value {
         let look = || {
             let lease = self.get(&format!("-n {OPERATOR_NAMESPACE} lease russet-operator"));
             let pods = self.get(&format!("-n {OPERATOR_NAMESPACE} pods"))["items"].take();
-            let leader =
-                pods.as_array()?.iter().find(|pod| pod["metadata"]["uid"] == lease["spec"]["holderIdentity"])?;
-            leader["spec"]["nodeName"].as_str().map(String::from)
+            pods.as_array()?.iter().find(|pod| pod["metadata"]["uid"] == lease["spec"]["holderIdentity"]).cloned()
         };
         eventually(look, Option::is_some).unwrap()
+    }
+
+    pub fn operator_s_node(&self) -> String {
+        self.leading_operator()["spec"]["nodeName"].as_str().unwrap().into()
     }
 
     /// Makes a change, and kills the operator as it logs a step with these words. The log is watched on its own node,

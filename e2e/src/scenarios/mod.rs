@@ -54,6 +54,7 @@ pub const OTHERS: &[(&str, Scenario)] = named![
     network::a_dns_outage_causes_no_failover_and_holds_none_up,
     network::a_full_server_is_copied_over_a_slow_link_within_its_memory_limit,
     outages::a_namespace_goes_with_s3_down_its_keys_gone_and_no_operator,
+    outages::an_operator_that_cannot_renew_its_lease_stops_and_the_other_leads,
     outages::data_outlives_its_resource_and_lost_data_is_not_replaced,
     outages::pods_come_back_with_the_operator_down,
     rollouts::a_cluster_is_upgraded_and_drained,

@@ -7,7 +7,7 @@ use crate::{
     faults::Undo,
     kind::{OPERATOR_NAMESPACE, TAGS},
     namespace::{Namespace, manifest},
-    shell::eventually,
+    shell::{attempt, eventually},
 };
 
 pub fn pods_come_back_with_the_operator_down(here: &Namespace) {
@@ -93,5 +93,17 @@ pub fn a_namespace_goes_with_s3_down_its_keys_gone_and_no_operator(here: &Namesp
             let after = objects();
             assert!(before.lines().all(|line| after.lines().any(|kept| kept == line)), "{before}\n{after}");
         });
+    });
+}
+
+pub fn an_operator_that_cannot_renew_its_lease_stops_and_the_other_leads(here: &Namespace) {
+    let (old, node) = (here.leading_operator(), here.operator_s_node());
+    let pod = format!("{} -n {OPERATOR_NAMESPACE}", old["metadata"]["name"].as_str().unwrap());
+    here.cut_off(&pod, || {
+        let logs = || attempt(&mut here.command(&format!("logs {pod} --previous")), "").unwrap_or_default();
+        eventually(logs, |log| log.contains("the Lease was not renewed in time"));
+        here.kubectl("apply -f examples/standalone.yaml");
+        here.wait("redisstandalone/cache", "Ready");
+        assert_ne!(here.operator_s_node(), node);
     });
 }

@@ -80,7 +80,7 @@ pub(super) fn template(deployment: &Deployment, shard: u16, settings: &Settings)
         "initContainers": Vec::from_iter(agent),
         "volumes": volumes,
         "affinity": placement::affinity(deployment, shard),
-        "topologySpreadConstraints": placement::spread(deployment),
+        "topologySpreadConstraints": placement::spread(deployment, shard),
         "terminationGracePeriodSeconds": 60,
     });
     let metadata = json!({
