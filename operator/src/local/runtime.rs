@@ -261,11 +261,12 @@ impl Runtime {
     }
 
     /// A new primary's agent takes a moment to begin, and can read nothing from a server that has stopped.
+    /// Until it has stored some of its log, it reports an error.
     async fn await_agents(&mut self) {
         while !self.agents.is_empty() {
             let world = self.observe().await;
             let mut agents = world.nodes.keys().filter_map(|id| world.instance(*id)?.agent.as_ref());
-            if agents.all(|agent| agent.as_ref().is_ok_and(|agent| agent.lag.is_some() || agent.error.is_some())) {
+            if agents.all(|agent| agent.as_ref().is_ok_and(|agent| agent.lag.is_some() && agent.error.is_none())) {
                 return;
             }
             tokio::time::sleep(AGENT_POLL).await;
