@@ -5,7 +5,7 @@ use russet_archive::Time;
 use crate::rig::{REDIS, Server, Store, Workload};
 
 pub fn a_flipped_byte_a_cut_object_and_a_missing_one_are_each_named(store: &Store) {
-    let (archive, server, mut workload) = (store.archive("damage"), Server::start(REDIS, ""), Workload::new(8));
+    let (archive, server, mut workload) = (store.archive("sound"), Server::start(REDIS, ""), Workload::new(8));
     workload.write(&server, 2000);
     let mut archiver = archive.follow(&server, "--deployment-id shop");
     for _ in 0..2 {
@@ -15,6 +15,11 @@ pub fn a_flipped_byte_a_cut_object_and_a_missing_one_are_each_named(store: &Stor
     workload.write(&server, 1);
     archiver.stop();
 
+    // A copy is damaged, as an upload that timed out and was sent again may still land, and mend the original.
+    for key in store.objects("sound/") {
+        store.put(&key.replacen("sound/", "damage/", 1), &store.get(&key));
+    }
+    let archive = store.archive("damage");
     let first = |folder: &str| store.objects(&format!("damage/v1/shop/{folder}")).remove(0);
     let log = store.objects("damage/v1/shop/shards/0/log/");
     let segment = log[..log.len() - 1].iter().max_by_key(|key| store.get(key).len()).unwrap();
