@@ -115,9 +115,15 @@ fn stock_redis_is_restored_to_within_a_second() {
         let keys = show(
             &nodes[0].run(&format!("CLUSTER SETSLOT {slot} MIGRATING {};CLUSTER GETKEYSINSLOT {slot} 99", ids[1])),
         );
+        let expiries: Vec<_> =
+            keys.split_whitespace().map(|key| (key, show(&nodes[0].run(&format!("PEXPIRETIME {key}"))))).collect();
         keys.split_whitespace()
             .for_each(|key| _ = nodes[0].run(&format!("MIGRATE 127.0.0.1 {} {key} 0 5000", nodes[1].port)));
         [1, 0].into_iter().for_each(|index| _ = nodes[index].run(&format!("CLUSTER SETSLOT {slot} NODE {}", ids[1])));
+        // MIGRATE sends the time that a key has left, so Redis itself delays an expiry by the journey.
+        for (key, expiry) in expiries.iter().filter(|(_, expiry)| expiry != "-1") {
+            nodes[1].run(&format!("PEXPIREAT {key} {expiry}"));
+        }
     }
     let moving = began..Time(Time::now().0 + STOCK_LATENESS);
     ledger.write(&nodes, 400);
