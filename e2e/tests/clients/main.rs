@@ -4,7 +4,7 @@
 mod redis_rs;
 
 use std::{
-    net::{TcpListener, TcpStream},
+    net::TcpStream,
     process::{Child, Command, Stdio},
     thread::sleep,
     time::Duration,
@@ -20,11 +20,19 @@ struct Server {
     _directory: TempDir,
 }
 
+/// It does not listen: a process that another thread is starting holds the socket for a moment, and would hold the port.
+fn free_port() -> u16 {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.set_reuseaddr(true).unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    socket.local_addr().unwrap().port()
+}
+
 impl Server {
     fn start() -> Self {
         let program = std::env::current_exe().unwrap().parent().unwrap().with_file_name("russet-server");
         let (directory, mut command) = (TempDir::new().unwrap(), Command::new(program));
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let port = free_port();
         command.args(["--bind", "127.0.0.1", "--port", &port.to_string()]).current_dir(&directory);
         let mut child = command.stdout(Stdio::null()).spawn().expect("build the server first, with `cargo build`");
         while TcpStream::connect(("127.0.0.1", port)).is_err() {

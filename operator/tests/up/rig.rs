@@ -2,7 +2,6 @@
 
 use std::{
     fs::{self, File},
-    net::TcpListener,
     process::{Command, Output},
     sync::atomic::{AtomicU16, Ordering},
 };
@@ -31,7 +30,7 @@ fn free_ports() -> u16 {
     loop {
         let first = 10_300 + (std::process::id() % 8) as u16 * 200 + TAKEN.fetch_add(PORTS_EACH, Ordering::Relaxed);
         let mut ports = (first..first + PORTS_EACH).flat_map(|port| [port, port + 5_000, port + 10_000, port + 20_000]);
-        if ports.all(|port| TcpListener::bind(("127.0.0.1", port)).is_ok()) {
+        if ports.all(can_bind) {
             return first;
         }
     }
@@ -227,4 +226,11 @@ impl Drop for Up {
             process.kill();
         }
     }
+}
+
+/// It does not listen: a process that another thread is starting holds the socket for a moment, and would hold the port.
+fn can_bind(port: u16) -> bool {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.set_reuseaddr(true).unwrap();
+    socket.bind(([127, 0, 0, 1], port).into()).is_ok()
 }

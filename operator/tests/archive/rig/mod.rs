@@ -7,10 +7,7 @@ mod store;
 mod workload;
 mod writer;
 
-use std::{
-    net::TcpListener,
-    sync::atomic::{AtomicU32, Ordering},
-};
+use std::sync::atomic::{AtomicU32, Ordering};
 
 pub use agent::{agent_status, http_get};
 pub use archive::Archive;
@@ -38,8 +35,15 @@ pub fn free_port() -> u16 {
     static TAKEN: AtomicU32 = AtomicU32::new(0);
     loop {
         let port = 12_000 + ((std::process::id() % 80 * 100 + TAKEN.fetch_add(1, Ordering::Relaxed)) % PORTS) as u16;
-        if [port, port + 10_000].iter().all(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()) {
+        if [port, port + 10_000].iter().all(|port| can_bind(*port)) {
             return port;
         }
     }
+}
+
+/// It does not listen: a process that another thread is starting holds the socket for a moment, and would hold the port.
+fn can_bind(port: u16) -> bool {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.set_reuseaddr(true).unwrap();
+    socket.bind(([127, 0, 0, 1], port).into()).is_ok()
 }
