@@ -1,6 +1,6 @@
 //! What clients and scripts may take beside the data.
 
-use crate::harness::{Client, Server, show};
+use crate::harness::{Client, Server, eventually, show};
 use std::io::Write;
 
 const MIB: usize = 1 << 20;
@@ -172,8 +172,12 @@ fn followers_with_their_own_copy_of_the_log_count_as_clients() {
     followers.iter_mut().for_each(|follower| follower.send_line("SYNC"));
     let (mut writer, value) = (server.client(), "x".repeat(100_000));
     server.await_info("connected_slaves", "10");
-    (0..100).for_each(|_| assert_eq!(show(&writer.call(&["SET", "k", &value])), "OK"));
-    assert!(number(&server, "evicted_clients") > 5);
+    // A follower's copy grows only from when its snapshot begins.
+    eventually("most followers are closed", || {
+        assert_eq!(show(&writer.call(&["SET", "k", &value])), "OK");
+        assert!(peak(&server) < 90 * MIB, "memory reached {}", peak(&server));
+        number(&server, "evicted_clients") > 5
+    });
 }
 
 #[test]
