@@ -11,6 +11,8 @@ use std::{
 };
 
 const MEMORY_LIMIT: usize = 4 << 20;
+/// Any further ones use their file alone, so that memory does not grow with the number of followers.
+const SPOOLS_WITH_MEMORY: usize = 4;
 const READ_SIZE: u64 = 256 * 1024;
 
 pub enum Piece {
@@ -22,6 +24,7 @@ pub enum Piece {
 pub struct Spool {
     /// Whether the follower takes bytes before the total is known.
     streams: bool,
+    memory_limit: usize,
     state: Mutex<State>,
 }
 
@@ -39,7 +42,13 @@ struct State {
 
 impl Spool {
     pub fn new(streams: bool) -> Self {
-        Self { streams, state: Mutex::default() }
+        Self::beside(0, streams)
+    }
+
+    /// A spool for a follower that joins this many others.
+    pub fn beside(others: usize, streams: bool) -> Self {
+        let memory_limit = if others < SPOOLS_WITH_MEMORY { MEMORY_LIMIT } else { 0 };
+        Self { streams, memory_limit, state: Mutex::default() }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -50,7 +59,7 @@ impl Spool {
     pub fn write(&self, bytes: &[u8], limit: u64) -> io::Result<()> {
         let mut state = self.state();
         state.total += bytes.len() as u64;
-        if state.file_read == state.file_written && state.in_memory < MEMORY_LIMIT {
+        if state.file_read == state.file_written && state.in_memory < self.memory_limit {
             state.in_memory += bytes.len();
             return Ok(state.pieces.push_back(bytes.to_vec()));
         }

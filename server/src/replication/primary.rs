@@ -84,11 +84,12 @@ impl Engine {
     /// Gives each follower that waits for a snapshot a spool for the one that starts now.
     pub fn start_transfers(&mut self) -> Vec<Arc<Spool>> {
         let (id, offset, mut spools) = (self.log.position.id.clone(), self.log.end(), Vec::new());
+        let earlier = self.followers().filter(|(_, it)| matches!(it.stage, Stage::Transfer { .. })).count();
         for key in self.replication.followers.clone() {
             let follower = self.clients[key].follower.as_mut();
             let Some(follower) = follower.filter(|follower| matches!(follower.stage, Stage::Waiting)) else { continue };
             let mark = follower.handshake.takes_eof_mark.then(random_id);
-            let spool = Arc::new(Spool::new(mark.is_some()));
+            let spool = Arc::new(Spool::beside(earlier + spools.len(), mark.is_some()));
             (follower.stage, follower.offset) =
                 (Stage::Transfer { spool: spool.clone(), announced: false, mark }, offset);
             spools.push(spool);

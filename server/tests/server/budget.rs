@@ -181,6 +181,22 @@ fn followers_with_their_own_copy_of_the_log_count_as_clients() {
 }
 
 #[test]
+fn many_followers_that_take_no_snapshot_hold_little_memory() {
+    let server = Server::russet("--maxmemory 40mb --rdbcompression no");
+    server.client().check("EVAL \"for i = 1, 100 do redis.call('setrange', i, 60000, 'x') end\" 0");
+    let mut followers: Vec<_> = (0..30).map(|_| server.client()).collect();
+    followers.iter_mut().for_each(|follower| follower.send_line("SYNC"));
+    server.await_info("connected_slaves", "30");
+    // This snapshot ends no sooner than theirs.
+    let saves = number(&server, "rdb_saves");
+    server.run("BGSAVE SCHEDULE");
+    eventually("the snapshots end", || {
+        number(&server, "rdb_saves") > saves && server.info("rdb_bgsave_in_progress") == "0"
+    });
+    assert!(peak(&server) < 70 * MIB, "memory reached {}", peak(&server));
+}
+
+#[test]
 fn publications_for_a_node_that_takes_none_evict_nothing() {
     let nodes = crate::deployment::cluster(1, 2, "--maxmemory 8mb --maxmemory-policy allkeys-lru");
     let (mut publisher, message) = (nodes[0].client(), "x".repeat(70_000));
