@@ -1,0 +1,2 @@
+//! What the server, the operator, the agent and a Job say to each other. Each message is one type, which both ends
+//! use, with its encoding and its parsing side by side. The crate does no I/O.
