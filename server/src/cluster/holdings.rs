@@ -13,7 +13,7 @@ impl Engine {
         let Some(cluster) = self.cluster.as_ref().filter(|_| self.settings.cluster_enabled) else { return Vec::new() };
         let leader = cluster.members.leader().unwrap_or(&cluster.members.me);
         let claimed = leader.claim.as_ref().map(|claim| claim.slots.clone()).unwrap_or_default();
-        let holdings = match &cluster.bootstrap {
+        let holdings = match self.lifecycle.bootstrap_slots() {
             Some(slots) => claimed.with(slots, 1),
             None => self.log.holdings.clone().unwrap_or(claimed),
         };

@@ -2,6 +2,7 @@
 
 use super::{Cluster, Phase};
 use crate::engine::Engine;
+use russet_quorum::moves::Move;
 use russet_resp::{SLOT_COUNT, SlotSet, encode_command};
 
 /// About a millisecond's work.
@@ -33,7 +34,7 @@ impl Engine {
     fn may_trim(&self) -> bool {
         let is_sure = |Cluster { members, .. }: &Cluster| members.me.is_primary() && members.is_committed(&members.me);
         self.cluster.as_ref().is_some_and(is_sure)
-            && self.phase == Phase::Serving
+            && self.lifecycle.phase() == Phase::Serving
             && !self.pause.holds_writes()
             && !self.lacks_lease()
     }
@@ -47,16 +48,17 @@ impl Engine {
             return;
         };
         if leftovers.is_due && (may_trim || !members.me.is_primary()) {
+            let imported = moves.importing().map(Move::slots);
             let kept = members.me.claim.as_ref();
             let is_foreign = |slot: &u16| {
                 kept.is_some_and(|claim| claim.slots.epoch_of(*slot).is_none() && !claim.marks.contains_key(slot))
-                    && !moves.imported_slots().is_some_and(|slots| slots.contains(*slot))
+                    && !imported.is_some_and(|slots| slots.contains(*slot))
                     && members.owner_of(*slot).is_some()
             };
             let occupied = (0..SLOT_COUNT as u16).rev().filter(|slot| self.db.slot_size(*slot) > 0);
             leftovers.doomed = if may_trim { occupied.filter(is_foreign).collect() } else { Vec::new() };
             let hidden: SlotSet = leftovers.doomed.iter().copied().collect();
-            self.db.hide_slots(&moves.imported_slots().map_or(hidden.clone(), |slots| hidden.union(slots)));
+            self.db.hide_slots(&imported.map_or(hidden.clone(), |slots| hidden.union(slots)));
             leftovers.is_due = false;
         }
         let (mut slots, mut keys) = (SlotSet::default(), 0);

@@ -1,7 +1,7 @@
 //! RUSSET, with which the operator shapes its nodes, and what INFO tells it.
 
 use super::{
-    Cluster, Phase,
+    Cluster, Phase, PhaseEvent,
     commands::{change, store},
 };
 use crate::{
@@ -32,51 +32,29 @@ pub(super) fn managed(cx: &Engine) -> Outcome<&Cluster> {
 }
 
 fn bootstrap(cx: &mut Engine, args: &Args) -> Outcome {
-    let Cluster { members, bootstrap, .. } = managed(cx)?;
+    let members = &managed(cx)?.members;
     require!(!members.me.witness, "ERR A Sentinel holds no data");
     let slots: SlotSet = match (&args[2..], cx.settings.cluster_enabled) {
         ([], false) => SlotSet::default(),
         ([slots], true) => text(slots).parse().map_err(|fault| error!("ERR {fault}"))?,
         _ => fail!("ERR RUSSET BOOTSTRAP takes the slots, as one argument, in cluster mode and only there"),
     };
-    let is_done = cx.phase == Phase::Serving && members.ownership.get(&members.me.id) == Some(&slots);
-    if !is_done && bootstrap.as_ref() != Some(&slots) {
-        require!(
-            matches!(cx.phase, Phase::Fenced | Phase::Replayed | Phase::Syncing),
-            "ERR This node is {}, so it cannot be bootstrapped",
-            cx.phase.name()
-        );
-        let has_history = |node: &Record| node.is_primary() || node.epoch() > 0 && node.id != members.me.id;
-        require!(
-            !members.shard(&members.me.shard).any(has_history),
-            "ERR Shard {} already has a primary",
-            members.me.shard
-        );
-        require!(
-            members.ownership.values().all(|owned| owned.intersection(&slots).is_empty()),
-            "ERR Another shard owns some of those slots"
-        );
-        cx.begin_bootstrap(slots);
-    }
+    cx.lifecycle.check_bootstrap(members, &slots)?;
+    cx.change_phase(PhaseEvent::BootstrapOrdered(slots));
     Ok(cx.reply.ok())
 }
 
 fn accept_loss(cx: &mut Engine, _: &Args) -> Outcome {
     let members = &managed(cx)?.members;
-    let is_stuck = cx.phase == Phase::Lost || !members.awaited().is_empty();
-    require!(is_stuck && !members.me.witness, "ERR This node is {}, and waits for no other", cx.phase.name());
-    require!(
-        cx.phase == Phase::Lost || members.status.has_data,
-        "ERR This replica has no data: ask one that has, or the shard's primary"
-    );
+    cx.lifecycle.check_accept_loss(members)?;
     if members.me.follows().is_some() {
         cx.check_election_is_possible()?;
     }
     let mut has_heir = false;
     store(cx, |members| has_heir = members.accept_loss())?;
-    if !has_heir && cx.phase == Phase::Lost {
+    if !has_heir && cx.lifecycle.phase() == Phase::Lost {
         log::warn!("Serving shard {} empty, as asked", cx.settings.shard_name);
-        cx.begin_bootstrap(SlotSet::default());
+        cx.change_phase(PhaseEvent::LossAccepted);
     }
     Ok(cx.reply.ok())
 }
@@ -113,12 +91,7 @@ fn hand_over(cx: &mut Engine, args: &Args) -> Outcome {
 /// Makes a replica its shard's primary without votes. Either kind of node then takes writes without a majority.
 fn take_over(cx: &mut Engine, _: &Args) -> Outcome {
     let members = &managed(cx)?.members;
-    require!(!members.me.witness, "ERR A Sentinel holds no data; send RUSSET TAKEOVER to a replica");
-    require!(
-        members.status.has_data,
-        "ERR This node is {} and has no data to serve; choose another, or use RUSSET ACCEPT-LOSS",
-        cx.phase.name()
-    );
+    cx.lifecycle.check_takeover(members)?;
     if members.me.is_primary() {
         change(cx, |members| members.serve_without_majority())
     } else {
@@ -149,7 +122,16 @@ impl Cluster {
             ("awaiting", names(self.members.awaited())),
             ("slots", self.routes.shard.to_string()),
         ];
-        fields.extend(self.moves.describe(&self.members));
+        let (state, slots, peer, error) = match self.moves.report(&self.members) {
+            Some(report) => (report.state.name(), report.slots.to_string(), report.peer, report.error),
+            None => ("none", String::new(), String::new(), String::new()),
+        };
+        fields.extend([
+            ("move_state", state.into()),
+            ("move_slots", slots),
+            ("move_peer", peer),
+            ("move_error", error),
+        ]);
         fields
     }
 }

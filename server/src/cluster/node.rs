@@ -5,7 +5,7 @@ use super::{
     bus::{Bus, read_publication},
     leftovers::Leftovers,
     link::{Arrival, Place, Terms},
-    moves::Moves,
+    moves::{Inbound, Outbound},
     routing::Routes,
     state_file,
 };
@@ -16,8 +16,10 @@ use crate::{
     settings::Settings,
 };
 use anyhow::ensure;
-use russet_quorum::cluster::{Claim, Contact, Local, Membership, PeerAddress, Record, Rules, Stored};
-use russet_resp::SlotSet;
+use russet_quorum::{
+    cluster::{Claim, Contact, Local, Membership, PeerAddress, Record, Rules, Stored},
+    moves::Moves,
+};
 use sha2::{Digest, Sha256};
 use std::time::Duration;
 
@@ -30,11 +32,11 @@ pub struct Cluster {
     pub bus: Bus,
     pub(super) routes: Routes,
     pub(super) moves: Moves,
+    pub(super) outbound: Outbound,
+    pub(super) inbound: Inbound,
     pub(super) leftovers: Leftovers,
     /// Addresses from CLUSTER MEET that have not answered, each with the time to give up.
     pub(super) meetings: Vec<(Place, u64)>,
-    /// The slots to claim once the first files are written.
-    pub(super) bootstrap: Option<SlotSet>,
     /// Whether there is news that should not wait for the next tick.
     pub(super) is_due: bool,
     tended_at: u64,
@@ -103,11 +105,19 @@ impl Engine {
             "{} belongs to another node of this deployment",
             settings.state_file
         );
-        let (routes, moves, leftovers, meetings, bootstrap, is_due, tended_at, fault) = Default::default();
-        let (members, bus) =
-            (self.membership(stored), Bus::new(&self.background, crate::net::bind_all(settings, port)?));
-        self.cluster =
-            Some(Cluster { members, bus, routes, moves, leftovers, meetings, bootstrap, is_due, tended_at, fault });
+        self.cluster = Some(Cluster {
+            members: self.membership(stored),
+            bus: Bus::new(&self.background, crate::net::bind_all(settings, port)?),
+            routes: Routes::default(),
+            moves: Moves::default(),
+            outbound: Outbound::default(),
+            inbound: Inbound::default(),
+            leftovers: Leftovers::default(),
+            meetings: Vec::new(),
+            is_due: false,
+            tended_at: 0,
+            fault: None,
+        });
         Ok(())
     }
 
@@ -180,7 +190,7 @@ impl Engine {
         let Some(Cluster { members, is_due, tended_at, .. }) = &self.cluster else { return };
         let has_caught_up = members.is_hurried() && members.status.offset != self.log.end();
         let is_overdue = self.clock.millis() >= tended_at + TICK_MILLIS;
-        if *is_due || has_caught_up || is_overdue || self.phase == Phase::Bootstrapping {
+        if *is_due || has_caught_up || is_overdue || self.lifecycle.phase() == Phase::Bootstrapping {
             self.tend_cluster();
         }
     }
@@ -198,7 +208,7 @@ impl Engine {
         let Some(cluster) = self.cluster.as_ref().filter(|cluster| cluster.bus.is_started()) else { return };
         cluster.bus.set_terms(self.bus_terms(cluster));
         if !self.reentered {
-            self.finish_bootstrap();
+            self.note_written_files();
         }
         let (local, settings, Some(cluster)) = (self.local_state(), &self.settings, &mut self.cluster) else { return };
         let (now, members) = (self.clock.millis(), &mut cluster.members);
@@ -223,24 +233,25 @@ impl Engine {
         if self.reentered {
             return;
         }
-        let before = (self.phase, self.replication.upstream.is_some());
+        let before = (self.lifecycle.phase(), self.replication.upstream.is_some());
         self.act_on_claim();
-        let has_acted = before != (self.phase, self.replication.upstream.is_some());
+        let has_acted = before != (self.lifecycle.phase(), self.replication.upstream.is_some());
         self.cluster.iter_mut().for_each(|cluster| cluster.is_due = has_acted);
         self.note_holdings();
         self.clients.release_postponed();
     }
 
     fn local_state(&self) -> Option<Local> {
-        let is_busy = self.reentered || matches!(self.phase, Phase::Replaying | Phase::Replayed | Phase::Bootstrapping);
+        if self.reentered || !self.lifecycle.can_change_role() {
+            return None;
+        }
         let link = self.replication.upstream.as_ref().filter(|upstream| upstream.is_up());
         Some(Local {
-            has_data: matches!(self.phase, Phase::Serving | Phase::Recovering) && !self.settings.sentinel_mode,
+            has_data: self.lifecycle.has_data() && !self.settings.sentinel_mode,
             offset: self.log.end(),
             linked_to: link.and_then(|upstream| upstream.target.node.clone()),
-            importing: self.cluster.as_ref()?.moves.importing_from().map(Into::into),
+            importing: self.cluster.as_ref()?.moves.importing().map(|import| import.peer_shard().into()),
         })
-        .filter(|_| !is_busy)
     }
 
     /// Changes the membership at a command's request.

@@ -1,14 +1,17 @@
-//! Making the engine what its claim says: a primary, a replica, or a node that must not serve.
+//! Carrying out what the phase machine decides: to be a primary, a replica, or a node that must not serve.
 
-use super::{Cluster, Phase};
+use super::{Cluster, Phase, PhaseEvent};
 use crate::{
     acl::SYSTEM_USER,
     clients::State,
     engine::{Engine, random_id},
     replication::{Position, Protection, Target},
 };
-use russet_quorum::cluster::Record;
-use russet_resp::{SLOT_COUNT, SlotSet};
+use russet_quorum::{
+    cluster::Record,
+    lifecycle::{ClaimFacts, PhaseAction},
+};
+use russet_resp::SLOT_COUNT;
 
 impl Engine {
     /// Takes up the role in the settings or the state file, once the data is loaded.
@@ -17,15 +20,9 @@ impl Engine {
             return self.join_bus();
         }
         let me = self.cluster.as_ref().map(|cluster| &cluster.members.me);
-        let (has_role, leads) = (me.is_none_or(|me| me.claim.is_some()), me.is_some_and(Record::is_primary));
-        self.phase = match (has_role, has_data || !self.settings.is_managed()) {
-            (true, true) if leads => Phase::Recovering,
-            (true, true) => Phase::Serving,
-            (false, true) => Phase::Replayed,
-            (_, false) => Phase::Fenced,
-        };
+        self.lifecycle.on(PhaseEvent::Loaded { me, is_managed: self.settings.is_managed(), has_data });
         let target = self.settings.replica_of.clone().map(Target::at);
-        if matches!(self.phase, Phase::Serving | Phase::Recovering) {
+        if self.lifecycle.has_data() {
             // A primary among peers forks its log only once it is sure to stay one.
             self.resume_persistence(me.is_some() || target.is_some())?;
         }
@@ -41,59 +38,78 @@ impl Engine {
 
     /// As in Redis, a new cluster node that is given a data file owns the slots of its keys.
     fn claim_slots_of_loaded_keys(&mut self) {
-        let Some(Cluster { members, .. }) = self.cluster.as_mut().filter(|_| !self.settings.is_managed()) else {
+        if self.settings.is_managed() {
             return;
-        };
+        }
+        let Some(Cluster { members, .. }) = &mut self.cluster else { return };
         if members.peers.is_empty() && members.me.is_primary() && self.db.key_count() > 0 {
             let is_stray = |slot: &u16| self.db.slot_size(*slot) > 0 && members.owner_of(*slot).is_none();
             members.take_slots(&(0..SLOT_COUNT as u16).filter(is_stray).collect());
         }
     }
 
+    pub fn change_phase(&mut self, event: PhaseEvent) {
+        let actions = self.lifecycle.on(event);
+        self.carry_out_phase_actions(actions);
+    }
+
     pub(super) fn act_on_claim(&mut self) {
-        let Some(Cluster { members, .. }) = self.cluster.as_ref().filter(|it| it.members.me.claim.is_some()) else {
-            return;
+        let Some(Cluster { members, .. }) = &self.cluster else { return };
+        let facts = ClaimFacts {
+            has_outside_primary: self.settings.outside_primary.is_some(),
+            is_persistent: self.settings.append_only || !self.settings.save_rules.is_empty(),
+            is_following: self.replication.upstream.is_some(),
         };
-        let (is_primary, is_recovering) = (members.me.is_primary(), members.is_recovering());
-        let target = match members.me.follows() {
-            Some(id) => members.record(id).map(|primary| self.target_for(primary)),
-            None => self.settings.outside_primary.clone().map(|it| Target { is_outside: true, ..Target::at(it) }),
-        };
-        let keeps_nothing = !self.settings.append_only && self.settings.save_rules.is_empty();
-        let has_no_slots = self.settings.cluster_enabled && members.me.claim.iter().all(|it| it.slots.is_empty());
-        let starts_empty = (keeps_nothing || has_no_slots) && members.is_beyond_recovery();
-        match self.phase {
-            Phase::Bootstrapping => return,
-            Phase::Replaying | Phase::Replayed => {
-                log::warn!("Dropping the restored data, because this node's peers already know it in a role");
-                return self.abandon_replay();
+        let actions = self.lifecycle.on(PhaseEvent::ClaimStored { members, facts });
+        self.carry_out_phase_actions(actions);
+    }
+
+    fn carry_out_phase_actions(&mut self, actions: Vec<PhaseAction>) {
+        for action in actions {
+            self.carry_out_phase_action(action);
+        }
+        self.refresh_modes();
+    }
+
+    fn carry_out_phase_action(&mut self, action: PhaseAction) {
+        match action {
+            PhaseAction::Lead => self.follow(None),
+            PhaseAction::FollowPeer(id) => {
+                if let Some(primary) = self.cluster.as_ref().and_then(|cluster| cluster.members.record(&id)) {
+                    self.follow(Some(self.target_for(primary)));
+                }
             }
-            Phase::Serving | Phase::Recovering if is_recovering => {
-                self.phase = Phase::Recovering;
-                return self.refresh_modes();
+            PhaseAction::FollowOutsidePrimary => {
+                if let Some(address) = self.settings.outside_primary.clone() {
+                    self.follow(Some(Target { is_outside: true, ..Target::at(address) }));
+                }
             }
-            Phase::Recovering => {
-                self.phase = Phase::Serving;
-                if is_primary && target.is_none() && self.log.active {
+            PhaseAction::ForkLog => {
+                if self.log.active {
                     self.fork_log(random_id());
                 }
             }
-            Phase::Serving => {}
-            _ if !is_primary || target.is_some() => self.phase = Phase::Syncing,
-            _ if starts_empty => return self.begin_bootstrap(SlotSet::default()),
-            Phase::Lost => {}
-            _ => {
+            PhaseAction::RedirectClients => self.send_clients_to_new_primary(),
+            PhaseAction::DropRestoredData => {
+                log::warn!("Dropping the restored data, because this node's peers already know it in a role");
+                self.abandon_replay();
+            }
+            PhaseAction::ReportLoss => {
                 log::warn!("This node is its shard's primary and has no data, so it does not serve");
-                self.phase = Phase::Lost;
+            }
+            PhaseAction::WriteFirstFiles => {
+                self.log.restart_at(Position::fresh(0));
+                self.want_own_files();
+                self.activate_log();
+            }
+            PhaseAction::ClaimShard(slots) => {
+                log::info!("Now the first primary of shard {}", self.settings.shard_name);
+                if let Some(Cluster { members, .. }) = &mut self.cluster {
+                    members.set_time(self.clock.millis(), self.clock.unix_millis());
+                    members.bootstrap(&slots);
+                }
             }
         }
-        if !is_primary && self.replication.upstream.is_none() && target.is_some() {
-            self.send_clients_to_new_primary();
-        }
-        if is_primary || target.is_some() {
-            self.follow(target);
-        }
-        self.refresh_modes();
     }
 
     pub(super) fn target_for(&self, node: &Record) -> Target {
@@ -106,34 +122,22 @@ impl Engine {
         if self.settings.cluster_enabled {
             return self.end_waits_on_lost_slots();
         }
+        if self.lifecycle.phase() != Phase::Serving {
+            return;
+        }
         for key in self.clients.connected() {
             let client = &self.clients[key];
-            if !client.is(State::FOLLOWER) && self.user_name(client) != SYSTEM_USER && self.phase == Phase::Serving {
+            if !client.is(State::FOLLOWER) && self.user_name(client) != SYSTEM_USER {
                 self.clients[key].state.insert(State::CLOSING);
                 self.clients.queue_output(key);
             }
         }
     }
 
-    /// Starts to make this node, with the data that it has, its shard's primary.
-    pub(super) fn begin_bootstrap(&mut self, slots: SlotSet) {
-        self.follow(None);
-        self.cluster.iter_mut().for_each(|cluster| cluster.bootstrap = Some(slots.clone()));
-        self.log.restart_at(Position::fresh(0));
-        self.phase = Phase::Bootstrapping;
-        self.want_own_files();
-        self.activate_log();
-    }
-
-    pub(super) fn finish_bootstrap(&mut self) {
-        let is_stored = [&self.persistence.save, &self.persistence.rewrite]
-            .iter()
-            .all(|job| !job.wanted && job.running_since.is_none() && job.error.is_none());
-        if let Some(cluster) = self.cluster.as_mut().filter(|_| is_stored && self.phase == Phase::Bootstrapping) {
-            log::info!("Now the first primary of shard {}", self.settings.shard_name);
-            cluster.members.set_time(self.clock.millis(), self.clock.unix_millis());
-            cluster.members.bootstrap(&cluster.bootstrap.take().unwrap_or_default());
-            self.phase = Phase::Serving;
+    pub(super) fn note_written_files(&mut self) {
+        let jobs = [&self.persistence.save, &self.persistence.rewrite];
+        if jobs.iter().all(|job| !job.wanted && job.running_since.is_none() && job.error.is_none()) {
+            self.change_phase(PhaseEvent::FilesWritten);
         }
     }
 

@@ -65,7 +65,7 @@ fn list_keys(cx: &mut Engine, args: &Args) -> Outcome {
 }
 
 fn check_unmoved(cluster: &Cluster, slots: &SlotSet) -> Outcome {
-    let moving = cluster.moves.moving_slots().map(|moving| moving.intersection(slots)).unwrap_or_default();
+    let moving = cluster.moves.running().map(|moving| moving.slots().intersection(slots)).unwrap_or_default();
     let busy = moving.union(&cluster.members.offered().intersection(slots)).iter().next();
     busy.map_or(Ok(()), |slot| fail!("ERR Slot {slot} is in an atomic move"))
 }

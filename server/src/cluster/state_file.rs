@@ -17,7 +17,6 @@ struct State {
     deployment: String,
     me: Record,
     peers: Vec<Record>,
-    #[serde(default)]
     votes: BTreeMap<String, Vote>,
 }
 
@@ -27,14 +26,11 @@ pub fn read(settings: &Settings) -> anyhow::Result<Option<Stored>> {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         content => content.with_context(|| format!("cannot read {path}"))?,
     };
-    let State { format, deployment, mut me, mut peers, votes } =
+    let State { format, deployment, me, peers, votes } =
         serde_json::from_slice(&content).with_context(|| format!("{path} is not a Russet node's state"))?;
     ensure!(format == FORMAT, "{path} has format {format}, which is from a newer Russet");
     let ours = &settings.deployment_id;
     ensure!(deployment == *ours, "{path} belongs to deployment '{deployment}', and this node to '{ours}'");
-    for record in peers.iter_mut().chain([&mut me]).filter(|it| it.shard.is_empty() && !it.witness) {
-        record.shard = record.follows().unwrap_or(&record.id).into();
-    }
     Ok(Some(Stored { me, peers, votes }))
 }
 

@@ -39,7 +39,7 @@ impl Engine {
         require!(!(queued && row.is(Flags::NO_MULTI)), "ERR Command not allowed inside a transaction");
         self.check_permissions(row, args, "toplevel")?;
         let demands = self.demands(row, args);
-        if self.phase != Phase::Serving || self.persistence.loading.is_some() {
+        if self.lifecycle.phase() != Phase::Serving || self.persistence.loading.is_some() {
             self.check_has_data(row, demands.all)?;
         }
         if !self.check_route(row, args, demands.any)? {
@@ -84,7 +84,7 @@ impl Engine {
             _ if flags.contains(Flags::LOADING) => Ok(()),
             Some(_) => fail!("LOADING Redis is loading the dataset in memory"),
             None if row.name == "ping" => Ok(()),
-            None => fail!("LOADING This node has no data to serve: {}", self.phase.unready_reason()),
+            None => fail!("LOADING This node has no data to serve: {}", self.lifecycle.phase().unready_reason()),
         }
     }
 

@@ -28,7 +28,7 @@ impl Engine {
         let exempt = self.replication.upstream.is_some() && self.settings.replica_ignores_max_memory;
         self.pay_for_growth();
         let growth = std::mem::take(&mut self.chores.compaction.unevicted);
-        !self.is_over_limit() || exempt || self.phase != Phase::Serving || self.evict(growth)
+        !self.is_over_limit() || exempt || self.lifecycle.phase() != Phase::Serving || self.evict(growth)
     }
 
     /// However long it takes, this frees as much as memory has grown, or large writes would outrun it.

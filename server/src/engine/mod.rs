@@ -23,7 +23,7 @@ pub use start::run;
 use crate::{
     acl::Acl,
     clients::{Blocking, Client, ClientKey, Clients, Pause, Watches},
-    cluster::{Cluster, Phase},
+    cluster::{Cluster, Lifecycle, Phase},
     messaging::{Channels, Tracking},
     net::Network,
     observe::{Latency, SlowLog, Stats},
@@ -72,7 +72,7 @@ pub struct Engine {
     pub replication: Replication,
     pub persistence: Persistence,
     pub replay: Option<Replay>,
-    pub phase: Phase,
+    pub lifecycle: Lifecycle,
     /// Present in cluster mode, and on every managed node.
     pub cluster: Option<Cluster>,
     /// Present in Sentinel mode.
@@ -103,7 +103,7 @@ impl Engine {
 
     /// Sets what follows from the node's role and state. Call it when one of them changes.
     pub fn refresh_modes(&mut self) {
-        let is_primary = self.replication.upstream.is_none() && self.phase == Phase::Serving;
+        let is_primary = self.replication.upstream.is_none() && self.lifecycle.phase() == Phase::Serving;
         let frozen = self.applying || self.settings.replay_only || self.persistence.loading.is_some();
         let may_remove = !self.pause.holds_writes() || (self.holder_is_writing && !self.pause.stops_log());
         self.db.expiry = match (frozen, is_primary && may_remove) {

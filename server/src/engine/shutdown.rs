@@ -31,7 +31,8 @@ impl Engine {
 
     /// Returns only if the data could not be written.
     pub fn shut_down(&mut self, how: Shutdown) {
-        if self.persistence.loading.is_some() || self.phase != Phase::Serving || self.settings.sentinel_mode {
+        if self.persistence.loading.is_some() || self.lifecycle.phase() != Phase::Serving || self.settings.sentinel_mode
+        {
             self.exit();
         }
         if !how.now && !self.reentered {

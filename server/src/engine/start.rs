@@ -4,7 +4,7 @@ use super::{Background, Clock, Engine, random_id};
 use crate::{
     acl::Acl,
     clients::{Clients, INTERNAL, start_io_threads},
-    cluster::Phase,
+    cluster::Lifecycle,
     net::Network,
     observe::Stats,
     persistence::Persistence,
@@ -74,7 +74,7 @@ impl Engine {
             replication: Default::default(),
             persistence: Persistence::new(clock.unix_seconds()),
             replay: None,
-            phase: Phase::Serving,
+            lifecycle: Lifecycle::default(),
             cluster: None,
             sentinel: None,
             scripting: Default::default(),

@@ -37,7 +37,7 @@ struct Port {
 
 impl Engine {
     pub fn unready_reason(&self) -> Option<&'static str> {
-        match self.phase {
+        match self.lifecycle.phase() {
             _ if self.persistence.loading.is_some() => Some("it is loading its data"),
             Phase::Serving => None,
             phase => Some(phase.unready_reason()),

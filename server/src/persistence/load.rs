@@ -11,7 +11,7 @@ use super::{
 use crate::{
     args::text,
     clients::INTERNAL,
-    cluster::Phase,
+    cluster::PhaseEvent,
     engine::{Engine, random_id},
     replication::{LogReader, Position, Unit},
     wording::counted,
@@ -95,11 +95,11 @@ impl Engine {
     ) -> anyhow::Result<()> {
         self.discard_data();
         // A failure must not leave an empty node that passes for a copy.
-        self.phase = Phase::Syncing;
+        self.change_phase(PhaseEvent::SyncBegan);
         self.log.time = 0;
         self.load_files(&[file.to_path_buf()], false, keep_alive).inspect_err(|_| self.discard_data())?;
         self.log.restart_at(position);
-        self.phase = Phase::Serving;
+        self.change_phase(PhaseEvent::SyncFinished);
         self.activate_log();
         let kept = match (self.settings.append_only, self.settings.save_rules.is_empty()) {
             (true, _) => self.adopt_as_aof(file),

@@ -126,7 +126,7 @@ impl Engine {
 
     /// Asks for the snapshots that the settings call for.
     pub fn tend_persistence(&mut self) {
-        if !matches!(self.phase, Phase::Serving | Phase::Bootstrapping) {
+        if !matches!(self.lifecycle.phase(), Phase::Serving | Phase::Bootstrapping) {
             return;
         }
         let (now, settings, changes) = (self.clock.millis(), &self.settings, self.unsaved_changes());

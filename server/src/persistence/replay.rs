@@ -9,7 +9,7 @@ use crate::{
     allocator::used_memory,
     args::{Args, Options, integer_between, is, text},
     clients::ClientKey,
-    cluster::Phase,
+    cluster::{Phase, PhaseEvent},
     engine::Engine,
     error::{Error, Outcome, error, require},
     replication::{LogReader, Unit},
@@ -70,22 +70,15 @@ impl Engine {
     pub fn abandon_replay(&mut self) {
         self.replay = None;
         self.discard_data();
-        self.phase = Phase::Fenced;
-        self.refresh_modes();
+        self.change_phase(PhaseEvent::ReplayAbandoned);
     }
 }
 
 fn begin(cx: &mut Engine, _: &Args) -> Outcome {
-    let is_open = matches!(cx.phase, Phase::Fenced | Phase::Replaying | Phase::Replayed) || cx.settings.replay_only;
-    require!(
-        is_open && !cx.reentered,
-        "ERR REPLAY needs a fenced node or a replay-only server, and this one is {}",
-        cx.phase.name()
-    );
+    cx.lifecycle.check_replay(cx.settings.replay_only, cx.reentered)?;
     cx.discard_data();
     cx.replay = Some(Replay { client: cx.current, source: None, conflicts: Vec::new() });
-    cx.phase = Phase::Replaying;
-    cx.refresh_modes();
+    cx.change_phase(PhaseEvent::ReplayBegan);
     Ok(cx.reply.ok())
 }
 
@@ -97,7 +90,7 @@ fn step(cx: &mut Engine, args: &Args, run: fn(&mut Engine, &mut Replay, &Args) -
         .take_if(|replay| replay.client == current)
         .ok_or_else(|| error!("ERR REPLAY BEGIN must come first, on this connection"))?;
     run(cx, &mut replay, args).and_then(|()| check_memory(cx)).inspect_err(|_| cx.abandon_replay())?;
-    cx.replay = Some(replay).filter(|_| cx.phase == Phase::Replaying);
+    cx.replay = Some(replay).filter(|_| cx.lifecycle.phase() == Phase::Replaying);
     Ok(())
 }
 
@@ -105,7 +98,7 @@ fn step(cx: &mut Engine, args: &Args, run: fn(&mut Engine, &mut Replay, &Args) -
 /// it may pass the limit a little, as a log removes keys too.
 fn check_memory(cx: &Engine) -> Outcome {
     let limit = cx.settings.max_memory;
-    let allowed = if cx.phase == Phase::Replaying { limit.saturating_add(limit / 8) } else { limit };
+    let allowed = if cx.lifecycle.phase() == Phase::Replaying { limit.saturating_add(limit / 8) } else { limit };
     let mebibytes = |bytes: usize| bytes as f64 / f64::from(1 << 20);
     require!(
         limit == 0 || used_memory() <= allowed,
@@ -291,8 +284,8 @@ fn end(cx: &mut Engine, replay: &mut Replay, args: &Args) -> Outcome {
     }
     cx.db.garbage.clear();
     let (expired, filters) = cx.count_replayed();
-    (cx.phase, cx.log.time) = (if cx.settings.replay_only { Phase::Serving } else { Phase::Replayed }, 0);
-    cx.refresh_modes();
+    cx.log.time = 0;
+    cx.change_phase(PhaseEvent::ReplayFinished { is_replay_only: cx.settings.replay_only });
     cx.reply.map(5 + usize::from(finish.tells_db));
     if finish.tells_db {
         cx.reply.field("db").count(last_db);

@@ -48,7 +48,7 @@ fn wait_for(cx: &mut Engine, replicas: usize, local: Option<bool>, args: &Args) 
 
 impl Engine {
     /// Whether this node's AOF has the log up to `offset`, and how many replicas do: applied, or with `on_disk` synced.
-    fn durability(&self, offset: u64, on_disk: bool) -> (bool, usize) {
+    pub fn durability(&self, offset: u64, on_disk: bool) -> (bool, usize) {
         let reached =
             |follower: &Follower| if on_disk { follower.fsynced } else { Some(follower.acknowledged) } >= Some(offset);
         let local = self.persistence.aof.as_ref().and_then(|aof| aof.fsynced()) >= Some(offset);

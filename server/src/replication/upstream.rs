@@ -167,7 +167,7 @@ impl Engine {
         let Some(upstream) = &self.replication.upstream else { return Ok(()) };
         let is_failover = self.replication.failover.is_some();
         let has_history = self.log.end() > 0 || !self.log.position.ancestors.is_empty() || self.cluster.is_some();
-        let resumes = is_failover || (self.phase == Phase::Serving && has_history && !upstream.starts_over);
+        let resumes = is_failover || (self.lifecycle.phase() == Phase::Serving && has_history && !upstream.starts_over);
         let downloading = Arc::new(AtomicBool::new(false));
         let request = Request {
             approach: self.approach(&upstream.target)?,

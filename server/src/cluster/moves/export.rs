@@ -1,9 +1,9 @@
-//! The source's side of a move.
+//! The source's connection, snapshot and forwarded writes.
 
-use super::{Progress, Report, encode::Encoder, functions::SentLibraries};
+use super::{encode::Encoder, functions::SentLibraries, log_outcome};
 use crate::{
     args::{ArgList, owned},
-    clients::{ClientKey, State},
+    clients::State,
     cluster::Cluster,
     engine::Engine,
     net::Dialled,
@@ -11,27 +11,31 @@ use crate::{
     replication::{Follower, LogReader, Unit},
     table::{self, Flags},
 };
+use russet_protocol::MoveNote;
+use russet_quorum::moves::{ExportAction, ExportEvent, Moves};
 use russet_resp::{Limits, RequestParser, SlotSet, key_slot};
 use russet_store::Batch;
-use std::sync::{
-    Arc, Weak,
-    atomic::{AtomicUsize, Ordering::Relaxed},
-    mpsc::{self, TryRecvError},
+use std::{
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+        mpsc::{self, TryRecvError},
+    },
+    time::Duration,
 };
 
 const BATCH_WEIGHT: usize = 256 * 1024;
 const CURSOR_LIMIT: usize = 4 * BATCH_WEIGHT;
-/// The slots close once the target answers within this time, which then bounds the pause, or after this many tries.
-const QUICK_MILLIS: u64 = 10;
-const ROUNDS: u64 = 10;
-/// A target that has not taken closed slots by then is cut off, which makes it decline.
-const FLIP_MILLIS: u64 = 1500;
 
-pub struct Export {
-    pub report: Report,
-    pub fault: Option<String>,
-    pub is_cancelled: bool,
-    stage: Stage,
+/// What an action leads to: the event that answers it, if any, or the reason why it failed.
+type Answer = Result<Option<ExportEvent>, String>;
+
+/// The means of the running export.
+#[derive(Default)]
+pub struct Outbound {
+    slots: SlotSet,
+    dialling: Option<mpsc::Receiver<anyhow::Result<Dialled>>>,
+    encoding: Option<Encoding>,
     /// The id of the connection to the target.
     client: u64,
     /// How far the write log has been looked through.
@@ -40,232 +44,201 @@ pub struct Export {
     libraries: SentLibraries,
 }
 
-enum Stage {
-    /// For a running snapshot to end.
-    Queued,
-    Connecting(mpsc::Receiver<anyhow::Result<Dialled>>),
-    Copying {
-        batches: mpsc::Sender<(Batch, bool)>,
-        in_flight: Arc<AtomicUsize>,
-        spool: Weak<Spool>,
-    },
-    CatchingUp {
-        round: u64,
-        since: u64,
-    },
-    Offered {
-        since: u64,
-        is_sent: bool,
-    },
+/// The way to the thread that encodes the snapshot.
+struct Encoding {
+    /// Each batch goes with whether it is the last.
+    batches: mpsc::Sender<(Batch, bool)>,
+    in_flight: Arc<AtomicUsize>,
+    spool: Weak<Spool>,
 }
 
-impl Export {
-    pub fn new(report: Report) -> Self {
-        let (stage, reader) = (Stage::Queued, LogReader::default());
-        Self {
-            report,
-            fault: None,
-            is_cancelled: false,
-            stage,
-            client: 0,
-            read: 0,
-            reader,
-            libraries: SentLibraries::default(),
-        }
-    }
-
-    pub fn can_stop(&self) -> bool {
-        !matches!(self.stage, Stage::Offered { is_sent: true, .. })
-    }
-
-    fn can_copy(&self) -> bool {
-        matches!(&self.stage, Stage::Copying { in_flight, spool, .. }
-            if in_flight.load(Relaxed) < CURSOR_LIMIT && spool.upgrade().is_some_and(|spool| !spool.is_ahead()))
+impl Encoding {
+    fn has_room(&self) -> bool {
+        self.in_flight.load(Relaxed) < CURSOR_LIMIT && self.spool.upgrade().is_some_and(|spool| !spool.is_ahead())
     }
 }
 
 impl Engine {
-    fn export(&self) -> Option<&Export> {
-        self.moves()?.export.as_ref()
+    fn encoding(&self) -> Option<&Encoding> {
+        self.cluster.as_ref()?.outbound.encoding.as_ref()
     }
 
     /// The keyspace has one snapshot at a time, so the others wait for a move's.
     pub fn move_has_the_snapshot(&self) -> bool {
-        self.export().is_some_and(|export| matches!(export.stage, Stage::Connecting(_) | Stage::Copying { .. }))
+        self.moves().is_some_and(Moves::has_snapshot)
     }
 
     /// The weight of the batches that a move's encoder has yet to write.
     pub fn move_backlog(&self) -> usize {
-        match self.export().map(|export| &export.stage) {
-            Some(Stage::Copying { in_flight, .. }) => in_flight.load(Relaxed),
-            _ => 0,
-        }
+        self.encoding().map_or(0, |encoding| encoding.in_flight.load(Relaxed))
     }
 
     pub fn move_can_advance(&self) -> bool {
-        self.export()
-            .is_some_and(|it| it.can_copy() || matches!(it.stage, Stage::Queued) && !self.persistence.is_busy())
+        let can_start = self.moves().is_some_and(Moves::awaits_snapshot) && !self.persistence.is_busy();
+        can_start || self.encoding().is_some_and(Encoding::has_room)
     }
 
     pub(super) fn advance_export(&mut self) {
-        let Some(mut export) = self.moves_mut().and_then(|moves| moves.export.take()) else { return };
-        let (progress, error) = match self.step_export(&mut export) {
-            Ok(false) => {
-                if let Some(moves) = self.moves_mut() {
-                    moves.export = Some(export);
-                }
-                return;
-            }
-            Ok(true) => (Progress::Done, String::new()),
-            Err(_) if export.is_cancelled => (Progress::Cancelled, String::new()),
-            Err(error) => (Progress::Failed, error),
-        };
-        if self.db.is_copying_slots() {
-            self.db.end_snapshot();
-        }
-        self.clients.by_id(export.client).into_iter().for_each(|key| self.clients.close(key));
-        if matches!(export.stage, Stage::Offered { is_sent: false, .. }) {
-            self.change_members(|members| members.withdraw());
-        }
-        self.moves_mut().into_iter().for_each(|moves| moves.record(export.report.clone(), progress, error.clone()));
-    }
-
-    /// Returns whether the slots have moved.
-    fn step_export(&mut self, export: &mut Export) -> Result<bool, String> {
-        let (now, Some(cluster)) = (self.clock.millis(), &self.cluster) else { return Ok(false) };
-        let (members, slots) = (&cluster.members, &export.report.slots);
-        if let Stage::Offered { since, is_sent: true } = export.stage {
-            return self.await_answer(export, since);
-        }
-        export.fault.take().map_or(Ok(()), Err)?;
-        export.report.check_roles(members)?;
-        if !slots.difference(&cluster.routes.shard).is_empty() {
-            return Err("this shard no longer owns the slots".into());
-        }
-        let offer = members.me.offer().filter(|_| members.is_committed(&members.me)).cloned();
-        match &export.stage {
-            Stage::Queued if self.persistence.is_busy() => {}
-            Stage::Queued => export.stage = Stage::Connecting(self.connect_to_target(&export.report)?),
-            Stage::Connecting(outcome) => match outcome.try_recv() {
-                Ok(link) => {
-                    link.and_then(|link| self.begin_copy(export, link)).map_err(|error| format!("{error:#}"))?
-                }
-                Err(TryRecvError::Empty) => {}
-                Err(error) => return Err(error.to_string()),
-            },
-            Stage::Copying { batches, in_flight, .. } => {
-                if !self.db.is_copying_slots() {
-                    return Err("a foreground save took the place of its snapshot".into());
-                }
-                let weight = if export.can_copy() { BATCH_WEIGHT } else { 0 };
-                if weight > 0 || self.db.saved_weight() > 0 {
-                    let (batch, is_last) = self.db.next_batch(weight);
-                    in_flight.fetch_add(batch.weight(), Relaxed);
-                    batches.send((batch, is_last)).map_err(|_| "the connection to the target was lost")?;
-                    if is_last {
-                        self.db.end_snapshot();
-                        export.stage = Stage::CatchingUp { round: 1, since: now };
-                        self.forward_writes(export, "#sync 1\r\n")?;
+        let mut next = self.export_poll();
+        while let Some(event) = next.take()
+            && let Some(Cluster { moves, members, .. }) = &mut self.cluster
+        {
+            for action in moves.on_export(event, members, self.clock.millis()) {
+                match self.carry_out_export(action) {
+                    Ok(answer) => next = answer,
+                    Err(reason) => {
+                        next = Some(ExportEvent::Failed(reason));
+                        break;
                     }
                 }
-                self.forward_writes(export, "")?;
             }
-            &Stage::CatchingUp { round, since } => {
-                if self.forward_writes(export, "")?.acknowledged < round || self.pause.holds_writes() {
-                    return Ok(false);
-                }
-                if now - since > QUICK_MILLIS && round < ROUNDS {
-                    export.stage = Stage::CatchingUp { round: round + 1, since: now };
-                    self.forward_writes(export, &format!("#sync {}\r\n", round + 1))?;
-                    return Ok(false);
-                }
-                (export.stage, export.report.progress) =
-                    (Stage::Offered { since: now, is_sent: false }, Progress::Flipping);
-                // The target makes the last writes safe while the offer is being stored.
-                self.forward_writes(export, &format!("#sync {}\r\n", round + 1))?;
+        }
+    }
+
+    fn export_poll(&self) -> Option<ExportEvent> {
+        let owned = self.cluster.as_ref()?.routes.shard.clone();
+        Some(ExportEvent::Poll { owned, can_snapshot: !self.persistence.is_busy() })
+    }
+
+    fn carry_out_export(&mut self, action: ExportAction) -> Answer {
+        match action {
+            ExportAction::Connect { node, slots } => self.connect_to_target(&node, slots)?,
+            ExportAction::CheckConnection => return self.check_target_connection(),
+            ExportAction::Copy => return self.copy_batch(),
+            ExportAction::Forward => {
+                let acknowledged = self.forward_writes(None)?;
+                return Ok(Some(ExportEvent::Forwarded { acknowledged, writes_are_held: self.pause.holds_writes() }));
+            }
+            ExportAction::Send(note) => {
+                self.forward_writes(Some(note))?;
+                return Ok(Some(ExportEvent::Sent(note)));
+            }
+            ExportAction::Offer { slots, to } => {
+                // Storing the offer takes a while, in which the target can work on what is queued.
                 self.send_output();
-                self.change_members(|members| members.offer(&export.report.slots, &export.report.shard));
-                return self.step_export(export);
+                self.change_members(|members| members.offer(&slots, &to));
+                return Ok(self.export_poll());
             }
-            &Stage::Offered { since, .. } => match offer {
-                Some(offer) => {
-                    let epoch = offer.slots.iter().next().map_or(0, |(_, epoch)| epoch);
-                    self.forward_writes(export, &format!("#offer {} {epoch}\r\n", offer.id))?;
-                    export.stage = Stage::Offered { since, is_sent: true };
-                }
-                None if now - since > FLIP_MILLIS => return Err("too few nodes confirmed the offer".into()),
-                None => _ = self.forward_writes(export, "")?,
-            },
+            ExportAction::Disconnect => self.disconnect_from_target(),
+            ExportAction::Withdraw => _ = self.change_members(|members| members.withdraw()),
+            ExportAction::Ended(ended) => log_outcome(&ended),
         }
-        Ok(false)
+        Ok(None)
     }
 
-    /// Once the offer is sent, only the membership can tell whether the slots have moved.
-    fn await_answer(&mut self, export: &mut Export, since: u64) -> Result<bool, String> {
-        let Some(Cluster { members, routes, .. }) = &self.cluster else { return Ok(false) };
-        if members.me.offer().is_some() {
-            let stuck = self.clients.by_id(export.client).filter(|_| self.clock.millis() - since > FLIP_MILLIS);
-            stuck.into_iter().for_each(|key| self.clients.close(key));
-            return Ok(false);
-        }
-        let is_gone = members.me.is_primary() && routes.shard.intersection(&export.report.slots).is_empty();
-        let fault = export.report.check_roles(members).err().or(export.fault.take());
-        if is_gone { Ok(true) } else { Err(fault.unwrap_or("the target did not take the slots in time".into())) }
+    fn outbound(&mut self) -> Result<&mut Outbound, String> {
+        Ok(&mut self.cluster.as_mut().ok_or("there is no cluster")?.outbound)
     }
 
-    fn connect_to_target(&self, report: &Report) -> Result<mpsc::Receiver<anyhow::Result<Dialled>>, String> {
+    fn connect_to_target(&mut self, node: &str, slots: SlotSet) -> Result<(), String> {
         let members = &self.cluster.as_ref().ok_or("there is no cluster")?.members;
-        let target = self.target_for(members.record(&report.node).ok_or("the target is unknown")?);
+        let target = self.target_for(members.record(node).ok_or("the target is unknown")?);
         let mut approach = self.approach(&target).map_err(|error| format!("{error:#}"))?;
-        let slots = report.slots.to_string();
-        approach.required.push(owned(&[b"RUSSET", b"IMPORT", members.me.id.as_bytes(), slots.as_bytes()]));
-        approach.timeout = approach.timeout.min(std::time::Duration::from_millis(members.rules.timeout));
-        self.background
-            .in_thread("move", move || Ok(approach.connect()?.into_inner()))
-            .map_err(|error| error.to_string())
+        approach.required.push(owned(&[b"RUSSET", b"IMPORT", members.me.id.as_bytes(), slots.to_string().as_bytes()]));
+        approach.timeout = approach.timeout.min(Duration::from_millis(members.rules.timeout));
+        let dialling = self.background.in_thread("move", move || Ok(approach.connect()?.into_inner()));
+        let dialling = dialling.map_err(|error| error.to_string())?;
+        *self.outbound()? = Outbound { slots, dialling: Some(dialling), ..Outbound::default() };
+        Ok(())
     }
 
-    fn begin_copy(&mut self, export: &mut Export, link: Dialled) -> anyhow::Result<()> {
+    fn check_target_connection(&mut self) -> Answer {
+        let dialling = self.outbound()?.dialling.as_ref().ok_or("the target is not being dialled")?;
+        let link = match dialling.try_recv() {
+            Ok(link) => link,
+            Err(TryRecvError::Empty) => return Ok(None),
+            Err(error) => return Err(error.to_string()),
+        };
+        let slots = self.outbound()?.slots.clone();
+        let outbound = link.and_then(|link| self.begin_copy(link, slots)).map_err(|error| format!("{error:#}"))?;
+        *self.outbound()? = outbound;
+        Ok(Some(ExportEvent::Connected))
+    }
+
+    fn begin_copy(&mut self, link: Dialled, slots: SlotSet) -> anyhow::Result<Outbound> {
         anyhow::ensure!(!self.persistence.is_busy(), "another snapshot began");
-        let (spool, in_flight, (batches, arrivals)) = (Arc::new(Spool::new(true)), Arc::default(), mpsc::channel());
+        let spool = Arc::new(Spool::new(true));
+        let (batches, arrivals) = mpsc::channel();
+        let encoding = Encoding { batches, in_flight: Arc::default(), spool: Arc::downgrade(&spool) };
         let encoder = Encoder {
             spool: Arc::downgrade(&spool),
             spill_limit: self.settings.spill_limit as u64,
-            in_flight: Arc::clone(&in_flight),
+            in_flight: Arc::clone(&encoding.in_flight),
             wake: self.background.wake.clone(),
         };
         self.background.in_thread("move", move || encoder.run(arrivals))?;
         let key = self.add_client(link.into_socket()?)?;
-        export.stage = Stage::Copying { batches, in_flight, spool: Arc::downgrade(&spool) };
         let client = &mut self.clients[key];
         client.follower = Some(Box::new(Follower::for_slots(spool, self.clock.millis())));
         client.state.insert(State::FOLLOWER | State::REPLY_OFF | State::AUTHENTICATED);
         self.replication.followers.push(key);
-        (export.client, export.read) = (client.id, self.log.end());
+        let outbound = Outbound {
+            slots,
+            encoding: Some(encoding),
+            client: client.id,
+            read: self.log.end(),
+            ..Outbound::default()
+        };
         self.activate_log();
-        Ok(self.db.begin_snapshot_of(&export.report.slots))
+        self.db.begin_snapshot_of(&outbound.slots);
+        Ok(outbound)
     }
 
-    /// Queues the log's new writes to the slots, and then `note`.
-    fn forward_writes(&mut self, export: &mut Export, note: &str) -> Result<&Follower, String> {
-        let key: Option<ClientKey> = self.clients.by_id(export.client);
+    fn copy_batch(&mut self) -> Answer {
+        if !self.db.is_copying_slots() {
+            return Err("a foreground save took the place of its snapshot".into());
+        }
+        let outbound = &mut self.cluster.as_mut().ok_or("there is no cluster")?.outbound;
+        let encoding = outbound.encoding.as_ref().ok_or("the snapshot has no encoder")?;
+        let weight = if encoding.has_room() { BATCH_WEIGHT } else { 0 };
+        if weight > 0 || self.db.saved_weight() > 0 {
+            let (batch, is_last) = self.db.next_batch(weight);
+            encoding.in_flight.fetch_add(batch.weight(), Relaxed);
+            encoding.batches.send((batch, is_last)).map_err(|_| "the connection to the target was lost")?;
+            if is_last {
+                self.db.end_snapshot();
+                outbound.encoding = None;
+                return Ok(Some(ExportEvent::Copied));
+            }
+        }
+        self.forward_writes(None)?;
+        Ok(None)
+    }
+
+    /// Queues the log's new writes to the slots, and then `note`. Returns the last round that the target has answered.
+    fn forward_writes(&mut self, note: Option<MoveNote>) -> Result<u64, String> {
+        let outbound = &mut self.cluster.as_mut().ok_or("there is no cluster")?.outbound;
+        let key = self.clients.by_id(outbound.client);
         let follower = key.and_then(|key| self.clients[key].follower.as_deref_mut());
         let follower =
             follower.ok_or("the connection to the target was lost, or its writes passed the output limit")?;
         let queue = follower.copy.get_or_insert_default();
-        while let bytes @ [_, ..] = self.log.read(export.read) {
-            export.read += bytes.len() as u64;
-            export.reader.feed(bytes);
-            while let Some(Unit::Commands(unit)) = export.reader.next_unit().map_err(|fault| fault.to_string())? {
-                pick_writes(unit, &export.report.slots, queue)?;
+        while let bytes @ [_, ..] = self.log.read(outbound.read) {
+            outbound.read += bytes.len() as u64;
+            outbound.reader.feed(bytes);
+            while let Some(Unit::Commands(unit)) = outbound.reader.next_unit().map_err(|fault| fault.to_string())? {
+                pick_writes(unit, &outbound.slots, queue)?;
             }
         }
-        if export.read != self.log.end() {
+        if outbound.read != self.log.end() {
             return Err("the write log was cut".into());
         }
-        export.libraries.catch_up(&self.scripting.functions.libraries, queue);
-        queue.extend_from_slice(note.as_bytes());
-        Ok(follower)
+        outbound.libraries.catch_up(&self.scripting.functions.libraries, queue);
+        if let Some(note) = note {
+            queue.extend_from_slice(note.encode().as_bytes());
+        }
+        Ok(follower.acknowledged)
+    }
+
+    fn disconnect_from_target(&mut self) {
+        let Some(cluster) = &mut self.cluster else { return };
+        let outbound = std::mem::take(&mut cluster.outbound);
+        if self.db.is_copying_slots() {
+            self.db.end_snapshot();
+        }
+        if let Some(key) = self.clients.by_id(outbound.client) {
+            self.clients.close(key);
+        }
     }
 }
 

@@ -99,7 +99,7 @@ pub fn russet(cx: &Engine, out: &mut Report) {
         deployment_id: cx.settings.deployment_id,
         shard_name: cx.settings.shard_name,
         node_name: cx.settings.node_name,
-        node_state: cx.phase.name(),
+        node_state: cx.lifecycle.phase().name(),
         ready: u8::from(cx.unready_reason().is_none()),
         unready_reason: cx.unready_reason().unwrap_or_default(),
         connected_archivers: cx.followers().filter(|(_, follower)| follower.handshake.is_archiver).count(),

@@ -3,7 +3,6 @@
 mod election;
 mod electorate;
 mod gossip;
-mod holdings;
 mod lease;
 mod membership;
 mod message;
@@ -11,7 +10,7 @@ mod record;
 mod transfer;
 
 pub use election::{Urgency, Vote};
-pub use holdings::Holdings;
 pub use membership::{Local, Membership, Peer, Rules, Stored};
 pub use message::{Heartbeat, Status};
 pub use record::{Claim, Contact, Mark, Offer, PeerAddress, Record};
+pub use russet_protocol::Holdings;
