@@ -9,15 +9,16 @@ use std::time::Duration;
 
 pub use admission::admit;
 pub use agent::{AgentStatus, observe_agent};
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use russet_api::Deployment;
-use russet_client::{Address, Connection, Endpoint, Info, Timeouts};
+use russet_client::{Address, Connection, Endpoint, Timeouts};
 use russet_plan::{NodeId, Step};
+pub use russet_protocol::SYSTEM_USER;
+use russet_protocol::{Info, MountReport, NodeReport};
 pub use weigh::Scales;
 
 use crate::credentials::Credentials;
 
-pub const SYSTEM_USER: &str = "russet-system";
 const PATIENCE: Duration = Duration::from_secs(2);
 const HANDOVER_PATIENCE: Duration = Duration::from_secs(15);
 const HANDOVER_POLL: Duration = Duration::from_millis(10);
@@ -33,9 +34,16 @@ pub struct Nodes<'a> {
     pub address: Box<dyn Fn(NodeId) -> anyhow::Result<Address> + Send + Sync + 'a>,
 }
 
+/// A connection to a node, and what the node said of itself when it was opened.
+struct Contact {
+    connection: Connection,
+    info: Info,
+    report: NodeReport,
+}
+
 impl Nodes<'_> {
     /// An address may have passed to another deployment's server, so each connection checks who answers.
-    async fn open(&self, id: NodeId) -> anyhow::Result<(Connection, Info)> {
+    async fn open(&self, id: NodeId) -> anyhow::Result<Contact> {
         let Credentials { system_password, tls, .. } = self.credentials.clone();
         let endpoint = Endpoint {
             address: (self.address)(id)?,
@@ -44,17 +52,21 @@ impl Nodes<'_> {
             tls,
         };
         let mut connection = Connection::open(&endpoint, Timeouts { connect: PATIENCE, reply: PATIENCE }).await?;
-        let info = connection.info(&["server", "russet", "node", "replication", "memory", "persistence"]).await?;
-        let is_meant = info.text("deployment_id") == self.deployment.status.deployment_id.as_deref()
-            && info.text("node_name") == Some(&id.to_string());
-        ensure!(is_meant, "another server answers at {}", endpoint.address);
-        Ok((connection, info))
+        let sections = ["server", NodeReport::SECTION, MountReport::SECTION, "replication", "memory", "persistence"];
+        let info = connection.info(&sections).await?;
+        let is_meant = |report: &NodeReport| {
+            self.deployment.status.deployment_id.as_ref() == Some(&report.deployment_id)
+                && report.node_name == id.to_string()
+        };
+        let report = NodeReport::read(&info)?.filter(is_meant);
+        let report = report.with_context(|| format!("another server answers at {}", endpoint.address))?;
+        Ok(Contact { connection, info, report })
     }
 
     /// Sends a step's command, if it has one. A handover is also waited for, so that clients can be rerouted at once.
     pub async fn tell(&self, step: &Step) -> anyhow::Result<()> {
         let Some((node, command)) = step.command() else { return Ok(()) };
-        self.open(node).await?.0.call(&command).await?;
+        self.open(node).await?.connection.call(&command).await?;
         if let Step::HandOver { to, .. } = step {
             tokio::time::timeout(HANDOVER_PATIENCE, self.await_primary(*to))
                 .await
@@ -64,7 +76,7 @@ impl Nodes<'_> {
     }
 
     async fn await_primary(&self, id: NodeId) -> anyhow::Result<()> {
-        while !self.open(id).await?.1.flag("is_primary") {
+        while !self.open(id).await?.report.is_primary() {
             tokio::time::sleep(HANDOVER_POLL).await;
         }
         Ok(())

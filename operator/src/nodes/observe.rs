@@ -1,12 +1,12 @@
 //! What a server says of itself.
 
-use anyhow::Context;
 use russet_api::{READY, holds};
-use russet_client::{Connection, Info, Role};
+use russet_client::Connection;
 use russet_plan::{Memory, Moving, NodeId, Server};
+use russet_protocol::{Info, MountReport, MoveReport, MoveState, NodeReport, Role, ShardView, Volume};
 use russet_resp::Frame;
 
-use super::Nodes;
+use super::{Contact, Nodes};
 
 /// One failure is a blip, and the next attempt mends it.
 const SYNC_FAILURES: u64 = 3;
@@ -14,9 +14,9 @@ const SYNC_FAILURES: u64 = 3;
 impl Nodes<'_> {
     pub async fn observe(&self, id: NodeId) -> Result<Server, String> {
         let read = async {
-            let (mut connection, info) = self.open(id).await?;
+            let Contact { mut connection, info, report } = self.open(id).await?;
             let sees_cluster = self.deployment.is_cluster() && self.sees_cluster(&mut connection).await?;
-            let mut server = read(id, &info, sees_cluster)?;
+            let mut server = read(id, &info, report, sees_cluster);
             server.is_cut_off = server.is_primary() && !server.has_majority && refuses_writes(&mut connection).await?;
             anyhow::Ok(server)
         };
@@ -41,43 +41,46 @@ async fn refuses_writes(connection: &mut Connection) -> anyhow::Result<bool> {
     Ok(matches!(&replies[..], [Frame::Error(error)] if is_for_want_of_voters(error)))
 }
 
-fn read(id: NodeId, info: &Info, sees_cluster: bool) -> anyhow::Result<Server> {
-    let text = |field| info.text(field).unwrap_or_default().to_string();
-    let given = |field| Some(text(field)).filter(|text| !text.is_empty());
+fn read(id: NodeId, info: &Info, report: NodeReport, sees_cluster: bool) -> Server {
     let number = |field| info.get(field).unwrap_or(0u64);
-    let nodes = |field| text(field).split(',').filter_map(|name| name.parse().ok()).filter(|it| *it != id).collect();
-    let is_primary = info.flag("is_primary");
-    let linked = if id.is_sentinel() { given("shard_primary").is_some() } else { text("master_link_status") == "up" };
-    let moving = match &text("move_state")[..] {
-        "sending" => info.get("move_peer").map_or(Moving::Committed, Moving::To),
-        "flipping" | "receiving" => Moving::Committed,
-        "failed" => Moving::Failed(text("move_error")),
-        _ => Moving::No,
-    };
+    let others = |names: &[String]| names.iter().filter_map(|name| name.parse().ok()).filter(|it| *it != id).collect();
+    let mounts = MountReport::read(info);
+    let view = report.view.unwrap_or_else(|| ShardView { has_majority: true, ..ShardView::default() });
+    let linked =
+        if id.is_sentinel() { !view.primary.is_empty() } else { info.text("master_link_status") == Some("up") };
+    let is_sync_failing = !linked && report.sync_failures >= SYNC_FAILURES && !report.sync_error.is_empty();
     let used = number("used_memory").saturating_sub(number("mem_not_counted_for_evict"));
-    Ok(Server {
-        state: info.node_state().context("its node_state is one that this operator does not know")?,
-        role: if is_primary { Role::Primary } else { Role::Replica },
-        unready: (!info.flag("ready")).then(|| text("unready_reason")),
+    Server {
+        state: report.phase,
+        role: if view.is_primary { Role::Primary } else { Role::Replica },
+        unready: report.unready_reason,
         linked,
-        follows_outside: is_primary && info.role() == Some(Role::Replica),
-        sync_error: given("sync_error").filter(|_| !linked && number("sync_failures") >= SYNC_FAILURES),
-        awaiting: nodes("awaiting"),
-        known: nodes("known_nodes"),
-        has_majority: info.text("has_majority") != Some("0"),
+        follows_outside: view.is_primary && info.role() == Some(Role::Replica),
+        sync_error: is_sync_failing.then_some(report.sync_error),
+        awaiting: others(&view.awaiting),
+        known: others(&view.known_nodes),
+        has_majority: view.has_majority,
         is_cut_off: false,
         sees_cluster,
-        run_id: text("run_id"),
-        epoch: number("shard_epoch"),
-        replication_id: text("master_replid"),
+        run_id: info.string("run_id"),
+        epoch: view.epoch,
+        replication_id: info.string("master_replid"),
         offset: number("master_repl_offset"),
-        slots: text("slots").parse()?,
-        moving,
+        slots: view.slots,
+        moving: view.last_move.map_or(Moving::No, moving),
         memory: Memory { used, data: number("used_memory_dataset"), max: number("maxmemory") },
-        volume_use: number("volume_size").saturating_sub(number("volume_free")) as f64
-            / number("volume_size").max(1) as f64,
-        is_volume_failing: text("aof_last_write_status") == "err",
-        credentials: text("credentials"),
-        credentials_error: given("credentials_error"),
-    })
+        volume_use: mounts.volume.map_or(0.0, Volume::used_share),
+        is_volume_failing: info.text("aof_last_write_status") == Some("err"),
+        credentials: mounts.credentials,
+        credentials_error: mounts.credentials_error,
+    }
+}
+
+fn moving(last: MoveReport) -> Moving {
+    match last.state {
+        MoveState::Sending => last.peer.parse().map_or(Moving::Committed, Moving::To),
+        MoveState::Flipping | MoveState::Receiving => Moving::Committed,
+        MoveState::Failed => Moving::Failed(last.error),
+        MoveState::Done | MoveState::Cancelled => Moving::No,
+    }
 }

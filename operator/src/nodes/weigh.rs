@@ -57,8 +57,9 @@ impl Scales {
 
 impl Nodes<'_> {
     async fn weigh(&self, id: NodeId, slots: &SlotSet) -> anyhow::Result<Vec<(u16, u64)>> {
-        let (mut connection, _) = self.open(id).await?;
-        let (slots, mut weights): (Vec<_>, _) = (slots.iter().collect(), Vec::new());
+        let mut connection = self.open(id).await?.connection;
+        let slots: Vec<_> = slots.iter().collect();
+        let mut weights = Vec::new();
         for batch in slots.chunks(BATCH) {
             let numbers: Vec<_> = batch.iter().map(u16::to_string).collect();
             let mut questions = Vec::new();

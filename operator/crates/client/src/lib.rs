@@ -2,12 +2,11 @@
 
 mod address;
 mod connection;
-mod info;
 mod nodes;
 mod tls;
 
 pub use address::{Address, Endpoint, UrlError};
 pub use connection::{Connection, Error, Socket, Timeouts};
-pub use info::{Info, NodeState, Role};
 pub use nodes::ClusterNode;
+pub use russet_protocol::{Info, Phase as NodeState, Role};
 pub use tls::{Pem, Tls};

@@ -3,8 +3,9 @@
 use std::time::Instant;
 
 use russet_api::{API_VERSION, Deployment};
-use russet_client::{Address, NodeState, Role};
+use russet_client::Address;
 use russet_plan::{Instance, Memory, Moving, Node, NodeId, Plan, Server, Wanted, World};
+use russet_protocol::{Phase, Role};
 use serde_json::json;
 
 fn plan(deployment: &Deployment, world: &World) -> Plan {
@@ -16,7 +17,7 @@ fn plan(deployment: &Deployment, world: &World) -> Plan {
 fn instance(id: NodeId, all: &[NodeId], owners: u16, settings: &Wanted) -> Instance {
     let bound = |shard: u16| (u32::from(shard.min(owners)) * 16384 / u32::from(owners)) as u16;
     let server = Server {
-        state: NodeState::Serving,
+        state: Phase::Serving,
         role: if id.ordinal == 0 { Role::Primary } else { Role::Replica },
         unready: None,
         linked: true,

@@ -1,7 +1,7 @@
 //! Gives each shard its first primary, empty or restored. It happens once in the life of the data.
 
 use russet_api::{Deployment, Finding, RESTORED, RestoreFrom, RestoreProgress};
-use russet_client::NodeState;
+use russet_protocol::Phase;
 use russet_resp::SlotSet;
 
 use crate::{NodeId, Obstacle, Outcome, Situation, Step, Success, Task, World, balance::even_share, reason};
@@ -47,7 +47,7 @@ fn unborn_shards(now: &Situation) -> Option<Vec<(NodeId, SlotSet)>> {
     if !now.members.iter().chain(world.nodes.keys()).all(|id| world.server(*id).is_some()) {
         return None;
     }
-    let is_blank = |state| matches!(state, NodeState::Fenced | NodeState::Replaying | NodeState::Replayed);
+    let is_blank = |state| matches!(state, Phase::Fenced | Phase::Replaying | Phase::Replayed);
     let unborn = (0..count).filter(|shard| world.servers_of(*shard).all(|(_, server)| is_blank(server.state)));
     Some(unborn.map(|shard| (NodeId { shard, ordinal: 0 }, even_share(shard, count))).collect())
 }
@@ -73,7 +73,7 @@ impl Formation {
     }
 
     fn start_empty(&mut self, deployment: &Deployment, world: &World, unborn: &[(NodeId, SlotSet)]) {
-        let tainted = unborn.iter().filter(|(first, _)| !is_in(world, *first, NodeState::Fenced));
+        let tainted = unborn.iter().filter(|(first, _)| !is_in(world, *first, Phase::Fenced));
         let why = "its restore was called off";
         self.steps = match world.job {
             Some(_) => vec![Step::DropJob],
@@ -97,7 +97,7 @@ impl Formation {
         self.obstacle = Some(Obstacle::new(reason::RESTORING, format!("loading {}", pinned.source)));
         let Some(Success { time, remarks, .. }) = self.run(world, Task::Load(pinned), unborn) else { return };
         self.restore = self.restore.take().map(|restore| RestoreProgress { time: Some(time), remarks, ..restore });
-        if unborn.iter().all(|(first, _)| is_in(world, *first, NodeState::Replayed)) {
+        if unborn.iter().all(|(first, _)| is_in(world, *first, Phase::Replayed)) {
             self.bootstrap(deployment, unborn);
         } else {
             // A node has restarted, and restored data is only in memory.
@@ -146,6 +146,6 @@ fn moment(RestoreProgress { pinned, time, remarks, .. }: &RestoreProgress) -> St
     format!("{} as of {time}{remarks}", pinned.source)
 }
 
-fn is_in(world: &World, id: NodeId, state: NodeState) -> bool {
+fn is_in(world: &World, id: NodeId, state: Phase) -> bool {
     world.server(id).is_some_and(|server| server.state == state)
 }

@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, collections::BTreeSet};
 
 use russet_api::{Deployment, Topology};
-use russet_client::NodeState;
+use russet_protocol::Phase;
 
 use crate::{Node, NodeId, Server, Step, World};
 
@@ -35,7 +35,7 @@ impl<'a> Situation<'a> {
     fn leavers_before_forming(&self) -> BTreeSet<NodeId> {
         let is_blank = |shard| {
             let first = self.world.server(NodeId { shard, ordinal: 0 });
-            first.is_some_and(|server| server.state == NodeState::Fenced)
+            first.is_some_and(|server| server.state == Phase::Fenced)
         };
         // A status that was lost says nothing of what the nodes hold, so a spare shard needs the others to be blank.
         let is_unborn = self.deployment.status.forming_shards.is_some() || (0..self.topology.shards).all(is_blank);

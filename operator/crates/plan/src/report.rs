@@ -1,7 +1,7 @@
 //! The status, and why a deployment is not Ready. While nothing changes, neither does any word here.
 
 use russet_api::{Deployment, DeploymentStatus, Finding, Kind, READY, ShardStatus};
-use russet_client::NodeState;
+use russet_protocol::Phase;
 
 use crate::{NodeId, Obstacle, Server, Situation, Step, reason};
 
@@ -106,7 +106,7 @@ fn shortfall(now: &Situation, id: NodeId) -> Option<String> {
     let (instance, server) = (now.world.instance(id)?, now.world.server(id)?);
     let problem = match &server.unready {
         Some(unready) => unready,
-        None if server.state != NodeState::Serving => "it has no data yet",
+        None if server.state != Phase::Serving => "it has no data yet",
         None if !server.is_in_sync() => "it is not connected to its primary",
         None if server.follows_outside && !server.linked => "it is not in sync with the server in spec.replicaOf",
         None if !instance.routed => "it gets no clients yet",

@@ -1,7 +1,7 @@
 //! Shards of a formed deployment that have no primary, and that the servers cannot give one by themselves.
 
 use russet_api::ACCEPT_LOSS;
-use russet_client::NodeState;
+use russet_protocol::Phase;
 use russet_resp::SlotSet;
 
 use crate::{NodeId, Obstacle, Server, Situation, Step, reason, report::listed};
@@ -35,13 +35,13 @@ fn is_emptied(now: &Situation, shard: u16) -> bool {
 
 /// Of the nodes that say that they cannot go on, the one with the most data.
 fn stuck<'a>(now: &Situation<'a>, shard: u16) -> Option<(NodeId, &'a Server)> {
-    let stuck = now.world.servers_of(shard).filter(|(_, it)| it.state == NodeState::Lost || !it.awaiting.is_empty());
-    stuck.max_by_key(|(id, it)| (!it.is_empty(), it.epoch, it.offset, it.state == NodeState::Lost, *id))
+    let stuck = now.world.servers_of(shard).filter(|(_, it)| it.state == Phase::Lost || !it.awaiting.is_empty());
+    stuck.max_by_key(|(id, it)| (!it.is_empty(), it.epoch, it.offset, it.state == Phase::Lost, *id))
 }
 
 fn start_slotless(now: &Situation, shard: u16) -> Option<Step> {
     let servers = now.servers_of(shard)?;
-    if servers.iter().all(|(_, server)| server.state == NodeState::Fenced) {
+    if servers.iter().all(|(_, server)| server.state == Phase::Fenced) {
         return Some(Step::Bootstrap { node: servers.first()?.0, slots: Some(SlotSet::default()) });
     }
     stuck(now, shard).map(|(node, _)| Step::AcceptLoss { node })
@@ -58,7 +58,7 @@ fn lost(now: &Situation, shard: u16, headless: &[u16]) -> Option<Revival> {
     let (node, server, step) = match stuck(now, shard) {
         Some((node, server)) => (node, server, Step::AcceptLoss { node }),
         None => {
-            let (node, server) = now.world.servers_of(shard).find(|(_, it)| it.state == NodeState::Fenced)?;
+            let (node, server) = now.world.servers_of(shard).find(|(_, it)| it.state == Phase::Fenced)?;
             let slots = now.deployment.is_cluster().then(|| unclaimed(now, shard, headless));
             (node, server, Step::Bootstrap { node, slots })
         }

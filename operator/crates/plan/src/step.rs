@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use russet_api::{Deployment, counted};
+use russet_protocol::AdminCommand;
 use russet_resp::SlotSet;
 
 use crate::{NodeId, Settings, Task};
@@ -97,22 +98,22 @@ impl Step {
 
     /// The server that it concerns, and the command that takes it. Other steps are the runtime's own.
     pub fn command(&self) -> Option<(NodeId, Vec<String>)> {
-        let russet = |word: &str, rest: &[String]| [&["RUSSET".into(), word.into()], rest].concat();
-        Some(match self {
-            Self::Bootstrap { node, slots } => {
-                (*node, russet("BOOTSTRAP", slots.as_ref().map(ToString::to_string).as_slice()))
+        let (node, command) = match self {
+            Self::Bootstrap { node, slots } => (node, AdminCommand::Bootstrap { slots: slots.clone() }),
+            Self::AcceptLoss { node } => (node, AdminCommand::AcceptLoss),
+            Self::HandOver { node, to, .. } => (node, AdminCommand::Handover { to: Some(to.to_string()) }),
+            Self::Move { node, slots, to } => {
+                (node, AdminCommand::Move { slots: slots.clone(), shard: to.to_string() })
             }
-            Self::AcceptLoss { node } => (*node, russet("ACCEPT-LOSS", &[])),
-            Self::HandOver { node, to, .. } => (*node, russet("HANDOVER", &[to.to_string()])),
-            Self::Move { node, slots, to } => (*node, russet("MOVE", &[slots.to_string(), to.to_string()])),
-            Self::TakeOver { node } => (*node, russet("TAKEOVER", &[])),
-            Self::CancelMove { node } => (*node, russet("CANCEL-MOVE", &[])),
-            Self::Forget { node, stranger } => (*node, russet("FORGET", &[stranger.to_string()])),
+            Self::TakeOver { node } => (node, AdminCommand::Takeover),
+            Self::CancelMove { node } => (node, AdminCommand::CancelMove),
+            Self::Forget { node, stranger } => (node, AdminCommand::Forget { node: stranger.to_string() }),
             Self::Configure { node, changes, .. } => {
                 let pairs = changes.iter().flat_map(|(name, value)| [name.as_str(), value]);
-                (*node, ["CONFIG", "SET"].into_iter().chain(pairs).map(Into::into).collect())
+                return Some((*node, ["CONFIG", "SET"].into_iter().chain(pairs).map(Into::into).collect()));
             }
             Self::Restart { .. } | Self::StartJob { .. } | Self::DropJob => return None,
-        })
+        };
+        Some((*node, command.words()))
     }
 }

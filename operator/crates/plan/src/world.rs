@@ -3,7 +3,8 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use russet_api::RestoreFrom;
-use russet_client::{Address, NodeState, Role};
+use russet_client::Address;
+use russet_protocol::{Phase, Role};
 use russet_resp::SlotSet;
 use serde::{Deserialize, Serialize};
 
@@ -57,7 +58,7 @@ pub struct Instance {
 /// See docs/managed-nodes.md.
 #[derive(Clone, Debug)]
 pub struct Server {
-    pub state: NodeState,
+    pub state: Phase,
     /// In its shard. A Sentinel counts as a replica.
     pub role: Role,
     /// Why it does not hold its shard's data.
@@ -163,12 +164,12 @@ impl Server {
 
     /// It has its shard's data, and is getting every write.
     pub fn is_in_sync(&self) -> bool {
-        self.state == NodeState::Serving && self.unready.is_none() && (self.role == Role::Primary || self.linked)
+        self.state == Phase::Serving && self.unready.is_none() && (self.role == Role::Primary || self.linked)
     }
 
     /// It has no whole copy of any data.
     pub fn is_empty(&self) -> bool {
-        matches!(self.state, NodeState::Fenced | NodeState::Lost | NodeState::Syncing)
+        matches!(self.state, Phase::Fenced | Phase::Lost | Phase::Syncing)
     }
 
     pub fn is_moving(&self) -> bool {

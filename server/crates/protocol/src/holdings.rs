@@ -1,6 +1,6 @@
 //! A shard's slots, each with the epoch at which the shard got it.
 
-use russet_resp::SlotSet;
+use russet_resp::{SLOT_COUNT, SlotSet};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
@@ -42,6 +42,20 @@ impl Holdings {
         span.filter(|(first, ..)| *first <= slot).map(|(.., epoch)| *epoch)
     }
 
+    /// The slots that came in each epoch.
+    pub fn by_epoch(&self) -> BTreeMap<u64, SlotSet> {
+        let mut by_epoch = BTreeMap::<u64, SlotSet>::new();
+        for (slot, epoch) in self.iter() {
+            by_epoch.entry(epoch).or_default().insert(slot);
+        }
+        by_epoch
+    }
+
+    /// Zero if it holds none of them.
+    pub fn highest_epoch_of(&self, slots: &SlotSet) -> u64 {
+        slots.iter().filter_map(|slot| self.epoch_of(slot)).max().unwrap_or(0)
+    }
+
     pub fn with(&self, slots: &SlotSet, epoch: u64) -> Self {
         Self::of(self.iter().chain(slots.iter().map(|slot| (slot, epoch))).collect())
     }
@@ -66,17 +80,23 @@ impl FromStr for Holdings {
     fn from_str(text: &str) -> Result<Self, String> {
         let mut spans: Vec<(u16, u16, u64)> = Vec::new();
         for part in text.split(',').filter(|part| !part.is_empty()) {
-            let (range, epoch) = part.split_once('@').unwrap_or((part, "0"));
-            let (first, last) = range.split_once('-').unwrap_or((range, range));
-            let parse = || Some((first.parse().ok()?, last.parse().ok()?, epoch.parse().ok()?));
             let follows = |first: u16| spans.last().is_none_or(|(_, last, _)| *last < first);
-            let span = parse().filter(|&(first, last, _): &(u16, u16, u64)| {
-                follows(first) && first <= last && usize::from(last) < russet_resp::SLOT_COUNT
-            });
+            let span = parse_span(part).filter(|(first, ..)| follows(*first));
             spans.push(span.ok_or_else(|| format!("'{part}' is not the next range of slots with its epoch"))?);
         }
         Ok(Self { spans })
     }
+}
+
+fn parse_span(text: &str) -> Option<(u16, u16, u64)> {
+    let (range, epoch) = text.split_once('@')?;
+    let (first, last) = range.split_once('-').unwrap_or((range, range));
+    let first: u16 = first.parse().ok()?;
+    let last: u16 = last.parse().ok()?;
+    if first > last || usize::from(last) >= SLOT_COUNT {
+        return None;
+    }
+    Some((first, last, epoch.parse().ok()?))
 }
 
 impl TryFrom<String> for Holdings {
@@ -103,8 +123,10 @@ mod tests {
         let held = "0-99@1".parse::<Holdings>().unwrap().with(&slots("50-150"), 2).without(&slots("1-9"));
         assert_eq!(held.to_string(), "0@1,10-49@1,50-150@2");
         assert_eq!([5, 49, 50, 151].map(|slot| held.epoch_of(slot)), [None, Some(1), Some(2), None]);
+        assert_eq!(held.by_epoch(), [(1, slots("0,10-49")), (2, slots("50-150"))].into());
+        assert_eq!(["1-9", "1-49", "0-200"].map(|some| held.highest_epoch_of(&slots(some))), [0, 1, 2]);
         assert_eq!(held.to_string().parse(), Ok(held.clone()));
         assert_eq!(held.with(&slots("0-49"), 2).to_string(), "0-150@2");
-        assert!(["5@1,3@1", "16384@1", "1@x"].iter().all(|bad| bad.parse::<Holdings>().is_err()));
+        assert!(["5", "5@1,3@1", "16384@1", "1@x"].iter().all(|bad| bad.parse::<Holdings>().is_err()));
     }
 }

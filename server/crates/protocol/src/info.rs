@@ -1,5 +1,6 @@
 //! The reply to `INFO`, and to `CLUSTER INFO`, which has the same form.
 
+use crate::phase::Phase;
 use std::{collections::BTreeMap, str::FromStr};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -11,19 +12,6 @@ pub enum Role {
     Replica,
 }
 
-/// A managed node's `node_state`; see docs/managed-nodes.md.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum NodeState {
-    Fenced,
-    Lost,
-    Replaying,
-    Replayed,
-    Bootstrapping,
-    Syncing,
-    Recovering,
-    Serving,
-}
-
 impl Info {
     pub fn parse(text: &str) -> Self {
         let fields = text.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.split_once(':'));
@@ -32,6 +20,11 @@ impl Info {
 
     pub fn text(&self, field: &str) -> Option<&str> {
         self.0.get(field).map(String::as_str)
+    }
+
+    /// A field, which is empty if it is absent.
+    pub fn string(&self, field: &str) -> String {
+        self.text(field).unwrap_or_default().into()
     }
 
     /// A field that is present and parses as `T`.
@@ -52,19 +45,9 @@ impl Info {
         }
     }
 
-    /// `None` on a stock server, and for a state newer than this program.
-    pub fn node_state(&self) -> Option<NodeState> {
-        Some(match self.text("node_state")? {
-            "fenced" => NodeState::Fenced,
-            "lost" => NodeState::Lost,
-            "replaying" => NodeState::Replaying,
-            "replayed" => NodeState::Replayed,
-            "bootstrapping" => NodeState::Bootstrapping,
-            "syncing" => NodeState::Syncing,
-            "recovering" => NodeState::Recovering,
-            "serving" => NodeState::Serving,
-            _ => return None,
-        })
+    /// `None` on a stock server, and for a phase newer than this program.
+    pub fn node_state(&self) -> Option<Phase> {
+        self.get("node_state")
     }
 
     /// The keys in all databases.
@@ -73,6 +56,11 @@ impl Info {
         let counts = databases.filter_map(|(_, value)| value.strip_prefix("keys=")?.split(',').next()?.parse().ok());
         counts.fold(0, u64::saturating_add)
     }
+}
+
+#[cfg(test)]
+pub(crate) fn lines(fields: Vec<(&str, String)>) -> String {
+    fields.iter().map(|(name, value)| format!("{name}:{value}\n")).collect()
 }
 
 #[cfg(test)]
@@ -85,8 +73,10 @@ mod tests {
             "# Replication\r\nrole:slave\r\nmaster_host:::1\r\nmaster_repl_offset:42\r\n\r\n\
              # Russet\r\nnode_state:syncing\r\nready:0\r\n# Keyspace\r\ndb0:keys=3,expires=1\r\ndb5:keys=4,expires=0\r\n",
         );
-        assert_eq!((info.role(), info.node_state()), (Some(Role::Replica), Some(NodeState::Syncing)));
-        assert_eq!((info.text("master_host"), info.get("master_repl_offset")), (Some("::1"), Some(42)));
-        assert_eq!((info.flag("ready"), info.keys()), (false, 7));
+        assert_eq!(info.role(), Some(Role::Replica));
+        assert_eq!(info.text("master_host"), Some("::1"));
+        assert_eq!(info.get("master_repl_offset"), Some(42));
+        assert!(!info.flag("ready"));
+        assert_eq!(info.keys(), 7);
     }
 }

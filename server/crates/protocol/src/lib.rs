@@ -1,12 +1,32 @@
 //! What the server, the operator, the agent and a Job say to each other. Each message is one type, which both ends
 //! use, with its encoding and its parsing side by side. The crate does no I/O.
 
+mod admin;
+mod arguments;
 mod holdings;
+mod info;
+mod log_note;
+mod mounts;
 mod moves;
 mod names;
 mod phase;
+mod read_set;
+mod replay;
+mod replay_summary;
+pub mod replconf;
+mod report;
+pub mod snapshot_field;
 
+pub use admin::{AdminCommand, HoldWrites, SYSTEM_USER};
+pub use arguments::CommandError;
 pub use holdings::Holdings;
+pub use info::{Info, Role};
+pub use log_note::{LogNote, NotedKeys};
+pub use mounts::{MountReport, Volume};
 pub use moves::{MoveNote, MoveReport, MoveState};
 pub use names::UnknownName;
 pub use phase::Phase;
+pub use read_set::{ReadSet, ReadSetCheckpoint};
+pub use replay::{ReplayCommand, ReplayEnd, Side, SlotFilter};
+pub use replay_summary::{ReplayConflict, ReplaySummary};
+pub use report::{NodeReport, ReportError, ShardView};

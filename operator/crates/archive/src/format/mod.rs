@@ -2,13 +2,12 @@
 
 pub mod cipher;
 pub mod envelope;
-mod holdings;
 pub mod layout;
 mod metadata;
 mod position;
 mod segment;
 
-pub use holdings::Holdings;
 pub use metadata::{Basis, Claim, Manifest, ManifestKind, Ownership, Snapshot};
 pub use position::{Position, ReplicationId, WritePosition};
+pub use russet_protocol::Holdings;
 pub use segment::{RecordHeader, Segment};

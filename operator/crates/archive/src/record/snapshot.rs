@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, str::FromStr, time::Duration};
 
 use russet_format::rdb::{Decoder, Item, MODULE_AUX};
+use russet_protocol::snapshot_field;
 
 use super::{Origin, timeline::Timeline};
 use crate::{
@@ -76,7 +77,7 @@ impl Announced<'_> {
             );
         }
         let fields = Fields::read(&head);
-        let time = match fields.get("russet-time") {
+        let time = match fields.get(snapshot_field::TIME) {
             Some(ms) if server.has_marks => Time(ms),
             None if server.has_marks => return Err(Error::at(&server.address, "sent a snapshot with no time")),
             _ => announced,
@@ -84,9 +85,9 @@ impl Announced<'_> {
         let (rest, stored_bytes) = writer.finish(name).map_err(Error::file(name))?;
         upload.write(&rest).await?;
         let cluster = server.cluster.clone().map(|asked| Ownership {
-            epoch: fields.get("russet-epoch").unwrap_or(asked.epoch),
-            slots: fields.get("russet-slots").unwrap_or(asked.slots),
-            holdings: fields.get("russet-holdings").filter(|_| server.has_marks),
+            epoch: fields.get(snapshot_field::EPOCH).unwrap_or(asked.epoch),
+            slots: fields.get(snapshot_field::SLOTS).unwrap_or(asked.slots),
+            holdings: if server.has_marks { fields.get(snapshot_field::HOLDINGS) } else { None },
             ..asked
         });
         Ok(Snapshot {

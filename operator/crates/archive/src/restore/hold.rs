@@ -9,13 +9,15 @@
 use std::time::Duration;
 
 use russet_client::{Connection, Endpoint, Error as ClientError, Timeouts};
+use russet_protocol::HoldWrites;
 use russet_resp::{Frame, encode_command};
 use tokio::time::{Instant, sleep};
 
 use super::replay::REPLY_LIMIT;
 use crate::{Error, Result};
 
-const LEASE: Duration = Duration::from_secs(30);
+const LEASE_MILLIS: u64 = 30_000;
+const LEASE: Duration = Duration::from_millis(LEASE_MILLIS);
 pub const RENEWAL_INTERVAL: Duration = Duration::from_secs(3);
 /// A lease with less than this left is not counted on.
 const LEASE_MARGIN: Duration = Duration::from_secs(2);
@@ -48,7 +50,7 @@ enum Hold {
 }
 
 fn lease() -> String {
-    LEASE.as_millis().to_string()
+    LEASE_MILLIS.to_string()
 }
 
 impl Writer {
@@ -61,7 +63,8 @@ impl Writer {
     pub async fn hold(&mut self, endpoint: &Endpoint, is_russet: bool, token: &str) -> Result<()> {
         self.renewed = Instant::now();
         if is_russet {
-            self.connection.call(&["CLIENT", "HOLD-WRITES", token, &lease()]).await?;
+            let hold = HoldWrites { token: token.as_bytes(), millis: LEASE_MILLIS, renews: false };
+            self.connection.call(&hold.words()).await?;
             self.hold = Some(Hold::Native { token: token.into() });
             return Ok(());
         }
@@ -91,7 +94,8 @@ impl Writer {
         match &mut self.hold {
             _ if self.renewed.elapsed() < RENEWAL_INTERVAL => return Ok(()),
             Some(Hold::Native { token }) => {
-                self.connection.call(&["CLIENT", "HOLD-WRITES", token, &lease(), "RENEW"]).await?
+                let renewal = HoldWrites { token: token.as_bytes(), millis: LEASE_MILLIS, renews: true };
+                self.connection.call(&renewal.words()).await?
             }
             Some(Hold::Pause { control, .. }) => control.call(&["CLIENT", "PAUSE", &lease(), "WRITE"]).await?,
             None => return Ok(()),
@@ -106,8 +110,8 @@ impl Writer {
         // A full cache would evict keys to pay for this connection's buffer.
         drop(self.connection);
         let command = match self.hold {
-            Some(Hold::Native { token }) => vec!["CLIENT".into(), "HOLD-WRITES".into(), token, "0".into()],
-            Some(Hold::Pause { .. }) => vec!["CLIENT".to_string(), "UNPAUSE".into()],
+            Some(Hold::Native { token }) => HoldWrites::release(token.as_bytes()).words(),
+            Some(Hold::Pause { .. }) => vec!["CLIENT".into(), "UNPAUSE".into()],
             None => return,
         };
         let release = async { Connection::open(endpoint, Timeouts::default()).await?.call(&command).await };

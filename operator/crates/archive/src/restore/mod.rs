@@ -36,6 +36,8 @@ pub use find::{find_history, find_plan};
 pub use foreign::plan_files;
 pub use live::Live;
 pub use migration::check_no_key_is_in_transit;
+use russet_protocol::ReplayEnd;
+pub use russet_protocol::Side;
 use serde::Serialize;
 pub use siblings::check_whole_flush;
 pub use verify::Verified;
@@ -47,15 +49,6 @@ pub type ServerCommand = fn() -> io::Result<Command>;
 
 /// Conflicts past this many are only counted.
 const MAX_LISTED: usize = 1000;
-
-/// Which value a key gets when its true one, without the skipped writes, cannot be computed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Side {
-    /// As it was just before the write that is in doubt.
-    Earlier,
-    /// As it really became, with the skipped writes.
-    Later,
-}
 
 #[derive(Clone)]
 pub struct Restorer {
@@ -147,10 +140,13 @@ impl Restorer {
     }
 
     /// The options of REPLAY END. Data may pass through two servers, of which only the last moves its times.
-    fn finish(&self, is_last: bool) -> Vec<String> {
-        let shift = Time::now().since(self.plan.time()).as_millis().to_string();
-        let shift = (is_last && self.keeps_remaining).then(|| ["SHIFT".into(), shift]);
-        self.patterns.iter().map(|pattern| ["MATCH".into(), pattern.clone()]).chain(shift).flatten().collect()
+    fn finish(&self, is_last: bool) -> ReplayEnd<'_> {
+        let age = Time::now().since(self.plan.time()).as_millis() as u64;
+        ReplayEnd {
+            patterns: self.patterns.iter().map(String::as_bytes).collect(),
+            shift: if is_last && self.keeps_remaining { Some(age) } else { None },
+            tells_db: false,
+        }
     }
 }
 

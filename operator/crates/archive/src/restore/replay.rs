@@ -1,11 +1,12 @@
 //! The client's side of REPLAY; see docs/managed-nodes.md.
 
-use std::{mem, time::Duration};
+use std::time::Duration;
 
 use russet_client::{Connection, Error as ClientError};
+use russet_protocol::{ReplayCommand, ReplayEnd, ReplaySummary, Side, SlotFilter};
 use russet_resp::{Frame, SlotSet};
 
-use super::{Conflict, Restored, Side};
+use super::{Conflict, Restored};
 use crate::{Error, Result, printable};
 
 const PIECE_SIZE: usize = 512 << 10;
@@ -31,19 +32,14 @@ pub struct Replay {
 impl Replay {
     pub async fn begin(mut connection: Connection) -> Result<Self> {
         connection.set_reply_timeout(REPLY_LIMIT);
-        connection.call(&["REPLAY", "BEGIN"]).await?;
+        connection.call(&ReplayCommand::Begin.words()).await?;
         Ok(Self { connection, part: Part::Snapshot, piece: Vec::new(), unanswered: 0 })
     }
 
     /// With `are_held`, the log must not say that the shard has given any of `slots` away by its end.
     pub async fn source(&mut self, slots: Option<&SlotSet>, are_held: bool) -> Result<()> {
-        self.settle().await?;
-        let slots = slots.map(SlotSet::to_string);
-        let mut command: Vec<&str> = ["REPLAY", "SOURCE"].into_iter().chain(slots.as_deref()).collect();
-        if are_held && slots.is_some() {
-            command.push("HELD");
-        }
-        Ok(self.connection.call(&command).await.map(drop)?)
+        let filter = slots.map(|slots| SlotFilter { slots: slots.clone(), are_held });
+        self.call(ReplayCommand::Source(filter)).await.map(drop)
     }
 
     pub async fn write(&mut self, part: Part, bytes: &[u8]) -> Result<()> {
@@ -63,31 +59,31 @@ impl Replay {
 
     /// Leaves out the write that comes next.
     pub async fn skip(&mut self, side: Option<Side>, may_evict: bool) -> Result<()> {
-        self.settle().await?;
-        let mut command = vec!["REPLAY", "SKIP", if side == Some(Side::Later) { "LATER" } else { "EARLIER" }];
-        if may_evict {
-            command.push("EVICTIONS");
-        }
-        Ok(self.connection.call(&command).await.map(drop)?)
+        self.call(ReplayCommand::Skip { side: Some(side.unwrap_or(Side::Earlier)), may_evict }).await.map(drop)
     }
 
-    pub async fn end(&mut self, options: Vec<String>) -> Result<Restored> {
-        self.settle().await?;
-        let reply = self.connection.call(&[vec!["REPLAY".into(), "END".into()], options].concat()).await?;
-        read_result(&reply).ok_or_else(|| Error::at(self.connection.address(), "did not say what it restored"))
+    pub async fn end(&mut self, end: ReplayEnd<'_>) -> Result<Restored> {
+        let reply = self.call(ReplayCommand::End(end)).await?;
+        let restored = ReplaySummary::read(&reply).and_then(restored);
+        restored.ok_or_else(|| Error::at(self.connection.address(), "did not say what it restored"))
     }
 
     /// Ends a replay that another will go on from. Returns the database that the log has selected.
     pub async fn end_midway(&mut self) -> Result<u32> {
-        self.settle().await?;
-        let reply = self.connection.call(&["REPLAY", "END", "WITHDB"]).await?;
-        let db = reply.field("db").and_then(|db| db.as_integer()?.try_into().ok());
+        let reply = self.call(ReplayCommand::End(ReplayEnd { tells_db: true, ..ReplayEnd::default() })).await?;
+        let db = ReplaySummary::read(&reply).and_then(|summary| summary.db?.try_into().ok());
         db.ok_or_else(|| Error::at(self.connection.address(), "did not say which database its log was in"))
     }
 
     /// Makes the server drop what [`Self::end`] left it.
     pub async fn take_back(mut self) -> Result<()> {
-        Ok(self.connection.call(&["REPLAY", "BEGIN"]).await.map(drop)?)
+        self.call(ReplayCommand::Begin).await.map(drop)
+    }
+
+    /// Runs a command after all that was written.
+    async fn call(&mut self, command: ReplayCommand<'_>) -> Result<Frame> {
+        self.settle().await?;
+        Ok(self.connection.call(&command.words()).await?)
     }
 
     async fn send_piece(&mut self) -> Result<()> {
@@ -95,11 +91,13 @@ impl Replay {
             return Ok(());
         }
         self.await_replies(IN_FLIGHT - 1).await?;
-        let name: &[u8] = if self.part == Part::Log { b"LOG" } else { b"RDB" };
-        let mut piece = mem::take(&mut self.piece);
-        self.connection.send(&[b"REPLAY", name, &piece]).await?;
-        piece.clear();
-        (self.piece, self.unanswered) = (piece, self.unanswered + 1);
+        let command = match self.part {
+            Part::Snapshot => ReplayCommand::Snapshot(&self.piece),
+            Part::Log => ReplayCommand::Log(&self.piece),
+        };
+        self.connection.send(&command.words()).await?;
+        self.piece.clear();
+        self.unanswered += 1;
         Ok(())
     }
 
@@ -115,19 +113,22 @@ impl Replay {
     }
 }
 
-fn read_result(reply: &Frame) -> Option<Restored> {
-    let count = |name| u64::try_from(reply.field(name)?.as_integer()?).ok();
-    let conflict = |listed: &Frame| {
-        let [command, db, key, reason] = listed.as_items()? else { return None };
-        let (command, reason) = (command.as_str()?.to_uppercase(), String::from_utf8_lossy(reason.as_bytes()?).into());
-        Some(Conflict { key: printable(key.as_bytes()?), db: db.as_integer()?.try_into().ok()?, command, reason })
-    };
+fn restored(summary: ReplaySummary) -> Option<Restored> {
+    let mut conflicts = Vec::new();
+    for conflict in summary.conflicts {
+        conflicts.push(Conflict {
+            key: printable(&conflict.key),
+            db: conflict.db.try_into().ok()?,
+            command: conflict.command.to_uppercase(),
+            reason: conflict.reason,
+        });
+    }
     Some(Restored {
-        keys: count("keys")?,
-        expired: count("expired")?,
-        bloom_filters: count("filters")?,
-        conflict_count: count("conflicts")?,
-        conflicts: reply.field("listed")?.as_items()?.iter().map(conflict).collect::<Option<_>>()?,
+        keys: summary.keys as u64,
+        expired: summary.expired as u64,
+        bloom_filters: summary.bloom_filters as u64,
+        conflict_count: summary.conflict_count as u64,
+        conflicts,
         ..Restored::default()
     })
 }

@@ -1,6 +1,7 @@
 //! Whether several RDB files are the shards of exactly one cluster, and so may be merged.
 
 use russet_format::rdb::{Decoder, Item};
+use russet_protocol::snapshot_field;
 use russet_resp::{SLOT_COUNT, SlotSet, key_slot};
 
 use crate::{Archive, Error, Result};
@@ -56,7 +57,9 @@ async fn read(archive: &Archive, name: &str) -> Result<ShardFile> {
                     file.has_other_databases |= db != 0;
                 }
                 Item::Aux { name, value } => match &name[..] {
-                    b"russet-slots" => file.owned = str::from_utf8(&value).ok().and_then(|text| text.parse().ok()),
+                    name if name == snapshot_field::SLOTS.as_bytes() => {
+                        file.owned = str::from_utf8(&value).ok().and_then(|text| text.parse().ok())
+                    }
                     b"slot-info" => file.says_cluster = true,
                     b"repl-id" => file.replication_id = Some(value.into()),
                     _ => {}

@@ -1,5 +1,6 @@
 //! Sends one shard's snapshot, and its log up to the cut, to a server.
 
+use russet_protocol::LogNote;
 use russet_resp::{SlotSet, encode_command};
 
 use super::{
@@ -14,7 +15,7 @@ use crate::{
 
 fn time_mark(time: Time) -> Vec<u8> {
     let mut mark = Vec::new();
-    encode_command(&mut mark, &["PING", &time.0.to_string()]);
+    LogNote::Time(time.0).encode(&mut mark);
     mark
 }
 

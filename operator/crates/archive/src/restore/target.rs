@@ -3,6 +3,7 @@
 use std::pin::pin;
 
 use russet_client::{Endpoint, Error as ClientError, Info};
+use russet_protocol::HoldWrites;
 use russet_resp::{Frame, SlotSet, key_slot};
 use tokio::time::sleep;
 
@@ -103,7 +104,7 @@ impl Target {
         for primary in &mut self.primaries {
             let mut refusal = None;
             if primary.server.is_russet {
-                refusal = primary.refusal_of(&["CLIENT", "HOLD-WRITES", token, "0"]).await?;
+                refusal = primary.refusal_of(&HoldWrites::release(token.as_bytes()).words()).await?;
             } else {
                 for command in STOCK_COMMANDS {
                     refusal = refusal.or(primary.refusal_to_queue(command).await?);
@@ -293,7 +294,7 @@ impl Primary {
         Ok(None)
     }
 
-    async fn refusal_of(&mut self, command: &[&str]) -> Result<Option<String>> {
+    async fn refusal_of(&mut self, command: &[impl AsRef<[u8]>]) -> Result<Option<String>> {
         match self.writer.connection.call(command).await {
             // A server says that it is full only of a command that it would otherwise run.
             Err(ClientError::Refused { message, .. }) if message.starts_with("OOM") => Ok(None),

@@ -4,6 +4,7 @@ use std::{io, time::Duration};
 
 use russet_client::{Address, Connection, Error as ClientError};
 use russet_format::rdb::Checksum;
+use russet_protocol::replconf;
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt},
     time::timeout,
@@ -48,9 +49,9 @@ enum End {
 impl Link {
     /// With `deployment`, a server that has another identity refuses.
     pub async fn open(mut connection: Connection, deployment: Option<&str>) -> Result<Self> {
-        connection.call(&["REPLCONF", "capa", "eof", "capa", "psync2", "capa", "archiver"]).await?;
+        connection.call(&["REPLCONF", "capa", "eof", "capa", "psync2", "capa", replconf::ARCHIVER]).await?;
         if let Some(deployment) = deployment {
-            connection.call(&["REPLCONF", "deployment", deployment]).await?;
+            connection.call(&["REPLCONF", replconf::DEPLOYMENT, deployment]).await?;
         }
         let mut link = Self(connection);
         // Without this, Valkey aborts a snapshot that has expiring hash fields.

@@ -1,8 +1,9 @@
 //! Finds where the log may be cut, without holding a command in memory.
 
+use russet_protocol::{Holdings, LogNote};
 use russet_resp::parse_integer;
 
-use crate::{Time, format::Holdings};
+use crate::Time;
 
 /// Longer than any length line, time mark or command name that matters here.
 const SHORT: usize = 32;
@@ -122,12 +123,15 @@ impl Scanner {
         if self.arguments_begun == 0 {
             let known = NAMES.iter().find(|(name, _)| word.eq_ignore_ascii_case(name));
             self.command = known.map_or(Command::Other, |(_, command)| *command);
-        } else if let (2, Some(ms @ 0..)) = (self.arguments, parse_integer(word)) {
-            self.command = Command::Mark(Time(ms as u64));
-        } else if let Some(holdings) =
-            word.strip_prefix(b"slots").and_then(|it| str::from_utf8(it).ok()?.trim().parse().ok())
-        {
-            (self.command, self.holdings) = (Command::Slots, holdings);
+        } else if self.arguments == 2 {
+            match LogNote::parse(word) {
+                Some(LogNote::Time(millis)) => self.command = Command::Mark(Time(millis)),
+                Some(LogNote::Holdings(holdings)) => {
+                    self.command = Command::Slots;
+                    self.holdings = holdings;
+                }
+                _ => {}
+            }
         }
     }
 

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use russet_client::{Address, ClusterNode, Connection, Endpoint, Error as ClientError, NodeState, Role, Timeouts};
+use russet_client::{Address, ClusterNode, Connection, Endpoint, Error as ClientError, Timeouts};
+use russet_protocol::{NodeReport, Phase, Role};
 use russet_resp::SlotSet;
 
 use crate::{
@@ -58,18 +59,20 @@ impl Server {
 
     pub async fn ask(connection: &mut Connection) -> Result<Self> {
         let address = connection.address().clone();
-        let (info, managed) = (connection.info(&[]).await?, connection.info(&["russet"]).await?);
+        let info = connection.info(&[]).await?;
+        let report = NodeReport::read(&info).map_err(|error| Error::at(&address, error.to_string()))?;
         let position = info.get("master_replid").zip(info.get("master_repl_offset"));
         let (id, offset) = position.ok_or_else(|| Error::at(&address, "has no write log to archive"))?;
         let parent = info.get("master_replid2").filter(|id: &ReplicationId| !id.is_blank());
         // INFO gives the number of the first byte that the branches do not share, counting from 1.
         let fork_offset = info.get("second_repl_offset").and_then(|offset: u64| offset.checked_sub(1));
         let version = |name| Some(format!("{name} {}", info.text(&format!("{name}_version"))?));
-        let named = |field| managed.text(field).filter(|name| !name.is_empty()).map(String::from);
-        let is_russet = info.text("russet_version").or(managed.text("node_state")).is_some();
+        let is_russet = report.is_some();
+        let managed = report.as_ref().filter(|report| !report.deployment_id.is_empty());
+        let shard = report.as_ref().map(|report| report.shard_name.as_str()).filter(|name| !name.is_empty());
         let follows_none = info.role() == Some(Role::Primary);
         // A managed primary may follow a server outside its deployment.
-        let is_primary = follows_none || managed.flag("is_primary");
+        let is_primary = follows_none || report.as_ref().is_some_and(NodeReport::is_primary);
         let first_byte: Option<u64> = info.get("repl_backlog_first_byte_offset");
         let replicas = (0..).map_while(|index| info.text(&format!("slave{index}")));
         let mut server = Self {
@@ -78,11 +81,10 @@ impl Server {
             has_marks: is_russet && follows_none,
             replicas: replicas.filter_map(replica_in_sync).collect(),
             version: ["russet", "valkey", "redis"].into_iter().find_map(version).unwrap_or_default(),
-            deployment: named("deployment_id"),
-            shard: named("shard_name").unwrap_or(ONLY_SHARD.into()),
+            deployment: managed.map(|report| report.deployment_id.clone()),
+            shard: shard.unwrap_or(ONLY_SHARD).into(),
             is_primary,
-            has_data: !info.flag("loading")
-                && managed.text("node_state").is_none_or(|_| managed.node_state() == Some(NodeState::Serving)),
+            has_data: !info.flag("loading") && report.as_ref().is_none_or(|report| report.phase == Phase::Serving),
             position: Position { id, offset },
             fork: parent.zip(fork_offset).map(|(id, offset)| Position { id, offset }),
             run_id: info.text("run_id").map(String::from),

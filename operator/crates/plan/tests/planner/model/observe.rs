@@ -1,8 +1,8 @@
 //! What the operator sees.
 
 use russet_api::Balance;
-use russet_client::{NodeState, Role};
 use russet_plan::{Instance, Memory, Moving, Node, NodeId, Server, Step, World};
+use russet_protocol::{Phase, Role};
 
 use super::Model;
 
@@ -36,9 +36,9 @@ impl Model {
         let data = self.volumes.get(&id);
         let is_primary = data.is_some_and(|data| data.is_primary);
         let state = match (data, &pod.replayed) {
-            (None, Some(_)) => NodeState::Replayed,
-            (None, None) if !id.is_sentinel() => NodeState::Fenced,
-            _ => NodeState::Serving,
+            (None, Some(_)) => Phase::Replayed,
+            (None, None) if !id.is_sentinel() => Phase::Fenced,
+            _ => Phase::Serving,
         };
         let moving = match self.moves.get(&id) {
             Some((_, to)) => Moving::To(*to),
@@ -53,7 +53,7 @@ impl Model {
         Ok(Server {
             state,
             role: if is_primary { Role::Primary } else { Role::Replica },
-            unready: (state != NodeState::Serving).then(|| "fenced".into()),
+            unready: (state != Phase::Serving).then(|| "fenced".into()),
             linked: self.is_in_sync(id),
             follows_outside,
             sync_error: pod.sync_error.clone(),

@@ -1,0 +1,196 @@
+//! `REPLAY`, with which a restore rebuilds data in a server. `docs/managed-nodes.md` describes each step.
+
+use crate::arguments::{CommandError, is, slots};
+use russet_resp::{SlotSet, parse_integer};
+use std::borrow::Cow;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ReplayCommand<'a> {
+    Begin,
+    /// Starts one source shard, of which all keys are kept unless it has a filter.
+    Source(Option<SlotFilter>),
+    /// The next piece of the source's snapshot.
+    Snapshot(&'a [u8]),
+    /// The next piece of its log.
+    Log(&'a [u8]),
+    /// Leaves out the next write.
+    Skip {
+        /// With `None`, the choice of the last skip stands.
+        side: Option<Side>,
+        /// A removal in a log with no notes may be an eviction.
+        may_evict: bool,
+    },
+    End(ReplayEnd<'a>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SlotFilter {
+    pub slots: SlotSet,
+    /// The log must not have given any of them away by its end.
+    pub are_held: bool,
+}
+
+/// Which value a key gets when its true one, without the skipped writes, cannot be computed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    /// As it was just before the write that is in doubt.
+    Earlier,
+    /// As it really became, with the skipped writes.
+    Later,
+}
+
+/// What is done to the data at the end.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ReplayEnd<'a> {
+    /// Only keys that match one of these stay. With none, every key does.
+    pub patterns: Vec<&'a [u8]>,
+    /// Milliseconds to add to every expiry time.
+    pub shift: Option<u64>,
+    /// The reply says which database the log ended in.
+    pub tells_db: bool,
+}
+
+impl<'a> ReplayCommand<'a> {
+    /// A piece of data is borrowed, as it may be large.
+    pub fn words(&self) -> Vec<Cow<'a, [u8]>> {
+        let keyword = |word: &'static str| Cow::Borrowed(word.as_bytes());
+        let mut words = vec![keyword("REPLAY")];
+        match self {
+            Self::Begin => words.push(keyword("BEGIN")),
+            Self::Source(None) => words.push(keyword("SOURCE")),
+            Self::Source(Some(filter)) => {
+                words.extend([keyword("SOURCE"), filter.slots.to_string().into_bytes().into()]);
+                if filter.are_held {
+                    words.push(keyword("HELD"));
+                }
+            }
+            Self::Snapshot(piece) => words.extend([keyword("RDB"), Cow::Borrowed(*piece)]),
+            Self::Log(piece) => words.extend([keyword("LOG"), Cow::Borrowed(*piece)]),
+            Self::Skip { side, may_evict } => {
+                words.push(keyword("SKIP"));
+                match side {
+                    Some(Side::Earlier) => words.push(keyword("EARLIER")),
+                    Some(Side::Later) => words.push(keyword("LATER")),
+                    None => {}
+                }
+                if *may_evict {
+                    words.push(keyword("EVICTIONS"));
+                }
+            }
+            Self::End(end) => {
+                words.push(keyword("END"));
+                for pattern in &end.patterns {
+                    words.extend([keyword("MATCH"), Cow::Borrowed(*pattern)]);
+                }
+                if let Some(shift) = end.shift {
+                    words.extend([keyword("SHIFT"), shift.to_string().into_bytes().into()]);
+                }
+                if end.tells_db {
+                    words.push(keyword("WITHDB"));
+                }
+            }
+        }
+        words
+    }
+
+    /// Reads a whole command, whose first word is `REPLAY`.
+    pub fn parse(words: &[&'a [u8]]) -> Result<Self, CommandError> {
+        let [_, name, arguments @ ..] = words else { return Err(CommandError::Subcommand) };
+        match (&name.to_ascii_uppercase()[..], arguments) {
+            (b"BEGIN", []) => Ok(Self::Begin),
+            (b"SOURCE", _) => parse_filter(arguments).map(Self::Source),
+            (b"RDB", [piece]) => Ok(Self::Snapshot(piece)),
+            (b"LOG", [piece]) => Ok(Self::Log(piece)),
+            (b"SKIP", _) => parse_skip(arguments),
+            (b"END", _) => parse_end(arguments).map(Self::End),
+            _ => Err(CommandError::Subcommand),
+        }
+    }
+}
+
+fn parse_filter(arguments: &[&[u8]]) -> Result<Option<SlotFilter>, CommandError> {
+    match arguments {
+        [] => Ok(None),
+        [list] => Ok(Some(SlotFilter { slots: slots(list)?, are_held: false })),
+        [list, option] if is(option, "HELD") => Ok(Some(SlotFilter { slots: slots(list)?, are_held: true })),
+        _ => Err(CommandError::SourceSlots),
+    }
+}
+
+fn parse_skip(options: &[&[u8]]) -> Result<ReplayCommand<'static>, CommandError> {
+    let mut side = None;
+    let mut may_evict = false;
+    for option in options {
+        match &option.to_ascii_uppercase()[..] {
+            b"EARLIER" => side = Some(Side::Earlier),
+            b"LATER" => side = Some(Side::Later),
+            b"EVICTIONS" => may_evict = true,
+            _ => return Err(CommandError::Syntax),
+        }
+    }
+    Ok(ReplayCommand::Skip { side, may_evict })
+}
+
+fn parse_end<'a>(options: &[&'a [u8]]) -> Result<ReplayEnd<'a>, CommandError> {
+    let mut end = ReplayEnd::default();
+    let mut options = options.iter().copied();
+    while let Some(option) = options.next() {
+        match &option.to_ascii_uppercase()[..] {
+            b"MATCH" => end.patterns.push(options.next().ok_or(CommandError::Syntax)?),
+            b"SHIFT" => {
+                let millis = options.next().ok_or(CommandError::Syntax)?;
+                let millis = parse_integer(millis).ok_or(CommandError::NotInteger)?;
+                end.shift = Some(u64::try_from(millis).map_err(|_| CommandError::Syntax)?);
+            }
+            b"WITHDB" => end.tells_db = true,
+            _ => return Err(CommandError::Syntax),
+        }
+    }
+    Ok(end)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::arguments::split;
+
+    #[test]
+    fn commands_read_back() {
+        let filter = |are_held| Some(SlotFilter { slots: (0..100).collect(), are_held });
+        let shifted = ReplayEnd { patterns: vec![b"a*", b"b*"], shift: Some(1500), tells_db: false };
+        let cases = [
+            (ReplayCommand::Begin, "REPLAY BEGIN"),
+            (ReplayCommand::Source(None), "REPLAY SOURCE"),
+            (ReplayCommand::Source(filter(false)), "REPLAY SOURCE 0-99"),
+            (ReplayCommand::Source(filter(true)), "REPLAY SOURCE 0-99 HELD"),
+            (ReplayCommand::Snapshot(b"REDIS0011"), "REPLAY RDB REDIS0011"),
+            (ReplayCommand::Log(b"*1\r\n"), "REPLAY LOG *1\r\n"),
+            (ReplayCommand::Skip { side: None, may_evict: false }, "REPLAY SKIP"),
+            (ReplayCommand::Skip { side: Some(Side::Earlier), may_evict: false }, "REPLAY SKIP EARLIER"),
+            (ReplayCommand::Skip { side: Some(Side::Later), may_evict: true }, "REPLAY SKIP LATER EVICTIONS"),
+            (ReplayCommand::End(ReplayEnd::default()), "REPLAY END"),
+            (ReplayCommand::End(shifted), "REPLAY END MATCH a* MATCH b* SHIFT 1500"),
+            (ReplayCommand::End(ReplayEnd { tells_db: true, ..ReplayEnd::default() }), "REPLAY END WITHDB"),
+        ];
+        for (command, line) in cases {
+            assert_eq!(command.words(), split(line));
+            assert_eq!(ReplayCommand::parse(&split(line)), Ok(command));
+        }
+    }
+
+    #[test]
+    fn malformed_commands_are_refused() {
+        let cases = [
+            ("replay", CommandError::Subcommand),
+            ("replay log", CommandError::Subcommand),
+            ("replay source 1 2", CommandError::SourceSlots),
+            ("replay skip twice", CommandError::Syntax),
+            ("replay end match", CommandError::Syntax),
+            ("replay end shift -1", CommandError::Syntax),
+            ("replay end shift soon", CommandError::NotInteger),
+        ];
+        for (line, error) in cases {
+            assert_eq!(ReplayCommand::parse(&split(line)), Err(error), "{line}");
+        }
+    }
+}
