@@ -74,30 +74,6 @@ pub fn secrets(deployment: &Deployment) -> impl Iterator<Item = (Purpose, String
     named.into_iter().filter_map(|(purpose, name)| Some((purpose, name?)))
 }
 
-/// The settings that say where a server finds them, and that it listens at `port` with TLS or without.
-pub fn settings(
-    deployment: &Deployment,
-    port: u16,
-    path: impl Fn(Purpose, &str) -> String,
-) -> Vec<(&'static str, String)> {
-    let mut settings = vec![("port", if deployment.spec.tls.is_some() { 0 } else { port }.to_string())];
-    for (purpose, _) in secrets(deployment) {
-        let names: &[_] = match purpose {
-            Purpose::System => &["system-password-file"],
-            Purpose::Auth => &["requirepass-file", "previous-password-file"],
-            Purpose::Users => &["aclfile"],
-            Purpose::Tls => &["tls-cert-file", "tls-key-file", "tls-ca-cert-file"],
-            Purpose::Outside => &["outside-password-file"],
-        };
-        settings.extend(names.iter().zip(purpose.keys()).map(|(name, key)| (*name, path(purpose, key))));
-    }
-    if deployment.spec.tls.is_some() {
-        settings.extend([("tls-port", port.to_string()), ("cluster-port", crate::nodes::bus_port(port).to_string())]);
-        settings.extend(["tls-replication", "tls-cluster"].map(|name| (name, "yes".into())));
-    }
-    settings
-}
-
 /// How Russet's own parts connect. They know a server by its identity, and not by a name in its certificate.
 pub fn tls(deployment: &Deployment, pem: impl Fn(&str) -> Pem) -> Option<Tls> {
     let [certificate, key, authority] = deployment.spec.tls.as_ref().map(|_| TLS_KEYS.map(|key| Some(pem(key))))?;

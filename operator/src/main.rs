@@ -1,6 +1,5 @@
 //! The `russet` program: controller, pod agent, server and command line.
 
-mod agent;
 mod cli;
 mod credentials;
 mod http;
@@ -8,9 +7,11 @@ mod kubernetes;
 mod local;
 mod masking;
 mod nodes;
+mod output;
 mod random;
 mod shutdown;
 mod summary;
+mod supervision;
 mod tasks;
 
 use std::{env::ArgsOs, io::IsTerminal, path::Path, process::ExitCode};
@@ -20,7 +21,7 @@ use masking::{MaskedStderr, masked};
 use tracing_subscriber::EnvFilter;
 
 fn main() -> ExitCode {
-    local::die_with_parent();
+    supervision::die_with_parent();
     if let Some(arguments) = server_arguments() {
         return russet_server::run(arguments);
     }

@@ -7,7 +7,11 @@ use russet_client::{Address, Endpoint, Tls};
 use russet_plan::NodeId;
 use russet_resp::SlotSet;
 
-use crate::{local::SUPERVISED, nodes::SYSTEM_USER};
+use crate::{
+    credentials::{self, Purpose},
+    nodes::{SYSTEM_USER, bus_port},
+    supervision::SUPERVISED,
+};
 
 /// Where a task finds its files.
 pub struct Files {
@@ -26,6 +30,30 @@ fn flags<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> impl Iterat
 pub fn server_arguments<'a>(config_file: String, place: impl IntoIterator<Item = (&'a str, String)>) -> Vec<String> {
     let place = place.into_iter().flat_map(|(name, value)| [format!("--{name}"), value]);
     ["server".into(), config_file].into_iter().chain(place).collect()
+}
+
+/// The settings that say where a server finds its Secrets, and that it listens at `port` with TLS or without.
+pub fn access_settings(
+    deployment: &Deployment,
+    port: u16,
+    path: impl Fn(Purpose, &str) -> String,
+) -> Vec<(&'static str, String)> {
+    let mut settings = vec![("port", if deployment.spec.tls.is_some() { 0 } else { port }.to_string())];
+    for (purpose, _) in credentials::secrets(deployment) {
+        let names: &[_] = match purpose {
+            Purpose::System => &["system-password-file"],
+            Purpose::Auth => &["requirepass-file", "previous-password-file"],
+            Purpose::Users => &["aclfile"],
+            Purpose::Tls => &["tls-cert-file", "tls-key-file", "tls-ca-cert-file"],
+            Purpose::Outside => &["outside-password-file"],
+        };
+        settings.extend(names.iter().zip(purpose.keys()).map(|(name, key)| (*name, path(purpose, key))));
+    }
+    if deployment.spec.tls.is_some() {
+        settings.extend([("tls-port", port.to_string()), ("cluster-port", bus_port(port).to_string())]);
+        settings.extend(["tls-replication", "tls-cluster"].map(|name| (name, "yes".into())));
+    }
+    settings
 }
 
 /// The server for a replay. It holds a shard in memory, so it must not outlive a restore that is killed.

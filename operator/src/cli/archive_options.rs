@@ -11,12 +11,11 @@ use russet_archive::{
 };
 use tokio::sync::watch;
 
-use super::{Cluster, in_cluster};
+use super::{
+    cluster::Cluster,
+    relay::{ARCHIVE_VARIABLE, HISTORY_VARIABLE, relay},
+};
 use crate::tasks::server_command;
-
-/// In a Job that runs a command for a user, these say what the deployment's name in it stands for.
-pub const ARCHIVE_VARIABLE: &str = "RUSSET_RELAYED_ARCHIVE";
-pub const HISTORY_VARIABLE: &str = "RUSSET_RELAYED_HISTORY";
 
 #[derive(clap::Args)]
 pub struct SourceOptions {
@@ -161,7 +160,7 @@ impl ArchiveOptions {
             return Ok(Some(self));
         }
         let Ok(archive) = std::env::var(ARCHIVE_VARIABLE) else {
-            return in_cluster::relay(cluster, &self.archive).await.map(|()| None);
+            return relay(cluster, &self.archive).await.map(|()| None);
         };
         let own = std::env::var(HISTORY_VARIABLE).ok().filter(|name| !name.is_empty());
         Ok(Some(Self { archive, deployment_id: self.deployment_id.or(own) }))

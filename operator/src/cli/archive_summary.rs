@@ -7,8 +7,7 @@ use russet_archive::TargetState;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::Output;
-use crate::masking::masked;
+use crate::{masking::masked, output::Output};
 
 /// Kubernetes keeps 4,096 bytes.
 const MAX_SUMMARY: usize = 4000;

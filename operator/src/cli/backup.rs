@@ -10,13 +10,12 @@ use russet_archive::{Archive, backup, count};
 use serde::Serialize;
 
 use super::{
-    Output,
     archive_options::LoginOptions,
     archive_summary::{Outcome, SummaryOptions},
     backup_list::{self, Backup},
     backup_prune, backup_verify, in_cluster,
 };
-use crate::shutdown::unless_interrupted;
+use crate::{output::Output, shutdown::unless_interrupted};
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]

@@ -5,11 +5,11 @@ use russet_archive::{Manifest, Time, Window};
 use serde::Serialize;
 
 use super::{
-    Cluster, Output,
     archive_options::ArchiveOptions,
     archive_summary::{Outcome, SummaryOptions},
-    output::table,
+    cluster::Cluster,
 };
+use crate::output::{Output, table};
 
 const TIMELINE_WIDTH: u64 = 64;
 

@@ -4,9 +4,10 @@ use anyhow::ensure;
 use russet_archive::{Pruned, Retention, count, find_history};
 
 use super::{
-    Cluster, Output,
     archive_options::{ArchiveOptions, RetentionOptions},
+    cluster::Cluster,
 };
+use crate::output::Output;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -6,12 +6,12 @@ use russet_archive::{Restorer, Verified, count};
 use serde::Serialize;
 
 use super::{
-    Cluster, Output,
     archive_options::{ArchiveOptions, TargetOptions},
     archive_summary::{Outcome, SummaryOptions},
+    cluster::Cluster,
     progress::with_progress,
 };
-use crate::{shutdown::unless_interrupted, tasks::server_command};
+use crate::{output::Output, shutdown::unless_interrupted, tasks::server_command};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,7 +1,5 @@
 //! `russet failover`: a planned change of primary, which loses no write.
 
-use std::time::Duration;
-
 use anyhow::{Context, bail, ensure};
 use russet_api::{Deployment, DeploymentRef, PROMOTE, ShardStatus};
 use russet_client::{Connection, Endpoint, Timeouts};
@@ -9,11 +7,12 @@ use russet_plan::NodeId;
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Cluster, Output, cluster::existing, takeover};
-use crate::kubernetes::Namespace;
-
-const POLL: Duration = Duration::from_millis(100);
-const PATIENCE: Duration = Duration::from_secs(60);
+use super::{
+    cluster::{Cluster, existing},
+    promotion::{annotate, poll},
+    takeover,
+};
+use crate::output::Output;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -113,26 +112,4 @@ impl Args {
         let to = self.to.as_ref().or(shard.replicas.first()).context("the shard has no replica that is in sync")?;
         Ok((shard, Swap { from, to: to.clone() }))
     }
-}
-
-pub async fn annotate(
-    namespace: &Namespace,
-    deployment: &Deployment,
-    name: &str,
-    value: Option<String>,
-) -> anyhow::Result<()> {
-    let patch = json!({"metadata": {"annotations": {name: value}}});
-    namespace.patch(&deployment.kind.resource(), &deployment.metadata, patch).await
-}
-
-pub async fn poll<T>(look: impl AsyncFn() -> anyhow::Result<Option<T>>) -> anyhow::Result<T> {
-    let wait = async {
-        loop {
-            match look().await? {
-                Some(found) => return Ok(found),
-                None => tokio::time::sleep(POLL).await,
-            }
-        }
-    };
-    tokio::time::timeout(PATIENCE, wait).await.with_context(|| format!("the roles did not swap within {PATIENCE:?}"))?
 }

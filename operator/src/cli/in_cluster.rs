@@ -12,12 +12,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    Cluster,
-    archive_options::{ARCHIVE_VARIABLE, ArchiveOptions, HISTORY_VARIABLE},
+    archive_options::ArchiveOptions,
     archive_summary::Outcome,
-    cluster::existing,
+    cluster::{Cluster, existing},
 };
-use crate::kubernetes::{Namespace, Stored, run_once};
+use crate::kubernetes::{Namespace, Stored};
 
 const POLL: Duration = Duration::from_millis(500);
 
@@ -144,19 +143,6 @@ impl Options {
         };
         run(&namespace, &RedisRestore::resource(), &into, json!(spec)).await
     }
-}
-
-/// Runs this very command in a Job that can reach the deployment's archive, and prints what it prints.
-pub async fn relay(cluster: &Cluster, source: &str) -> anyhow::Result<()> {
-    let (source, namespace): (DeploymentRef, _) = (source.parse()?, cluster.connect().await?);
-    let deployment = existing(&namespace, &source).await?;
-    let backup = deployment.spec.backup.as_ref().with_context(|| format!("{source} has no spec.backup"))?;
-    let history = deployment.status.deployment_id.as_deref().unwrap_or_default();
-    let variables = [(ARCHIVE_VARIABLE, &*backup.destination), (HISTORY_VARIABLE, history), ("RUSSET_LOG", "off")];
-    let arguments: Vec<String> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into()).collect();
-    tracing::info!("reading {} in a Job", backup.destination);
-    let printed = run_once(&namespace, &deployment, &arguments, &variables).await?;
-    super::Output::Text.print(&(), || printed)
 }
 
 fn require_s3(archive: &str) -> anyhow::Result<&str> {

@@ -6,12 +6,15 @@ use bytesize::ByteSize;
 use russet_archive::{Inspection, Inspector, Restorer};
 
 use super::{
-    Cluster, Output,
     archive_options::{ArchiveOptions, TargetOptions},
-    output::table,
+    cluster::Cluster,
     progress::with_progress,
 };
-use crate::{shutdown::unless_interrupted, tasks::server_command};
+use crate::{
+    output::{Output, table},
+    shutdown::unless_interrupted,
+    tasks::server_command,
+};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -9,8 +9,8 @@ use anyhow::Context;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::Command;
 
-/// A variable and not a flag, as a deployment may run an older image than the operator's.
-pub const KEEP_ALIVE: &str = "RUSSET_KEEP_ALIVE";
+use crate::supervision::{KEEP_ALIVE, SUPERVISED};
+
 const PAUSE: Duration = Duration::from_secs(1);
 
 pub fn is_asked_for() -> bool {
@@ -20,7 +20,7 @@ pub fn is_asked_for() -> bool {
 pub async fn run() -> anyhow::Result<()> {
     let mut stop = std::pin::pin!(crate::shutdown::requested()?);
     let mut command = Command::new(std::env::current_exe()?);
-    command.args(std::env::args_os().skip(1)).env_remove(KEEP_ALIVE).env(crate::local::SUPERVISED, "1");
+    command.args(std::env::args_os().skip(1)).env_remove(KEEP_ALIVE).env(SUPERVISED, "1");
     loop {
         match command.spawn() {
             Err(error) => tracing::error!("cannot start the agent: {error}"),

@@ -7,7 +7,8 @@ use russet_archive::{Command, Time, Write, find_history, parse_time, printable};
 use russet_server::{check_logged, key_matches, keys_of};
 use serde::Serialize;
 
-use super::{Cluster, Output, archive_options::ArchiveOptions};
+use super::{archive_options::ArchiveOptions, cluster::Cluster};
+use crate::output::Output;
 
 /// Without `--full`, what is shown of an argument and of a command.
 const SHOWN_BYTES: usize = 60;

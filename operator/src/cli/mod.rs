@@ -1,7 +1,8 @@
 //! The command line. Results go to stdout, progress to stderr.
 
+mod agent;
 mod archive;
-pub mod archive_options;
+mod archive_options;
 mod archive_summary;
 mod backup;
 mod backup_list;
@@ -14,17 +15,17 @@ mod inspect;
 mod keep_alive;
 mod log;
 mod node_table;
-mod output;
 mod plan;
 mod progress;
+mod promotion;
+mod relay;
 mod restore;
 mod status;
 mod takeover;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use cluster::Cluster;
-pub use keep_alive::KEEP_ALIVE;
-pub use output::Output;
+
+use crate::output::Output;
 
 /// A Redis-compatible store for Kubernetes, with continuous backup and restore to any millisecond.
 #[derive(Parser)]
@@ -65,7 +66,7 @@ enum Command {
     /// Run the Kubernetes controller
     Operator(crate::kubernetes::Args),
     /// Archive one node whenever it is its shard's primary
-    Agent(crate::agent::Args),
+    Agent(agent::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }

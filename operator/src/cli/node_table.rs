@@ -7,8 +7,10 @@ use russet_client::{Address, Connection, Endpoint, Info, NodeState, Role, Timeou
 use russet_plan::NodeId;
 use serde::Serialize;
 
-use super::output::{or_dash, table};
-use crate::kubernetes::{HEALTH_PORT, Namespace};
+use crate::{
+    kubernetes::{HEALTH_PORT, Namespace},
+    output::{or_dash, table},
+};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]

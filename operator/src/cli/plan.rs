@@ -6,8 +6,12 @@ use anyhow::Context;
 use russet_api::{Deployment, Invalid, check_s3_url, spelling, yaml};
 use russet_plan::preview;
 
-use super::{Cluster, Output, node_table, output::table};
-use crate::{local, nodes::admit};
+use super::{cluster::Cluster, node_table};
+use crate::{
+    local,
+    nodes::admit,
+    output::{Output, table},
+};
 
 #[derive(clap::Args)]
 pub struct Args {

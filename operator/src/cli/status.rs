@@ -6,14 +6,13 @@ use russet_api::{Deployment, DeploymentRef, Kind, READY, counted, format_bytes, 
 use serde_json::json;
 
 use super::{
-    Cluster, Output,
-    cluster::existing,
+    cluster::{Cluster, existing},
     node_table::{self, Node},
-    output::{or_dash, table},
 };
 use crate::{
     kubernetes::{AGENT_PORT, Namespace},
     nodes::AgentStatus,
+    output::{Output, or_dash, table},
 };
 
 #[derive(clap::Args)]

@@ -7,7 +7,7 @@ use russet_plan::reason;
 
 use super::{
     cluster::existing,
-    failover::{annotate, poll},
+    promotion::{annotate, poll},
 };
 use crate::{kubernetes::Namespace, shutdown::unless_interrupted};
 

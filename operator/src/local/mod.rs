@@ -18,13 +18,12 @@ use anyhow::{Context, bail};
 use home::Home;
 pub use home::last_run;
 use ports::Ports;
-pub use process::{SUPERVISED, die_with_parent};
 use runtime::Runtime;
 use russet_api::{CREDENTIALS_LOADED, Deployment, Finding, READY, RESTORED, yaml};
 use russet_plan::{reason, volume_size};
 use serde_json::json;
 
-use crate::{cli::Output, nodes::admit};
+use crate::{nodes::admit, output::Output};
 
 const WHILE_CHANGING: Duration = Duration::from_millis(100);
 const WHILE_READY: Duration = Duration::from_millis(500);

@@ -13,7 +13,8 @@ use anyhow::{Context, bail};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::{Child, Command};
 
-pub const SUPERVISED: &str = "RUSSET_SUPERVISED";
+use crate::supervision::SUPERVISED;
+
 const GRACE: Duration = Duration::from_secs(60);
 const BACKOFF: Duration = Duration::from_secs(1);
 const LOG_TAIL: u64 = 2048;
@@ -32,14 +33,6 @@ pub struct Process {
     pub program: Program,
     child: Child,
     ended: Option<Instant>,
-}
-
-/// In a child: stop cleanly if `russet up` is killed, so that no server is left holding its port.
-pub fn die_with_parent() {
-    #[cfg(target_os = "linux")]
-    if std::env::var_os(SUPERVISED).is_some() {
-        rustix::process::set_parent_process_death_signal(Some(Signal::TERM)).ok();
-    }
 }
 
 impl Process {

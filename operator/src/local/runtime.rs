@@ -26,7 +26,7 @@ use crate::{
     credentials::{self, Credentials, Purpose},
     nodes::{Nodes, Scales, observe_agent},
     summary::Summary,
-    tasks::server_arguments,
+    tasks::{access_settings, server_arguments},
 };
 
 const CONFIG: &str = "server.conf";
@@ -210,7 +210,7 @@ impl Runtime {
             ("node-name", id.to_string()),
         ];
         place.extend((!id.is_sentinel()).then(|| ("shard-name", id.shard.to_string())));
-        place.extend(credentials::settings(&self.deployment, port, |purpose, key| self.home.secret_file(purpose, key)));
+        place.extend(access_settings(&self.deployment, port, |purpose, key| self.home.secret_file(purpose, key)));
         self.write_config(id, settings)?;
         let arguments = server_arguments(self.home.node_file(id, CONFIG), place);
         let program = Program { arguments, variables: Vec::new(), log: self.home.node_file(id, "server.log") };

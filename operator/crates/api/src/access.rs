@@ -6,7 +6,11 @@ use k8s_openapi::api::networking::v1::NetworkPolicyPeer;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{places::host_rule, spec::OBJECT_NAME};
+use crate::{
+    invalid::{Invalid, check_field},
+    places::{check_host, host_rule},
+    rules::{OBJECT_NAME, number},
+};
 
 /// A DNS name, or an IP address with no brackets.
 pub(crate) const HOST: &str = r"^[-.:0-9A-Za-z_]+$";
@@ -60,6 +64,13 @@ pub struct ExternalAccess {
     pub host: Option<String>,
 }
 
+impl ExternalAccess {
+    pub(crate) fn validate(&self) -> Result<(), Invalid> {
+        let host = self.host.as_ref().map(|host| host.replace("{pod}", "pod"));
+        check_field("spec.externalAccess.host", host.as_ref(), check_host)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum ServiceType {
     LoadBalancer,
@@ -73,7 +84,7 @@ pub struct ReplicaOf {
     #[schemars(pattern(HOST), length(max = 253), extend("x-kubernetes-validations" = [host_rule()]))]
     pub host: String,
     /// Its port.
-    #[serde(default = "crate::kinds::number::<6379>")]
+    #[serde(default = "number::<6379>")]
     #[schemars(range(min = 1, max = 65535))]
     pub port: u16,
     /// A user that may run PSYNC and REPLCONF. When absent, the default user.
@@ -86,4 +97,10 @@ pub struct ReplicaOf {
     /// Whether to connect with TLS. It needs `spec.tls`, whose `ca.crt` must vouch for that server too.
     #[serde(default)]
     pub tls: bool,
+}
+
+impl ReplicaOf {
+    pub(crate) fn validate(&self) -> Result<(), Invalid> {
+        check_field("spec.replicaOf.host", Some(&self.host), check_host)
+    }
 }

@@ -5,11 +5,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Invalid,
+    invalid::{Invalid, check_field},
     places::{S3_URL, archive_rules, check_archive, check_endpoint, endpoint_rule},
-    spec::OBJECT_NAME,
+    rules::{OBJECT_NAME, rule},
     times::{CRON, check_duration, check_schedule, check_time, duration_rules, schedule_rule, time_rules},
-    validate::{check_field, rule},
 };
 
 const POSITION: &str = "^[0-9]+-[0-9a-f]+-[0-9]+$";

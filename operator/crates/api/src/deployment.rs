@@ -8,10 +8,16 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use crate::{
-    API_VERSION, Balance, CommonSpec, DeploymentStatus, Invalid, RedisCluster, RedisSentinel, RedisStandalone,
-    RestoreFrom,
-    kinds::{ClusterSpec, SentinelSpec, StandaloneSpec},
-    schema, spelling, validate,
+    archive::RestoreFrom,
+    invalid::{Invalid, known_fields, require},
+    kinds::{
+        API_VERSION, Balance, ClusterSpec, ONE_SHARD_FOLLOWS, RedisCluster, RedisSentinel, RedisStandalone,
+        SentinelSpec, StandaloneSpec,
+    },
+    rules::{NAME, check_name},
+    schema,
+    spec::{CommonSpec, spelling},
+    status::DeploymentStatus,
 };
 
 /// An annotation. While it is `true`, the operator observes the deployment and changes nothing.
@@ -54,7 +60,7 @@ pub struct DeploymentRef {
     /// The deployment's kind.
     pub kind: Kind,
     /// The deployment's name.
-    #[schemars(pattern(validate::NAME), length(max = 40))]
+    #[schemars(pattern(NAME), length(max = 40))]
     pub name: String,
 }
 
@@ -79,7 +85,7 @@ impl FromStr for DeploymentRef {
         let expected =
             || Invalid::new("deployment", "expected rediscluster/NAME, redissentinel/NAME or redisstandalone/NAME");
         let (kind, name) = Self::split(text).ok_or_else(expected)?;
-        validate::name(name)?;
+        check_name("metadata.name", name)?;
         Ok(Self { kind, name: name.into() })
     }
 }
@@ -122,7 +128,7 @@ impl Deployment {
         };
         let deployment = Self::from_stored(&schema::admit(&definition, manifest)?)?;
         deployment.validate()?;
-        validate::known_fields::<ObjectMeta>("metadata", &manifest["metadata"])?;
+        known_fields::<ObjectMeta>("metadata", &manifest["metadata"])?;
         Ok(Self { status: DeploymentStatus::default(), ..deployment })
     }
 
@@ -130,39 +136,51 @@ impl Deployment {
     pub fn from_stored(object: &Value) -> Result<Self, Invalid> {
         let kind = kind_of(object)?;
         let mut topology = Topology { shards: 1, replicas: 0, sentinels: 0 };
-        let (mut balance, mut master_name) = Default::default();
+        let mut balance = Balance::default();
+        let mut master_name = None;
         let spec = match kind {
             Kind::RedisStandalone => part::<StandaloneSpec>(object, "spec")?.common,
             Kind::RedisSentinel => {
                 let spec: SentinelSpec = part(object, "spec")?;
-                (topology.replicas, topology.sentinels, master_name) =
-                    (spec.replicas, spec.sentinels, spec.master_name);
+                topology.replicas = spec.replicas;
+                topology.sentinels = spec.sentinels;
+                master_name = spec.master_name;
                 spec.common
             }
             Kind::RedisCluster => {
                 let spec: ClusterSpec = part(object, "spec")?;
-                (topology.shards, topology.replicas, balance) = (spec.shards, spec.replicas_per_shard, spec.balance);
+                topology.shards = spec.shards;
+                topology.replicas = spec.replicas_per_shard;
+                balance = spec.balance;
                 spec.common
             }
         };
-        let (metadata, status) = (part(object, "metadata")?, part(object, "status")?);
+        let metadata = part(object, "metadata")?;
+        let status = part(object, "status")?;
         Ok(Self { kind, metadata, topology, balance, master_name, spec, status })
     }
 
     /// Checks all that a schema's types and ranges leave unsaid.
     pub fn validate(&self) -> Result<(), Invalid> {
-        validate::deployment(self)
+        check_name("metadata.name", self.name())?;
+        if let Some(master) = &self.master_name {
+            check_name("spec.masterName", master)?;
+        }
+        require(self.spec.replica_of.is_none() || self.topology.shards == 1, "spec", ONE_SHARD_FOLLOWS)?;
+        self.spec.validate()
     }
 
     /// Checks that a deployment that has `earlier` as its spec may be given this one.
     pub fn validate_edit(&self, earlier: &Self) -> Result<(), Invalid> {
-        validate::edit(self, earlier)
+        require(self.kind == earlier.kind, "kind", &format!("{} is a {}", earlier.name(), earlier.kind))?;
+        self.spec.validate_edit(&earlier.spec)
     }
 
     /// The manifest that would create it again. It holds no Secret, and nothing of where it runs.
     pub fn manifest(&self) -> Value {
         let common = self.spec.clone();
-        let (Topology { shards, replicas, sentinels }, balance) = (self.topology, self.balance);
+        let Topology { shards, replicas, sentinels } = self.topology;
+        let balance = self.balance;
         let spec = match self.kind {
             Kind::RedisStandalone => json!(StandaloneSpec { common }),
             Kind::RedisSentinel => {
@@ -203,22 +221,10 @@ impl Deployment {
         self.spec.auth.secret_name.clone().unwrap_or_else(|| format!("{}-auth", self.name()))
     }
 
-    /// The fields that only a new pod can follow, by name. Those that are not set are left out, so that a release
-    /// that adds one restarts no pod.
+    /// The fields that only a new pod can follow, by name.
     pub fn pod_fields(&self, for_sentinel: bool) -> Vec<(&'static str, Value)> {
-        let spec = &self.spec;
-        let mut fields = vec![
-            ("image", json!(self.image())),
-            ("auth.secretName", json!(self.auth_secret())),
-            ("auth.usersSecret", json!(spec.auth.users_secret)),
-            ("tls.secretName", json!(spec.tls.as_ref().map(|tls| &tls.secret_name))),
-            ("podTemplate", json!(spec.pod_template)),
-        ];
-        if !for_sentinel {
-            let store = spec.backup.as_ref().map(|backup| (&backup.destination, &backup.s3));
-            fields.extend([("resources", json!(spec.resources)), ("backup", json!(store))]);
-        }
-        fields.retain(|(_, value)| !value.is_null());
+        let mut fields = vec![("image", json!(self.image())), ("auth.secretName", json!(self.auth_secret()))];
+        fields.extend(self.spec.pod_fields(for_sentinel));
         fields
     }
 

@@ -5,9 +5,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CommonSpec, DeploymentStatus,
-    validate::{NAME, ONE_SHARD_FOLLOWS, name_rule, rule, spec_rules},
+    rules::{NAME, name_rule, number, rule},
+    spec::{CommonSpec, spec_rules},
+    status::DeploymentStatus,
 };
+
+pub const API_VERSION: &str = "russet.dev/v1";
+
+pub(crate) const ONE_SHARD_FOLLOWS: &str = "replicaOf needs shards: 1; add shards after the cut-over";
 
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "russet.dev", version = "v1", kind = "RedisStandalone", namespaced, category = "russet")]
@@ -104,8 +109,4 @@ pub enum Balance {
     #[default]
     Slots,
     Memory,
-}
-
-pub(crate) fn number<const N: u16>() -> u16 {
-    N
 }

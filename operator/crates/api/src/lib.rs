@@ -6,32 +6,34 @@
 
 mod access;
 mod archive;
+mod capacity;
+mod config;
 mod deployment;
+mod invalid;
 mod kinds;
 mod operations;
 mod places;
+mod rules;
 mod schema;
 mod spec;
 mod status;
 mod times;
 mod units;
-mod validate;
 pub mod yaml;
 
 pub use access::*;
 pub use archive::{BackupPolicy, Expiry, OnConflict, RestoreChoice, RestoreFrom, S3, SecretFile};
+pub use capacity::*;
 pub use deployment::{ACCEPT_LOSS, Deployment, DeploymentRef, Kind, PAUSED, PROMOTE, TAKE_OVER, Topology};
+pub use invalid::Invalid;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-pub use kinds::{Balance, RedisCluster, RedisSentinel, RedisStandalone};
+pub use kinds::{API_VERSION, Balance, RedisCluster, RedisSentinel, RedisStandalone};
 use kube::CustomResourceExt;
 pub use operations::*;
 pub use places::check_s3_url;
 pub use spec::*;
 pub use status::*;
 pub use units::{Size, counted, format_bytes};
-pub use validate::Invalid;
-
-pub const API_VERSION: &str = "russet.dev/v1";
 
 pub fn definitions() -> [CustomResourceDefinition; 5] {
     [RedisStandalone::crd(), RedisSentinel::crd(), RedisCluster::crd(), RedisBackup::crd(), RedisRestore::crd()]

@@ -7,12 +7,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Condition, DeploymentRef, Invalid, RestoreChoice, S3,
-    archive::target_rule,
+    archive::{RestoreChoice, S3, target_rule},
+    deployment::DeploymentRef,
+    invalid::{Invalid, known_fields},
     places::{S3_URL, archive_rules},
-    spec::any_object,
+    rules::{any_object, rule},
+    status::Condition,
     times::time_rules,
-    validate::{known_fields, rule},
 };
 
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -7,7 +7,7 @@ use std::net::Ipv6Addr;
 use kube::core::Rule;
 use url::Url;
 
-use crate::validate::{matches, rule};
+use crate::rules::{matches, rule};
 
 /// The local runtime takes a directory too; a pod has none that would last.
 pub(crate) const S3_URL: &str = r"^s3://[^/\s]+(/.*)?$";

@@ -3,7 +3,7 @@
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::{Map, Value, json};
 
-use crate::{Invalid, places::S3_URL, validate::matches};
+use crate::{invalid::Invalid, places::S3_URL, rules::matches};
 
 /// The manifest with its nulls dropped. CEL rules are left to `validate`.
 pub fn admit(definition: &CustomResourceDefinition, manifest: &Value) -> Result<Value, Invalid> {

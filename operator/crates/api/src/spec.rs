@@ -1,15 +1,28 @@
-//! The fields that every kind of deployment has.
+//! The fields that every kind of deployment has: their types, their rules, and which of them restart pods.
 
 use std::collections::BTreeMap;
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use k8s_openapi::api::core::v1::PodTemplateSpec;
+use kube::core::Rule;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
-    Auth, BackupPolicy, ExternalAccess, NetworkPolicy, ReplicaOf, RestoreFrom, Size, Tls,
-    validate::{at_least, config_rules, rule},
+    access::{Auth, ExternalAccess, NetworkPolicy, ReplicaOf, Tls},
+    archive::{BackupPolicy, RestoreFrom},
+    capacity::{Memory, Persistence, Replication, Resources},
+    config::{check_config, config_rules},
+    invalid::{Invalid, known_fields, require},
+    rules::{any_object, rule},
 };
+
+const ONE_SOURCE: &str = "give either restoreFrom or replicaOf";
+const OUTSIDE_TLS: &str = "replicaOf.tls needs spec.tls";
+const RESTORE_ADDED: &str = "restoreFrom cannot be added; it fills a new deployment";
+const FOLLOWING_ADDED: &str = "replicaOf cannot be added, as it would replace the data; it fills a new deployment";
+const OUTSIDE_SECRET_CHANGED: &str = "replicaOf.passwordSecret cannot change; change what the Secret holds";
+const TLS_SWITCHED: &str = "tls cannot be added or removed; move to a new deployment by replicaOf or restoreFrom";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -61,142 +74,86 @@ pub struct CommonSpec {
     pub pod_template: Option<Value>,
 }
 
-pub(crate) fn any_object(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+/// Those of every kind, and the kind's own.
+pub(crate) fn spec_rules(own: Option<Rule>) -> Vec<Rule> {
+    let common = [
+        ("!has(self.restoreFrom) || !has(self.replicaOf)", ONE_SOURCE),
+        ("!has(self.replicaOf) || !self.replicaOf.tls || has(self.tls)", OUTSIDE_TLS),
+        ("!has(self.restoreFrom) || has(oldSelf.restoreFrom)", RESTORE_ADDED),
+        ("!has(self.replicaOf) || has(oldSelf.replicaOf)", FOLLOWING_ADDED),
+        (
+            "!has(self.replicaOf) || !has(oldSelf.replicaOf) || (has(self.replicaOf.passwordSecret) \
+             ? has(oldSelf.replicaOf.passwordSecret) && self.replicaOf.passwordSecret == oldSelf.replicaOf.passwordSecret \
+             : !has(oldSelf.replicaOf.passwordSecret))",
+            OUTSIDE_SECRET_CHANGED,
+        ),
+        ("has(self.tls) == has(oldSelf.tls)", TLS_SWITCHED),
+    ];
+    common.into_iter().map(|(check, message)| rule(check, message)).chain(own).collect()
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Resources {
-    /// What the scheduler sets aside. Kubernetes takes a missing request from the limit.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub requests: Option<Amounts>,
-    /// The most that a server may use. `maxmemory` follows from the memory limit.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub limits: Option<Amounts>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Amounts {
-    /// Such as `500m` or `2`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(extend("x-kubernetes-validations" = at_least("1m")))]
-    pub cpu: Option<Size>,
-    /// Such as `1Gi`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(extend("x-kubernetes-validations" = at_least("64Mi")))]
-    pub memory: Option<Size>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Memory {
-    /// `maxmemory`. When absent, it is the memory limit less the backlog and buffers, or unbounded with no limit.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(extend("x-kubernetes-validations" = at_least("1Mi")))]
-    pub max: Option<Size>,
-    /// `maxmemory-policy`.
-    #[serde(default)]
-    pub policy: EvictionPolicy,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum EvictionPolicy {
-    #[default]
-    Noeviction,
-    AllkeysLru,
-    AllkeysLfu,
-    AllkeysRandom,
-    VolatileLru,
-    VolatileLfu,
-    VolatileRandom,
-    VolatileTtl,
-}
-
-impl EvictionPolicy {
-    /// Whether a full server can always make room.
-    pub fn evicts_any_key(self) -> bool {
-        matches!(self, Self::AllkeysLru | Self::AllkeysLfu | Self::AllkeysRandom)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Replication {
-    /// A size, or `auto`: the peak write rate times `tolerateDisconnect`, from 4Mi to a tenth of the memory limit.
-    #[schemars(extend("x-kubernetes-validations" = [rule(
-        "string(self) == 'auto' || isQuantity(string(self)) && quantity(string(self)).compareTo(quantity('16Ki')) >= 0",
-        "must be auto, or a quantity of 16Ki or more",
-    )]))]
-    pub backlog: Size,
-    /// How long a replica may be cut off and still catch up without a full copy, such as `90s` or `5m`.
-    #[schemars(pattern(r"^([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,5}s)?$"), length(min = 2))]
-    pub tolerate_disconnect: String,
-}
-
-impl Default for Replication {
-    fn default() -> Self {
-        Self { backlog: Size::new("auto"), tolerate_disconnect: "60s".into() }
-    }
-}
-
-impl Replication {
-    /// `None` if the text is not a duration.
-    pub fn tolerated_seconds(&self) -> Option<u64> {
-        self.tolerate_disconnect.parse::<jiff::SignedDuration>().ok()?.as_secs().try_into().ok()
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-#[schemars(extend("x-kubernetes-validations" = [rule(
-    "has(self.storageClassName) ? has(oldSelf.storageClassName) && self.storageClassName == oldSelf.storageClassName \
-     : !has(oldSelf.storageClassName)",
-    "storageClassName cannot change",
-), rule("self.enabled == oldSelf.enabled", "enabled cannot change")]))]
-pub struct Persistence {
-    /// When false, there is no volume and no write log on disk. A shard whose pods all stop starts again empty.
-    pub enabled: bool,
-    /// It can grow if the storage class allows that, and cannot shrink. It must be twice `maxmemory` or more. When absent, it is three times `maxmemory`, and at least 1Gi.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(extend("x-kubernetes-validations" = at_least("16Mi")))]
-    pub size: Option<Size>,
-    /// When absent, the cluster's default class.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 253))]
-    pub storage_class_name: Option<String>,
-    /// How often the write log is forced to disk.
-    pub appendfsync: Fsync,
-    /// What becomes of the volumes when this resource is deleted.
-    pub when_deleted: WhenDeleted,
-}
-
-impl Default for Persistence {
-    fn default() -> Self {
-        Self {
-            enabled: true,
-            size: None,
-            storage_class_name: None,
-            appendfsync: Fsync::Everysec,
-            when_deleted: WhenDeleted::Retain,
+impl CommonSpec {
+    /// Checks all that a schema's types and ranges leave unsaid.
+    pub(crate) fn validate(&self) -> Result<(), Invalid> {
+        if let Some(outside) = &self.replica_of {
+            outside.validate()?;
+            require(self.restore_from.is_none(), "spec", ONE_SOURCE)?;
+            require(!outside.tls || self.tls.is_some(), "spec", OUTSIDE_TLS)?;
         }
+        self.resources.validate()?;
+        self.memory.validate()?;
+        self.persistence.validate()?;
+        self.replication.validate()?;
+        check_config(&self.config)?;
+        self.external_access.iter().try_for_each(ExternalAccess::validate)?;
+        self.restore_from.iter().try_for_each(RestoreFrom::validate)?;
+        self.backup.iter().try_for_each(BackupPolicy::validate)?;
+        self.pod_template.iter().try_for_each(|given| known_fields::<PodTemplateSpec>("spec.podTemplate", given))
+    }
+
+    pub(crate) fn validate_edit(&self, earlier: &Self) -> Result<(), Invalid> {
+        require(self.restore_from.is_none() || earlier.restore_from.is_some(), "spec", RESTORE_ADDED)?;
+        if let Some(outside) = &self.replica_of {
+            let before = earlier.replica_of.as_ref().ok_or_else(|| Invalid::new("spec", FOLLOWING_ADDED))?;
+            require(outside.password_secret == before.password_secret, "spec", OUTSIDE_SECRET_CHANGED)?;
+        }
+        require(self.tls.is_some() == earlier.tls.is_some(), "spec", TLS_SWITCHED)?;
+        self.persistence.validate_edit(&earlier.persistence)
+    }
+
+    /// The fields that only a new pod can follow, by name, less those whose defaults depend on the deployment.
+    /// Those that are not set are left out, so that a release that adds one restarts no pod.
+    pub(crate) fn pod_fields(&self, for_sentinel: bool) -> Vec<(&'static str, Value)> {
+        // Every field is named, so that a new one does not compile until it is sorted here.
+        let Self {
+            auth,
+            tls,
+            pod_template,
+            resources,
+            backup,
+            image: _,
+            memory: _,
+            replication: _,
+            persistence: _,
+            config: _,
+            restore_from: _,
+            replica_of: _,
+            external_access: _,
+            network_policy: _,
+        } = self;
+        let mut fields = vec![
+            ("auth.usersSecret", json!(auth.users_secret)),
+            ("tls.secretName", json!(tls.as_ref().map(|tls| &tls.secret_name))),
+            ("podTemplate", json!(pod_template)),
+        ];
+        if !for_sentinel {
+            let store = backup.as_ref().map(|backup| (&backup.destination, &backup.s3));
+            fields.extend([("resources", json!(resources)), ("backup", json!(store))]);
+        }
+        fields.retain(|(_, value)| !value.is_null());
+        fields
     }
 }
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Fsync {
-    Always,
-    Everysec,
-    No,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum WhenDeleted {
-    Retain,
-    Delete,
-}
-
-pub(crate) const OBJECT_NAME: &str = r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$";
 
 /// An enum's variant as a manifest and redis.conf spell it.
 pub fn spelling(variant: impl Serialize) -> String {

@@ -3,7 +3,7 @@
 use jiff::{Span, SpanRelativeTo, Timestamp, tz::TimeZone};
 use kube::core::Rule;
 
-use crate::validate::{matches, rule};
+use crate::rules::{matches, rule};
 
 pub(crate) const CRON: &str = r"^\s*(@[a-zA-Z]+|\S+(\s+\S+){4,5})\s*$";
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Deployment, Invalid};
+use crate::{deployment::Deployment, invalid::Invalid};
 
 /// Above what the API server stores in one object.
 pub const MAX_FILE: usize = 4 << 20;

@@ -16,13 +16,12 @@ use russet_resp::SlotSet;
 
 use self::report::Report;
 use super::{
-    Output,
     archive_options::{ArchiveOptions, TargetOptions},
     archive_summary::SummaryOptions,
     in_cluster,
     progress::with_progress,
 };
-use crate::{shutdown, tasks::server_command};
+use crate::{output::Output, shutdown, tasks::server_command};
 
 const DESTINATIONS: [&str; 4] = ["into", "into_node", "to_rdb", "to_aof"];
 

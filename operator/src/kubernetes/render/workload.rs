@@ -10,7 +10,12 @@ use super::{
     AGENT, AGENT_PORT, CONFIG, HEALTH_PORT, PORT, REVISION, SENTINEL, SERVER, container_name, digest, labels, metadata,
     network, placement, pod, port, shard_name, storage,
 };
-use crate::{cli::KEEP_ALIVE, credentials, nodes::bus_port, tasks::server_arguments};
+use crate::{
+    credentials,
+    nodes::bus_port,
+    supervision::KEEP_ALIVE,
+    tasks::{self, server_arguments},
+};
 
 const CONFIG_VOLUME: &str = "config";
 const CONFIG_FILE: &str = "server.conf";
@@ -114,7 +119,7 @@ fn server(deployment: &Deployment, shard: u16) -> Value {
         ("health-port", HEALTH_PORT.to_string()),
     ];
     place.extend((shard != SENTINELS).then(|| ("shard-name", shard.to_string())));
-    place.extend(credentials::settings(deployment, port, |purpose, key| pod::path(purpose.folder(), key)));
+    place.extend(tasks::access_settings(deployment, port, |purpose, key| pod::path(purpose.folder(), key)));
     let arguments = server_arguments(pod::path(CONFIG_VOLUME, CONFIG_FILE), place);
     let mut server = pod::container(container_name(shard), deployment.image(), arguments);
     let ordinal = json!({"fieldPath": "metadata.labels['apps.kubernetes.io/pod-index']"});

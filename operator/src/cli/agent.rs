@@ -13,11 +13,8 @@ use russet_api::BackupPolicy;
 use russet_archive::{Archive, Archiving, Policy, Progress, Status, Time, archive_node, parse_duration};
 use tokio::sync::watch;
 
-use crate::{
-    cli::archive_options::{ArchiverOptions, SourceOptions},
-    http, shutdown,
-    tasks::server_command,
-};
+use super::archive_options::{ArchiverOptions, SourceOptions};
+use crate::{http, shutdown, tasks::server_command};
 
 const SPEC_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -49,7 +46,8 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> anyhow::Result<()> {
-        let (stop, origin) = (shutdown::requested()?, self.source.origin()?);
+        let stop = shutdown::requested()?;
+        let origin = self.source.origin()?;
         let (changes, policy) = watch::channel(self.archiver.policy());
         let mut options = Archiving { spec_file: self.spec_file.clone(), policy, ..self.archiver.archiving() };
         options.server_command = options.server_command.or(self.verify_here.then_some(server_command));
@@ -74,7 +72,11 @@ async fn follow_policy(file: PathBuf, flags: Policy, changes: watch::Sender<Poli
     loop {
         let problem = read_policy(&file, flags.clone()).map(|policy| changes.send_replace(policy)).err();
         let problem = problem.map(|error| format!("cannot read spec.backup in {}: {error:#}", file.display()));
-        problem.iter().filter(|_| problem != last_problem).for_each(|problem| tracing::warn!("{problem}"));
+        if problem != last_problem
+            && let Some(problem) = &problem
+        {
+            tracing::warn!("{problem}");
+        }
         last_problem = problem;
         tokio::time::sleep(SPEC_INTERVAL).await;
     }
@@ -104,8 +106,10 @@ fn page(url: &str, progress: &watch::Receiver<Progress>) -> Option<(&'static str
 
 /// A figure that this agent does not have, as beside a replica, is left out.
 fn metrics(status: &Status, now: Time) -> Option<String> {
-    let (flag, seconds) = (|holds: bool| f64::from(u8::from(holds)), |time: Time| time.0 as f64 / 1000.0);
-    let end = status.archived_to.filter(|_| status.active);
+    let flag = |holds: bool| f64::from(u8::from(holds));
+    let seconds = |time: Time| time.0 as f64 / 1000.0;
+    let if_active = |time: Option<Time>| if status.active { time } else { None };
+    let end = if_active(status.archived_to);
     let is_healthy = status.error.is_none() && status.upkeep_error.is_none();
     let figures = [
         ("active", "Whether this node is the one that archives its shard", Some(flag(status.active))),
@@ -122,14 +126,15 @@ fn metrics(status: &Status, now: Time) -> Option<String> {
         (
             "last_snapshot_timestamp_seconds",
             "This shard's newest snapshot",
-            status.last_snapshot.filter(|_| status.active).map(seconds),
+            if_active(status.last_snapshot).map(seconds),
         ),
     ];
-    let (mut registry, mut text) = (Registry::with_prefix("russet_archive"), String::new());
+    let mut registry = Registry::with_prefix("russet_archive");
     for (name, help, value) in figures.into_iter().filter_map(|(name, help, value)| Some((name, help, value?))) {
         let gauge = Gauge::<f64, AtomicU64>::default();
         gauge.set(value);
         registry.register(name, help, gauge);
     }
+    let mut text = String::new();
     encode(&mut text, &registry).ok().map(|()| text)
 }

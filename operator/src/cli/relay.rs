@@ -1,0 +1,25 @@
+//! A command that reads a deployment's archive, which only pods can reach.
+
+use anyhow::Context;
+use russet_api::DeploymentRef;
+
+use super::cluster::{Cluster, existing};
+use crate::{kubernetes::run_once, output::Output};
+
+/// In a Job that runs a command for a user, these say what the deployment's name in it stands for.
+pub const ARCHIVE_VARIABLE: &str = "RUSSET_RELAYED_ARCHIVE";
+pub const HISTORY_VARIABLE: &str = "RUSSET_RELAYED_HISTORY";
+
+/// Runs this very command in a Job that can reach the deployment's archive, and prints what it prints.
+pub async fn relay(cluster: &Cluster, source: &str) -> anyhow::Result<()> {
+    let source: DeploymentRef = source.parse()?;
+    let namespace = cluster.connect().await?;
+    let deployment = existing(&namespace, &source).await?;
+    let backup = deployment.spec.backup.as_ref().with_context(|| format!("{source} has no spec.backup"))?;
+    let history = deployment.status.deployment_id.as_deref().unwrap_or_default();
+    let variables = [(ARCHIVE_VARIABLE, &*backup.destination), (HISTORY_VARIABLE, history), ("RUSSET_LOG", "off")];
+    let arguments: Vec<String> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into()).collect();
+    tracing::info!("reading {} in a Job", backup.destination);
+    let printed = run_once(&namespace, &deployment, &arguments, &variables).await?;
+    Output::Text.print(&(), || printed)
+}
