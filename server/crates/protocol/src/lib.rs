@@ -5,6 +5,7 @@ mod admin;
 mod arguments;
 mod holdings;
 mod info;
+pub mod job;
 mod log_note;
 mod mounts;
 mod moves;
