@@ -98,7 +98,8 @@ mod tests {
     }
 
     async fn status_of(address: SocketAddr, request: &str) -> String {
-        let (mut socket, mut start) = (TcpStream::connect(address).await.unwrap(), [0; 12]);
+        let mut socket = TcpStream::connect(address).await.unwrap();
+        let mut start = [0; 12];
         socket.write_all(request.as_bytes()).await.unwrap();
         tokio::time::timeout(PATIENCE / 2, socket.read_exact(&mut start)).await.unwrap().unwrap();
         String::from_utf8_lossy(&start[9..]).into()
@@ -124,7 +125,8 @@ mod tests {
 
     #[tokio::test]
     async fn idle_connections_are_bounded_and_shut_no_one_out() {
-        let (address, mut idle) = (start().await, Vec::new());
+        let address = start().await;
+        let mut idle = Vec::new();
         for _ in 0..2 * MAX_CONNECTIONS {
             idle.push(TcpStream::connect(address).await.unwrap());
         }

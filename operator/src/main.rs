@@ -10,7 +10,6 @@ mod nodes;
 mod output;
 mod random;
 mod shutdown;
-mod summary;
 mod supervision;
 mod tasks;
 

@@ -5,7 +5,8 @@ use tokio::signal::unix::{SignalKind, signal};
 
 /// Catches SIGINT and SIGTERM from now on. The future ends at the first of them.
 pub fn requested() -> std::io::Result<impl Future<Output = ()>> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => {}

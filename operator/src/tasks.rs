@@ -5,6 +5,7 @@ use std::process::Command;
 use russet_api::{Deployment, Expiry, OnConflict, RestoreFrom, RestoreSpec};
 use russet_client::{Address, Endpoint, Tls};
 use russet_plan::NodeId;
+use russet_protocol::job::{self, BackupArguments, Destination, NodeTarget, RestoreArguments, VerifyArguments, flag};
 use russet_resp::SlotSet;
 
 use crate::{
@@ -19,11 +20,6 @@ pub struct Files {
     pub manifest: String,
     pub summary: String,
     pub tls: Option<Tls>,
-}
-
-/// Each value is joined to its flag, so that none can be taken for a flag.
-fn flags<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> impl Iterator<Item = String> {
-    pairs.into_iter().map(|(name, value)| format!("--{name}={value}"))
 }
 
 /// `place` holds the settings that say which node this is, and where its ports and files are.
@@ -69,20 +65,28 @@ impl Files {
     }
 
     pub fn agent(&self, server: Address, archive: &str, status: Address) -> Vec<String> {
-        self.record("agent", server, archive, ("status-address", &status.to_string()))
+        vec![
+            "agent".into(),
+            self.url(server),
+            format!("--{}={archive}", flag::TO),
+            format!("--{}={}", flag::PASSWORD_FILE, self.system_password),
+            format!("--{}={}", flag::SPEC_FILE, self.manifest),
+            format!("--status-address={status}"),
+        ]
     }
 
-    pub fn backup(&self, server: Address, archive: &str) -> Vec<String> {
-        self.record("backup", server, archive, ("summary-file", &self.summary))
+    pub fn backup(&self, server: Address, archive: &str) -> BackupArguments {
+        BackupArguments {
+            server: self.url(server),
+            archive: archive.into(),
+            password_file: self.system_password.clone(),
+            spec_file: self.manifest.clone(),
+            summary_file: self.summary.clone(),
+        }
     }
 
-    fn record(&self, command: &str, server: Address, archive: &str, own: (&str, &str)) -> Vec<String> {
-        let common = [("to", archive), ("password-file", &self.system_password), ("spec-file", &self.manifest), own];
-        [command.into(), self.url(server)].into_iter().chain(flags(common)).collect()
-    }
-
-    pub fn dry_run(&self, from: &RestoreFrom) -> Vec<String> {
-        self.restore(from).chain(["--dry-run".into()]).collect()
+    pub fn verify(&self, archive: &str, history: &str) -> VerifyArguments {
+        VerifyArguments { archive: archive.into(), deployment_id: history.into(), summary_file: self.summary.clone() }
     }
 
     /// With no target, a dry run.
@@ -92,49 +96,48 @@ impl Files {
         into: &Deployment,
         targets: &[(NodeId, SlotSet)],
         address: impl Fn(NodeId) -> Address,
-    ) -> Vec<String> {
+    ) -> RestoreArguments {
         if targets.is_empty() {
-            return self.dry_run(from);
+            return self.restore(from, Destination::DryRun { prints_result: false });
         }
-        let targets = targets.iter().map(|(id, slots)| {
-            let slots = if into.is_cluster() { format!("={slots}") } else { String::new() };
-            format!("--into-node={}{slots}", self.url(address(*id)))
-        });
-        self.restore(from).chain(flags([("password-file", self.system_password.as_str())])).chain(targets).collect()
+        let node = |(id, slots): &(NodeId, SlotSet)| NodeTarget {
+            url: self.url(address(*id)),
+            slots: into.is_cluster().then(|| slots.clone()),
+        };
+        let nodes = targets.iter().map(node).collect();
+        self.restore(from, Destination::Nodes { nodes, password_file: self.system_password.clone() })
     }
 
     /// A restore into a deployment that is serving.
-    pub fn in_place(&self, from: &RestoreFrom, spec: &RestoreSpec, server: Address) -> Vec<String> {
-        let (url, keys) = (self.url(server), spec.keys.iter().map(|pattern| ("keys", &**pattern)));
-        let own = flags([("into", &*url), ("password-file", &self.system_password)].into_iter().chain(keys));
-        self.restore(from).chain(own).chain(spec.overwrite.then(|| "--overwrite".into())).collect()
-    }
-
-    pub fn verify(&self, archive: &str, history: &str) -> Vec<String> {
-        let own = flags([("deployment-id", history), ("summary-file", &self.summary)]);
-        ["backup", "verify", archive].map(String::from).into_iter().chain(own).collect()
-    }
-
-    fn restore<'a>(&'a self, from: &'a RestoreFrom) -> impl Iterator<Item = String> {
-        let choice = &from.choice;
-        let options = [
-            ("time", &from.time),
-            ("backup", &choice.backup),
-            ("before", &choice.before),
-            ("deployment-id", &from.deployment_id),
-        ];
-        // Stopping is the default, and a deployment may still run an image that has no such flag.
-        let side = match choice.on_conflict {
-            None | Some(OnConflict::Stop) => None,
-            Some(OnConflict::Earlier) => Some("earlier"),
-            Some(OnConflict::Later) => Some("later"),
+    pub fn in_place(&self, from: &RestoreFrom, spec: &RestoreSpec, server: Address) -> RestoreArguments {
+        let live = Destination::Live {
+            server: self.url(server),
+            password_file: self.system_password.clone(),
+            keys: spec.keys.clone(),
+            overwrite: spec.overwrite,
         };
-        let given = (options.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?))))
-            .chain(choice.skip.iter().map(|position| ("skip", &**position)))
-            .chain(side.map(|side| ("on-conflict", side)))
-            .chain((choice.expiry == Some(Expiry::Remaining)).then_some(("expiry", "remaining")));
-        ["restore".into(), from.source.clone()]
-            .into_iter()
-            .chain(flags(given.chain([("summary-file", &*self.summary)])))
+        self.restore(from, live)
+    }
+
+    pub fn restore(&self, from: &RestoreFrom, destination: Destination) -> RestoreArguments {
+        RestoreArguments {
+            archive: from.source.clone(),
+            time: from.time.clone(),
+            backup: from.choice.backup.clone(),
+            before: from.choice.before.clone(),
+            deployment_id: from.deployment_id.clone(),
+            skip: from.choice.skip.clone(),
+            on_conflict: match from.choice.on_conflict {
+                None | Some(OnConflict::Stop) => job::OnConflict::Stop,
+                Some(OnConflict::Earlier) => job::OnConflict::Earlier,
+                Some(OnConflict::Later) => job::OnConflict::Later,
+            },
+            expiry: match from.choice.expiry {
+                None | Some(Expiry::Absolute) => job::Expiry::Absolute,
+                Some(Expiry::Remaining) => job::Expiry::Remaining,
+            },
+            summary_file: self.summary.clone(),
+            destination,
+        }
     }
 }

@@ -11,6 +11,7 @@ use anyhow::{Context, anyhow};
 use prometheus_client::{encoding::text::encode, metrics::gauge::Gauge, registry::Registry};
 use russet_api::BackupPolicy;
 use russet_archive::{Archive, Archiving, Policy, Progress, Status, Time, archive_node, parse_duration};
+use russet_protocol::job::flag;
 use tokio::sync::watch;
 
 use super::archive_options::{ArchiverOptions, SourceOptions};
@@ -24,12 +25,12 @@ pub struct Args {
     source: SourceOptions,
 
     /// s3://bucket/prefix or a directory
-    #[arg(long, value_name = "ARCHIVE")]
+    #[arg(long = flag::TO, value_name = "ARCHIVE")]
     to: String,
 
     /// The deployment's manifest as JSON, to keep in the archive. Its spec.backup gives the schedules and retention
     /// that no flag does. It may change while this runs
-    #[arg(long, value_name = "FILE")]
+    #[arg(long = flag::SPEC_FILE, value_name = "FILE")]
     spec_file: Option<PathBuf>,
 
     /// Run the manifest's verifySchedule in a child process, which needs the memory of one shard

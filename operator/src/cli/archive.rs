@@ -20,7 +20,8 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> anyhow::Result<()> {
-        let (stop, origin) = (shutdown::requested()?, self.source.origin()?);
+        let stop = shutdown::requested()?;
+        let origin = self.source.origin()?;
         let archive = Archive::open(&self.to).await?;
         let outcome = archive_deployment(&archive, &origin, &self.archiver.archiving(), stop).await;
         archive.close().await;

@@ -9,12 +9,10 @@ use russet_archive::{
     Archive, Archiving, Origin, Plan, Policy, Retention, Schedule, Target, Time, WritePosition, find_plan,
     parse_duration, parse_time, plan_files,
 };
+use russet_protocol::job::{ARCHIVE_VARIABLE, HISTORY_VARIABLE, flag};
 use tokio::sync::watch;
 
-use super::{
-    cluster::Cluster,
-    relay::{ARCHIVE_VARIABLE, HISTORY_VARIABLE, relay},
-};
+use super::{cluster::Cluster, relay::relay};
 use crate::tasks::server_command;
 
 #[derive(clap::Args)]
@@ -30,11 +28,11 @@ pub struct SourceOptions {
 #[derive(clap::Args)]
 pub struct LoginOptions {
     /// Read the server's password from this file
-    #[arg(long, value_name = "FILE")]
+    #[arg(long = flag::PASSWORD_FILE, value_name = "FILE")]
     password_file: Option<PathBuf>,
 
     /// The history to add to [default: the server's deployment-id, or else HOST-PORT]
-    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    #[arg(long = flag::DEPLOYMENT_ID, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     deployment_id: Option<String>,
 }
 
@@ -74,7 +72,7 @@ pub struct ArchiveOptions {
     pub archive: String,
 
     /// The history, where the archive has several
-    #[arg(long, value_name = "ID")]
+    #[arg(long = flag::DEPLOYMENT_ID, value_name = "ID")]
     pub deployment_id: Option<String>,
 }
 
@@ -82,15 +80,15 @@ pub struct ArchiveOptions {
 #[group(id = "moment", multiple = false)]
 pub struct TargetOptions {
     /// Such as 2026-12-25T10:15:30.250Z, '2026-12-25 18:15:30+08:00', '10m ago' or latest [default: latest]
-    #[arg(long)]
+    #[arg(long = flag::TIME)]
     time: Option<String>,
 
     /// This backup, and no log
-    #[arg(long, value_name = "ID")]
+    #[arg(long = flag::BACKUP, value_name = "ID")]
     backup: Option<String>,
 
     /// Just short of this write, from `russet log`
-    #[arg(long, value_name = "POSITION")]
+    #[arg(long = flag::BEFORE, value_name = "POSITION")]
     before: Option<WritePosition>,
 }
 
@@ -114,7 +112,8 @@ impl LoginOptions {
 
 impl ArchiverOptions {
     pub fn policy(&self) -> Policy {
-        let (schedule, verify_schedule) = (self.schedule.clone(), self.verify_schedule.clone());
+        let schedule = self.schedule.clone();
+        let verify_schedule = self.verify_schedule.clone();
         Policy { schedule, retention: self.retention.retention(), verify_schedule }
     }
 

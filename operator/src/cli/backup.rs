@@ -7,7 +7,7 @@ use bytesize::ByteSize;
 use clap::builder::NonEmptyStringValueParser;
 use russet_api::DeploymentRef;
 use russet_archive::{Archive, backup, count};
-use serde::Serialize;
+use russet_protocol::job::{BackupResult, flag};
 
 use super::{
     archive_options::LoginOptions,
@@ -28,7 +28,7 @@ pub struct Args {
     source: Option<String>,
 
     /// s3://bucket/prefix or a directory
-    #[arg(long, value_name = "ARCHIVE")]
+    #[arg(long = flag::TO, value_name = "ARCHIVE")]
     to: Option<String>,
 
     /// The backup's name [default: its time]
@@ -36,7 +36,7 @@ pub struct Args {
     id: Option<String>,
 
     /// The deployment's spec as JSON, to keep in the archive
-    #[arg(long, value_name = "FILE")]
+    #[arg(long = flag::SPEC_FILE, value_name = "FILE")]
     spec_file: Option<PathBuf>,
 
     #[command(flatten)]
@@ -59,15 +59,6 @@ enum Command {
     Prune(backup_prune::Args),
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Taken {
-    archive: String,
-    deployment_id: String,
-    #[serde(flatten)]
-    backup: Backup,
-}
-
 impl Args {
     pub async fn run(self, output: Output) -> anyhow::Result<()> {
         if let Some(source) = self.source.as_deref().filter(|source| DeploymentRef::is_meant_by(source)) {
@@ -84,7 +75,7 @@ impl Args {
         }
     }
 
-    async fn take(&self) -> anyhow::Result<Taken> {
+    async fn take(&self) -> anyhow::Result<BackupResult> {
         let origin = self.login.origin(self.source.as_deref().unwrap_or_default())?;
         let spec = self.spec_file.as_ref().map(|file| {
             let read = || anyhow::Ok(serde_json::from_slice(&std::fs::read(file)?)?);
@@ -97,7 +88,9 @@ impl Args {
             if let Some(spec) = &spec {
                 archive.keep_spec(&deployment_id, spec).await?;
             }
-            Ok(Taken { archive: archive.location(), deployment_id, backup: Backup::from(&manifest) })
+            let Backup { id, time, shards, keys, stored_bytes } = Backup::from(&manifest);
+            let time = time.to_string();
+            Ok(BackupResult { archive: archive.location(), deployment_id, id, time, shards, keys, stored_bytes })
         })
         .await;
         archive.close().await;
@@ -105,9 +98,9 @@ impl Args {
     }
 }
 
-impl Outcome for Taken {
+impl Outcome for BackupResult {
     fn text(&self) -> String {
-        let Self { archive, deployment_id, backup: Backup { id, time, keys, stored_bytes, .. } } = self;
+        let Self { archive, deployment_id, id, time, keys, stored_bytes, .. } = self;
         let size = ByteSize(*stored_bytes);
         let keys = count(*keys, "key");
         format!("Backed up {keys} of '{deployment_id}' as of {time} to {archive}: backup {id}, {size}")

@@ -72,7 +72,8 @@ impl Args {
 }
 
 async fn list(options: &ArchiveOptions) -> anyhow::Result<Listing> {
-    let (archive, mut histories) = (options.open().await?, Vec::new());
+    let archive = options.open().await?;
+    let mut histories = Vec::new();
     for deployment_id in archive.deployments().await? {
         if options.deployment_id.as_ref().is_none_or(|wanted| *wanted == deployment_id) {
             let history = archive.history(&deployment_id).await?;
@@ -136,14 +137,16 @@ impl History {
 
 /// A line to scale, in which even the shortest hole shows.
 fn timeline(windows: &[Window], backups: impl Iterator<Item = Time>) -> Option<String> {
-    let (start, end) = (windows.first()?.from.0, windows.last()?.to.0);
+    let start = windows.first()?.from.0;
+    let end = windows.last()?.to.0;
     let column = |time: Time| {
         Some(((time.0.clamp(start, end) - start) * (TIMELINE_WIDTH - 1)).checked_div(end - start)? as usize)
     };
     let mut line = ['━'; TIMELINE_WIDTH as usize];
     let mut holes = Vec::new();
     for pair in windows.windows(2) {
-        let (after, before) = (column(pair[0].to)? + 1, column(pair[1].from)?);
+        let after = column(pair[0].to)? + 1;
+        let before = column(pair[1].from)?;
         holes.extend(if after < before { after..before } else { before..before + 1 });
     }
     column(Time(end))?;

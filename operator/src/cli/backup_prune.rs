@@ -35,7 +35,8 @@ impl Args {
         let pruned = archive.prune(&archive.history(&name).await?, retention, self.dry_run).await?;
         let Pruned { snapshots, segments, uploads } = pruned;
         let verb = if self.dry_run { "Would remove" } else { "Removed" };
-        let (snapshots, segments) = (count(snapshots, "snapshot"), count(segments, "log segment"));
+        let snapshots = count(snapshots, "snapshot");
+        let segments = count(segments, "log segment");
         let uploads =
             if uploads > 0 { format!(", and {}", count(uploads, "unfinished upload")) } else { String::new() };
         output.print(&pruned, || format!("{verb} {snapshots} and {segments} of '{name}'{uploads}"))

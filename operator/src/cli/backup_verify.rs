@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use russet_archive::{Restorer, Verified, count};
-use serde::Serialize;
+use russet_protocol::job::VerifyResult;
 
 use super::{
     archive_options::{ArchiveOptions, TargetOptions},
@@ -32,16 +32,6 @@ pub struct Args {
     cluster: Cluster,
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Report {
-    deployment_id: String,
-    #[serde(flatten)]
-    verified: Verified,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    objects: Option<usize>,
-}
-
 impl Args {
     pub async fn run(self, output: Output) -> anyhow::Result<()> {
         let Some(options) = self.archive.resolve(&self.cluster).await? else { return Ok(()) };
@@ -49,25 +39,27 @@ impl Args {
             let (archive, plan) = options.plan(&self.target.target()?, &[], Duration::ZERO).await?;
             let objects = if self.all { Some(archive.check_objects(&plan.deployment).await?) } else { None };
             let restorer = Restorer::new(archive, plan, server_command);
-            let verified = with_progress(&restorer, restorer.verify()).await?;
-            Ok(Report { deployment_id: restorer.plan.deployment.clone(), verified, objects })
+            let Verified { time, shards, keys, compared_shards } = with_progress(&restorer, restorer.verify()).await?;
+            let deployment_id = restorer.plan.deployment.clone();
+            Ok(VerifyResult { deployment_id, time: time.to_string(), shards, keys, compared_shards, objects })
         };
         self.summary.finish(unless_interrupted(verify).await, output)
     }
 }
 
-impl Outcome for Report {
+impl Outcome for VerifyResult {
     fn text(&self) -> String {
-        let Verified { time, shards, keys, compared_shards } = self.verified;
-        let (keys, shards) = (count(keys, "key"), count(shards, "shard"));
-        let restored = format!("Restored and read back {keys} of '{}' as of {time}.", self.deployment_id);
-        let compared = format!("In {compared_shards} of {shards}, an earlier snapshot and its log gave the same data.");
-        let objects =
-            self.objects.map(|read| format!("Every snapshot and segment is sound: {}.", count(read, "object")));
-        [Some(restored), (compared_shards > 0).then_some(compared), objects]
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>()
-            .join("\n")
+        let Self { deployment_id, time, compared_shards, .. } = self;
+        let keys = count(self.keys, "key");
+        let mut lines = vec![format!("Restored and read back {keys} of '{deployment_id}' as of {time}.")];
+        if *compared_shards > 0 {
+            let shards = count(self.shards, "shard");
+            lines
+                .push(format!("In {compared_shards} of {shards}, an earlier snapshot and its log gave the same data."));
+        }
+        if let Some(objects) = self.objects {
+            lines.push(format!("Every snapshot and segment is sound: {}.", count(objects, "object")));
+        }
+        lines.join("\n")
     }
 }

@@ -35,7 +35,7 @@ impl Cluster {
         };
         let config = config.map_err(|error| anyhow::anyhow!("cannot find a Kubernetes cluster: {error}"))?;
         let name = self.namespace.as_deref().or(named).unwrap_or(&config.default_namespace).into();
-        Ok(Namespace { client: Client::try_from(config)?, name })
+        Ok(Namespace::new(Client::try_from(config)?, name))
     }
 }
 
@@ -43,5 +43,5 @@ pub async fn existing(namespace: &Namespace, reference: &DeploymentRef) -> anyho
     namespace
         .deployment(reference)
         .await?
-        .with_context(|| format!("there is no {reference} in namespace {}", namespace.name))
+        .with_context(|| format!("there is no {reference} in namespace {}", namespace.name()))
 }

@@ -5,7 +5,6 @@ use russet_api::{Deployment, DeploymentRef, PROMOTE, ShardStatus};
 use russet_client::{Connection, Endpoint, Timeouts};
 use russet_plan::NodeId;
 use serde::Serialize;
-use serde_json::json;
 
 use super::{
     cluster::{Cluster, existing},
@@ -38,6 +37,11 @@ struct Swap {
     to: String,
 }
 
+#[derive(Serialize)]
+struct Forced<'a> {
+    primaries: &'a [String],
+}
+
 impl Args {
     pub async fn run(self, output: Output) -> anyhow::Result<()> {
         if self.force {
@@ -62,7 +66,7 @@ impl Args {
             takeover::in_kubernetes(&namespace, &self.source.parse()?, self.shard, self.to.as_deref()).await?
         };
         let lines = leaders.iter().map(|leader| format!("{leader} now leads its shard"));
-        output.print(&json!({"primaries": leaders}), || lines.collect::<Vec<_>>().join("\n"))
+        output.print(&Forced { primaries: &leaders }, || lines.collect::<Vec<_>>().join("\n"))
     }
 
     async fn at_node(&self, primary: &Endpoint) -> anyhow::Result<Swap> {

@@ -3,13 +3,12 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use kube::api::ApiResource;
+use kube::core::ObjectMeta;
 use russet_api::{
-    API_VERSION, BackupSpec, COMPLETE, DeploymentRef, OperationStatus, Phase, RedisBackup, RedisRestore, RestoreChoice,
-    RestoreSpec, S3, check_s3_url, condition,
+    BackupSpec, COMPLETE, DeploymentRef, OperationStatus, Phase, RedisBackup, RedisRestore, RestoreChoice, RestoreSpec,
+    S3, check_s3_url, condition,
 };
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use super::{
     archive_options::ArchiveOptions,
@@ -109,7 +108,8 @@ impl Options {
         let own = existing(&namespace, &source).await?.spec.backup;
         ensure!(own.is_some() || destination.is_some(), "{source} has no spec.backup; give --to s3://bucket/prefix");
         let spec = BackupSpec { source: source.clone(), destination, s3: self.s3(own.and_then(|own| own.s3)) };
-        run(&namespace, &RedisBackup::resource(), &source, json!(spec)).await
+        let backup = RedisBackup { metadata: named_after(&source), spec, status: None };
+        run(&namespace, &backup, |backup| backup.status).await
     }
 
     pub async fn restore(
@@ -141,7 +141,8 @@ impl Options {
             into: into.clone(),
             pod_template: None,
         };
-        run(&namespace, &RedisRestore::resource(), &into, json!(spec)).await
+        let restore = RedisRestore { metadata: named_after(&into), spec, status: None };
+        run(&namespace, &restore, |restore| restore.status).await
     }
 }
 
@@ -150,22 +151,23 @@ fn require_s3(archive: &str) -> anyhow::Result<&str> {
     Ok(archive)
 }
 
-async fn run(
+fn named_after(deployment: &DeploymentRef) -> ObjectMeta {
+    ObjectMeta { generate_name: Some(format!("{}-", deployment.name)), ..ObjectMeta::default() }
+}
+
+async fn run<K: Stored>(
     namespace: &Namespace,
-    resource: &ApiResource,
-    about: &DeploymentRef,
-    spec: Value,
+    operation: &K,
+    status_of: fn(K) -> Option<OperationStatus>,
 ) -> anyhow::Result<Done> {
-    let metadata = json!({"generateName": format!("{}-", about.name)});
-    let object = json!({"apiVersion": API_VERSION, "kind": resource.kind, "metadata": metadata, "spec": spec});
-    let name = namespace.create(resource, object).await?.metadata.name.unwrap_or_default();
-    let title = format!("{}/{name}", resource.kind.to_lowercase());
+    let name = namespace.create(operation).await?.meta().name.clone().unwrap_or_default();
+    let title = format!("{}/{name}", K::kind(&()).to_lowercase());
     tracing::info!("created {title}, which goes on if you stop this; waiting for the operator");
     let mut shown = String::new();
     loop {
         tokio::time::sleep(POLL).await;
-        let object = namespace.find(resource, &name).await?.with_context(|| format!("{title} was deleted"))?;
-        let Some(status) = Option::<OperationStatus>::deserialize(&object.data["status"])? else { continue };
+        let operation = namespace.get(&name).await?.with_context(|| format!("{title} was deleted"))?;
+        let Some(status) = status_of(operation) else { continue };
         let message = condition(&status.conditions, COMPLETE).map(|it| it.message.clone()).unwrap_or_default();
         match status.phase {
             Phase::Completed => {

@@ -122,11 +122,13 @@ impl Args {
         self.filter.widen()?;
         let time =
             |text: &Option<String>, default| text.as_ref().map_or(Ok(default), |text| parse_time(text, Time::now()));
-        let (since, until) = (time(&self.since, Time(0))?, time(&self.until, Time::MAX)?);
+        let since = time(&self.since, Time(0))?;
+        let until = time(&self.until, Time::MAX)?;
         let Some(options) = self.archive.resolve(&self.cluster).await? else { return Ok(()) };
         let archive = options.open().await?;
         let history = find_history(&archive, options.deployment_id.as_deref()).await?;
-        let (mut writes, mut left) = (archive.writes(&history, since, until).await?, self.limit.unwrap_or(usize::MAX));
+        let mut writes = archive.writes(&history, since, until).await?;
+        let mut left = self.limit.unwrap_or(usize::MAX);
         for (after, before) in &writes.holes {
             tracing::warn!(
                 "the archive has a hole between {after} and {before}: writes of that time may be missing here"

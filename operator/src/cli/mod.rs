@@ -24,6 +24,8 @@ mod status;
 mod takeover;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use russet_protocol::job::flag;
+use serde::Serialize;
 
 use crate::output::Output;
 
@@ -32,7 +34,7 @@ use crate::output::Output;
 #[command(name = "russet", version)]
 pub struct Arguments {
     /// The format of results
-    #[arg(short, long, global = true, value_enum, default_value_t)]
+    #[arg(short, long = flag::OUTPUT, global = true, value_enum, default_value_t)]
     output: Output,
 
     #[command(subcommand)]
@@ -99,9 +101,66 @@ impl Arguments {
     }
 }
 
+/// As `kubectl get -o json` prints several objects.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct List<T> {
+    api_version: &'static str,
+    items: T,
+    kind: &'static str,
+}
+
 fn print_definitions(output: Output) -> anyhow::Result<()> {
     let definitions = russet_api::definitions();
     let documents = definitions.iter().map(russet_api::yaml::write).collect::<Result<Vec<_>, _>>()?;
-    let list = serde_json::json!({"apiVersion": "v1", "kind": "List", "items": definitions});
+    let list = List { api_version: "v1", items: serde_json::to_value(definitions)?, kind: "List" };
     output.print(&list, || documents.join("---\n"))
+}
+
+#[cfg(test)]
+mod tests {
+    use russet_protocol::job::{BackupArguments, Destination, Expiry, OnConflict, RestoreArguments, VerifyArguments};
+
+    use super::*;
+
+    #[test]
+    fn every_command_line_of_a_job_is_taken() {
+        let backup = BackupArguments {
+            server: "redis://a".into(),
+            archive: "s3://b".into(),
+            password_file: "p".into(),
+            spec_file: "m".into(),
+            summary_file: "s".into(),
+        };
+        let verify = VerifyArguments { archive: "s3://b".into(), deployment_id: "1d".into(), summary_file: "s".into() };
+        let nodes = ["redis://a=0-5", "redis://b=6"].map(|node| node.parse().unwrap()).into();
+        let keys = vec!["--a*".into(), "b".into()];
+        let restore = |destination| RestoreArguments {
+            archive: "s3://b".into(),
+            time: None,
+            backup: None,
+            before: None,
+            deployment_id: Some("1d".into()),
+            skip: Vec::new(),
+            on_conflict: OnConflict::Earlier,
+            expiry: Expiry::Remaining,
+            summary_file: "s".into(),
+            destination,
+        };
+        let dry_run = restore(Destination::DryRun { prints_result: true });
+        let load = restore(Destination::Nodes { nodes, password_file: "p".into() });
+        let live = restore(Destination::Live { server: "u".into(), password_file: "p".into(), keys, overwrite: true });
+        let position = String::from("1-0a0b0c0d0e0f-7");
+        let lines = [
+            backup.words(),
+            verify.words(),
+            RestoreArguments { time: Some("10m ago".into()), ..dry_run }.words(),
+            RestoreArguments { backup: Some("first".into()), ..load }.words(),
+            RestoreArguments { before: Some(position.clone()), skip: vec![position], ..live }.words(),
+        ];
+        for words in lines {
+            let parsed = Arguments::try_parse_from(["russet".into()].iter().chain(&words));
+            assert_eq!(parsed.err().map(|error| error.to_string()), None, "{words:?}");
+        }
+    }
 }

@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 use russet_api::Deployment;
-use serde_json::json;
 
-use crate::kubernetes::Namespace;
+use crate::kubernetes::{MetadataPatch, Namespace};
 
 const POLL: Duration = Duration::from_millis(100);
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -17,8 +16,8 @@ pub async fn annotate(
     name: &str,
     value: Option<String>,
 ) -> anyhow::Result<()> {
-    let patch = json!({"metadata": {"annotations": {name: value}}});
-    namespace.patch(&deployment.kind.resource(), &deployment.metadata, patch).await
+    let patch = MetadataPatch::default().annotation(name, value.as_deref());
+    namespace.patch(&deployment.kind.resource(), &deployment.metadata, &patch).await
 }
 
 pub async fn poll<T>(look: impl AsyncFn() -> anyhow::Result<Option<T>>) -> anyhow::Result<T> {

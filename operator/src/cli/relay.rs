@@ -2,13 +2,10 @@
 
 use anyhow::Context;
 use russet_api::DeploymentRef;
+use russet_protocol::job::{ARCHIVE_VARIABLE, HISTORY_VARIABLE};
 
 use super::cluster::{Cluster, existing};
 use crate::{kubernetes::run_once, output::Output};
-
-/// In a Job that runs a command for a user, these say what the deployment's name in it stands for.
-pub const ARCHIVE_VARIABLE: &str = "RUSSET_RELAYED_ARCHIVE";
-pub const HISTORY_VARIABLE: &str = "RUSSET_RELAYED_HISTORY";
 
 /// Runs this very command in a Job that can reach the deployment's archive, and prints what it prints.
 pub async fn relay(cluster: &Cluster, source: &str) -> anyhow::Result<()> {

@@ -2,8 +2,8 @@
 
 use futures::future::join_all;
 use jiff::Timestamp;
-use russet_api::{Deployment, DeploymentRef, Kind, READY, counted, format_bytes, holds};
-use serde_json::json;
+use russet_api::{Deployment, DeploymentRef, DeploymentStatus, Kind, READY, counted, format_bytes, holds};
+use serde::Serialize;
 
 use super::{
     cluster::{Cluster, existing},
@@ -29,6 +29,18 @@ struct Report {
     restorable_to: Option<Timestamp>,
 }
 
+/// A report as JSON.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Listed<'a> {
+    kind: Kind,
+    name: &'a str,
+    nodes: &'a [Node],
+    restorable_to: Option<Timestamp>,
+    status: &'a DeploymentStatus,
+    status_disagrees: bool,
+}
+
 impl Args {
     pub async fn run(self, output: Output) -> anyhow::Result<()> {
         if let Some(url) = self.source.as_ref().filter(|source| source.contains("://")) {
@@ -42,24 +54,22 @@ impl Args {
             Some(named) => reports.push(Report::of(&namespace, existing(&namespace, named).await?).await),
             None => {
                 for kind in Kind::ALL {
-                    for object in namespace.find_all(&kind.resource(), "").await? {
-                        reports.push(Report::of(&namespace, Deployment::from_stored(&json!(object))?).await);
+                    for deployment in namespace.deployments(kind).await? {
+                        reports.push(Report::of(&namespace, deployment).await);
                     }
                 }
             }
         }
-        let listed = reports.iter().map(|report| {
-            json!({
-                "kind": report.deployment.kind,
-                "name": report.deployment.name(),
-                "status": report.deployment.status,
-                "statusDisagrees": report.disagrees(),
-                "nodes": report.nodes,
-                "restorableTo": report.restorable_to,
-            })
+        let listed = reports.iter().map(|report| Listed {
+            kind: report.deployment.kind,
+            name: report.deployment.name(),
+            nodes: &report.nodes,
+            restorable_to: report.restorable_to,
+            status: &report.deployment.status,
+            status_disagrees: report.disagrees(),
         });
-        output.print(&listed.collect::<Vec<_>>(), || match &reports[..] {
-            [] => format!("no deployments in namespace {}", namespace.name),
+        output.print(&serde_json::to_value(listed.collect::<Vec<_>>())?, || match &reports[..] {
+            [] => format!("no deployments in namespace {}", namespace.name()),
             _ => reports.iter().map(Report::describe).collect::<Vec<_>>().join("\n\n"),
         })
     }
@@ -71,9 +81,10 @@ impl Report {
             let status = namespace.ask_pod(primary.as_ref()?, AGENT_PORT, "status").await.ok()?;
             serde_json::from_str::<AgentStatus>(&status).ok()?.archived_to
         };
-        let shards = deployment.status.shards.iter().filter(|_| deployment.spec.backup.is_some());
+        let archived = if deployment.spec.backup.is_some() { &deployment.status.shards[..] } else { &[] };
         // The window ends where the shard that is furthest behind does.
-        let restorable_to = join_all(shards.map(|shard| archived_to(&shard.primary))).await.into_iter().min().flatten();
+        let restorable_to =
+            join_all(archived.iter().map(|shard| archived_to(&shard.primary))).await.into_iter().min().flatten();
         Self { nodes: node_table::of_deployment(namespace, &deployment).await, restorable_to, deployment }
     }
 
@@ -92,7 +103,8 @@ impl Report {
     }
 
     fn describe(&self) -> String {
-        let (deployment, status) = (&self.deployment, &self.deployment.status);
+        let deployment = &self.deployment;
+        let status = &self.deployment.status;
         let covered = status.backlog_seconds.map(|seconds| format!(" ({seconds} s of writes)")).unwrap_or_default();
         let mut heading = format!(
             "{}: {}, image {}, backlog {}{covered}",
@@ -102,7 +114,8 @@ impl Report {
             or_dash(status.backlog_bytes.map(format_bytes)),
         );
         if deployment.spec.backup.is_some() {
-            let (from, to) = (or_dash(status.restorable_from.as_ref()), or_dash(self.restorable_to));
+            let from = or_dash(status.restorable_from.as_ref());
+            let to = or_dash(self.restorable_to);
             heading += &format!("\nrestorable from {from} to {to}");
         }
         let conditions = status.conditions.iter().map(|it| [&it.type_, &it.status, &it.message].map(String::clone));
@@ -118,6 +131,7 @@ impl Report {
 #[cfg(test)]
 mod tests {
     use russet_client::Info;
+    use serde_json::json;
 
     use super::*;
 

@@ -70,7 +70,8 @@ async fn during_term<Look: Future<Output = Option<Duration>>>(
     poll: Duration,
     work: impl Future<Output = ()>,
 ) -> anyhow::Result<()> {
-    let (mut end, mut work) = (Instant::now() + left, std::pin::pin!(work));
+    let mut end = Instant::now() + left;
+    let mut work = std::pin::pin!(work);
     loop {
         let next_look = async {
             sleep(poll).await;

@@ -5,6 +5,7 @@ use std::{
     fmt,
     net::Ipv6Addr,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
 };
 
 use anyhow::anyhow;
@@ -22,21 +23,21 @@ use prometheus_client::{
 };
 use russet_api::DeploymentStatus;
 
-use super::memo::Key;
+use super::object::DeploymentKey;
 use crate::http;
 
 type Counters<const LABELS: usize> = Family<[(&'static str, String); LABELS], Counter>;
 
 pub struct Metrics {
-    pub leading: Gauge,
-    pub passes: Counters<2>,
-    pub pass_seconds: Histogram,
-    pub steps: Counters<1>,
+    leading: Gauge,
+    passes: Counters<2>,
+    pass_seconds: Histogram,
+    steps: Counters<1>,
     deployments: Arc<Deployments>,
 }
 
 #[derive(Debug, Default)]
-struct Deployments(Mutex<HashMap<Key, Figures>>);
+struct Deployments(Mutex<HashMap<DeploymentKey, Figures>>);
 
 #[derive(Debug)]
 struct Figures {
@@ -52,11 +53,30 @@ const GAUGES: [(&str, &str); 3] = [
 
 impl Metrics {
     pub fn new() -> Self {
-        let (leading, passes, steps, deployments) = Default::default();
-        Self { leading, passes, steps, deployments, pass_seconds: Histogram::new(exponential_buckets(0.004, 4.0, 8)) }
+        Self {
+            leading: Gauge::default(),
+            passes: Family::default(),
+            pass_seconds: Histogram::new(exponential_buckets(0.004, 4.0, 8)),
+            steps: Family::default(),
+            deployments: Arc::default(),
+        }
     }
 
-    pub fn record(&self, key: &Key, status: &DeploymentStatus) {
+    pub fn mark_leading(&self) {
+        self.leading.set(1);
+    }
+
+    pub fn count_pass(&self, kind: &str, is_ok: bool, took: Duration) {
+        let result = if is_ok { "ok" } else { "error" };
+        self.passes.get_or_create(&[("kind", kind.into()), ("result", result.into())]).inc();
+        self.pass_seconds.observe(took.as_secs_f64());
+    }
+
+    pub fn count_step(&self, step: &str) {
+        self.steps.get_or_create(&[("step", step.into())]).inc();
+    }
+
+    pub fn record(&self, key: &DeploymentKey, status: &DeploymentStatus) {
         let known = status.conditions.iter().filter(|it| it.status != "Unknown");
         let conditions = known.map(|it| (it.type_.clone(), it.status == "True")).collect();
         let slots = status.rebalance.map_or(0, |progress| progress.slots_left.into());
@@ -64,7 +84,7 @@ impl Metrics {
         self.deployments.all().insert(key.clone(), Figures { conditions, gauges });
     }
 
-    pub fn forget(&self, key: &Key) {
+    pub fn forget(&self, key: &DeploymentKey) {
         self.deployments.all().remove(key);
     }
 
@@ -87,12 +107,12 @@ impl Metrics {
 }
 
 impl Deployments {
-    fn all(&self) -> MutexGuard<'_, HashMap<Key, Figures>> {
+    fn all(&self) -> MutexGuard<'_, HashMap<DeploymentKey, Figures>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-fn labels((namespace, deployment): &Key) -> Vec<(&'static str, String)> {
+fn labels(DeploymentKey { namespace, deployment }: &DeploymentKey) -> Vec<(&'static str, String)> {
     vec![("namespace", namespace.clone()), ("kind", deployment.kind.to_string()), ("name", deployment.name.clone())]
 }
 

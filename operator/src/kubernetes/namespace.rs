@@ -1,6 +1,6 @@
 //! The API server, within one namespace.
 
-use std::time::Duration;
+use std::{fmt::Debug, time::Duration};
 
 use anyhow::{Context, anyhow};
 use k8s_openapi::api::core::v1::Pod;
@@ -9,58 +9,75 @@ use kube::{
     api::{
         ApiResource, DeleteParams, DynamicObject, ListParams, LogParams, Patch, PatchParams, PostParams, Preconditions,
     },
-    core::{ObjectMeta, Request},
+    core::{ObjectMeta, Request, TypeMeta},
 };
-use russet_api::{Deployment, DeploymentRef};
-use serde::Serialize;
-use serde_json::{Value, json};
+use russet_api::{Deployment, DeploymentRef, Kind};
+use serde::{Deserialize, Serialize};
 
-use super::object::{Stored, name_of};
+use super::{
+    object::{Stored, name_of},
+    patch::StatusPatch,
+};
 
 const MANAGER: &str = "russet";
 const POD_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct Namespace {
-    pub client: Client,
-    pub name: String,
+    client: Client,
+    name: String,
 }
+
+/// A write was refused, as its object has changed or gone since it was read.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Overtaken(String);
 
 /// The API server's own words, without the rest of its reply.
 pub fn plain(error: kube::Error) -> anyhow::Error {
     match error {
+        kube::Error::Api(status) if matches!(status.code, 404 | 409) => Overtaken(status.message).into(),
         kube::Error::Api(status) => anyhow!(status.message),
         error => error.into(),
     }
 }
 
 impl Namespace {
-    fn api(&self, resource: &ApiResource) -> Api<DynamicObject> {
+    pub fn new(client: Client, name: String) -> Self {
+        Self { client, name }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn api<K: Stored>(&self) -> Api<K> {
+        Api::namespaced(self.client.clone(), &self.name)
+    }
+
+    fn api_of(&self, resource: &ApiResource) -> Api<DynamicObject> {
         Api::namespaced_with(self.client.clone(), &self.name, resource)
     }
 
-    pub async fn find(&self, resource: &ApiResource, name: &str) -> anyhow::Result<Option<DynamicObject>> {
-        let found = self.api(resource).get_opt(name).await.map_err(plain);
-        found.with_context(|| format!("cannot read {} {name}", resource.kind))
-    }
-
-    pub async fn find_all(&self, resource: &ApiResource, selector: &str) -> anyhow::Result<Vec<DynamicObject>> {
-        let list = self.api(resource).list(&ListParams::default().labels(selector)).await.map_err(plain);
-        Ok(list.with_context(|| format!("cannot list {}", resource.plural))?.items)
-    }
-
     pub async fn get<K: Stored>(&self, name: &str) -> anyhow::Result<Option<K>> {
-        Ok(self.find(&K::resource(), name).await?.map(DynamicObject::try_parse).transpose()?)
+        let found = self.api().get_opt(name).await.map_err(plain);
+        found.with_context(|| format!("cannot read {} {name}", K::kind(&())))
     }
 
     pub async fn list<K: Stored>(&self, selector: &str) -> anyhow::Result<Vec<K>> {
-        let objects = self.find_all(&K::resource(), selector).await?;
-        Ok(objects.into_iter().map(DynamicObject::try_parse).collect::<Result<_, _>>()?)
+        let list = self.api().list(&ListParams::default().labels(selector)).await.map_err(plain);
+        Ok(list.with_context(|| format!("cannot list {}", K::plural(&())))?.items)
     }
 
-    pub async fn deployment(&self, reference: &DeploymentRef) -> anyhow::Result<Option<Deployment>> {
-        let object = self.find(&reference.kind.resource(), &reference.name).await?;
-        Ok(object.map(|object| Deployment::from_stored(&json!(object))).transpose()?)
+    pub async fn deployment(&self, DeploymentRef { kind, name }: &DeploymentRef) -> anyhow::Result<Option<Deployment>> {
+        let found = self.api_of(&kind.resource()).get_opt(name).await.map_err(plain);
+        found.with_context(|| format!("cannot read {kind} {name}"))?.map(into_deployment).transpose()
+    }
+
+    pub async fn deployments(&self, kind: Kind) -> anyhow::Result<Vec<Deployment>> {
+        let resource = kind.resource();
+        let list = self.api_of(&resource).list(&ListParams::default()).await.map_err(plain);
+        list.with_context(|| format!("cannot list {}", resource.plural))?.into_iter().map(into_deployment).collect()
     }
 
     /// An HTTP GET that the API server passes on to a pod.
@@ -72,61 +89,92 @@ impl Namespace {
     }
 
     pub async fn log(&self, pod: &str, container: &str) -> anyhow::Result<String> {
-        let pods = Api::<Pod>::namespaced(self.client.clone(), &self.name);
-        let log = pods.logs(pod, &LogParams { container: Some(container.into()), ..LogParams::default() }).await;
+        let parameters = LogParams { container: Some(container.into()), ..LogParams::default() };
+        let log = self.api::<Pod>().logs(pod, &parameters).await;
         log.map_err(plain).with_context(|| format!("cannot read the log of {pod}"))
     }
 
-    pub async fn create(&self, resource: &ApiResource, object: Value) -> anyhow::Result<DynamicObject> {
-        let parameters = PostParams { field_manager: Some(MANAGER.into()), ..PostParams::default() };
-        let created = self.api(resource).create(&parameters, &serde_json::from_value(object)?).await.map_err(plain);
-        created.with_context(|| format!("cannot create a {}", resource.kind))
+    pub async fn create<K: Stored>(&self, object: &K) -> anyhow::Result<K> {
+        let created = self.api().create(&post_parameters(), object).await.map_err(plain);
+        created.with_context(|| format!("cannot create a {}", K::kind(&())))
     }
 
-    pub async fn apply(&self, resource: &ApiResource, name: &str, object: &Value) -> anyhow::Result<DynamicObject> {
-        let applied = self.api(resource).patch(name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(object)).await;
-        applied.map_err(plain).with_context(|| format!("cannot apply {} {name}", resource.kind))
+    /// With its labels and annotations.
+    pub async fn create_deployment(&self, deployment: &Deployment) -> anyhow::Result<()> {
+        let mut object = DynamicObject::deserialize(deployment.manifest())?;
+        object.metadata.annotations.clone_from(&deployment.metadata.annotations);
+        let created = self.api_of(&deployment.kind.resource()).create(&post_parameters(), &object).await;
+        created.map(drop).map_err(plain).with_context(|| format!("cannot create a {}", deployment.kind))
     }
 
-    /// Changes the object that was read, and never a later one of the same name.
-    pub async fn patch(&self, resource: &ApiResource, read: &ObjectMeta, mut patch: Value) -> anyhow::Result<()> {
-        patch["metadata"]["uid"] = json!(read.uid);
-        let name = name_of(read);
-        let patched = self.api(resource).patch(name, &PatchParams::default(), &Patch::Merge(patch)).await;
+    /// A UID and a resourceVersion in the object are preconditions.
+    pub async fn apply<K: Stored>(&self, object: &K) -> anyhow::Result<K> {
+        let name = name_of(object.meta());
+        let applied = self.api().patch(name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(object)).await;
+        applied.map_err(plain).with_context(|| format!("cannot apply {} {name}", K::kind(&())))
+    }
+
+    /// A merge patch. It changes the object that was read, and never a later one of the same name.
+    pub async fn patch(&self, resource: &ApiResource, read: &ObjectMeta, patch: &impl Serialize) -> anyhow::Result<()> {
+        let same = Preconditions { uid: read.uid.clone(), resource_version: None };
+        self.patch_if(resource, name_of(read), same, patch).await
+    }
+
+    pub async fn patch_if(
+        &self,
+        resource: &ApiResource,
+        name: &str,
+        Preconditions { uid, resource_version }: Preconditions,
+        patch: &impl Serialize,
+    ) -> anyhow::Result<()> {
+        let mut body = serde_json::to_value(patch)?;
+        body["metadata"]["uid"] = uid.into();
+        if let Some(version) = resource_version {
+            body["metadata"]["resourceVersion"] = version.into();
+        }
+        let patched = self.api_of(resource).patch(name, &PatchParams::default(), &Patch::Merge(body)).await;
         patched.map(drop).map_err(plain).with_context(|| format!("cannot change {} {name}", resource.kind))
     }
 
     /// Deletes the object that was read, after what it owns. It is no error if it has gone.
-    pub async fn delete(&self, resource: &ApiResource, read: &ObjectMeta) -> anyhow::Result<()> {
+    pub async fn delete<K: Stored>(&self, read: &ObjectMeta) -> anyhow::Result<()> {
         let same = Preconditions { uid: read.uid.clone(), resource_version: None };
+        let kind = K::kind(&());
         // A pod owns nothing, and would wait for the garbage collector to find that out.
-        let parameters = if resource.kind == "Pod" { DeleteParams::default() } else { DeleteParams::foreground() };
-        let deleted = self.api(resource).delete(name_of(read), &parameters.preconditions(same)).await;
-        unless_overtaken(deleted).with_context(|| format!("cannot delete {} {}", resource.kind, name_of(read)))
+        let parameters = if kind == "Pod" { DeleteParams::default() } else { DeleteParams::foreground() };
+        let deleted = self.api_of(&K::resource()).delete(name_of(read), &parameters.preconditions(same)).await;
+        was_done(deleted).map(drop).with_context(|| format!("cannot delete {kind} {}", name_of(read)))
     }
 
-    /// Does nothing if the object has changed since it was read, as that change brings another pass.
+    /// Gives false, and does nothing, if the object has changed since it was read. That change brings another pass.
     pub async fn set_status(
         &self,
         resource: &ApiResource,
         read: &ObjectMeta,
-        status: impl Serialize,
-    ) -> anyhow::Result<()> {
-        let patch = Patch::Apply(json!({
-            "apiVersion": resource.api_version,
-            "kind": resource.kind,
-            "metadata": {"resourceVersion": read.resource_version},
-            "status": status,
-        }));
-        let written =
-            self.api(resource).patch_status(name_of(read), &PatchParams::apply(MANAGER).force(), &patch).await;
-        unless_overtaken(written).context("cannot write the status")
+        status: &(impl Serialize + Debug),
+    ) -> anyhow::Result<bool> {
+        let patch = Patch::Apply(StatusPatch {
+            types: TypeMeta { api_version: resource.api_version.clone(), kind: resource.kind.clone() },
+            metadata: ObjectMeta { resource_version: read.resource_version.clone(), ..ObjectMeta::default() },
+            status,
+        });
+        let parameters = PatchParams::apply(MANAGER).force();
+        let written = self.api_of(resource).patch_status(name_of(read), &parameters, &patch).await;
+        was_done(written).context("cannot write the status")
     }
 }
 
-fn unless_overtaken<T>(result: kube::Result<T>) -> anyhow::Result<()> {
-    match result {
-        Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => Ok(()),
-        result => result.map(drop).map_err(plain),
+fn post_parameters() -> PostParams {
+    PostParams { field_manager: Some(MANAGER.into()), ..PostParams::default() }
+}
+
+fn into_deployment(object: DynamicObject) -> anyhow::Result<Deployment> {
+    Ok(Deployment::from_stored(&serde_json::to_value(object)?)?)
+}
+
+fn was_done<T>(result: kube::Result<T>) -> anyhow::Result<bool> {
+    match result.map_err(plain) {
+        Err(error) if error.is::<Overtaken>() => Ok(false),
+        result => result.map(|_| true),
     }
 }

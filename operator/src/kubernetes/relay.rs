@@ -3,21 +3,18 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
-use kube::core::ObjectMeta;
+use k8s_openapi::api::batch::v1::Job;
 use russet_api::Deployment;
 
 use super::{
-    Namespace,
-    jobs::last_words,
-    object::{Stored, name_of},
+    jobs::{last_pod, last_words},
+    namespace::Namespace,
+    object::name_of,
     pods,
     render::{self, AGENT},
 };
 
 const POLL: Duration = Duration::from_millis(500);
-/// For a Job whose command was interrupted before it could delete it.
-const LINGER_SECONDS: u32 = 600;
 
 /// Runs `russet` with access to a deployment's archive, and returns what it printed.
 pub async fn run_once(
@@ -26,29 +23,31 @@ pub async fn run_once(
     arguments: &[String],
     variables: &[(&str, &str)],
 ) -> anyhow::Result<String> {
-    let mut job = render::reading_job(deployment, "", arguments, variables)?;
-    job["metadata"]["name"].take();
-    job["metadata"]["generateName"] = format!("{}-read-", deployment.name()).into();
-    job["spec"]["ttlSecondsAfterFinished"] = LINGER_SECONDS.into();
-    let made = namespace.create(&Job::resource(), job).await?.metadata;
-    let printed = await_output(namespace, &made).await;
-    namespace.delete(&Job::resource(), &made).await.and(printed)
+    let job = namespace.create(&render::relay_job(deployment, arguments, variables)?).await?;
+    let printed = await_output(namespace, &job).await;
+    namespace.delete::<Job>(&job.metadata).await.and(printed)
 }
 
-async fn await_output(namespace: &Namespace, job: &ObjectMeta) -> anyhow::Result<String> {
-    let (selector, mut shown) = (format!("batch.kubernetes.io/job-name={}", name_of(job)), None);
+async fn await_output(namespace: &Namespace, job: &Job) -> anyhow::Result<String> {
+    let mut shown = None;
     loop {
         tokio::time::sleep(POLL).await;
-        namespace.get::<Job>(name_of(job)).await?.context("its Job was deleted")?;
-        let Some(pod) = namespace.list::<Pod>(&selector).await?.pop() else { continue };
-        let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
-        if phase == Some("Failed") {
-            bail!("{}", last_words(&pod).unwrap_or("its pod failed".into()).trim().trim_start_matches("error: "));
-        } else if phase == Some("Succeeded") {
-            return namespace.log(name_of(&pod.metadata), AGENT).await;
+        namespace.get::<Job>(name_of(&job.metadata)).await?.context("its Job was deleted")?;
+        let Some(pod) = last_pod(namespace, job).await? else { continue };
+        match pods::phase(&pod) {
+            Some("Succeeded") => return namespace.log(name_of(&pod.metadata), AGENT).await,
+            Some("Failed") => {
+                let said = last_words(&pod).unwrap_or("its pod failed".into());
+                bail!("{}", said.trim().trim_start_matches("error: "));
+            }
+            _ => {}
         }
         let stall = pods::failure(&pod);
-        stall.iter().filter(|_| stall != shown).for_each(|cause| tracing::warn!("{cause}"));
+        if stall != shown
+            && let Some(cause) = &stall
+        {
+            tracing::warn!("{cause}");
+        }
         shown = stall;
     }
 }

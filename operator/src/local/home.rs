@@ -24,7 +24,6 @@ pub const MANIFEST: &str = "manifest.json";
 pub const SUMMARY: &str = "restore.json";
 
 #[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
 struct State {
     status: DeploymentStatus,
     /// The nodes that are kept up. One that the manifest no longer has may still hold slots.

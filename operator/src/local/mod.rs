@@ -21,7 +21,7 @@ use ports::Ports;
 use runtime::Runtime;
 use russet_api::{CREDENTIALS_LOADED, Deployment, Finding, READY, RESTORED, yaml};
 use russet_plan::{reason, volume_size};
-use serde_json::json;
+use serde::Serialize;
 
 use crate::{nodes::admit, output::Output};
 
@@ -49,6 +49,14 @@ pub struct Args {
     check: bool,
 }
 
+/// What is printed once the deployment is Ready.
+#[derive(Serialize)]
+struct Running<'a> {
+    directory: &'a Path,
+    sentinels: Vec<String>,
+    url: String,
+}
+
 impl Args {
     pub async fn run(self, output: Output) -> anyhow::Result<()> {
         let stop = crate::shutdown::requested()?;
@@ -73,7 +81,8 @@ impl Args {
         stop: impl Future<Output = ()>,
     ) -> anyhow::Result<()> {
         let mut stop = std::pin::pin!(stop);
-        let (mut shown, mut was_ready) = (Vec::<Finding>::new(), false);
+        let mut shown = Vec::<Finding>::new();
+        let mut was_ready = false;
         loop {
             let plan = runtime.pass().await?;
             for finding in &plan.findings {
@@ -88,12 +97,13 @@ impl Args {
                 }
             }
             if plan.is_ready() && !std::mem::replace(&mut was_ready, true) {
-                let (url, sentinels) = (runtime.endpoint()?.reveal(), runtime.sentinels());
+                let url = runtime.endpoint()?.reveal();
+                let sentinels = runtime.sentinels();
                 if !sentinels.is_empty() {
                     tracing::info!("the Sentinels are at {}", sentinels.join(", "));
                 }
-                let result = json!({"url": url, "sentinels": sentinels, "directory": runtime.home.path});
-                output.print(&result, || url.clone())?;
+                let running = Running { directory: &runtime.home.path, sentinels, url };
+                output.print(&running, || running.url.clone())?;
             }
             let pause = if plan.is_ready() { WHILE_READY } else { WHILE_CHANGING };
             shown = plan.findings;

@@ -55,7 +55,8 @@ impl Ports {
     }
 
     pub fn check_free(&self, id: NodeId) -> anyhow::Result<()> {
-        let (port, limit) = (self.server(id).port, u16::MAX - AGENT_OFFSET);
+        let port = self.server(id).port;
+        let limit = u16::MAX - AGENT_OFFSET;
         ensure!(port < limit, "every node's port must be below {limit}; lower --port");
         for port in [port, bus_port(port), self.health(id).port] {
             let bound = TcpListener::bind((self.host, port));

@@ -50,12 +50,14 @@ impl Process {
     pub fn end(&mut self) -> Option<String> {
         let status = self.child.try_wait().ok()??;
         self.ended.get_or_insert_with(Instant::now);
-        let last_words = self.last_line().filter(|_| status.code().is_some_and(|code| code != 0));
+        let has_failed = status.code().is_some_and(|code| code != 0);
+        let last_words = if has_failed { self.last_line() } else { None };
         Some(format!("{} (see {})", last_words.unwrap_or_else(|| format!("it ended with {status}")), self.program.log))
     }
 
     fn last_line(&self) -> Option<String> {
-        let (mut log, mut tail) = (File::open(&self.program.log).ok()?, Vec::new());
+        let mut log = File::open(&self.program.log).ok()?;
+        let mut tail = Vec::new();
         log.seek(SeekFrom::Start(fs::metadata(&self.program.log).ok()?.len().saturating_sub(LOG_TAIL))).ok()?;
         log.read_to_end(&mut tail).ok()?;
         String::from_utf8_lossy(&tail).trim().lines().next_back().map(Into::into)

@@ -11,9 +11,11 @@ use anyhow::{Context, ensure};
 use futures::future::join_all;
 use russet_api::{Deployment, Finding, READY, RestoreFrom, S3};
 use russet_client::{Endpoint, Tls};
+use russet_operations::job::JobState;
 use russet_plan::{
     Instance, Job, Meter, Node, NodeId, Outcome, Plan, Server, Settings, Step, Task, Wanted, World, reason,
 };
+use russet_protocol::job::read_summary;
 use russet_resp::SlotSet;
 
 use super::{
@@ -25,7 +27,6 @@ use super::{
 use crate::{
     credentials::{self, Credentials, Purpose},
     nodes::{Nodes, Scales, observe_agent},
-    summary::Summary,
     tasks::{access_settings, server_arguments},
 };
 
@@ -50,18 +51,17 @@ impl Runtime {
     pub fn new(home: Home, ports: Ports, deployment: Deployment, secrets: &Given) -> anyhow::Result<Self> {
         home.admit(&deployment)?;
         let credentials = home.mount(&deployment, secrets)?;
-        let (servers, agents, job, primaries, meter, scales) = Default::default();
         let mut runtime = Self {
             home,
             ports,
             deployment: deployment.clone(),
             credentials,
-            servers,
-            agents,
-            job,
-            primaries,
-            meter,
-            scales,
+            servers: BTreeMap::new(),
+            agents: BTreeMap::new(),
+            job: None,
+            primaries: BTreeSet::new(),
+            meter: Meter::default(),
+            scales: Scales::default(),
         };
         runtime.adopt(deployment, secrets)?;
         Ok(runtime)
@@ -86,7 +86,8 @@ impl Runtime {
             ports.check_free(id)?;
         }
         self.credentials = self.home.mount(&deployment, secrets)?;
-        (self.ports, self.deployment) = (ports, deployment);
+        self.ports = ports;
+        self.deployment = deployment;
         Ok(())
     }
 
@@ -149,8 +150,11 @@ impl Runtime {
         world.weights = scales.weigh(&self.nodes(), &world).await;
         self.scales = scales;
         world.job = self.job.as_mut().map(|(task, process)| {
-            let summary = |end| Summary::read(&fs::read_to_string(self.home.file(home::SUMMARY)).unwrap_or(end));
-            Job { task: task.clone(), outcome: process.end().map_or(Outcome::Running, |end| summary(end).outcome()) }
+            let outcome = process.end().map_or(Outcome::Running, |last_words| {
+                let summary = fs::read_to_string(self.home.file(home::SUMMARY)).unwrap_or(last_words);
+                JobState::ended(read_summary(&summary)).into_outcome()
+            });
+            Job { task: task.clone(), outcome }
         });
         world
     }
@@ -201,7 +205,8 @@ impl Runtime {
     fn start_server(&mut self, id: NodeId, settings: &Settings) -> anyhow::Result<()> {
         let data = self.home.node_file(id, "data");
         fs::create_dir_all(&data).with_context(|| format!("cannot create {data}"))?;
-        let (host, port) = (self.ports.host.to_string(), self.ports.server(id).port);
+        let host = self.ports.host.to_string();
+        let port = self.ports.server(id).port;
         let mut place = vec![
             ("dir", data),
             ("bind", host.clone()),
@@ -223,7 +228,10 @@ impl Runtime {
     }
 
     fn agent(&self, id: NodeId) -> Option<Program> {
-        let backup = self.deployment.spec.backup.as_ref().filter(|_| !id.is_sentinel())?;
+        if id.is_sentinel() {
+            return None;
+        }
+        let backup = self.deployment.spec.backup.as_ref()?;
         let archive = self.home.archive(&backup.destination);
         let mut arguments =
             self.home.files(&self.deployment).agent(self.ports.server(id), &archive, self.ports.agent(id));
@@ -248,8 +256,11 @@ impl Runtime {
     fn start_job(&mut self, task: Task, targets: &[(NodeId, SlotSet)]) -> anyhow::Result<()> {
         let (Task::Pin(from) | Task::Load(from)) = &task;
         let from = RestoreFrom { source: self.home.archive(&from.source), ..from.clone() };
-        let arguments =
-            self.home.files(&self.deployment).load(&from, &self.deployment, targets, |id| self.ports.server(id));
+        let arguments = self
+            .home
+            .files(&self.deployment)
+            .load(&from, &self.deployment, targets, |id| self.ports.server(id))
+            .words();
         // An earlier job's summary must not pass for this one's.
         let summary = self.home.file(home::SUMMARY);
         if fs::exists(&summary)? {

@@ -27,7 +27,8 @@ fn check(schema: &Value, value: &Value, path: &str) -> Result<Value, Invalid> {
         (Some("boolean"), Value::Bool(_)) => {}
         (None, _) if schema["x-kubernetes-int-or-string"] != true || value.is_i64() => {}
         (Some("integer"), Value::Number(number)) if number.is_i64() => {
-            let (low, high) = (schema["minimum"].as_f64(), schema["maximum"].as_f64());
+            let low = schema["minimum"].as_f64();
+            let high = schema["maximum"].as_f64();
             if let Some((low, high)) = low.zip(high).filter(|_| !(low..=high).contains(&number.as_f64())) {
                 return refuse(format!("must be from {low} to {high}, not {number}"));
             }

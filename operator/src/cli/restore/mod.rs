@@ -2,16 +2,20 @@
 
 mod report;
 
-use std::{path::PathBuf, time::Duration};
+use std::{path::PathBuf, str::FromStr, time::Duration};
 
-use anyhow::{Context, anyhow, ensure};
-use clap::ArgGroup;
-use russet_api::{DeploymentRef, Expiry, OnConflict, RestoreChoice};
+use anyhow::{Context, bail, ensure};
+use clap::{
+    ArgGroup,
+    builder::{PossibleValuesParser, TypedValueParser, ValueParser},
+};
+use russet_api::{DeploymentRef, RestoreChoice};
 use russet_archive::{
     Archive, CancellationToken, FileForm, Live, Restored, Restorer, Side, Source, Target, WritePosition,
     check_no_key_is_in_transit, check_whole_flush, parse_duration, with_password,
 };
 use russet_client::Endpoint;
+use russet_protocol::job::{Expiry, NodeTarget, OnConflict, UnknownChoice, flag};
 use russet_resp::SlotSet;
 
 use self::report::Report;
@@ -37,32 +41,34 @@ pub struct Args {
     target: TargetOptions,
 
     /// Leave out this write, from `russet log`, and keep the later ones; it may be repeated
-    #[arg(long, value_name = "POSITION", conflicts_with = "backup")]
+    #[arg(long = flag::SKIP, value_name = "POSITION", conflicts_with = "backup")]
     skip: Vec<WritePosition>,
 
     /// For a key whose value without the skipped writes cannot be computed: stop and list such keys, or give it the
     /// value that it had before the write in doubt, or the one that it really got
-    #[arg(long, value_enum, default_value = "stop", ignore_case = true)]
-    on_conflict: ConflictChoice,
+    #[arg(long = flag::ON_CONFLICT, default_value = OnConflict::default().name(), ignore_case = true)]
+    #[arg(value_parser = one_of::<OnConflict>(&OnConflict::ALL.map(OnConflict::name)))]
+    on_conflict: OnConflict,
 
     /// Restore only keys that match, as in KEYS; it may be repeated. With --into, the target may hold other data
-    #[arg(long, value_name = "PATTERN")]
+    #[arg(long = flag::KEYS, value_name = "PATTERN")]
     keys: Vec<String>,
 
     /// Keep each key's absolute expiry time, or the time that it had left at the target
-    #[arg(long, value_parser = ["absolute", "remaining"], default_value = "absolute", ignore_case = true)]
-    expiry: String,
+    #[arg(long = flag::EXPIRY, default_value = Expiry::default().name(), ignore_case = true)]
+    #[arg(value_parser = one_of::<Expiry>(&Expiry::ALL.map(Expiry::name)))]
+    expiry: Expiry,
 
     /// How long to wait for the archived log to reach the time
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse_duration)]
     wait: Duration,
 
     /// The redis:// URL of a server, or of any node of a cluster. Or a deployment, which is created if it is missing
-    #[arg(long, value_name = "TARGET")]
+    #[arg(long = flag::INTO, value_name = "TARGET")]
     into: Option<String>,
 
     /// Replace what the target of --into holds, after a safety backup of it
-    #[arg(long, requires = "into")]
+    #[arg(long = flag::OVERWRITE, requires = "into")]
     overwrite: bool,
 
     /// Where that backup goes [default: ARCHIVE/safety]
@@ -70,7 +76,7 @@ pub struct Args {
     safety_archive: Option<String>,
 
     /// A fenced Russet node and, in a cluster, the slots that it will own; repeat it for each shard
-    #[arg(long, value_name = "URL[=SLOTS]", num_args = 1..)]
+    #[arg(long = flag::INTO_NODE, value_name = "URL[=SLOTS]", num_args = 1..)]
     into_node: Vec<String>,
 
     /// Write one plain RDB file for each shard
@@ -90,11 +96,11 @@ pub struct Args {
     drop_module_data: bool,
 
     /// Say what would be restored, and change nothing. With --into URL, also replay the data and check the target
-    #[arg(long)]
+    #[arg(long = flag::DRY_RUN)]
     dry_run: bool,
 
     /// Read the target's password from this file
-    #[arg(long, value_name = "FILE")]
+    #[arg(long = flag::PASSWORD_FILE, value_name = "FILE")]
     password_file: Option<PathBuf>,
 
     #[command(flatten)]
@@ -104,11 +110,9 @@ pub struct Args {
     in_cluster: in_cluster::Options,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum ConflictChoice {
-    Stop,
-    Earlier,
-    Later,
+/// Lists the names in the help, and gives the choice that one stands for.
+fn one_of<T: FromStr<Err = UnknownChoice> + Clone + Send + Sync + 'static>(names: &[&'static str]) -> ValueParser {
+    PossibleValuesParser::new(names).try_map(|name| name.parse::<T>()).into()
 }
 
 impl Args {
@@ -116,7 +120,8 @@ impl Args {
         let is_from_deployment = DeploymentRef::is_meant_by(&self.archive.archive);
         if is_from_deployment && self.dry_run {
             let Some(archive) = self.archive.resolve(&self.in_cluster.cluster).await? else { return Ok(()) };
-            (self.archive, self.into) = (archive, None);
+            self.archive = archive;
+            self.into = None;
         } else if is_from_deployment || self.into.as_deref().is_some_and(DeploymentRef::is_meant_by) {
             return self.summary.finish(self.restore_in_cluster().await, output);
         } else {
@@ -133,7 +138,7 @@ impl Args {
     }
 
     fn keeps_remaining(&self) -> bool {
-        self.expiry.eq_ignore_ascii_case("remaining")
+        self.expiry == Expiry::Remaining
     }
 
     async fn restore_in_cluster(&self) -> anyhow::Result<in_cluster::Done> {
@@ -143,12 +148,12 @@ impl Args {
             ("--password-file", self.password_file.is_some()),
             ("--safety-archive", self.safety_archive.is_some()),
         ])?;
-        let (skip, expiry) =
-            (self.skip.iter().map(ToString::to_string).collect(), self.keeps_remaining().then_some(Expiry::Remaining));
+        let skip = self.skip.iter().map(ToString::to_string).collect();
+        let expiry = self.keeps_remaining().then_some(russet_api::Expiry::Remaining);
         let on_conflict = match self.on_conflict {
-            ConflictChoice::Stop => None,
-            ConflictChoice::Earlier => Some(OnConflict::Earlier),
-            ConflictChoice::Later => Some(OnConflict::Later),
+            OnConflict::Stop => None,
+            OnConflict::Earlier => Some(russet_api::OnConflict::Earlier),
+            OnConflict::Later => Some(russet_api::OnConflict::Later),
         };
         let mut choice = RestoreChoice { skip, expiry, on_conflict, ..RestoreChoice::default() };
         let mut time = None;
@@ -171,8 +176,8 @@ impl Args {
         let target = self.target.target()?;
         let mut nodes = Vec::new();
         for node in &self.into_node {
-            let (url, slots) = split_slots(node)?;
-            nodes.push((self.endpoint(url).await?, slots));
+            let NodeTarget { url, slots } = node.parse().context("bad --into-node")?;
+            nodes.push((self.endpoint(&url).await?, slots));
         }
         let server = match &self.into {
             Some(url) if !DeploymentRef::is_meant_by(url) => Some(self.endpoint(url).await?),
@@ -184,8 +189,12 @@ impl Args {
             Some(server) => with_progress(&restorer, self.restore_live(&restorer, server, stop)).await?,
             None if self.dry_run => {
                 // A skip may be of the very write that is in the way, which only a replay can tell.
-                let obstacle = restorer.plan.sources.iter().find_map(Source::obstacle).filter(|_| self.skip.is_empty());
-                obstacle.map_or(Ok(None), |obstacle| Err(anyhow!("{obstacle}\nhelp: restore to an earlier time")))?
+                if self.skip.is_empty()
+                    && let Some(obstacle) = restorer.plan.sources.iter().find_map(Source::obstacle)
+                {
+                    bail!("{obstacle}\nhelp: restore to an earlier time");
+                }
+                None
             }
             None => Some(with_progress(&restorer, unless_stopped(stop, self.deliver(&restorer, &nodes))).await?),
         };
@@ -202,7 +211,7 @@ impl Args {
             !(plan.is_of_files() && self.keeps_remaining()),
             "--expiry remaining needs an archive, which knows its times"
         );
-        if self.on_conflict == ConflictChoice::Stop {
+        if self.on_conflict == OnConflict::Stop {
             check_whole_flush(&archive, &plan, target, &self.skip).await?;
         }
         if let Target::Time(time) = target {
@@ -214,9 +223,9 @@ impl Args {
         restorer.for_valkey = self.for_valkey;
         restorer.drops_module_data = self.drop_module_data;
         restorer.side = match self.on_conflict {
-            ConflictChoice::Stop => None,
-            ConflictChoice::Earlier => Some(Side::Earlier),
-            ConflictChoice::Later => Some(Side::Later),
+            OnConflict::Stop => None,
+            OnConflict::Earlier => Some(Side::Earlier),
+            OnConflict::Later => Some(Side::Later),
         };
         Ok(restorer)
     }
@@ -265,28 +274,4 @@ async fn unless_stopped<T>(
     work: impl Future<Output = anyhow::Result<T>>,
 ) -> anyhow::Result<T> {
     stop.run_until_cancelled(work).await.unwrap_or(Err(russet_archive::Error::Interrupted.into()))
-}
-
-/// A password may hold `=` too, but the host comes after it. So do a TLS URL's options, whose values are no slots.
-fn split_slots(node: &str) -> anyhow::Result<(&str, Option<SlotSet>)> {
-    let is_option = |url: &str| url.rsplit_once(['?', '&']).is_some_and(|(_, last)| !last.contains('='));
-    match node.rsplit_once('=').filter(|(url, slots)| !slots.contains('@') && !is_option(url)) {
-        Some((url, slots)) => Ok((url, Some(slots.parse().context("bad --into-node")?))),
-        None => Ok((node, None)),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn slots_are_told_from_other_text_that_has_an_equals_sign() {
-        let split = |node| split_slots(node).map(|(url, slots)| (url, slots.map(|slots| slots.to_string()))).unwrap();
-        assert_eq!(split("redis://:a=1@host=0-5,9"), ("redis://:a=1@host", Some("0-5,9".into())));
-        assert_eq!(split("redis://:a=1@host"), ("redis://:a=1@host", None));
-        assert_eq!(split("rediss://host?ssl_ca_certs=/ca"), ("rediss://host?ssl_ca_certs=/ca", None));
-        assert_eq!(split("rediss://host?ssl_ca_certs=/ca=7"), ("rediss://host?ssl_ca_certs=/ca", Some("7".into())));
-        assert!(split_slots("redis://host=0-99999").is_err());
-    }
 }

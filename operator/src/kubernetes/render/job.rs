@@ -1,47 +1,42 @@
 //! Jobs that run the archive's commands.
 
+use k8s_openapi::api::{
+    batch::v1::{Job, JobSpec},
+    core::v1::{Container, PodSpec, PodTemplateSpec},
+};
 use kube::{api::ApiResource, core::ObjectMeta};
 use russet_api::{Deployment, RedisBackup, RedisRestore, RestoreFrom, S3};
 use russet_client::Address;
 use russet_plan::{NodeId, Task};
+use russet_protocol::job::Destination;
 use russet_resp::SlotSet;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{AGENT, PORT, TASK, address, digest, labels, owner, pod};
-use crate::kubernetes::object::{Stored, name_of};
+use super::{
+    metadata::{DUE, TASK, owner_reference},
+    names::{AGENT, PORT, address, in_place_job_name, operation_job_name, restore_job_name, verify_job_name},
+    pod,
+};
+use crate::kubernetes::{labels, object::Stored};
 
-/// A Job's name is a label's value too, and so at most 63 characters.
-const MAX_STEM: usize = 50;
 /// A restore that is told to stop needs time to put the old data back.
-const PUT_BACK_SECONDS: u32 = 600;
+const PUT_BACK_SECONDS: i64 = 600;
+/// For a Job whose command was interrupted before it could delete it.
+const LINGER_SECONDS: i32 = 600;
 
-/// One name, so that two restores can never write to the same nodes at once.
-pub fn restore_job_name(deployment: &Deployment) -> String {
-    format!("{}-restore", deployment.name())
-}
-
-pub fn operation_job_name(operation: &ObjectMeta) -> String {
-    let stem: String = name_of(operation).replace('.', "-").chars().take(MAX_STEM).collect();
-    format!("{stem}-{}", &digest(&operation.uid)[..8])
-}
-
-pub fn restore_job(deployment: &Deployment, task: &Task, targets: &[(NodeId, SlotSet)]) -> anyhow::Result<Value> {
+pub fn restore_job(deployment: &Deployment, task: &Task, targets: &[(NodeId, SlotSet)]) -> anyhow::Result<Job> {
     let (Task::Pin(from) | Task::Load(from)) = task;
+    let s3 = from.s3.as_ref();
     let arguments = pod::files(Some(deployment)).load(from, deployment, targets, |id| address(deployment, id));
-    let mut container = pod::archiver(deployment.image(), &arguments, from.s3.as_ref(), Some(deployment));
-    // Some restores replay a whole shard of the source here first, and its size is not known.
-    container["resources"]["limits"].take();
-    let pod = job_pod(container, from.s3.as_ref(), Some(deployment), deployment.spec.pod_template.as_ref())?;
+    let container = for_replay(pod::archiver(deployment.image(), &arguments.words(), s3, Some(deployment)));
+    let pod = job_pod(container, s3, Some(deployment), deployment.spec.pod_template.as_ref())?;
     let retries = if matches!(task, Task::Load(_)) { 3 } else { 1 };
-    let mut job = job(&restore_job_name(deployment), &deployment.kind.resource(), &deployment.metadata, retries, pod);
-    job["metadata"]["annotations"] = json!({TASK: json!(task).to_string()});
-    Ok(job)
-}
-
-/// Attempts count from 1, and have one digit.
-pub fn in_place_job_name(restore: &RedisRestore, attempt: u8) -> String {
-    let suffix = if attempt > 1 { attempt.to_string() } else { String::new() };
-    format!("{}-in{suffix}", operation_job_name(&restore.metadata))
+    let metadata = ObjectMeta {
+        name: Some(restore_job_name(deployment)),
+        annotations: Some([(TASK.into(), serde_json::to_value(task)?.to_string())].into()),
+        ..owned_by(&deployment.kind.resource(), &deployment.metadata)
+    };
+    Ok(job(metadata, job_spec(retries, pod)))
 }
 
 /// Kubernetes must never try it again, as a second safety backup could be of half the data.
@@ -52,101 +47,131 @@ pub fn in_place_job(
     image: &str,
     into: &Deployment,
     from: &RestoreFrom,
-) -> anyhow::Result<Value> {
+) -> anyhow::Result<Job> {
+    let s3 = from.s3.as_ref();
     let arguments = pod::files(Some(into)).in_place(from, &restore.spec, Address::new(into.name(), PORT));
-    let mut container = pod::archiver(image, &arguments, from.s3.as_ref(), Some(into));
-    container["resources"]["limits"].take();
+    let container = for_replay(pod::archiver(image, &arguments.words(), s3, Some(into)));
     let overrides = restore.spec.pod_template.as_ref().or(into.spec.pod_template.as_ref());
-    let mut pod = job_pod(container, from.s3.as_ref(), Some(into), overrides)?;
-    pod["spec"]["terminationGracePeriodSeconds"] = json!(PUT_BACK_SECONDS);
-    let mut job = job(&in_place_job_name(restore, attempt), &RedisRestore::resource(), &restore.metadata, 0, pod);
-    job["spec"]["suspend"] = json!(true);
-    Ok(job)
+    let mut pod = job_pod(container, s3, Some(into), overrides)?;
+    pod.spec.get_or_insert_default().termination_grace_period_seconds = Some(PUT_BACK_SECONDS);
+    let name = Some(in_place_job_name(restore, attempt));
+    let metadata = ObjectMeta { name, ..owned_by(&RedisRestore::resource(), &restore.metadata) };
+    Ok(job(metadata, JobSpec { suspend: Some(true), ..job_spec(0, pod) }))
 }
 
-pub fn verify_job_name(deployment: &Deployment) -> String {
-    format!("{}-verify", deployment.name())
+pub fn verify_job(deployment: &Deployment, archive: &str, history: &str, due: &str) -> anyhow::Result<Job> {
+    let pod = reading_pod(deployment, &pod::files(None).verify(archive, history).words(), &[])?;
+    let metadata = ObjectMeta {
+        name: Some(verify_job_name(deployment)),
+        annotations: Some([(DUE.into(), due.into())].into()),
+        ..owned_by(&deployment.kind.resource(), &deployment.metadata)
+    };
+    Ok(job(metadata, job_spec(0, pod)))
 }
 
-pub fn verify_job(deployment: &Deployment, archive: &str, history: &str) -> anyhow::Result<Value> {
-    reading_job(deployment, &verify_job_name(deployment), &pod::files(None).verify(archive, history), &[])
+/// Runs a user's command on a deployment's archive.
+pub fn relay_job(deployment: &Deployment, arguments: &[String], variables: &[(&str, &str)]) -> anyhow::Result<Job> {
+    let pod = reading_pod(deployment, arguments, variables)?;
+    let generate_name = Some(format!("{}-read-", deployment.name()));
+    let metadata = ObjectMeta { generate_name, ..owned_by(&deployment.kind.resource(), &deployment.metadata) };
+    Ok(job(metadata, JobSpec { ttl_seconds_after_finished: Some(LINGER_SECONDS), ..job_spec(0, pod) }))
 }
 
-/// Runs any command on a deployment's archive. It may replay a shard, so it has no memory limit.
-pub fn reading_job(
-    deployment: &Deployment,
-    name: &str,
-    arguments: &[String],
-    variables: &[(&str, &str)],
-) -> anyhow::Result<Value> {
-    let s3 = deployment.spec.backup.as_ref().and_then(|backup| backup.s3.as_ref());
-    let mut container = pod::archiver(deployment.image(), arguments, s3, None);
-    container["resources"]["limits"].take();
-    let variables = variables.iter().map(|(name, value)| json!({"name": name, "value": pod::literal(value)}));
-    container["env"] = container["env"].as_array().into_iter().flatten().cloned().chain(variables).collect();
-    let pod = job_pod(container, s3, None, deployment.spec.pod_template.as_ref())?;
-    Ok(job(name, &deployment.kind.resource(), &deployment.metadata, 0, pod))
-}
-
-pub fn backup_job(backup: &RedisBackup, source: &Deployment, archive: &str, s3: Option<&S3>) -> anyhow::Result<Value> {
+pub fn backup_job(backup: &RedisBackup, source: &Deployment, archive: &str, s3: Option<&S3>) -> anyhow::Result<Job> {
     let arguments = pod::files(Some(source)).backup(Address::new(source.name(), PORT), archive);
-    let container = pod::archiver(source.image(), &arguments, s3, Some(source));
+    let container = pod::archiver(source.image(), &arguments.words(), s3, Some(source));
     let pod = job_pod(container, s3, Some(source), source.spec.pod_template.as_ref())?;
-    Ok(job(&operation_job_name(&backup.metadata), &RedisBackup::resource(), &backup.metadata, 2, pod))
+    let name = Some(operation_job_name(&backup.metadata));
+    Ok(job(ObjectMeta { name, ..owned_by(&RedisBackup::resource(), &backup.metadata) }, job_spec(2, pod)))
 }
 
+/// A termination message holds 4 KiB. With `prints_result`, the log has the archive's spec, which may need more.
 pub fn dry_run_job(
     restore: &RedisRestore,
     image: &str,
     from: &RestoreFrom,
     overrides: Option<&Value>,
-    prints_spec: bool,
-) -> anyhow::Result<Value> {
-    let mut arguments = pod::files(None).dry_run(from);
-    // A termination message holds 4 KiB, and the spec may need more.
-    arguments.extend(prints_spec.then(|| "--output=json".into()));
-    let mut container = pod::archiver(image, &arguments, from.s3.as_ref(), None);
+    prints_result: bool,
+) -> anyhow::Result<Job> {
+    let arguments = pod::files(None).restore(from, Destination::DryRun { prints_result });
+    let mut container = pod::archiver(image, &arguments.words(), from.s3.as_ref(), None);
     // The check of an undo may replay a shard.
     if !from.choice.skip.is_empty() {
-        container["resources"]["limits"].take();
+        container = for_replay(container);
     }
     let pod = job_pod(container, from.s3.as_ref(), None, overrides)?;
-    Ok(job(&operation_job_name(&restore.metadata), &RedisRestore::resource(), &restore.metadata, 1, pod))
+    let name = Some(operation_job_name(&restore.metadata));
+    Ok(job(ObjectMeta { name, ..owned_by(&RedisRestore::resource(), &restore.metadata) }, job_spec(1, pod)))
 }
 
-fn job(name: &str, resource: &ApiResource, parent: &ObjectMeta, retries: u8, pod: Value) -> Value {
-    let labels = json!({labels::APPLICATION: "russet", labels::KIND: resource.kind});
-    json!({
-        "apiVersion": "batch/v1",
-        "kind": "Job",
-        "metadata": {"name": name, "labels": labels, "ownerReferences": owner(resource, parent)},
-        "spec": {"backoffLimit": retries, "podReplacementPolicy": "Failed", "template": pod},
-    })
+fn job(metadata: ObjectMeta, spec: JobSpec) -> Job {
+    Job { metadata, spec: Some(spec), status: None }
+}
+
+fn owned_by(resource: &ApiResource, owner: &ObjectMeta) -> ObjectMeta {
+    ObjectMeta {
+        labels: Some(labels::of([(labels::APPLICATION, "russet"), (labels::KIND, &resource.kind)])),
+        owner_references: Some(vec![owner_reference(resource, owner)]),
+        ..Default::default()
+    }
+}
+
+fn job_spec(retries: i32, template: PodTemplateSpec) -> JobSpec {
+    JobSpec {
+        backoff_limit: Some(retries),
+        pod_replacement_policy: Some("Failed".into()),
+        template,
+        ..Default::default()
+    }
+}
+
+/// It may hold a whole shard, whose size is not known, so it has no memory limit.
+fn for_replay(mut container: Container) -> Container {
+    container.resources.get_or_insert_default().limits = None;
+    container
+}
+
+/// One that reaches a deployment's archive, and not its servers.
+fn reading_pod(
+    deployment: &Deployment,
+    arguments: &[String],
+    variables: &[(&str, &str)],
+) -> anyhow::Result<PodTemplateSpec> {
+    let s3 = deployment.spec.backup.as_ref().and_then(|backup| backup.s3.as_ref());
+    let mut container = for_replay(pod::archiver(deployment.image(), arguments, s3, None));
+    container.env.get_or_insert_default().extend(variables.iter().map(|(name, value)| pod::variable(name, value)));
+    job_pod(container, s3, None, deployment.spec.pod_template.as_ref())
 }
 
 /// It carries the deployment's labels, which let it through the NetworkPolicy.
 fn job_pod(
-    container: Value,
+    container: Container,
     s3: Option<&S3>,
     deployment: Option<&Deployment>,
     overrides: Option<&Value>,
-) -> anyhow::Result<Value> {
+) -> anyhow::Result<PodTemplateSpec> {
     let labels = deployment.map(|deployment| labels::common(&deployment.reference())).unwrap_or_default();
-    let metadata = json!({"labels": labels::with(labels, [(labels::COMPONENT, "job")])});
-    let spec = json!({"restartPolicy": "Never", "containers": [container], "volumes": pod::volumes(s3, deployment)});
-    pod::template(metadata, spec, overrides.map(for_job).as_ref())
+    let metadata =
+        ObjectMeta { labels: Some(labels::with(labels, [(labels::COMPONENT, "job")])), ..Default::default() };
+    let spec = PodSpec {
+        restart_policy: Some("Never".into()),
+        containers: vec![container],
+        volumes: Some(pod::archiver_volumes(s3, deployment)),
+        ..Default::default()
+    };
+    Ok(pod::template(metadata, spec, for_job(pod::overrides(overrides)?)))
 }
 
 /// A Job takes the agent's overrides. It takes no other container, which would keep it from ending, and no rule that
 /// keeps servers apart, which could leave it with no node.
-fn for_job(overrides: &Value) -> Value {
-    let mut overrides = overrides.clone();
-    if let Some(spec) = overrides.get_mut("spec").and_then(Value::as_object_mut) {
-        let inits = spec.remove("initContainers").unwrap_or_default();
-        let agent = inits.as_array().into_iter().flatten().filter(|container| container["name"] == AGENT);
-        spec.insert("containers".into(), agent.cloned().collect());
-        spec.remove("topologySpreadConstraints");
-        spec.get_mut("affinity").and_then(Value::as_object_mut).map(|affinity| affinity.remove("podAntiAffinity"));
+fn for_job(mut overrides: PodTemplateSpec) -> PodTemplateSpec {
+    if let Some(spec) = &mut overrides.spec {
+        spec.containers = spec.init_containers.take().unwrap_or_default();
+        spec.containers.retain(|container| container.name == AGENT);
+        spec.topology_spread_constraints = None;
+        if let Some(affinity) = &mut spec.affinity {
+            affinity.pod_anti_affinity = None;
+        }
     }
     overrides
 }

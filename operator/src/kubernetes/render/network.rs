@@ -1,115 +1,152 @@
-//! Names, Services and who may connect.
+//! Services, and who may connect.
 
 use std::collections::BTreeSet;
 
-use russet_api::{Deployment, Kind, ServiceType};
+use k8s_openapi::{
+    api::{
+        core::v1::{Service, ServicePort, ServiceSpec},
+        networking::v1::{
+            NetworkPolicy, NetworkPolicyIngressRule, NetworkPolicyPeer, NetworkPolicyPort, NetworkPolicySpec,
+        },
+    },
+    apimachinery::pkg::util::intstr::IntOrString,
+};
+use kube::core::ObjectMeta;
+use russet_api::{Deployment, ExternalAccess, Kind, ServiceType, spelling};
 use russet_client::Address;
 use russet_plan::{NodeId, SENTINELS};
-use serde_json::{Value, json};
 
 use super::{
-    AGENT_PORT, HEALTH_PORT, PORT, SENTINEL_PORT,
-    labels::{self, Labels},
-    metadata, port,
+    metadata::{matching, owned},
+    names::{AGENT_PORT, HEALTH_PORT, PORT, SENTINEL_PORT, headless_name, outside_name, port},
 };
-use crate::nodes::bus_port;
+use crate::{
+    kubernetes::labels::{self, Labels},
+    nodes::bus_port,
+};
 
-pub(super) fn headless_name(deployment: &Deployment, shard: u16) -> String {
-    format!("{}{}-nodes", deployment.name(), if shard == SENTINELS { "-sentinel" } else { "" })
-}
-
-/// It ends at `svc`: every pod's search list supplies the cluster's domain, whatever that is.
-pub(super) fn host(deployment: &Deployment, shard: u16, pod: &str) -> String {
-    let namespace = deployment.metadata.namespace.as_deref().unwrap_or_default();
-    format!("{pod}.{}.{namespace}.svc", headless_name(deployment, shard))
-}
-
-pub fn address(deployment: &Deployment, id: NodeId) -> Address {
-    Address::new(host(deployment, id.shard, &id.name(deployment)), port(id))
-}
-
-fn service(deployment: &Deployment, name: &str, selector: Labels, ports: &[(&str, u16)]) -> Value {
-    let ports: Value =
-        ports.iter().map(|(name, port)| json!({"name": name, "port": port, "appProtocol": "tcp"})).collect();
-    let spec = json!({"selector": selector, "ports": ports, "ipFamilyPolicy": "PreferDualStack"});
-    json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata(deployment, name, true), "spec": spec})
-}
-
-/// Nodes become ready by finding each other, so their names must resolve before they are.
-fn headless(deployment: &Deployment, shard: u16, selector: Labels) -> Value {
-    let port = port(NodeId { shard, ordinal: 0 });
-    let mut service =
-        service(deployment, &headless_name(deployment, shard), selector, &[("redis", port), ("bus", bus_port(port))]);
-    (service["spec"]["clusterIP"], service["spec"]["publishNotReadyAddresses"]) = (json!("None"), json!(true));
-    service
-}
-
-pub fn services(deployment: &Deployment, members: &BTreeSet<NodeId>) -> Vec<Value> {
-    let (name, servers) = (deployment.name(), labels::servers(&deployment.reference()));
+pub fn services(deployment: &Deployment, members: &BTreeSet<NodeId>) -> Vec<Service> {
+    let name = deployment.name();
+    let servers = labels::servers(&deployment.reference());
+    let routing = |name: &str, selector, port| service(owned(deployment, name), service_spec(selector, &[port]));
     let mut services = vec![headless(deployment, 0, servers.clone())];
     if deployment.kind == Kind::RedisSentinel {
         let with_role = |is_primary| labels::with(servers.clone(), [(labels::ROLE, labels::role(is_primary))]);
         let sentinels = labels::shard(&deployment.reference(), SENTINELS);
         services.extend([
-            service(deployment, name, with_role(true), &[("redis", PORT)]),
-            service(deployment, &format!("{name}-replicas"), with_role(false), &[("redis", PORT)]),
-            service(deployment, &format!("{name}-sentinel"), sentinels.clone(), &[("sentinel", SENTINEL_PORT)]),
+            routing(name, with_role(true), ("redis", PORT)),
+            routing(&format!("{name}-replicas"), with_role(false), ("redis", PORT)),
+            routing(&format!("{name}-sentinel"), sentinels.clone(), ("sentinel", SENTINEL_PORT)),
             headless(deployment, SENTINELS, sentinels),
         ]);
     } else {
-        services.push(service(deployment, name, servers, &[("redis", PORT)]));
+        services.push(routing(name, servers, ("redis", PORT)));
     }
-    services.extend(members.iter().filter_map(|id| outside_service(deployment, *id)));
+    if let Some(access) = &deployment.spec.external_access {
+        services.extend(members.iter().map(|id| outside_service(deployment, access, *id)));
+    }
     services
 }
 
-pub fn outside_name(deployment: &Deployment, id: NodeId) -> String {
-    format!("{}-external", id.name(deployment))
+fn service(metadata: ObjectMeta, spec: ServiceSpec) -> Service {
+    Service { metadata, spec: Some(spec), status: None }
 }
 
-fn outside_service(deployment: &Deployment, id: NodeId) -> Option<Value> {
-    let access = deployment.spec.external_access.as_ref()?;
+fn service_spec(selector: Labels, ports: &[(&str, u16)]) -> ServiceSpec {
+    let service_port = |&(name, port): &(&str, u16)| ServicePort {
+        name: Some(name.into()),
+        port: port.into(),
+        app_protocol: Some("tcp".into()),
+        ..Default::default()
+    };
+    ServiceSpec {
+        selector: Some(selector),
+        ports: Some(ports.iter().map(service_port).collect()),
+        ip_family_policy: Some("PreferDualStack".into()),
+        ..Default::default()
+    }
+}
+
+/// Nodes become ready by finding each other, so their names must resolve before they are.
+fn headless(deployment: &Deployment, shard: u16, selector: Labels) -> Service {
+    let port = port(shard);
+    let spec = ServiceSpec {
+        cluster_ip: Some("None".into()),
+        publish_not_ready_addresses: Some(true),
+        ..service_spec(selector, &[("redis", port), ("bus", bus_port(port))])
+    };
+    service(owned(deployment, &headless_name(deployment, shard)), spec)
+}
+
+fn outside_service(deployment: &Deployment, access: &ExternalAccess, id: NodeId) -> Service {
     let pod = [("statefulset.kubernetes.io/pod-name", id.name(deployment))];
     let selector = labels::with(labels::identifying(&deployment.reference()), pod);
-    let mut service = service(deployment, &outside_name(deployment, id), selector, &[("redis", port(id))]);
-    (service["spec"]["type"], service["metadata"]["annotations"]) =
-        (json!(access.service_type), json!(access.annotations));
-    // A cloud's load balancer may refuse a second address family.
-    service["spec"]["ipFamilyPolicy"] = json!("SingleStack");
-    Some(service)
+    let spec = ServiceSpec {
+        type_: Some(spelling(access.service_type)),
+        // A cloud's load balancer may refuse a second address family.
+        ip_family_policy: Some("SingleStack".into()),
+        ..service_spec(selector, &[("redis", port(id.shard))])
+    };
+    let annotations = Some(access.annotations.clone());
+    service(ObjectMeta { annotations, ..owned(deployment, &outside_name(deployment, id)) }, spec)
 }
 
 /// `None` until Kubernetes has given the node's Service what it needs.
-pub fn outside_address(deployment: &Deployment, id: NodeId, service: &Value, node_ip: Option<&str>) -> Option<Address> {
+pub fn outside_address(
+    deployment: &Deployment,
+    id: NodeId,
+    service: &Service,
+    node_ip: Option<&str>,
+) -> Option<Address> {
     let access = deployment.spec.external_access.as_ref()?;
-    let balancer = &service["status"]["loadBalancer"]["ingress"][0];
     let (host, port) = match access.service_type {
-        ServiceType::LoadBalancer => (balancer["hostname"].as_str().or(balancer["ip"].as_str()), port(id)),
-        ServiceType::NodePort => (node_ip, service["spec"]["ports"][0]["nodePort"].as_u64()?.try_into().ok()?),
+        ServiceType::LoadBalancer => (balancer_host(service), port(id.shard)),
+        ServiceType::NodePort => (node_ip, node_port(service)?),
     };
     let named = access.host.as_ref().map(|host| host.replace("{pod}", &id.name(deployment)));
     Some(Address::new(named.or(host.map(Into::into))?, port))
 }
 
-pub fn network_policy(deployment: &Deployment, operator_namespace: &str) -> Option<Value> {
+fn balancer_host(service: &Service) -> Option<&str> {
+    let ingress = service.status.as_ref()?.load_balancer.as_ref()?.ingress.as_ref()?.first()?;
+    ingress.hostname.as_deref().or(ingress.ip.as_deref())
+}
+
+fn node_port(service: &Service) -> Option<u16> {
+    service.spec.as_ref()?.ports.as_ref()?.first()?.node_port?.try_into().ok()
+}
+
+pub fn network_policy(deployment: &Deployment, operator_namespace: &str) -> Option<NetworkPolicy> {
     let policy = deployment.spec.network_policy.as_ref()?;
-    let own = labels::identifying(&deployment.reference());
-    let operator = json!({
-        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": operator_namespace}},
-        "podSelector": {"matchLabels": {labels::APPLICATION: "russet", labels::COMPONENT: "operator"}},
-    });
-    let rule = |from: Value, ports: &[u16]| json!({"from": from, "ports": ports.iter().map(|port| json!({"port": port})).collect::<Value>()});
+    let own = matching(labels::identifying(&deployment.reference()));
+    let own_pods = NetworkPolicyPeer { pod_selector: Some(own.clone()), ..Default::default() };
+    let operator = NetworkPolicyPeer {
+        namespace_selector: Some(matching(labels::of([("kubernetes.io/metadata.name", operator_namespace)]))),
+        pod_selector: Some(matching(labels::of([(labels::APPLICATION, "russet"), (labels::COMPONENT, "operator")]))),
+        ip_block: None,
+    };
     let mut ingress = vec![
-        json!({"from": [{"podSelector": {"matchLabels": own}}]}),
-        rule(json!([operator]), &[PORT, SENTINEL_PORT, AGENT_PORT]),
+        NetworkPolicyIngressRule { from: Some(vec![own_pods]), ports: None },
+        ingress_rule(&[operator], &[PORT, SENTINEL_PORT, AGENT_PORT]),
     ];
     // A rule with no peers would let everyone in.
-    let given = [(&policy.allow_from, [PORT, SENTINEL_PORT]), (&policy.allow_metrics_from, [HEALTH_PORT, AGENT_PORT])];
-    ingress.extend(given.iter().filter(|(peers, _)| !peers.is_empty()).map(|(peers, ports)| rule(json!(peers), ports)));
-    Some(json!({
-        "apiVersion": "networking.k8s.io/v1",
-        "kind": "NetworkPolicy",
-        "metadata": metadata(deployment, deployment.name(), true),
-        "spec": {"podSelector": {"matchLabels": own}, "policyTypes": ["Ingress"], "ingress": ingress},
-    }))
+    if !policy.allow_from.is_empty() {
+        ingress.push(ingress_rule(&policy.allow_from, &[PORT, SENTINEL_PORT]));
+    }
+    if !policy.allow_metrics_from.is_empty() {
+        ingress.push(ingress_rule(&policy.allow_metrics_from, &[HEALTH_PORT, AGENT_PORT]));
+    }
+    let spec = NetworkPolicySpec {
+        pod_selector: Some(own),
+        policy_types: Some(vec!["Ingress".into()]),
+        ingress: Some(ingress),
+        egress: None,
+    };
+    Some(NetworkPolicy { metadata: owned(deployment, deployment.name()), spec: Some(spec) })
+}
+
+fn ingress_rule(peers: &[NetworkPolicyPeer], ports: &[u16]) -> NetworkPolicyIngressRule {
+    let policy_port =
+        |&port: &u16| NetworkPolicyPort { port: Some(IntOrString::Int(port.into())), ..Default::default() };
+    NetworkPolicyIngressRule { from: Some(peers.into()), ports: Some(ports.iter().map(policy_port).collect()) }
 }

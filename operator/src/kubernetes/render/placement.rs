@@ -6,22 +6,28 @@
 //! Every rule is a preference. A volume ties its pod to a node or a zone, where a requirement could keep it from
 //! ever starting again.
 
-use k8s_openapi::jiff::Timestamp;
-use kube::api::DynamicObject;
+use k8s_openapi::{
+    api::{
+        apps::v1::StatefulSet,
+        core::v1::{Affinity, PodAffinityTerm, PodAntiAffinity, TopologySpreadConstraint, WeightedPodAffinityTerm},
+    },
+    apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement},
+    jiff::Timestamp,
+};
 use russet_api::Deployment;
 use russet_plan::{SENTINELS, group_name};
-use serde_json::{Value, json};
 
-use super::labels;
+use super::metadata::matching;
+use crate::kubernetes::labels;
 
 const DOMAINS: [&str; 2] = ["kubernetes.io/hostname", "topology.kubernetes.io/zone"];
 const CORE: [u16; 4] = [0, 1, 2, SENTINELS];
 
-const TWIN_WEIGHT: u8 = 100;
+const TWIN_WEIGHT: i32 = 100;
 /// The scheduler scales scores between the best node and the worst, so a lower one would lose to an idle node.
-const CORE_WEIGHT: u8 = 95;
+const CORE_WEIGHT: i32 = 95;
 /// So low that a new, empty node does not draw both copies of a shard.
-const LATER_WEIGHT: u8 = 2;
+const LATER_WEIGHT: i32 = 2;
 
 /// The StatefulSets of the core come first, and are at most this many.
 const IN_TURN: usize = 3;
@@ -29,68 +35,88 @@ const IN_TURN: usize = 3;
 const TURN_SECONDS: i64 = 10;
 
 /// The pods that this shard's should be spread among. A Job's has no shard.
-fn peers(deployment: &Deployment, shard: u16) -> Value {
-    let shards = match CORE.contains(&shard) {
-        true => json!({"key": labels::SHARD, "operator": "In", "values": CORE.map(group_name)}),
-        false => json!({"key": labels::SHARD, "operator": "Exists"}),
+fn peers(deployment: &Deployment, shard: u16) -> LabelSelector {
+    let key = labels::SHARD.into();
+    let shards = if CORE.contains(&shard) {
+        LabelSelectorRequirement { key, operator: "In".into(), values: Some(CORE.map(group_name).into()) }
+    } else {
+        LabelSelectorRequirement { key, operator: "Exists".into(), values: None }
     };
-    json!({"matchLabels": labels::identifying(&deployment.reference()), "matchExpressions": [shards]})
+    LabelSelector { match_expressions: Some(vec![shards]), ..matching(labels::identifying(&deployment.reference())) }
 }
 
-pub(super) fn affinity(deployment: &Deployment, shard: u16) -> Value {
-    let twins = json!({"matchLabels": labels::shard(&deployment.reference(), shard)});
-    let apart = |selector: &Value, weight: u8| {
-        DOMAINS.map(|key| json!({"weight": weight, "podAffinityTerm": {"topologyKey": key, "labelSelector": selector}}))
-    };
+pub(super) fn affinity(deployment: &Deployment, shard: u16) -> Affinity {
+    let twins = matching(labels::shard(&deployment.reference(), shard));
     let weight = if CORE.contains(&shard) { CORE_WEIGHT } else { LATER_WEIGHT };
-    let terms = [apart(&twins, TWIN_WEIGHT), apart(&peers(deployment, shard), weight)].concat();
-    json!({"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": terms}})
+    let terms = [apart_from(&twins, TWIN_WEIGHT), apart_from(&peers(deployment, shard), weight)].concat();
+    let apart =
+        PodAntiAffinity { preferred_during_scheduling_ignored_during_execution: Some(terms), ..Default::default() };
+    Affinity { pod_anti_affinity: Some(apart), ..Default::default() }
+}
+
+fn apart_from(pods: &LabelSelector, weight: i32) -> [WeightedPodAffinityTerm; 2] {
+    DOMAINS.map(|key| {
+        let term =
+            PodAffinityTerm { topology_key: key.into(), label_selector: Some(pods.clone()), ..Default::default() };
+        WeightedPodAffinityTerm { weight, pod_affinity_term: term }
+    })
 }
 
 /// Where nodes have zones, the scheduler scores these beside affinity, which doubles the pull toward an even core.
 ///
 /// A user's own take their place, as a merge would narrow the user's selectors.
-pub(super) fn spread(deployment: &Deployment, shard: u16) -> Value {
+pub(super) fn spread(deployment: &Deployment, shard: u16) -> Option<Vec<TopologySpreadConstraint>> {
     let own = deployment.spec.pod_template.as_ref().and_then(|it| it.pointer("/spec/topologySpreadConstraints"));
     if own.is_some() || !CORE.contains(&shard) {
-        return Value::Null;
+        return None;
     }
-    let selector = peers(deployment, shard);
-    let even = |key| json!({"topologyKey": key, "maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": selector});
-    json!(DOMAINS.map(even))
+    let even = |key: &str| TopologySpreadConstraint {
+        topology_key: key.into(),
+        max_skew: 1,
+        when_unsatisfiable: "ScheduleAnyway".into(),
+        label_selector: Some(peers(deployment, shard)),
+        ..Default::default()
+    };
+    Some(DOMAINS.map(even).into())
 }
 
 /// Of the StatefulSets that are wanted, those to apply in this pass.
 ///
 /// The scheduler places one pod at a time, and looks no further. If the core's pods came mixed, the last could find
 /// its twin on the only node that lacks a pod. So a new shard waits until those before it have their pods.
-pub fn due_now(mut wanted: Vec<Value>, live: &[DynamicObject], now: Timestamp) -> Vec<Value> {
-    let find = |set: &Value| live.iter().find(|it| it.metadata.name.as_deref() == set["metadata"]["name"].as_str());
-    let is_filling = |set: &DynamicObject| {
-        let age = set.metadata.creation_timestamp.as_ref().map(|created| now.duration_since(created.0).as_secs());
-        set.data["status"]["replicas"].as_u64() < set.data["spec"]["replicas"].as_u64() && age < Some(TURN_SECONDS)
-    };
-    if let Some(turn) = wanted.iter().take(IN_TURN).position(|set| find(set).is_none_or(is_filling)) {
+pub fn due_now(mut wanted: Vec<StatefulSet>, existing: &[StatefulSet], now: Timestamp) -> Vec<StatefulSet> {
+    let find = |set: &StatefulSet| existing.iter().find(|it| it.metadata.name == set.metadata.name);
+    let has_turn = |set: &StatefulSet| find(set).is_none_or(|set| is_filling(set, now));
+    if let Some(turn) = wanted.iter().take(IN_TURN).position(has_turn) {
         let later = wanted.split_off(turn + 1);
         wanted.extend(later.into_iter().filter(|set| find(set).is_some()));
     }
     wanted
 }
 
+fn is_filling(set: &StatefulSet, now: Timestamp) -> bool {
+    let age = set.metadata.creation_timestamp.as_ref().map(|created| now.duration_since(created.0).as_secs());
+    let pods = set.status.as_ref().map(|status| status.replicas);
+    let wanted = set.spec.as_ref().and_then(|spec| spec.replicas);
+    pods < wanted && age < Some(TURN_SECONDS)
+}
+
 #[cfg(test)]
 mod tests {
+    use serde_json::{from_value, json};
+
     use super::*;
 
     #[test]
     fn a_new_shard_waits_until_the_one_before_it_has_its_pods() {
         let set = |shard: usize, pods: u8| {
             let metadata = json!({"name": format!("shop-{shard}"), "creationTimestamp": Timestamp::UNIX_EPOCH});
-            json!({"metadata": metadata, "spec": {"replicas": 2}, "status": {"replicas": pods}})
+            from_value(json!({"metadata": metadata, "spec": {"replicas": 2}, "status": {"replicas": pods}})).unwrap()
         };
-        let due = |wanted: usize, live: &[u8], second| {
-            let live: Vec<_> =
-                (0..).zip(live).map(|(at, pods)| serde_json::from_value(set(at, *pods)).unwrap()).collect();
-            due_now((0..wanted).map(|at| set(at, 0)).collect(), &live, Timestamp::from_second(second).unwrap()).len()
+        let due = |wanted: usize, pods: &[u8], second| {
+            let existing: Vec<_> = (0..).zip(pods).map(|(at, pods)| set(at, *pods)).collect();
+            let wanted = (0..wanted).map(|at| set(at, 0)).collect();
+            due_now(wanted, &existing, Timestamp::from_second(second).unwrap()).len()
         };
         assert_eq!([due(3, &[], 0), due(3, &[1], 0), due(3, &[2], 0), due(3, &[2, 2, 2], 0)], [1, 1, 2, 3]);
         assert_eq!([due(3, &[0], TURN_SECONDS), due(500, &[2, 2, 1], 0), due(500, &[2, 2, 2], 0)], [2, 3, 500]);

@@ -1,19 +1,28 @@
 //! What servers' pods and Jobs' pods share. Both meet the `restricted` Pod Security Standard.
 
-use k8s_openapi::{DeepMerge, api::core::v1::PodTemplateSpec};
-use russet_api::{Deployment, S3, SecretFile};
+use k8s_openapi::{
+    DeepMerge,
+    api::core::v1::{
+        Capabilities, ConfigMapVolumeSource, Container, EmptyDirVolumeSource, EnvVar, KeyToPath, PodSecurityContext,
+        PodSpec, PodTemplateSpec, ResourceRequirements, SeccompProfile, SecretVolumeSource, SecurityContext, Volume,
+        VolumeMount,
+    },
+    apimachinery::pkg::api::resource::Quantity,
+};
+use kube::core::ObjectMeta;
+use russet_api::{Deployment, S3};
 use russet_client::Pem;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{AGENT, storage};
+use super::names::{AGENT, MANIFEST_KEY, manifest_name};
 use crate::{
     credentials::{self, PASSWORD, Purpose, USERS, system_secret},
     tasks::Files,
 };
 
 /// The image's user.
-const GROUP: u32 = 65532;
+const GROUP: i64 = 65532;
 const MANIFEST: &str = "manifest";
 const SCRATCH: &str = "scratch";
 
@@ -25,58 +34,91 @@ pub(super) fn path(volume: &str, file: &str) -> String {
     format!("{}/{file}", directory(volume))
 }
 
-pub(super) fn mount(volume: &str) -> Value {
-    json!({"name": volume, "mountPath": directory(volume), "readOnly": true})
+pub(super) fn mount(volume: &str) -> VolumeMount {
+    VolumeMount { read_only: Some(true), ..writable_mount(volume, &directory(volume)) }
+}
+
+pub(super) fn writable_mount(volume: &str, path: &str) -> VolumeMount {
+    VolumeMount { name: volume.into(), mount_path: path.into(), ..Default::default() }
 }
 
 pub(super) fn files(deployment: Option<&Deployment>) -> Files {
     Files {
         system_password: path(Purpose::System.folder(), PASSWORD),
-        manifest: path(MANIFEST, storage::MANIFEST_KEY),
+        manifest: path(MANIFEST, MANIFEST_KEY),
         summary: "/dev/termination-log".into(),
         tls: deployment.and_then(|it| credentials::tls(it, |key| Pem::File(path(Purpose::Tls.folder(), key).into()))),
     }
 }
 
 /// Kubernetes would expand `$(NAME)` in an argument or a variable.
-pub(super) fn literal(text: &str) -> String {
+fn literal(text: &str) -> String {
     text.replace('$', "$$")
 }
 
-pub(super) fn container(name: &str, image: &str, arguments: Vec<String>) -> Value {
-    json!({
-        "name": name,
-        "image": image,
-        "args": arguments,
-        "terminationMessagePolicy": "FallbackToLogsOnError",
-        "securityContext": {
-            "allowPrivilegeEscalation": false,
-            "readOnlyRootFilesystem": true,
-            "capabilities": {"drop": ["ALL"]},
-        },
-    })
+pub(super) fn variable(name: &str, value: &str) -> EnvVar {
+    EnvVar { name: name.into(), value: Some(literal(value)), value_from: None }
+}
+
+pub(super) fn resources(cpu: &str, memory: &str, memory_limit: &str) -> ResourceRequirements {
+    let amount = |name: &str, amount: &str| (name.into(), Quantity(amount.into()));
+    ResourceRequirements {
+        requests: Some([amount("cpu", cpu), amount("memory", memory)].into()),
+        limits: Some([amount("memory", memory_limit)].into()),
+        claims: None,
+    }
+}
+
+pub(super) fn container(name: &str, image: &str, arguments: Vec<String>) -> Container {
+    let security = SecurityContext {
+        allow_privilege_escalation: Some(false),
+        read_only_root_filesystem: Some(true),
+        capabilities: Some(Capabilities { drop: Some(vec!["ALL".into()]), add: None }),
+        ..Default::default()
+    };
+    Container {
+        name: name.into(),
+        image: Some(image.into()),
+        args: Some(arguments),
+        termination_message_policy: Some("FallbackToLogsOnError".into()),
+        security_context: Some(security),
+        ..Default::default()
+    }
 }
 
 /// A container that works on an archive, and on `deployment`'s servers if there is one.
-pub(super) fn archiver(image: &str, arguments: &[String], s3: Option<&S3>, deployment: Option<&Deployment>) -> Value {
-    let mut container = container(AGENT, image, arguments.iter().map(|argument| literal(argument)).collect());
-    let mut variables: Vec<_> =
-        s3.iter().flat_map(|s3| s3.variables()).map(|(name, value)| (name, value.into())).collect();
-    let files = || s3.into_iter().flat_map(S3::files);
-    variables.extend(files().map(|it| (it.variable, it.key.map_or(directory(it.volume), |key| path(it.volume, key)))));
-    let has_keys = s3.is_some_and(|s3| s3.credentials_secret.is_some());
-    variables.extend(has_keys.then(|| ("AWS_EC2_METADATA_DISABLED", "true".into())));
-    container["env"] =
-        variables.into_iter().map(|(name, value)| json!({"name": name, "value": literal(&value)})).collect();
-    let own = deployment
-        .into_iter()
-        .flat_map(|it| login_secrets(it).map(|(purpose, _)| purpose.folder()).chain([MANIFEST]))
-        .map(mount);
-    let own = own.chain(files().map(|file| mount(file.volume)));
-    container["volumeMounts"] = own.chain([json!({"name": SCRATCH, "mountPath": "/tmp"})]).collect();
-    // On a busy node the request is its share of the CPU, and with less the archive falls behind.
-    container["resources"] = json!({"requests": {"cpu": "50m", "memory": "32Mi"}, "limits": {"memory": "256Mi"}});
-    container
+pub(super) fn archiver(
+    image: &str,
+    arguments: &[String],
+    s3: Option<&S3>,
+    deployment: Option<&Deployment>,
+) -> Container {
+    let mut mounts = Vec::new();
+    if let Some(deployment) = deployment {
+        mounts.extend(login_secrets(deployment).map(|(purpose, _)| mount(purpose.folder())));
+        mounts.push(mount(MANIFEST));
+    }
+    mounts.extend(s3.into_iter().flat_map(S3::files).map(|file| mount(file.volume)));
+    mounts.push(writable_mount(SCRATCH, "/tmp"));
+    Container {
+        env: Some(s3.map(store_variables).unwrap_or_default()),
+        volume_mounts: Some(mounts),
+        // On a busy node the request is its share of the CPU, and with less the archive falls behind.
+        resources: Some(resources("50m", "32Mi", "256Mi")),
+        ..container(AGENT, image, arguments.iter().map(|argument| literal(argument)).collect())
+    }
+}
+
+fn store_variables(s3: &S3) -> Vec<EnvVar> {
+    let mut variables: Vec<_> = s3.variables().map(|(name, value)| variable(name, value)).collect();
+    for file in s3.files() {
+        let place = file.key.map_or(directory(file.volume), |key| path(file.volume, key));
+        variables.push(variable(file.variable, &place));
+    }
+    if s3.credentials_secret.is_some() {
+        variables.push(variable("AWS_EC2_METADATA_DISABLED", "true"));
+    }
+    variables
 }
 
 /// Those with which Russet's own parts connect to the servers.
@@ -84,41 +126,67 @@ fn login_secrets(deployment: &Deployment) -> impl Iterator<Item = (Purpose, Stri
     credentials::secrets(deployment).filter(|(purpose, _)| matches!(purpose, Purpose::System | Purpose::Tls))
 }
 
-pub(super) fn secret_volume(deployment: &Deployment, (purpose, name): (Purpose, String)) -> Value {
-    let secret = match purpose {
+pub(super) fn secret_volume(deployment: &Deployment, purpose: Purpose, name: &str) -> Volume {
+    let source = match purpose {
         // The operator's checked copy, so that a bad edit stops no pod from starting.
-        Purpose::Users => json!({"secretName": system_secret(deployment), "items": [{"key": USERS, "path": USERS}]}),
+        Purpose::Users => SecretVolumeSource {
+            secret_name: Some(system_secret(deployment)),
+            items: Some(vec![KeyToPath { key: USERS.into(), path: USERS.into(), mode: None }]),
+            ..Default::default()
+        },
         // The outside server's Secret may be deleted after the cut-over, while pods that mount it still run.
-        _ => json!({"secretName": name, "optional": purpose == Purpose::Outside}),
+        _ => whole_secret(name, purpose == Purpose::Outside),
     };
-    json!({"name": purpose.folder(), "secret": secret})
+    Volume { name: purpose.folder().into(), secret: Some(source), ..Default::default() }
 }
 
-pub(super) fn volumes(s3: Option<&S3>, deployment: Option<&Deployment>) -> Vec<Value> {
-    let own = deployment.into_iter().flat_map(|deployment| {
-        let manifest = json!({"name": MANIFEST, "configMap": {"name": storage::manifest_name(deployment)}});
-        login_secrets(deployment).map(|secret| secret_volume(deployment, secret)).chain([manifest])
-    });
-    // Optional, so that a server starts whatever has become of the archive's keys.
-    let volume =
-        |file: SecretFile| json!({"name": file.volume, "secret": {"secretName": file.secret, "optional": true}});
-    let keys = s3.into_iter().flat_map(S3::files).map(volume);
-    own.chain(keys).chain([json!({"name": SCRATCH, "emptyDir": {}})]).collect()
+fn whole_secret(name: &str, is_optional: bool) -> SecretVolumeSource {
+    SecretVolumeSource { secret_name: Some(name.into()), optional: Some(is_optional), ..Default::default() }
+}
+
+pub(super) fn empty_volume(name: &str) -> Volume {
+    Volume { name: name.into(), empty_dir: Some(EmptyDirVolumeSource::default()), ..Default::default() }
+}
+
+/// Those that [`archiver`] mounts.
+pub(super) fn archiver_volumes(s3: Option<&S3>, deployment: Option<&Deployment>) -> Vec<Volume> {
+    let mut volumes = Vec::new();
+    if let Some(deployment) = deployment {
+        volumes.extend(login_secrets(deployment).map(|(purpose, name)| secret_volume(deployment, purpose, &name)));
+        let manifest = ConfigMapVolumeSource { name: manifest_name(deployment), ..Default::default() };
+        volumes.push(Volume { name: MANIFEST.into(), config_map: Some(manifest), ..Default::default() });
+    }
+    for file in s3.into_iter().flat_map(S3::files) {
+        // Optional, so that a server starts whatever has become of the archive's keys.
+        let secret = Some(whole_secret(file.secret, true));
+        volumes.push(Volume { name: file.volume.into(), secret, ..Default::default() });
+    }
+    volumes.push(empty_volume(SCRATCH));
+    volumes
+}
+
+/// A spec's `podTemplate`, or one that changes nothing.
+pub(super) fn overrides(given: Option<&Value>) -> anyhow::Result<PodTemplateSpec> {
+    Ok(given.map(PodTemplateSpec::deserialize).transpose()?.unwrap_or_default())
 }
 
 /// Merges the user's overrides as `kubectl patch` would. Russet's own labels and annotations stay.
-pub(super) fn template(metadata: Value, mut spec: Value, overrides: Option<&Value>) -> anyhow::Result<Value> {
-    spec["automountServiceAccountToken"] = json!(false);
-    spec["enableServiceLinks"] = json!(false);
-    spec["securityContext"] = json!({
-        "runAsNonRoot": true,
-        "fsGroup": GROUP,
-        "fsGroupChangePolicy": "OnRootMismatch",
-        "seccompProfile": {"type": "RuntimeDefault"},
-    });
-    let mut template = PodTemplateSpec::deserialize(json!({"spec": spec}))?;
-    for layer in overrides.into_iter().chain([&json!({"metadata": metadata})]) {
-        template.merge_from(PodTemplateSpec::deserialize(layer)?);
-    }
-    Ok(json!(template))
+pub(super) fn template(metadata: ObjectMeta, spec: PodSpec, overrides: PodTemplateSpec) -> PodTemplateSpec {
+    let security = PodSecurityContext {
+        run_as_non_root: Some(true),
+        fs_group: Some(GROUP),
+        fs_group_change_policy: Some("OnRootMismatch".into()),
+        seccomp_profile: Some(SeccompProfile { type_: "RuntimeDefault".into(), localhost_profile: None }),
+        ..Default::default()
+    };
+    let spec = PodSpec {
+        automount_service_account_token: Some(false),
+        enable_service_links: Some(false),
+        security_context: Some(security),
+        ..spec
+    };
+    let mut template = PodTemplateSpec { metadata: None, spec: Some(spec) };
+    template.merge_from(overrides);
+    template.metadata.merge_from(Some(metadata));
+    template
 }

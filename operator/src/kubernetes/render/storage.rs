@@ -2,81 +2,100 @@
 
 use std::collections::BTreeSet;
 
-use kube::api::DynamicObject;
-use russet_api::{Deployment, WhenDeleted};
-use russet_plan::{NodeId, volume_size};
-use serde_json::{Value, json};
+use k8s_openapi::api::core::v1::{
+    ConfigMap, PersistentVolumeClaim, PersistentVolumeClaimSpec, Secret, VolumeResourceRequirements,
+};
+use kube::core::ObjectMeta;
+use russet_api::{Deployment, Size, WhenDeleted};
+use russet_plan::{NodeId, SENTINELS, volume_size};
 
-use super::{labels, metadata};
+use super::{
+    metadata::{owned, unowned},
+    names::{DATA_VOLUME, MANIFEST_KEY, manifest_name},
+};
 use crate::{
     credentials::{PASSWORD, system_secret},
-    kubernetes::object::name_of,
+    kubernetes::{
+        labels::{self, Labels},
+        object::name_of,
+    },
 };
 
-pub(super) const DATA: &str = "data";
-pub const MANIFEST_KEY: &str = "manifest.json";
-
-pub fn manifest_name(deployment: &Deployment) -> String {
-    format!("{}-manifest", deployment.name())
-}
-
-fn is_deleted_with_resource(deployment: &Deployment) -> bool {
-    deployment.spec.persistence.when_deleted == WhenDeleted::Delete
-}
-
 /// The user's password outlives the resource, so that clients still log in when it is applied again.
-pub fn secret(deployment: &Deployment, name: &str, password: &str) -> Value {
-    let metadata = metadata(deployment, name, name == system_secret(deployment));
-    json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {PASSWORD: password}})
+pub fn secret(deployment: &Deployment, name: &str, password: &str) -> Secret {
+    let metadata = if name == system_secret(deployment) { owned(deployment, name) } else { unowned(deployment, name) };
+    Secret { metadata, string_data: Some([(PASSWORD.into(), password.into())].into()), ..Default::default() }
 }
 
-pub fn manifest(deployment: &Deployment) -> Value {
-    json!({
-        "apiVersion": "v1",
-        "kind": "ConfigMap",
-        "metadata": metadata(deployment, &manifest_name(deployment), true),
-        "data": {MANIFEST_KEY: deployment.manifest().to_string()},
-    })
+pub fn manifest(deployment: &Deployment) -> ConfigMap {
+    ConfigMap {
+        metadata: owned(deployment, &manifest_name(deployment)),
+        data: Some([(MANIFEST_KEY.into(), deployment.manifest().to_string())].into()),
+        ..Default::default()
+    }
+}
+
+pub(super) fn has_claims(deployment: &Deployment, shard: u16) -> bool {
+    deployment.spec.persistence.enabled && shard != SENTINELS
 }
 
 /// What a StatefulSet makes a claim from, should one be deleted while the operator is down.
-pub(super) fn claim_template(deployment: &Deployment) -> Value {
-    let persistence = &deployment.spec.persistence;
-    let id = deployment.status.deployment_id.clone().unwrap_or_default();
-    let identity = [(labels::DEPLOYMENT_ID, id)];
-    let size = volume_size(&deployment.spec);
-    let mut spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}});
-    if let Some(class) = &persistence.storage_class_name {
-        spec["storageClassName"] = json!(class);
-    }
-    let labels = labels::with(labels::common(&deployment.reference()), identity);
-    json!({"metadata": {"name": DATA, "labels": labels}, "spec": spec})
+pub(super) fn claim_template(deployment: &Deployment) -> PersistentVolumeClaim {
+    let metadata = ObjectMeta { labels: Some(claim_labels(deployment)), ..unowned(deployment, DATA_VOLUME) };
+    PersistentVolumeClaim { metadata, spec: Some(new_claim_spec(deployment)), status: None }
 }
 
 /// The operator makes claims itself, as a StatefulSet's template cannot follow a change of size.
 /// Those of removed nodes stay.
-pub fn claims(deployment: &Deployment, members: &BTreeSet<NodeId>, live: &[DynamicObject]) -> Vec<Value> {
-    let kept = live.iter().filter_map(|claim| name_of(&claim.metadata).parse().ok());
+pub fn claims(
+    deployment: &Deployment,
+    members: &BTreeSet<NodeId>,
+    existing: &[PersistentVolumeClaim],
+) -> Vec<PersistentVolumeClaim> {
+    let mut nodes: BTreeSet<_> = members.iter().copied().filter(|id| !id.is_sentinel()).collect();
+    nodes.extend(existing.iter().filter_map(|claim| name_of(&claim.metadata).parse::<NodeId>().ok()));
     let claim = |id: NodeId| {
-        let name = format!("{DATA}-{}", id.name(deployment));
-        let mut template = claim_template(deployment);
-        let mut metadata = metadata(deployment, &name, is_deleted_with_resource(deployment));
-        metadata["labels"] = template["metadata"]["labels"].take();
-        metadata["labels"][labels::FORMED] = json!(deployment.status.formed.to_string());
-        metadata["labels"][labels::MEMBER] = json!(members.contains(&id).to_string());
-        let live = live.iter().find(|claim| name_of(&claim.metadata) == name);
-        let spec = live.map_or(&template["spec"], |live| &live.data["spec"]);
-        let fields = ["accessModes", "resources", "storageClassName"];
-        let spec: Value = fields.into_iter().filter_map(|field| Some((field, spec.get(field)?.clone()))).collect();
-        json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec})
+        let name = format!("{DATA_VOLUME}-{}", id.name(deployment));
+        let metadata = match deployment.spec.persistence.when_deleted {
+            WhenDeleted::Delete => owned(deployment, &name),
+            WhenDeleted::Retain => unowned(deployment, &name),
+        };
+        let state = [(labels::FORMED, deployment.status.formed), (labels::MEMBER, members.contains(&id))];
+        let labels = Some(labels::with(claim_labels(deployment), state));
+        let existing = existing.iter().find(|claim| name_of(&claim.metadata) == name);
+        let spec = match existing.and_then(|claim| claim.spec.as_ref()) {
+            Some(spec) => kept_claim_spec(spec),
+            None => new_claim_spec(deployment),
+        };
+        PersistentVolumeClaim { metadata: ObjectMeta { labels, ..metadata }, spec: Some(spec), status: None }
     };
-    members
-        .iter()
-        .copied()
-        .filter(|id| !id.is_sentinel())
-        .chain(kept)
-        .collect::<BTreeSet<_>>()
-        .into_iter()
-        .map(claim)
-        .collect()
+    nodes.into_iter().map(claim).collect()
+}
+
+fn claim_labels(deployment: &Deployment) -> Labels {
+    let id = deployment.status.deployment_id.as_deref().unwrap_or_default();
+    labels::with(labels::common(&deployment.reference()), [(labels::DEPLOYMENT_ID, id)])
+}
+
+fn new_claim_spec(deployment: &Deployment) -> PersistentVolumeClaimSpec {
+    PersistentVolumeClaimSpec {
+        access_modes: Some(vec!["ReadWriteOnce".into()]),
+        resources: Some(storage_request(volume_size(&deployment.spec))),
+        storage_class_name: deployment.spec.persistence.storage_class_name.clone(),
+        ..Default::default()
+    }
+}
+
+/// The same fields as in a new one, as they are now.
+fn kept_claim_spec(spec: &PersistentVolumeClaimSpec) -> PersistentVolumeClaimSpec {
+    PersistentVolumeClaimSpec {
+        access_modes: spec.access_modes.clone(),
+        resources: spec.resources.clone(),
+        storage_class_name: spec.storage_class_name.clone(),
+        ..Default::default()
+    }
+}
+
+pub fn storage_request(size: Size) -> VolumeResourceRequirements {
+    VolumeResourceRequirements { requests: Some([("storage".into(), size.0)].into()), limits: None }
 }

@@ -1,21 +1,18 @@
-use russet_api::{API_VERSION, RestoreFrom};
-use russet_plan::{Settings, Task};
+use russet_api::{Deployment, RestoreFrom};
+use russet_plan::{NodeId, SENTINELS, Settings, Task};
+use serde_json::{Value, from_value, json};
 
-use super::*;
-
-pub fn shop(spec: Value) -> Deployment {
-    Deployment::from_stored(&json!({
-        "apiVersion": API_VERSION,
-        "kind": "RedisCluster",
-        "metadata": {"name": "shop", "namespace": "prod", "uid": "first", "labels": {"argocd.argoproj.io/instance": "x"}},
-        "spec": spec,
-        "status": {"deploymentId": "1d", "image": "russet:1"},
-    }))
-    .unwrap()
-}
+use super::{
+    job::restore_job,
+    names::address,
+    network::{network_policy, outside_address, services},
+    server_pod::{revision, template},
+    storage::{claims, secret},
+};
+use crate::kubernetes::{fixtures::shop, labels};
 
 fn pod_of(deployment: &Deployment) -> Value {
-    workload::template(deployment, 0, &Settings::default()).unwrap()
+    json!(template(deployment, 0, &Settings::default()).unwrap())
 }
 
 #[test]
@@ -42,7 +39,7 @@ fn nothing_assumes_the_cluster_domain_or_inherits_a_label() {
     .to_string();
     assert!(!all.contains("cluster.local") && !all.contains("argocd"));
     assert_eq!(address(&shop, first).to_string(), "shop-0-0.shop-nodes.prod.svc:6379");
-    let rules = network_policy(&shop, "system").unwrap()["spec"]["ingress"].take();
+    let rules = json!(network_policy(&shop, "system"))["spec"]["ingress"].take();
     assert!(rules.as_array().unwrap().iter().all(|rule| rule["from"][0].is_object()), "a rule lets everyone in");
 }
 
@@ -58,8 +55,9 @@ fn outside_clients_are_sent_to_the_load_balancer_or_the_node() {
         (json!({"type": "NodePort"}), json!([]), Some("192.0.2.7:31000")),
     ];
     for (access, ingress, expected) in cases {
-        let (shop, id) = (shop(json!({"externalAccess": access})), NodeId { shard: 1, ordinal: 0 });
-        let address = outside_address(&shop, id, &balancer(ingress), Some("192.0.2.7"));
+        let shop = shop(json!({"externalAccess": access}));
+        let id = NodeId { shard: 1, ordinal: 0 };
+        let address = outside_address(&shop, id, &from_value(balancer(ingress)).unwrap(), Some("192.0.2.7"));
         assert_eq!(address.map(|address| address.to_string()).as_deref(), expected, "{access}");
     }
 }
@@ -68,7 +66,7 @@ fn outside_clients_are_sent_to_the_load_balancer_or_the_node() {
 fn a_sentinel_has_no_agent_no_claim_and_only_its_own_overrides() {
     let containers = json!([{"name": "server", "env": [{"name": "A"}]}, {"name": "sentinel", "env": [{"name": "B"}]}]);
     let shop = shop(json!({"backup": {"destination": "s3://b"}, "podTemplate": {"spec": {"containers": containers}}}));
-    let pod = workload::template(&shop, SENTINELS, &Settings::default()).unwrap()["spec"].take();
+    let pod = json!(template(&shop, SENTINELS, &Settings::default()).unwrap())["spec"].take();
     let [container] = &pod["containers"].as_array().unwrap()[..] else { panic!("{pod}") };
     assert_eq!([&container["env"][1]["name"], &pod["initContainers"]], [&json!("B"), &json!([])]);
     assert!(pod["volumes"].as_array().unwrap().contains(&json!({"name": "data", "emptyDir": {}})));
@@ -95,7 +93,7 @@ fn overrides_merge_by_name_and_reach_jobs_through_the_agent() {
     assert_eq!(pod["spec"]["initContainers"], json!([]));
 
     let from = RestoreFrom { source: "s3://b/$(B)".into(), ..RestoreFrom::default() };
-    let job = restore_job(&shop, &Task::Pin(from), &[]).unwrap()["spec"]["template"]["spec"].take();
+    let job = json!(restore_job(&shop, &Task::Pin(from), &[]).unwrap())["spec"]["template"]["spec"].take();
     let [container] = &job["containers"].as_array().unwrap()[..] else { panic!("{job}") };
     assert_eq!(
         [&job["serviceAccountName"], &container["env"][0]["name"], &container["args"][1]],

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use kube::core::ObjectMeta;
 use russet_api::{Deployment, DeploymentRef};
-use russet_plan::group_name;
+use russet_plan::{SENTINELS, group_name};
 
-use crate::kubernetes::object::label;
+use super::object::label;
 
 /// The kind and name of the resource that an object is for.
 pub const KIND: &str = "russet.dev/kind";
@@ -23,10 +23,10 @@ pub const DEPLOYMENT_ID: &str = "russet.dev/deployment-id";
 pub const MEMBER: &str = "russet.dev/member";
 pub const FORMED: &str = "russet.dev/formed";
 
-pub type Labels = BTreeMap<&'static str, String>;
+pub type Labels = BTreeMap<String, String>;
 
 pub fn identifying(deployment: &DeploymentRef) -> Labels {
-    [(KIND, deployment.kind.to_string()), (NAME, deployment.name.clone())].into()
+    of([(KIND, deployment.kind.to_string()), (NAME, deployment.name.clone())])
 }
 
 pub fn common(deployment: &DeploymentRef) -> Labels {
@@ -38,15 +38,20 @@ pub fn servers(deployment: &DeploymentRef) -> Labels {
 }
 
 pub fn shard(deployment: &DeploymentRef, shard: u16) -> Labels {
-    with(identifying(deployment), [(COMPONENT, super::container_name(shard)), (SHARD, &group_name(shard))])
+    let component = if shard == SENTINELS { "sentinel" } else { "server" };
+    with(identifying(deployment), [(COMPONENT, component), (SHARD, &group_name(shard))])
 }
 
 pub fn role(is_primary: bool) -> &'static str {
     if is_primary { "primary" } else { "replica" }
 }
 
+pub fn of(pairs: impl IntoIterator<Item = (&'static str, impl ToString)>) -> Labels {
+    pairs.into_iter().map(|(name, value)| (name.into(), value.to_string())).collect()
+}
+
 pub fn with(mut labels: Labels, more: impl IntoIterator<Item = (&'static str, impl ToString)>) -> Labels {
-    labels.extend(more.into_iter().map(|(name, value)| (name, value.to_string())));
+    labels.extend(of(more));
     labels
 }
 
@@ -60,11 +65,6 @@ pub fn selector(deployment: &DeploymentRef) -> String {
 
 pub fn server_selector(deployment: &DeploymentRef) -> String {
     join(servers(deployment))
-}
-
-/// Servers and Sentinels.
-pub fn node_selector(deployment: &DeploymentRef) -> String {
-    format!("{},{SHARD}", selector(deployment))
 }
 
 fn join(labels: Labels) -> String {

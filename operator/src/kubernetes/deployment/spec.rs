@@ -3,8 +3,10 @@
 use k8s_openapi::api::core::v1::ConfigMap;
 use russet_api::{Deployment, Finding, READY};
 
-use super::{Namespace, blocked, object::is_foreign, render};
-use crate::nodes::admit;
+use crate::{
+    kubernetes::{blocked::blocked, namespace::Namespace, object::is_owned_by, render},
+    nodes::admit,
+};
 
 const INVALID_SPEC: &str = "InvalidSpec";
 
@@ -18,9 +20,11 @@ pub async fn in_force(namespace: &Namespace, stored: Deployment) -> anyhow::Resu
 }
 
 /// The manifest that is kept for the archive is written only from a spec that was in force.
+///
+/// It is read live, as a store could still hold the one before, which must not come back into force.
 async fn last_applied(namespace: &Namespace, stored: &Deployment) -> anyhow::Result<Option<Deployment>> {
     let kept = namespace.get::<ConfigMap>(&render::manifest_name(stored)).await?;
-    let own = kept.filter(|it| it.metadata.owner_references.is_some() && !is_foreign(&it.metadata, &stored.metadata));
+    let own = kept.filter(|it| is_owned_by(&it.metadata, &stored.metadata));
     let manifest = own.and_then(|own| serde_json::from_str(own.data?.get(render::MANIFEST_KEY)?).ok());
     Ok(manifest.and_then(|manifest| Deployment::from_stored(&manifest).ok()))
 }
@@ -37,11 +41,12 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::kubernetes::render::tests::shop;
+    use crate::kubernetes::fixtures::shop;
 
     #[test]
     fn a_bad_edit_is_named_and_leaves_the_last_good_spec_in_force() {
-        let (good, bad) = (shop(json!({"config": {"timeout": "9"}})), shop(json!({"config": {"timeuot": "9"}})));
+        let good = shop(json!({"config": {"timeout": "9"}}));
+        let bad = shop(json!({"config": {"timeuot": "9"}}));
         let (kept, refusal) = choose(bad.clone(), Some(good.clone())).unwrap();
         assert_eq!(kept, good);
         assert!(refusal.unwrap().message.starts_with("spec.config: Russet has no setting 'timeuot'"));

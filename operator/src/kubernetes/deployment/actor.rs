@@ -1,0 +1,153 @@
+//! Makes Kubernetes and the servers follow a plan.
+
+use anyhow::Context as _;
+use k8s_openapi::{
+    api::{batch::v1::Job, core::v1::Pod},
+    jiff::Timestamp,
+};
+use kube::runtime::events::EventType;
+use russet_api::Deployment;
+use russet_plan::{NodeId, Plan, Step, World};
+
+use super::{
+    children::{Applied, Children},
+    survey::{Objects, Survey},
+    volumes,
+};
+use crate::kubernetes::{
+    context::Context,
+    labels,
+    object::{annotation, label},
+    patch::MetadataPatch,
+    render,
+    view::View,
+};
+
+pub struct Actor<'a> {
+    context: &'a Context,
+    view: &'a View<'a>,
+    survey: &'a Survey,
+    objects: Objects,
+}
+
+impl<'a> Actor<'a> {
+    pub fn new(context: &'a Context, view: &'a View<'a>, survey: &'a Survey, objects: Objects) -> Self {
+        Self { context, view, survey, objects }
+    }
+
+    pub async fn act(mut self, world: &World, plan: &mut Plan, applied: &mut Applied) -> anyhow::Result<()> {
+        let removes_node = !self.survey.kept().is_subset(&plan.members);
+        // A plan that is held keeps the pods' templates, which the stores leave out.
+        if removes_node || plan.held || !plan.steps.is_empty() {
+            self.view.require_live()?;
+        }
+        for (&id, pod) in self.survey.pods() {
+            if let Some(patch) = marks(id, pod, world) {
+                self.patch(id, &patch).await?;
+            }
+        }
+        self.apply(plan, applied).await?;
+        let deployment = self.survey.deployment();
+        for step in &plan.steps {
+            if self.must_wait(step) {
+                break;
+            }
+            let (reason, sentence) = step.describe(deployment);
+            self.take(step).await.with_context(|| format!("cannot {sentence}"))?;
+            self.context.metrics().count_step(reason);
+            let resource = deployment.kind.resource();
+            self.context.announce(&resource, &deployment.metadata, EventType::Normal, reason, &sentence).await;
+        }
+        Ok(())
+    }
+
+    async fn apply(&mut self, plan: &mut Plan, applied: &mut Applied) -> anyhow::Result<()> {
+        let view = self.view;
+        let Objects { sets, claims, services } = &mut self.objects;
+        let deployment = &Deployment { status: plan.status.clone(), ..self.survey.deployment().clone() };
+        services.replace(view, deployment, applied, render::services(deployment, &plan.members)).await?;
+        let manifest = vec![render::manifest(deployment)];
+        Children::read(view, deployment).await?.apply(view, deployment, applied, manifest).await?;
+        let policy = Vec::from_iter(render::network_policy(deployment, self.context.own_namespace()));
+        Children::read(view, deployment).await?.replace(view, deployment, applied, policy).await?;
+
+        if deployment.spec.persistence.enabled {
+            let wanted = render::claims(deployment, &plan.members, claims.all());
+            claims.apply(view, deployment, applied, wanted).await?;
+            plan.note(volumes::grow(view, deployment, claims.all()).await?);
+        }
+
+        let mut shards: Vec<_> = plan.members.iter().map(|id| id.shard).collect();
+        shards.dedup();
+        let mut wanted = Vec::new();
+        let mut budgets = Vec::new();
+        for shard in shards {
+            let existing = sets.named(&render::shard_name(deployment, shard));
+            wanted.push(render::stateful_set(deployment, shard, plan, existing)?);
+            budgets.push(render::disruption_budget(deployment, shard, plan.fragile.contains(&shard)));
+        }
+        let due = render::due_now(wanted, sets.all(), Timestamp::now());
+        sets.replace(view, deployment, applied, due).await?;
+        Children::read(view, deployment).await?.replace(view, deployment, applied, budgets).await
+    }
+
+    fn must_wait(&self, step: &Step) -> bool {
+        match step {
+            // A StatefulSet that has not seen its new template would make the pod from the old one.
+            Step::Restart { node, .. } => {
+                let name = render::shard_name(self.survey.deployment(), node.shard);
+                let Some(set) = self.objects.sets.named(&name) else { return true };
+                set.status.as_ref().and_then(|status| status.observed_generation) != set.metadata.generation
+            }
+            Step::DropJob => self.survey.job().is_some_and(|job| job.deletion_timestamp.is_some()),
+            _ => false,
+        }
+    }
+
+    async fn take(&self, step: &Step) -> anyhow::Result<()> {
+        let Self { view, survey, .. } = self;
+        survey.nodes().tell(step).await?;
+        match step {
+            Step::Configure { node, file, .. } => {
+                self.patch(*node, &MetadataPatch::default().annotation(render::CONFIG, Some(&file.to_string()))).await
+            }
+            Step::HandOver { node, to, .. } => {
+                let role = |is_primary| MetadataPatch::default().label(labels::ROLE, Some(labels::role(is_primary)));
+                self.patch(*to, &role(true)).await?;
+                self.patch(*node, &role(false)).await
+            }
+            Step::Restart { node, .. } => view.delete::<Pod>(&survey.pod(*node)?.metadata).await,
+            Step::StartJob { task, targets } => {
+                view.create(&render::restore_job(survey.deployment(), task, targets)?).await.map(drop)
+            }
+            Step::DropJob => view.delete::<Job>(survey.job().context("it has gone")?).await,
+            _ => Ok(()),
+        }
+    }
+
+    async fn patch(&self, id: NodeId, patch: &MetadataPatch) -> anyhow::Result<()> {
+        self.view.patch::<Pod>(self.survey.deployment(), &self.survey.pod(id)?.metadata, patch).await
+    }
+}
+
+/// The patch that gives a pod its role, by which Services find it, and the digest of the Secrets. Any change to a pod
+/// makes its kubelet refresh the Secrets' files now, and not within a minute or two.
+fn marks(id: NodeId, pod: &Pod, world: &World) -> Option<MetadataPatch> {
+    world.instance(id)?;
+    let server = world.server(id);
+    let marked_role = label(&pod.metadata, labels::ROLE);
+    let role = match world.primary(id.shard) {
+        _ if id.is_sentinel() => None,
+        Some((primary, _)) if primary == id => Some(labels::role(true)),
+        // What cannot be seen may be serving as it was.
+        None if server.is_none() => marked_role,
+        _ => Some(labels::role(false)),
+    };
+    let digest = world.credentials.as_str();
+    let has_secrets = server.is_some_and(|server| server.credentials == digest);
+    let was_told = annotation(&pod.metadata, render::CREDENTIALS) == Some(digest);
+    if role == marked_role && (has_secrets || was_told) {
+        return None;
+    }
+    Some(MetadataPatch::default().label(labels::ROLE, role).annotation(render::CREDENTIALS, Some(digest)))
+}

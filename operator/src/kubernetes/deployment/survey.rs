@@ -1,0 +1,205 @@
+//! What Kubernetes says of a deployment, and from that and its servers, the planner's world.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Instant,
+};
+
+use anyhow::Context;
+use futures::future::join_all;
+use k8s_openapi::api::{
+    apps::v1::StatefulSet,
+    core::v1::{PersistentVolumeClaim, Pod, Service},
+};
+use kube::core::ObjectMeta;
+use russet_api::{Deployment, Kind};
+use russet_client::Address;
+use russet_plan::{Instance, Meter, Node, NodeId, Plan, Server, Settings, World};
+
+use super::{children::Children, secrets::Secrets, volumes};
+use crate::{
+    kubernetes::{
+        blocked::{Blocked, blocked},
+        jobs, labels,
+        object::{annotation, label, name_of},
+        pods,
+        render::{self, AGENT_PORT},
+        view::View,
+    },
+    nodes::{Nodes, Scales, observe_agent},
+};
+
+pub struct Survey {
+    deployment: Deployment,
+    secrets: Secrets,
+    pods: BTreeMap<NodeId, Pod>,
+    job: Option<RestoreJob>,
+    kept: BTreeSet<NodeId>,
+    outside: BTreeMap<NodeId, Address>,
+}
+
+/// The objects that a survey reads, and that the actor then changes.
+pub struct Objects {
+    pub sets: Children<StatefulSet>,
+    pub claims: Children<PersistentVolumeClaim>,
+    pub services: Children<Service>,
+}
+
+struct RestoreJob {
+    metadata: ObjectMeta,
+    observed: russet_plan::Job,
+}
+
+impl Survey {
+    /// `image` is for a deployment that has none yet. `remembered` are the Secrets as an earlier pass read them.
+    pub async fn take(
+        view: &View<'_>,
+        mut deployment: Deployment,
+        image: &str,
+        remembered: Option<Secrets>,
+    ) -> anyhow::Result<(Self, Objects)> {
+        // A claim that the store lacks could hold the data, and so the identity.
+        if deployment.status.deployment_id.is_none() {
+            view.require_live()?;
+        }
+        let claims = Children::read(view, &deployment).await?;
+        deployment.status = volumes::identify(&deployment, claims.all())?;
+        deployment.status.image = Some(if deployment.image().is_empty() { image } else { deployment.image() }.into());
+        deployment.status.selector = Some(labels::server_selector(&deployment.reference()));
+
+        let sets = Children::read(view, &deployment).await?;
+        let may_make = sets.all().is_empty() && !deployment.is_paused();
+        let secrets = Secrets::read(view, &deployment, may_make, remembered).await?;
+        let pods = node_pods(view.children(&deployment.reference()).await?);
+        let services = Children::read(view, &deployment).await?;
+        let outside = outside_addresses(&deployment, &pods, &services);
+        let kept = kept_nodes(sets.all(), claims.all());
+        let job = restore_job(view, &deployment).await?;
+        Ok((Self { deployment, secrets, pods, job, kept, outside }, Objects { sets, claims, services }))
+    }
+
+    /// With its identity and its image.
+    pub fn deployment(&self) -> &Deployment {
+        &self.deployment
+    }
+
+    pub fn secrets(&self) -> &Secrets {
+        &self.secrets
+    }
+
+    /// The nodes that StatefulSets keep up, or that their claims say should be.
+    pub fn kept(&self) -> &BTreeSet<NodeId> {
+        &self.kept
+    }
+
+    pub fn job(&self) -> Option<&ObjectMeta> {
+        self.job.as_ref().map(|job| &job.metadata)
+    }
+
+    pub fn pods(&self) -> &BTreeMap<NodeId, Pod> {
+        &self.pods
+    }
+
+    pub fn pod(&self, id: NodeId) -> anyhow::Result<&Pod> {
+        self.pods.get(&id).context("it has no pod")
+    }
+
+    /// By IP address, as a name may lag behind its pod.
+    fn address(&self, id: NodeId, port: u16) -> anyhow::Result<Address> {
+        let ip = self.pod(id)?.status.as_ref().and_then(|status| status.pod_ip.as_ref());
+        Ok(Address::new(ip.context("its pod has not started")?, port))
+    }
+
+    pub fn nodes(&self) -> Nodes<'_> {
+        let address = Box::new(|id: NodeId| self.address(id, render::port(id.shard)));
+        Nodes { deployment: &self.deployment, credentials: self.secrets.credentials(), address }
+    }
+
+    /// Asks the servers, and then the planner.
+    pub async fn plan(&self, meter: &mut Meter, scales: &mut Scales) -> anyhow::Result<(World, Plan)> {
+        let nodes = self.nodes();
+        let running =
+            self.pods.iter().filter(|(id, pod)| self.kept.contains(id) && pod.metadata.deletion_timestamp.is_none());
+        let present = running.map(async |(&id, pod)| (id, Node::Present(self.instance(&nodes, id, pod).await.into())));
+        let mut world = World {
+            nodes: self.pods.keys().map(|id| (*id, Node::Leaving)).collect(),
+            job: self.job.as_ref().map(|job| job.observed.clone()),
+            credentials: self.secrets.credentials().digest.clone(),
+            ..World::default()
+        };
+        world.nodes.extend(self.kept.iter().map(|id| (*id, Node::Absent)));
+        world.nodes.extend(join_all(present).await);
+        world.traffic = meter.measure(&world, Instant::now());
+        world.weights = scales.weigh(&nodes, &world).await;
+        let plan = russet_plan::plan(&self.deployment, &world, &|id| render::address(&self.deployment, id));
+        Ok((world, plan.map_err(|invalid| blocked("InvalidSpec", invalid))?))
+    }
+
+    async fn instance(&self, nodes: &Nodes<'_>, id: NodeId, pod: &Pod) -> Instance {
+        let deployment = &self.deployment;
+        let server = nodes.observe(id).await;
+        let is_primary = server.as_ref().is_ok_and(Server::is_primary);
+        let agent = match self.address(id, AGENT_PORT) {
+            Ok(address) if is_primary && deployment.spec.backup.is_some() => Some(observe_agent(address).await),
+            _ => None,
+        };
+        let runs = pods::is_running(pod, render::container_name(id.shard));
+        let is_routed_by_role = deployment.kind == Kind::RedisSentinel && !id.is_sentinel();
+        let has_its_role = label(&pod.metadata, labels::ROLE) == Some(labels::role(is_primary));
+        let outside = || self.outside.get(&id).cloned().ok_or_else(|| "its Service has no outside address yet".into());
+        Instance {
+            outdated: annotation(&pod.metadata, render::REVISION) != Some(&render::revision(deployment, id.shard)),
+            machine: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
+            settings: Settings::parse(annotation(&pod.metadata, render::CONFIG).unwrap_or_default()),
+            pending: !runs && pods::phase(pod) == Some("Pending"),
+            failure: if runs || server.is_ok() { None } else { pods::failure(pod) },
+            routed: pods::is_ready(pod) && (!is_routed_by_role || has_its_role),
+            outside: deployment.spec.external_access.as_ref().map(|_| outside()),
+            server,
+            agent,
+        }
+    }
+}
+
+/// Those of servers and Sentinels. A Job's has no shard.
+fn node_pods(pods: Vec<Pod>) -> BTreeMap<NodeId, Pod> {
+    let of_nodes = pods.into_iter().filter(|pod| label(&pod.metadata, labels::SHARD).is_some());
+    of_nodes.filter_map(|pod| Some((name_of(&pod.metadata).parse().ok()?, pod))).collect()
+}
+
+fn outside_addresses(
+    deployment: &Deployment,
+    pods: &BTreeMap<NodeId, Pod>,
+    services: &Children<Service>,
+) -> BTreeMap<NodeId, Address> {
+    let outside = |(&id, pod): (&NodeId, &Pod)| {
+        let service = services.named(&render::outside_name(deployment, id))?;
+        let node_ip = pod.status.as_ref().and_then(|status| status.host_ip.as_deref());
+        Some((id, render::outside_address(deployment, id, service, node_ip)?))
+    };
+    pods.iter().filter_map(outside).collect()
+}
+
+fn kept_nodes(sets: &[StatefulSet], claims: &[PersistentVolumeClaim]) -> BTreeSet<NodeId> {
+    let members = claims.iter().filter(|claim| volumes::is_member(claim));
+    let mut kept: BTreeSet<NodeId> = members.filter_map(|claim| name_of(&claim.metadata).parse().ok()).collect();
+    for set in sets.iter().filter(|set| set.metadata.deletion_timestamp.is_none()) {
+        let count = set.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(0);
+        let node = |ordinal| format!("{}-{ordinal}", name_of(&set.metadata)).parse::<NodeId>().ok();
+        kept.extend((0..count).map_while(node));
+    }
+    kept
+}
+
+async fn restore_job(view: &View<'_>, deployment: &Deployment) -> anyhow::Result<Option<RestoreJob>> {
+    let needs_the_name = deployment.spec.restore_from.is_some() && !deployment.status.formed;
+    let job = match jobs::find(view, &render::restore_job_name(deployment), &deployment.metadata).await {
+        Err(error) if error.is::<Blocked>() && !needs_the_name => None,
+        found => found?,
+    };
+    let Some(job) = job else { return Ok(None) };
+    let task = annotation(&job.metadata, render::TASK).unwrap_or_default();
+    let task = serde_json::from_str(task).context("cannot read the Job's task")?;
+    let outcome = jobs::state(view.namespace(), &job).await?.into_outcome();
+    Ok(Some(RestoreJob { metadata: job.metadata, observed: russet_plan::Job { task, outcome } }))
+}

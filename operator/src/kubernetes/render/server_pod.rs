@@ -1,0 +1,181 @@
+//! The pod of a server or of a Sentinel.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::{
+    api::core::v1::{
+        Container, ContainerPort, DownwardAPIVolumeFile, DownwardAPIVolumeSource, EnvVar, EnvVarSource, HTTPGetAction,
+        ObjectFieldSelector, PodSpec, PodTemplateSpec, Probe, ResourceRequirements, Volume,
+    },
+    apimachinery::pkg::{api::resource::Quantity, util::intstr::IntOrString},
+};
+use kube::core::ObjectMeta;
+use russet_api::{Amounts, BackupPolicy, Deployment};
+use russet_client::Address;
+use russet_plan::{SENTINELS, Settings, group_name};
+
+use super::{
+    metadata::{CONFIG, REVISION},
+    names::{
+        AGENT, AGENT_PORT, DATA_VOLUME, HEALTH_PORT, PORT, SENTINEL, SERVER, container_name, host, port, shard_name,
+    },
+    placement, pod,
+    storage::has_claims,
+};
+use crate::{
+    credentials,
+    kubernetes::{labels, object::digest},
+    nodes::bus_port,
+    supervision::KEEP_ALIVE,
+    tasks::{access_settings, server_arguments},
+};
+
+const CONFIG_VOLUME: &str = "config";
+const CONFIG_FILE: &str = "server.conf";
+const DATA_PATH: &str = "/data";
+
+/// It digests the spec and not the pod, so that a new operator that renders pods differently restarts none.
+pub fn revision(deployment: &Deployment, shard: u16) -> String {
+    digest(&deployment.pod_fields(shard == SENTINELS))
+}
+
+pub(super) fn template(deployment: &Deployment, shard: u16, settings: &Settings) -> anyhow::Result<PodTemplateSpec> {
+    let backup = if shard == SENTINELS { None } else { deployment.spec.backup.as_ref() };
+    let spec = PodSpec {
+        containers: vec![server(deployment, shard)],
+        init_containers: Some(backup.map(|backup| agent(deployment, backup)).into_iter().collect()),
+        volumes: Some(volumes(deployment, shard, backup)),
+        affinity: Some(placement::affinity(deployment, shard)),
+        topology_spread_constraints: placement::spread(deployment, shard),
+        termination_grace_period_seconds: Some(60),
+        ..Default::default()
+    };
+    let mut labels = labels::common(&deployment.reference());
+    labels.extend(labels::shard(&deployment.reference(), shard));
+    let annotations = [
+        (CONFIG.into(), settings.to_string()),
+        (REVISION.into(), revision(deployment, shard)),
+        ("kubectl.kubernetes.io/default-container".into(), container_name(shard).into()),
+    ];
+    let metadata = ObjectMeta { labels: Some(labels), annotations: Some(annotations.into()), ..Default::default() };
+    Ok(pod::template(metadata, spec, overrides(deployment, shard, backup.is_some())?))
+}
+
+/// The user's, less those for Russet's containers that this pod does not have.
+fn overrides(deployment: &Deployment, shard: u16, has_agent: bool) -> anyhow::Result<PodTemplateSpec> {
+    let mut overrides = pod::overrides(deployment.spec.pod_template.as_ref())?;
+    if let Some(spec) = &mut overrides.spec {
+        let absent = if shard == SENTINELS { SERVER } else { SENTINEL };
+        spec.containers.retain(|container| container.name != absent);
+        if !has_agent && let Some(containers) = &mut spec.init_containers {
+            containers.retain(|container| container.name != AGENT);
+        }
+    }
+    Ok(overrides)
+}
+
+fn volumes(deployment: &Deployment, shard: u16, backup: Option<&BackupPolicy>) -> Vec<Volume> {
+    let for_agent = backup.map(|backup| pod::archiver_volumes(backup.s3.as_ref(), Some(deployment)));
+    let mut volumes = for_agent.unwrap_or_default();
+    for (purpose, name) in credentials::secrets(deployment) {
+        let volume = pod::secret_volume(deployment, purpose, &name);
+        if !volumes.contains(&volume) {
+            volumes.push(volume);
+        }
+    }
+    let config = DownwardAPIVolumeFile {
+        path: CONFIG_FILE.into(),
+        field_ref: Some(own_field(&format!("metadata.annotations['{CONFIG}']"))),
+        ..Default::default()
+    };
+    let downward_api = Some(DownwardAPIVolumeSource { items: Some(vec![config]), default_mode: None });
+    volumes.push(Volume { name: CONFIG_VOLUME.into(), downward_api, ..Default::default() });
+    if !has_claims(deployment, shard) {
+        volumes.push(pod::empty_volume(DATA_VOLUME));
+    }
+    volumes
+}
+
+fn own_field(path: &str) -> ObjectFieldSelector {
+    ObjectFieldSelector { field_path: path.into(), api_version: None }
+}
+
+fn server(deployment: &Deployment, shard: u16) -> Container {
+    let index = own_field("metadata.labels['apps.kubernetes.io/pod-index']");
+    let value_from = Some(EnvVarSource { field_ref: Some(index), ..Default::default() });
+    let port = port(shard);
+    let ports = [("redis", port), ("bus", bus_port(port)), ("health", HEALTH_PORT)];
+    let mut mounts: Vec<_> =
+        credentials::secrets(deployment).map(|(purpose, _)| pod::mount(purpose.folder())).collect();
+    mounts.extend([pod::mount(CONFIG_VOLUME), pod::writable_mount(DATA_VOLUME, DATA_PATH)]);
+    Container {
+        env: Some(vec![EnvVar { name: "ORDINAL".into(), value: None, value_from }]),
+        ports: Some(ports.map(|(name, port)| container_port(name, port)).into()),
+        resources: Some(resources(deployment, shard)),
+        volume_mounts: Some(mounts),
+        readiness_probe: Some(probe("/ready", 1, 3)),
+        liveness_probe: Some(probe("/live", 10, 6)),
+        ..pod::container(container_name(shard), deployment.image(), arguments(deployment, shard))
+    }
+}
+
+fn arguments(deployment: &Deployment, shard: u16) -> Vec<String> {
+    let pod_name = format!("{}-$(ORDINAL)", shard_name(deployment, shard));
+    let mut place = vec![
+        ("dir", DATA_PATH.into()),
+        ("node-name", format!("{}-$(ORDINAL)", group_name(shard))),
+        ("peer-host", host(deployment, shard, &pod_name)),
+        ("health-port", HEALTH_PORT.to_string()),
+    ];
+    if shard != SENTINELS {
+        place.push(("shard-name", shard.to_string()));
+    }
+    place.extend(access_settings(deployment, port(shard), |purpose, key| pod::path(purpose.folder(), key)));
+    server_arguments(pod::path(CONFIG_VOLUME, CONFIG_FILE), place)
+}
+
+fn container_port(name: &str, port: u16) -> ContainerPort {
+    ContainerPort { name: Some(name.into()), container_port: port.into(), ..Default::default() }
+}
+
+fn resources(deployment: &Deployment, shard: u16) -> ResourceRequirements {
+    if shard == SENTINELS {
+        return pod::resources("10m", "32Mi", "128Mi");
+    }
+    let given = &deployment.spec.resources;
+    ResourceRequirements {
+        requests: given.requests.as_ref().map(quantities),
+        limits: given.limits.as_ref().map(quantities),
+        claims: None,
+    }
+}
+
+fn quantities(Amounts { cpu, memory }: &Amounts) -> BTreeMap<String, Quantity> {
+    let amounts = [("cpu", cpu), ("memory", memory)];
+    amounts.into_iter().filter_map(|(name, size)| Some((name.into(), size.clone()?.0))).collect()
+}
+
+fn probe(path: &str, period_seconds: i32, failures: i32) -> Probe {
+    let port = IntOrString::String("health".into());
+    Probe {
+        http_get: Some(HTTPGetAction { path: Some(path.into()), port, ..Default::default() }),
+        period_seconds: Some(period_seconds),
+        timeout_seconds: Some(5),
+        failure_threshold: Some(failures),
+        ..Default::default()
+    }
+}
+
+/// A native sidecar: it starts before the server and stops after it, so it sees the last write.
+fn agent(deployment: &Deployment, backup: &BackupPolicy) -> Container {
+    let server = Address::new("127.0.0.1", PORT);
+    let status = Address::new("::", AGENT_PORT);
+    let arguments = pod::files(Some(deployment)).agent(server, &backup.destination, status);
+    let mut agent = pod::archiver(deployment.image(), &arguments, backup.s3.as_ref(), Some(deployment));
+    let variables = agent.env.get_or_insert_default();
+    if let Some(format) = deployment.spec.config.get("log-format") {
+        variables.push(pod::variable("RUSSET_LOG_FORMAT", format));
+    }
+    variables.push(pod::variable(KEEP_ALIVE, "1"));
+    Container { restart_policy: Some("Always".into()), ports: Some(vec![container_port("agent", AGENT_PORT)]), ..agent }
+}
