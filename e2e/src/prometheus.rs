@@ -3,12 +3,12 @@
 use std::{
     fs,
     io::{BufRead, BufReader},
-    net::TcpListener,
-    process::{Child, Command, Stdio},
+    process::{Command, Stdio},
 };
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use testkit::{Process, free_port};
 
 use crate::{
     kind::Kind,
@@ -17,7 +17,7 @@ use crate::{
 
 pub struct Prometheus {
     address: String,
-    processes: [Child; 2],
+    _processes: [Process; 2],
     _folder: TempDir,
 }
 
@@ -87,25 +87,16 @@ impl Prometheus {
         let jobs: Value = endpoints.iter().map(|it| job(monitor, it, &targets, through)).collect();
         let folder = TempDir::new().unwrap();
         fs::write(folder.path().join("config"), json!({"scrape_configs": jobs}).to_string()).unwrap();
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+        let address = format!("127.0.0.1:{}", free_port());
         let flags =
             format!("--config.file=config --storage.tsdb.path=data --log.level=error --web.listen-address={address}");
-        let server = Command::new("prometheus").args(flags.split(' ')).current_dir(&folder).spawn();
-        Self { address, processes: [server.expect("cannot run prometheus"), proxy], _folder: folder }
+        let server = Process::start(Command::new("prometheus").args(flags.split(' ')).current_dir(&folder));
+        Self { address, _processes: [server, proxy.into()], _folder: folder }
     }
 
     /// A line for each series.
     pub fn query(&self, expression: &str) -> Result<String, String> {
         let server = format!("http://{}", self.address);
         attempt(Command::new("promtool").args(["query", "instant", &server, expression]), "")
-    }
-}
-
-impl Drop for Prometheus {
-    fn drop(&mut self) {
-        for process in &mut self.processes {
-            _ = process.kill();
-            _ = process.wait();
-        }
     }
 }

@@ -4,11 +4,12 @@ use std::{
     fmt::Debug,
     io::{Seek, Write},
     process::Command,
-    thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
-const PATIENCE: Duration = Duration::from_secs(120);
+use testkit::Patience;
+
+const PATIENCE: Patience = Patience { limit: Duration::from_secs(120), longest_pause: Duration::from_millis(500) };
 
 /// Its stdout, or if it fails its stderr too.
 pub fn attempt(command: &mut Command, input: &str) -> Result<String, String> {
@@ -29,13 +30,5 @@ pub fn run(command: &mut Command, input: &str) -> String {
 
 #[track_caller]
 pub fn eventually<T: Debug>(look: impl Fn() -> T, is_right: impl Fn(&T) -> bool) -> T {
-    let started = Instant::now();
-    loop {
-        let seen = look();
-        if is_right(&seen) {
-            return seen;
-        }
-        assert!(started.elapsed() < PATIENCE, "after {PATIENCE:?} it is still {seen:?}");
-        thread::sleep(Duration::from_millis(500));
-    }
+    PATIENCE.until(look, is_right)
 }

@@ -12,16 +12,22 @@ use redis::{
     streams::{StreamAutoClaimOptions, StreamReadOptions},
 };
 
-use crate::{HERE, Server};
+use crate::HERE;
 
 const WORKERS: usize = 6;
 const ROUNDS: usize = 20;
 const TOTAL: usize = WORKERS * ROUNDS;
 const LEASE: u64 = 30_000;
 
+struct Server(testkit::Server);
+
 impl Server {
+    fn start() -> Self {
+        Self(testkit::Server::russet(""))
+    }
+
     fn connect(&self) -> Connection {
-        let client = Client::open(format!("redis://127.0.0.1:{}/?protocol=resp3", self.port)).unwrap();
+        let client = Client::open(format!("redis://127.0.0.1:{}/?protocol=resp3", self.0.port)).unwrap();
         let connection = client.get_connection().unwrap();
         connection.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
         connection

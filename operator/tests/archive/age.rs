@@ -3,8 +3,9 @@
 use std::{fs, process::Command};
 
 use russet_archive::Time;
+use testkit::number_from_env;
 
-use crate::rig::{Archive, Clock, Server, number_from_env};
+use crate::rig::{Archive, Clock, Server};
 
 /// The peak of a command's resident memory, in MiB, and what it prints.
 fn measure(command: &mut Command) -> (u64, String) {

@@ -4,11 +4,12 @@ use std::{thread::sleep, time::Duration};
 
 use russet_archive::Time;
 use russet_resp::Frame;
+use testkit::REDIS;
 
 use crate::{
     managed::{fenced, fenced_cluster, form},
     model::show,
-    rig::{Archive, REDIS, RUSSET, Server, require},
+    rig::{Archive, RUSSET, Server},
 };
 
 /// Writes before the mistake, the mistake, writes after it, and a reading. Then its answer on Russet and on a stock
@@ -48,7 +49,7 @@ fn position_of(archive: &Archive, index: usize) -> String {
     archive.writes("")[index]["position"].as_str().unwrap().into()
 }
 
-fn check_cases(program: &str, column: usize) {
+fn check_cases(program: &'static str, column: usize) {
     let (archive, server, target) = (Archive::in_directory(), Server::start(program, ""), Server::start(RUSSET, ""));
     let mut archiver = archive.follow(&server, "");
     // Each case begins with a flush, and ends just before the next.
@@ -111,7 +112,7 @@ fn the_keys_that_a_mistaken_bulk_write_evicted_come_back() {
         let limit = server.info("used_memory").parse::<u64>().unwrap() + 500_000;
         server.run(&format!("CONFIG SET maxmemory {limit}"));
         server.run("SETRANGE mistake 1500000 x");
-        crate::rig::eventually("keys are evicted", || server.info("evicted_keys").parse::<u32>().unwrap() > 100);
+        testkit::eventually("keys are evicted", || server.info("evicted_keys").parse::<u32>().unwrap() > 100);
         archiver.stop();
         let undo = format!("restore ARCHIVE --skip {}", position_of(&archive, 0));
         let side = if program == RUSSET { "stop" } else { "earlier" };
@@ -132,7 +133,7 @@ fn a_stop_leaves_no_file_and_no_data_in_a_node() {
     archive.refuses(&format!("{undo} --to-rdb out"), "1 key cannot");
     assert_eq!(std::fs::read_dir(archive.path("out")).unwrap().count(), 0);
     archive.refuses(&format!("{undo} --into-node {}", node.url()), "b (db 0)");
-    crate::rig::eventually("the node has nothing", || node.info("node_state") == "fenced");
+    testkit::eventually("the node has nothing", || node.info("node_state") == "fenced");
     assert_eq!(archive.run(&format!("{undo} --keys other --to-rdb out"))["keys"], 1);
 }
 

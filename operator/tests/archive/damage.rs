@@ -1,8 +1,9 @@
 //! Damage is named, and never restored.
 
 use russet_archive::Time;
+use testkit::REDIS;
 
-use crate::rig::{REDIS, Server, Store, Workload};
+use crate::rig::{Server, Store, Workload};
 
 pub fn a_flipped_byte_a_cut_object_and_a_missing_one_are_each_named(store: &Store) {
     let (archive, server, mut workload) = (store.archive("sound"), Server::start(REDIS, ""), Workload::new(8));

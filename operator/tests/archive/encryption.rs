@@ -3,8 +3,9 @@
 use std::fs;
 
 use russet_archive::Time;
+use testkit::{REDIS, free_port};
 
-use crate::rig::{Archive, REDIS, RUSSET, Server, Workload, free_port, require};
+use crate::rig::{Archive, RUSSET, Server, Workload};
 
 #[test]
 fn an_encrypted_archive_from_a_tls_server_opens_only_with_its_keys() {

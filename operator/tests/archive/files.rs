@@ -2,9 +2,11 @@
 
 use std::fs;
 
+use testkit::{REDIS, VALKEY, eventually};
+
 use crate::{
     managed::restore_into_cluster,
-    rig::{Archive, REDIS, RUSSET, Server, VALKEY, Workload, eventually, require},
+    rig::{Archive, RUSSET, Server, Workload},
 };
 
 #[test]

@@ -3,13 +3,11 @@
 use std::{fs, path::PathBuf, thread::sleep, time::Duration};
 
 use russet_archive::Time;
+use testkit::{MINIO, Process, REDIS, eventually, free_port, http_get};
 
 use crate::{
     managed::{bootstrap, fenced, introduce, moment},
-    rig::{
-        Archive, Clock, Fault, MINIO, MONTH, Process, REDIS, RUSSET, Server, Store, Workload, agent_status, contents,
-        eventually, free_port, http_get, require,
-    },
+    rig::{Archive, Clock, Fault, MONTH, RUSSET, Server, Store, Workload, agent_status, contents},
 };
 
 fn agent(archive: &Archive, server: &Server, port: u16) -> Process {
@@ -233,7 +231,7 @@ fn other_data_at_the_same_address_gets_a_history_of_its_own() {
         server.run("SET first 1");
         assert_eq!([&archive.run(&backup)["deploymentId"], &archive.run(&backup)["deploymentId"]], [&name, &name]);
         let (first, mut archiver) = (server.contents(), archive.follow(&server, ""));
-        server.process.kill();
+        server.kill();
         server.restart();
         server.run("SET second 1");
         eventually("it goes on elsewhere", || archive.log().contains(&format!("of '{name}.2'")));
@@ -359,7 +357,7 @@ fn a_stock_server_shuts_down_with_no_wait_for_the_archiver() {
     let mut archiver = archive.follow(&server, "");
     server.run("SET last 1");
     let expected = server.contents();
-    server.process.signal(rustix::process::Signal::TERM);
+    server.signal(testkit::Signal::TERM);
     eventually("the server has gone", || server.send(&[vec!["PING".into()]]).is_err());
     archiver.stop();
     assert_eq!(archive.restore(""), expected);
@@ -373,7 +371,7 @@ fn the_archiver_does_not_stand_in_for_a_replica_that_writes_need() {
     let takes_writes = || primary.send(&[vec!["INCR".into(), "n".into()]]).unwrap()[0].as_integer().is_some();
     eventually("the primary takes writes", takes_writes);
     let _archiver = archive.follow(&primary, "");
-    replica.process.kill();
+    replica.kill();
     eventually("the primary refuses writes", || !takes_writes());
     replica.restart();
     eventually("the primary takes writes again", takes_writes);

@@ -7,9 +7,10 @@ use std::{
 };
 
 use russet_archive::Time;
+use testkit::{REDIS, REDIS_6, eventually};
 
 use crate::{
-    rig::{Archive, REDIS, REDIS_6, RUSSET, Server, Workload, contents, eventually, require},
+    rig::{Archive, RUSSET, Server, Workload, contents},
     stock_cluster::cluster_with,
 };
 
@@ -90,7 +91,7 @@ fn an_old_aof_beside_a_newer_rdb_is_a_stop_that_names_both() {
     fs::create_dir(&archive.location).unwrap();
     let mut server = Server::start(RUSSET, &format!("--appendonly yes --dir {}", archive.location));
     server.run("SET a old;SAVE");
-    server.process.stop();
+    server.stop();
     for file in fs::read_dir(archive.path("archive/appendonlydir")).unwrap() {
         let file = fs::File::open(file.unwrap().path()).unwrap();
         file.set_modified(SystemTime::now() - Duration::from_secs(86_400)).unwrap();

@@ -5,13 +5,11 @@ use std::fs;
 use russet_archive::Time;
 use russet_resp::Frame;
 use serde_json::Value;
+use testkit::{REDIS, REDIS_6, REDIS_7, VALKEY, eventually};
 
 use crate::{
     managed::{fenced, fenced_cluster, form},
-    rig::{
-        Archive, Clock, Fault, REDIS, REDIS_6, REDIS_7, RUSSET, Relay, Server, VALKEY, Workload, busy_keys, contents,
-        eventually, require, while_writing,
-    },
+    rig::{Archive, Clock, Fault, RUSSET, Relay, Server, Workload, busy_keys, contents, while_writing},
 };
 
 fn backed_up(commands: &str) -> Archive {
@@ -155,7 +153,7 @@ fn an_interrupted_restore_puts_the_old_data_back() {
     relay.set(Fault::StallAt("ABSTTL"));
     let restore = archive.spawn(&format!("restore ARCHIVE --time latest --into redis://{} --overwrite", relay.address));
     eventually("the target is flushed", || target.run("DBSIZE") == Frame::Integer(0));
-    restore.signal(rustix::process::Signal::TERM);
+    restore.signal(testkit::Signal::TERM);
     std::thread::sleep(std::time::Duration::from_millis(500));
     relay.set(Fault::None);
     eventually("it says so", || archive.log().contains("holds what it held before"));

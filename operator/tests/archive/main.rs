@@ -1,8 +1,9 @@
 //! The archive's commands, run as a user runs them, against real servers and real S3 stores.
 
+#[macro_use]
+extern crate testkit;
+
 mod age;
-#[path = "../common/mod.rs"]
-mod common;
 mod conflicts;
 mod damage;
 mod encryption;
@@ -21,3 +22,7 @@ mod stock_cluster;
 mod undo;
 mod upkeep;
 mod usage;
+
+fn main() -> std::process::ExitCode {
+    testkit::run_tests()
+}

@@ -4,8 +4,9 @@ use std::{thread::sleep, time::Duration};
 
 use russet_archive::Time;
 use russet_resp::Frame;
+use testkit::{REDIS, eventually};
 
-use crate::rig::{Archive, Contents, REDIS, RUSSET, Server, Workload, contents, eventually, require};
+use crate::rig::{Archive, Contents, RUSSET, Server, Workload, contents};
 
 /// The server dates each write, so the millisecond of the last reply holds every write so far and no later one.
 pub fn moment(servers: &[Server]) -> (Time, Contents) {
@@ -72,7 +73,7 @@ fn every_millisecond_is_restored_through_restarts_of_the_server_and_the_agent() 
         match round {
             2 => _ = archive.run(&format!("backup {} --to ARCHIVE", nodes[0].url())),
             4 | 8 => {
-                nodes[0].process.kill();
+                nodes[0].kill();
                 nodes[0].restart();
                 eventually("the node serves", || nodes[0].info("node_state") == "serving");
             }

@@ -3,13 +3,11 @@
 use std::{fs, process::Stdio, thread};
 
 use russet_archive::Time;
+use testkit::{MINIO, Process, REDIS, SEAWEEDFS, eventually, free_port};
 
 use crate::{
     damage,
-    rig::{
-        Archive, Fault, MINIO, Process, REDIS, SEAWEEDFS, Server, Store, Workload, eventually, free_port, minio,
-        require,
-    },
+    rig::{Archive, Fault, Server, Store, Workload, minio},
     scenarios,
     stock::moment,
 };
@@ -130,7 +128,7 @@ fn an_interrupted_backup_leaves_nothing(store: &Store) {
     let mut backup = archive.spawn(&format!("backup {} --to ARCHIVE", server.url()));
     eventually("a part is sent", || relay.has_carried("partNumber=1"));
     assert_eq!(store.unfinished_uploads("interrupted/"), 1);
-    backup.signal(rustix::process::Signal::INT);
+    backup.signal(testkit::Signal::INT);
     eventually("it gives up", || archive.log().contains("interrupted"));
     backup.kill();
     assert_eq!((store.unfinished_uploads("interrupted/"), archive.windows()), (0, vec![]));

@@ -9,10 +9,11 @@ use std::{
 
 use russet_archive::Time;
 use russet_resp::Frame;
+use testkit::eventually;
 
 use crate::{
     managed::{fenced_cluster, form},
-    rig::{Archive, RUSSET, Server, eventually},
+    rig::{Archive, RUSSET, Server},
 };
 
 const KEY: &str = "the key of the encrypted samples, which is no secret";

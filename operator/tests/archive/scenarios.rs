@@ -7,13 +7,11 @@ use std::{
 };
 
 use russet_archive::Time;
+use testkit::{Process, REDIS, eventually, free_port, http_get, number_from_env};
 
 use crate::{
     managed::{bootstrap, fenced, moment},
-    rig::{
-        Archive, Fault, KEY, Process, REDIS, RUSSET, SECRET, Server, Store, Workload, agent_status, eventually,
-        free_port, http_get, number_from_env,
-    },
+    rig::{Archive, Fault, KEY, RUSSET, SECRET, Server, Store, Workload, agent_status},
 };
 
 fn length(real_seconds: u64, short_seconds: u64) -> Duration {
@@ -67,7 +65,7 @@ pub fn a_history_goes_on_with_its_volume_and_a_new_one_is_never_taken_for_the_la
         let mut archiver = archive.follow(&nodes[0], "");
         nodes[0].run(&format!("SET round{round} 1"));
         archiver.stop();
-        nodes[0].process.stop();
+        nodes[0].stop();
         nodes[0].restart();
         eventually("the node serves", || nodes[0].info("node_state") == "serving");
     }
@@ -93,7 +91,7 @@ pub fn a_promoted_replica_fills_in_what_stalled_uploads_lost(store: &Store) {
     }
     eventually("the replica has it all", || nodes[1].contents() == moments[1].1);
     agents[0].kill();
-    nodes[0].process.kill();
+    nodes[0].kill();
     nodes[1].run("REPLICAOF NO ONE");
     workload.write(&nodes[1], 200);
     moments.push(moment(&nodes[1..]));

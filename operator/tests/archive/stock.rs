@@ -4,9 +4,9 @@ use std::{thread::sleep, time::Duration};
 
 use russet_archive::Time;
 use russet_resp::Frame;
-use rustix::process::Signal;
+use testkit::{REDIS, Signal, VALKEY, eventually};
 
-use crate::rig::{Archive, Contents, REDIS, Server, VALKEY, Workload, eventually, require};
+use crate::rig::{Archive, Contents, Server, Workload};
 
 /// A time at which the data is surely as it is now. A stock write's time may be up to a second late.
 pub fn moment(contents: Contents) -> (Time, Contents) {

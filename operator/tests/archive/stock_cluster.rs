@@ -2,9 +2,10 @@
 
 use russet_archive::Time;
 use russet_resp::key_slot;
+use testkit::{REDIS, eventually};
 
 use crate::{
-    rig::{Archive, REDIS, Server, Workload, contents, eventually, require},
+    rig::{Archive, Server, Workload, contents},
     stock::moment,
 };
 

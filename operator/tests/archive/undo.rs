@@ -1,10 +1,11 @@
 //! Finding a mistaken write, and restoring before it, without it, or only what it took.
 
 use serde_json::{Value, json};
+use testkit::REDIS;
 
 use crate::{
     managed::{fenced_cluster, form, restore_into_cluster},
-    rig::{Archive, Contents, REDIS, RUSSET, Server, Workload, contents, require},
+    rig::{Archive, Contents, RUSSET, Server, Workload, contents},
 };
 
 fn position(write: &Value) -> &str {

@@ -4,8 +4,9 @@ use std::fs;
 
 use russet_archive::Time;
 use serde_json::json;
+use testkit::{REDIS, eventually, free_port};
 
-use crate::rig::{Archive, REDIS, RUSSET, Server, Workload, agent_status, eventually, free_port, require};
+use crate::rig::{Archive, RUSSET, Server, Workload, agent_status};
 
 #[test]
 fn the_agent_keeps_the_manifests_schedules_and_retention_using_a_replica() {

@@ -4,8 +4,9 @@ use std::fs;
 
 use russet_archive::Time;
 use serde_json::{Value, json};
+use testkit::{REDIS, eventually, free_port};
 
-use crate::rig::{Archive, REDIS, Server, agent_status, eventually, free_port, require};
+use crate::rig::{Archive, Server, agent_status};
 
 fn summary(archive: &Archive) -> Value {
     serde_json::from_slice(&fs::read(archive.path("summary")).unwrap()).unwrap()
@@ -49,7 +50,7 @@ fn the_agent_waits_for_its_server_and_follows_its_password_and_spec() {
     require!(REDIS);
     let (archive, mut server, port) = (Archive::in_directory(), Server::start(REDIS, ""), free_port());
     let reports = |words: &str| agent_status(port)["error"].to_string().contains(words);
-    server.process.kill();
+    server.kill();
     fs::write(archive.path("password"), "old\r\n").unwrap();
     fs::write(archive.path("spec"), r#"{"shards": 1}"#).unwrap();
     let files = "--password-file password --spec-file spec";

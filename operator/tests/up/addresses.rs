@@ -2,19 +2,13 @@ use std::{net::TcpListener, process::Command};
 
 use rustix::process::Signal;
 use serde_json::json;
+use testkit::{IPV6, Process, REDIS_CLI, eventually};
 
-use crate::{
-    CLUSTER, SENTINEL,
-    common::{Process, RUSSET, eventually, require},
-    rig::Up,
-};
+use crate::{CLUSTER, RUSSET, SENTINEL, rig::Up};
 
 #[test]
 fn ipv6_alone_serves_for_creating_failover_rebalancing_backup_and_restore() {
-    require!("redis-cli");
-    if TcpListener::bind("[::1]:0").is_err() {
-        return eprintln!("skipped: this machine has no IPv6");
-    }
+    require!(REDIS_CLI, IPV6);
     let spec = |shards: u16| json!({"shards": shards, "config": {"cluster-node-timeout": "1500"}, "backup": {"destination": "s3://b/shop"}});
     let mut up = Up::new(CLUSTER, spec(2));
     up.host = "::1";

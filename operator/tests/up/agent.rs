@@ -1,17 +1,9 @@
-use std::{
-    fs::File,
-    io::{Read, Write},
-    net::{TcpListener, TcpStream},
-    process::Command,
-};
+use std::{fs::File, net::TcpListener, process::Command};
 
 use serde_json::json;
+use testkit::{Process, eventually, http_exchange};
 
-use crate::{
-    STANDALONE,
-    common::{Process, RUSSET, eventually},
-    rig::Up,
-};
+use crate::{RUSSET, STANDALONE, rig::Up};
 
 #[test]
 fn a_pod_s_agent_outlasts_its_own_failure_and_any_request() {
@@ -26,11 +18,7 @@ fn a_pod_s_agent_outlasts_its_own_failure_and_any_request() {
     eventually("it has failed twice", || up.read("agent.log").matches("starts again").count() >= 2);
     drop(taken);
 
-    let ask = |headers: &str| {
-        let (mut socket, mut reply) = (TcpStream::connect(&address).ok()?, String::new());
-        write!(socket, "GET /status HTTP/1.1\r\n{headers}\r\n").ok()?;
-        socket.read_to_string(&mut reply).ok().map(|_| reply)
-    };
+    let ask = |headers: &str| http_exchange(up.port + 20_000, &format!("GET /status HTTP/1.1\r\n{headers}\r\n")).ok();
     eventually("it archives", || ask("").is_some_and(|reply| reply.contains(r#""active":true"#)));
     assert!(ask("Content-Length: 100000000000000\r\n").unwrap().starts_with("HTTP/1.1 413"));
     assert!(ask("").unwrap().starts_with("HTTP/1.1 200"));

@@ -1,12 +1,9 @@
 use std::process::Command;
 
 use serde_json::{Value, json};
+use testkit::{REDIS_PY, eventually};
 
-use crate::{
-    CLUSTER,
-    common::{RUSSET, eventually, is_present, require},
-    rig::Up,
-};
+use crate::{CLUSTER, RUSSET, rig::Up};
 
 fn example() -> Up {
     let mut up = Up::new(CLUSTER, json!({}));
@@ -38,9 +35,7 @@ fn redis_cli_follows_redirections_and_finds_no_fault_in_the_example() {
 
 #[test]
 fn redis_py_uses_the_example_as_a_cluster() {
-    if !is_present("redis-py", Command::new("python3").args(["-c", "import redis"])) {
-        return;
-    }
+    require!(REDIS_PY);
     const SCRIPT: &str = "
 import sys, redis
 for protocol in (2, 3):

@@ -1,6 +1,7 @@
 use serde_json::json;
+use testkit::eventually;
 
-use crate::{CLUSTER, STANDALONE, common::eventually, rig::Up, writing::Route};
+use crate::{CLUSTER, STANDALONE, rig::Up, writing::Route};
 
 #[test]
 fn settings_change_live_or_by_a_restart_and_bad_edits_change_nothing() {

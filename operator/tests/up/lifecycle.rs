@@ -2,8 +2,9 @@ use std::{fs, net::TcpListener};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
+use testkit::eventually;
 
-use crate::{CLUSTER, SENTINEL, STANDALONE, common::eventually, rig::Up};
+use crate::{CLUSTER, SENTINEL, STANDALONE, rig::Up};
 
 fn is_free(port: u16) -> bool {
     TcpListener::bind(("127.0.0.1", port)).is_ok()

@@ -1,11 +1,12 @@
 //! `russet up`, run as a user runs it.
 
+#[macro_use]
+extern crate testkit;
+
 mod addresses;
 mod agent;
 mod checks;
 mod clients;
-#[path = "../common/mod.rs"]
-mod common;
 mod edits;
 mod lifecycle;
 mod majority;
@@ -21,3 +22,9 @@ mod writing;
 const CLUSTER: &str = "RedisCluster";
 const SENTINEL: &str = "RedisSentinel";
 const STANDALONE: &str = "RedisStandalone";
+
+const RUSSET: &str = env!("CARGO_BIN_EXE_russet");
+
+fn main() -> std::process::ExitCode {
+    testkit::run_tests()
+}

@@ -1,7 +1,8 @@
 use rustix::process::Signal;
 use serde_json::json;
+use testkit::eventually;
 
-use crate::{CLUSTER, common::eventually, rig::Up};
+use crate::{CLUSTER, rig::Up};
 
 #[test]
 fn a_lost_majority_is_named_and_force_is_the_way_out() {

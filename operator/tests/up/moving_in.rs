@@ -2,10 +2,10 @@ use std::process::{Command, Stdio};
 
 use russet_client::{Address, Endpoint};
 use serde_json::json;
+use testkit::{Process, eventually};
 
 use crate::{
     CLUSTER, SENTINEL, STANDALONE,
-    common::{Process, eventually, require},
     rig::{Up, send},
 };
 

@@ -3,7 +3,6 @@
 use std::{
     fs::{self, File},
     process::{Command, Output},
-    sync::atomic::{AtomicU16, Ordering},
 };
 
 use russet_client::{Address, Connection, Endpoint, Timeouts};
@@ -11,8 +10,9 @@ use russet_resp::Frame;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use testkit::{Process, eventually, free_port_run};
 
-use crate::common::{Process, RUSSET, eventually};
+use crate::RUSSET;
 
 const PORTS_EACH: u16 = 10;
 
@@ -22,18 +22,6 @@ pub struct Up {
     pub host: &'static str,
     pub port: u16,
     pub url: String,
-}
-
-/// A run of ports, with their health, bus and agent ports, below the range that the kernel gives to outgoing connections.
-fn free_ports() -> u16 {
-    static TAKEN: AtomicU16 = AtomicU16::new(0);
-    loop {
-        let first = 10_300 + (std::process::id() % 8) as u16 * 200 + TAKEN.fetch_add(PORTS_EACH, Ordering::Relaxed);
-        let mut ports = (first..first + PORTS_EACH).flat_map(|port| [port, port + 5_000, port + 10_000, port + 20_000]);
-        if ports.all(can_bind) {
-            return first;
-        }
-    }
 }
 
 fn manifest(kind: &str, spec: Value) -> String {
@@ -62,7 +50,7 @@ impl Up {
             process: None,
             host: "127.0.0.1",
             folder: TempDir::new().unwrap(),
-            port: free_ports(),
+            port: free_port_run(PORTS_EACH),
             url: String::new(),
         };
         up.edit(kind, spec);
@@ -180,7 +168,7 @@ impl Up {
     }
 
     pub fn info(&self, node: u16, field: &str) -> String {
-        russet_client::Info::parse(&self.ask(node, "INFO all")).text(field).unwrap_or_default().into()
+        russet_protocol::Info::parse(&self.ask(node, "INFO all")).text(field).unwrap_or_default().into()
     }
 
     fn primaries(&self) -> Vec<u16> {
@@ -226,11 +214,4 @@ impl Drop for Up {
             process.kill();
         }
     }
-}
-
-/// It does not listen: a process that another thread is starting holds the socket for a moment, and would hold the port.
-fn can_bind(port: u16) -> bool {
-    let socket = tokio::net::TcpSocket::new_v4().unwrap();
-    socket.set_reuseaddr(true).unwrap();
-    socket.bind(([127, 0, 0, 1], port).into()).is_ok()
 }

@@ -1,8 +1,9 @@
 use std::{net::TcpListener, thread::sleep, time::Duration};
 
 use serde_json::json;
+use testkit::eventually;
 
-use crate::{CLUSTER, common::eventually, rig::Up, writing::Route};
+use crate::{CLUSTER, rig::Up, writing::Route};
 
 #[test]
 fn shards_come_and_go_under_writes_and_one_returns_to_its_files_with_no_old_key() {

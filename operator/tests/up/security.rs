@@ -3,10 +3,10 @@ use std::fs;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use russet_client::{Endpoint, Pem, Tls};
 use serde_json::{Value, json};
+use testkit::eventually;
 
 use crate::{
     CLUSTER, STANDALONE,
-    common::eventually,
     rig::{Up, send},
     writing::{Ledger, Route},
 };

@@ -2,13 +2,9 @@ use std::process::Command;
 
 use rustix::process::Signal;
 use serde_json::json;
+use testkit::{REDIS_PY, eventually};
 
-use crate::{
-    SENTINEL,
-    common::{eventually, is_present},
-    rig::Up,
-    writing::Route,
-};
+use crate::{SENTINEL, rig::Up, writing::Route};
 
 #[test]
 fn a_rollout_a_failover_and_fewer_nodes_lose_no_write() {
@@ -30,9 +26,7 @@ fn a_rollout_a_failover_and_fewer_nodes_lose_no_write() {
 
 #[test]
 fn redis_py_follows_the_sentinels_when_the_primary_hangs() {
-    if !is_present("redis-py", Command::new("python3").args(["-c", "import redis"])) {
-        return;
-    }
+    require!(REDIS_PY);
     const SCRIPT: &str = "
 import sys, redis
 port, login = int(sys.argv[1]), {'password': sys.argv[2], 'socket_timeout': 1}

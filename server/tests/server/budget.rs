@@ -1,7 +1,7 @@
 //! What clients and scripts may take beside the data.
 
-use crate::harness::{Client, Server, eventually, show};
 use std::io::Write;
+use testkit::{Client, Server, eventually, show};
 
 const MIB: usize = 1 << 20;
 

@@ -1,8 +1,8 @@
 //! What involves more than one connection, or a connection's limits.
 
-use crate::harness::{Server, eventually, has, show};
 use russet_resp::Frame;
 use std::io::Write;
+use testkit::{Server, eventually, has, show};
 
 #[test]
 fn blocked_clients_are_served_in_order() {
@@ -75,7 +75,7 @@ fn users_get_only_what_their_rules_allow() {
 
 #[test]
 fn a_password_file_rotates_without_a_restart() {
-    let server = Server::new(crate::harness::RUSSET, "--requirepass-file password");
+    let server = Server::new(crate::RUSSET, "--requirepass-file password");
     std::fs::write(server.path("password"), "old\r\n").unwrap();
     let server = server.started();
     let mut client = server.client();
@@ -137,7 +137,7 @@ fn the_table_agrees_with_stock_redis_on_arity_keys_and_writes() {
             let [ours, theirs] = clients.each_mut().map(|client| {
                 let info = client.call(&["COMMAND", "INFO", &name]);
                 let fields = info.as_items()?[0].as_items()?;
-                Some([1, 3, 4, 5, 6].map(|index| crate::harness::show_sorted(&fields[index], 1)))
+                Some([1, 3, 4, 5, 6].map(|index| testkit::show_sorted(&fields[index], 1)))
             });
             compared += usize::from(theirs.is_some());
             assert!(theirs.is_none() || ours == theirs, "{name}: {ours:?} and {theirs:?}");
@@ -165,4 +165,17 @@ fn io_threads_keep_each_clients_replies_whole_and_in_order() {
     server.client().check("GET rounds => 360");
     server.await_info("connected_clients", "1");
     assert!(["reads", "writes"].iter().all(|it| server.info(&format!("io_threaded_{it}_processed")) != "0"));
+}
+
+#[test]
+fn a_client_reads_on_while_other_tests_look_for_peers_that_are_missing() {
+    let server = Server::russet("");
+    let mut client = server.client();
+    std::thread::scope(|scope| {
+        let search = scope
+            .spawn(|| (0..1000).for_each(|_| assert!(std::process::Command::new("no-such-peer").output().is_err())));
+        while !search.is_finished() {
+            client.check("DEBUG SLEEP 0.005 => OK");
+        }
+    });
 }

@@ -1,9 +1,6 @@
-use crate::harness::{RUSSET, Server, eventually, free_port, has, show};
-use std::{
-    io::{Read, Write},
-    net::TcpStream,
-    process::Command,
-};
+use crate::RUSSET;
+use std::process::Command;
+use testkit::{Server, eventually, free_port, has, http_exchange, show};
 
 /// A primary and a replica for each of two shards. The key `b` is in the first shard, and `a` in the second.
 fn managed_nodes() -> [Server; 4] {
@@ -95,9 +92,7 @@ fn a_cluster_survives_a_cold_restart_and_a_lost_disk() {
 fn a_lone_primary_that_lost_its_data_waits_to_be_told() {
     let port = free_port();
     let probe = |path: &str| {
-        let (mut stream, mut answer) = (TcpStream::connect(("127.0.0.1", port)).unwrap(), String::new());
-        stream.write_all(format!("GET {path} HTTP/1.1\r\nHost: x\r\n\r\n").as_bytes()).unwrap();
-        stream.read_to_string(&mut answer).unwrap();
+        let answer = http_exchange(port, &format!("GET {path} HTTP/1.1\r\nHost: x\r\n\r\n")).unwrap();
         answer[9..12].to_owned()
     };
     let mut node = Server::russet(&format!(

@@ -1,8 +1,9 @@
 //! Changing settings and users, and what the next start makes of that.
 
-use crate::harness::{RUSSET, Server};
+use crate::RUSSET;
 use russet_resp::encode_command;
 use std::fs;
+use testkit::Server;
 
 fn with_files(options: &str, files: &[(&str, &str)]) -> Server {
     let server = Server::new(RUSSET, options);

@@ -1,15 +1,13 @@
 //! Kills, power cuts and failing disks.
 
-use crate::{
-    faulty_disk::FaultyDisk,
-    harness::{Server, eventually, number_from_env, show},
-};
+use crate::faulty_disk::FaultyDisk;
 use fastrand::Rng;
 use std::{
     fs,
     thread::{self, JoinHandle},
     time::{Duration, Instant},
 };
+use testkit::{Server, eventually, number_from_env, show};
 
 const REWRITING: &str = "--appendonly yes --auto-aof-rewrite-min-size 4kb --auto-aof-rewrite-percentage 5";
 const EVERYSEC_LOSS: Duration = Duration::from_secs(2);

@@ -1,6 +1,6 @@
 //! Several nodes on one bus, and a client that records each write which they acknowledge.
 
-use crate::harness::{Client, RUSSET, Server, eventually, show};
+use crate::RUSSET;
 use russet_resp::Frame;
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, hash_map::Entry},
@@ -12,6 +12,7 @@ use std::{
     thread::{self, JoinHandle},
     time::{Duration, Instant},
 };
+use testkit::{Client, Server, eventually, show};
 
 /// Managed nodes that are not yet started. Each has the options that `role` gives for its number.
 pub fn unstarted(count: usize, role: impl Fn(usize) -> String) -> Vec<Server> {

@@ -2,11 +2,9 @@
 //!
 //! `RUSSET_DIFFERENTIAL_COMMANDS` sets the length of the run, and `RUSSET_SEED` its first seed.
 
-use crate::{
-    generator::Generator,
-    harness::{Server, has, number_from_env, respelt},
-};
+use crate::generator::Generator;
 use russet_resp::Frame;
+use testkit::{Server, has, number_from_env, respelt};
 
 const COMMANDS_PER_SEED: usize = 2000;
 
@@ -98,7 +96,7 @@ fn replies_and_data_are_those_of_stock_redis() {
 fn the_log_of_random_commands_gives_the_same_data() {
     let mut primary = Server::russet("--appendonly yes");
     let options = format!("--replicaof 127.0.0.1 {}", primary.port);
-    let programs = [crate::harness::RUSSET, "redis-server"].into_iter().filter(|program| has(program));
+    let programs = [crate::RUSSET, "redis-server"].into_iter().filter(|program| has(program));
     let replicas: Vec<_> = programs.map(|program| Server::new(program, &options).started()).collect();
     replicas.iter().for_each(|replica| replica.await_info("master_link_status", "up"));
     let mut client = primary.client();

@@ -1,10 +1,11 @@
 //! A cluster whose nodes listen on IPv4 and IPv6, and announce one or the other.
 
 use crate::{
+    RUSSET,
     deployment::{await_settled, primary},
-    harness::{RUSSET, Server, eventually, has},
 };
-use std::{net::TcpListener, process::Command};
+use std::process::Command;
+use testkit::{IPV6, REDIS_CLI, Server, eventually};
 
 const HOSTS: [&str; 4] = ["127.0.0.1", "::1", "::1", "127.0.0.1"];
 
@@ -16,9 +17,7 @@ fn stock_client(host: &str, node: &Server, command: &str) -> String {
 
 #[test]
 fn copies_moves_failovers_and_redirections_cross_between_ipv4_and_ipv6() {
-    if !has("redis-cli") || TcpListener::bind("[::1]:0").is_err() {
-        return eprintln!("skipped: it needs redis-cli and IPv6");
-    }
+    require!(REDIS_CLI, IPV6);
     let mut nodes = HOSTS.map(|_| Server::new(RUSSET, ""));
     let peers: Vec<_> = nodes.iter().zip(HOSTS).map(|(node, host)| format!("{host}:{}", node.port)).collect();
     for (number, node) in nodes.iter_mut().enumerate() {

@@ -1,10 +1,11 @@
 //! Changes of primary among nodes on a bus.
 
 use crate::{
+    RUSSET,
     deployment::{Ledger, await_settled, cluster, primary, unstarted, with_sentinels},
-    harness::{RUSSET, Server, eventually, number_from_env, show},
 };
 use std::time::Instant;
+use testkit::{Server, eventually, number_from_env, show};
 
 const QUICK: &str = "--cluster-node-timeout 2000";
 

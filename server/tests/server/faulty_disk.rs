@@ -1,6 +1,5 @@
 //! A disk that fills, fails and loses power. `faulty_disk.c` is the part that runs inside the server.
 
-use crate::harness::Server;
 use fastrand::Rng;
 use std::{
     collections::HashMap,
@@ -9,18 +8,15 @@ use std::{
     ops::Range,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    process::Command,
     sync::LazyLock,
 };
 use tempfile::TempDir;
+use testkit::{Server, build_preload};
 
 const SECTOR: usize = 512;
 
 static LAYER: LazyLock<PathBuf> = LazyLock::new(|| {
-    let built = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("faulty_disk-{}.so", std::process::id()));
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/server/faulty_disk.c");
-    assert!(Command::new("cc").args(["-shared", "-fPIC", source, "-o"]).arg(&built).status().unwrap().success());
-    built
+    build_preload(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/server/faulty_disk.c"), env!("CARGO_TARGET_TMPDIR"))
 });
 
 pub struct FaultyDisk(TempDir);
@@ -73,7 +69,7 @@ fn files_in(directory: &Path) -> Vec<(String, u64)> {
 impl FaultyDisk {
     /// Starts Russet on such a disk.
     pub fn with_server(options: &str) -> (Self, Server) {
-        let (disk, mut server) = (Self(TempDir::new().unwrap()), Server::new(crate::harness::RUSSET, options));
+        let (disk, mut server) = (Self(TempDir::new().unwrap()), Server::new(crate::RUSSET, options));
         server.environment = vec![("LD_PRELOAD", LAYER.clone()), ("FAULTY_DISK", disk.0.path().into())];
         (disk, server.started())
     }

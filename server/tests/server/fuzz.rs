@@ -2,10 +2,7 @@
 //!
 //! `RUSSET_FUZZ_SECONDS` runs each target for that long in place of its short run, and `RUSSET_SEED` changes the seed.
 
-use crate::{
-    generator::Generator,
-    harness::{Client, RUSSET, Server, number_from_env, show},
-};
+use crate::{RUSSET, generator::Generator};
 use fastrand::Rng;
 use russet_resp::{Frame, encode_command};
 use std::{
@@ -13,6 +10,7 @@ use std::{
     net::Shutdown,
     time::Instant,
 };
+use testkit::{Client, Server, number_from_env, show};
 
 const OPTIONS: &str = "--maxmemory 50mb --maxmemory-policy allkeys-random --proto-max-bulk-len 1mb --client-output-buffer-limit 'normal 4mb 0 0'";
 const EXTREMES: &str = " 0 -0 1 -1 2 255 65536 2147483647 -2147483648 4294967296 4611686018427387904 9223372036854775807 -9223372036854775807 -9223372036854775808 18446744073709551615 1e308 -1e308 1e-320 inf -inf nan ( [ * + - $ > ~ = # #9223372036854775807 0-0 1-* 18446744073709551615-18446744073709551615 \r\n \0 {} é";
@@ -155,7 +153,7 @@ fn filled(program: &'static str) -> Server {
 
 /// Stock Redis writes the compact encodings, which have the most to go wrong.
 fn sources() -> Vec<Server> {
-    [RUSSET, "redis-server"].into_iter().filter(|program| crate::harness::has(program)).map(filled).collect()
+    [RUSSET, "redis-server"].into_iter().filter(|program| testkit::has(program)).map(filled).collect()
 }
 
 #[test]
@@ -222,7 +220,7 @@ fn aof_files() {
         let files = std::fs::read_dir(server.path("appendonlydir")).unwrap().flatten();
         files.map(|file| (file.file_name(), std::fs::read(file.path()).unwrap())).collect::<Vec<_>>()
     };
-    let sets: Vec<_> = [RUSSET, "redis-server"].into_iter().filter(|it| crate::harness::has(it)).map(logged).collect();
+    let sets: Vec<_> = [RUSSET, "redis-server"].into_iter().filter(|it| testkit::has(it)).map(logged).collect();
     fuzz("AOF files", 40, |random| {
         let (mut server, files) =
             (Server::new(RUSSET, &format!("{OPTIONS} --appendonly yes")), random.choice(&sets).unwrap());

@@ -1,9 +1,7 @@
 //! CLIENT HOLD-WRITES.
 
-use crate::{
-    deployment::{cluster, with_sentinels},
-    harness::{Server, eventually, show},
-};
+use crate::deployment::{cluster, with_sentinels};
+use testkit::{Server, eventually, show};
 
 #[test]
 fn a_hold_keeps_out_every_writer_but_its_holder() {

@@ -1,33 +1,26 @@
 //! Real client libraries find the new primary by themselves.
 
 use crate::{
+    RUSSET,
     deployment::{cluster, with_sentinels},
-    harness::{RUSSET, Server, eventually},
     sentinel::watched,
 };
 use std::{
     io::{BufRead, BufReader, Write},
     process::{Command, Stdio},
 };
+use testkit::{NODE_REDIS, REDIS_PY, Server, eventually, node};
 
 const QUICK: &str = "--cluster-node-timeout 2000";
 
 /// The script adds 1 to the key `b` at the start and at each line of input, and prints the sum.
 fn follow(script: &str, mode: &str, entry: u16, fault: impl FnOnce()) {
-    let (interpreter, probe) =
-        if script.ends_with("py") { ("python3", ["-c", "import redis"]) } else { ("node", ["-e", "require('redis')"]) };
-    let command = || {
-        let mut command = Command::new(interpreter);
-        command.env("NODE_PATH", std::env::var("NODE_PATH").unwrap_or("/usr/share/nodejs".into()));
-        command
-    };
-    if !command().args(probe).output().is_ok_and(|output| output.status.success()) {
-        assert!(std::env::var("CI").as_deref() != Ok("true"), "{interpreter} cannot run: {}", probe[1]);
-        return eprintln!("skipped: {interpreter} cannot run: {}", probe[1]);
-    }
+    let (library, mut interpreter) =
+        if script.ends_with("py") { (REDIS_PY, Command::new("python3")) } else { (NODE_REDIS, node()) };
+    require!(library);
     let arguments =
         [&format!("{}/tests/server/libraries/{script}", env!("CARGO_MANIFEST_DIR")), mode, &entry.to_string()];
-    let mut child = command().args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut child = interpreter.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let mut sums = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
     assert_eq!(sums.next().as_deref(), Some("1"));
     fault();

@@ -1,8 +1,8 @@
 //! What the write log holds, and what can be told of a stock server's log without applying it.
 
-use crate::harness::{Client, Server, has, show};
 use russet_resp::{Frame, encode_command};
 use russet_server::check_logged;
+use testkit::{Client, Server, has, show};
 
 #[test]
 fn a_scripts_writes_follow_a_note_of_what_it_read() {

@@ -1,10 +1,12 @@
 //! The server as its users meet it: a process with sockets and files, beside stock Redis.
 
+#[macro_use]
+extern crate testkit;
+
 mod deployment;
 #[cfg(target_os = "linux")]
 mod faulty_disk;
 mod generator;
-mod harness;
 
 #[cfg(target_os = "linux")]
 mod budget;
@@ -34,3 +36,9 @@ mod sentinel;
 mod starting;
 mod tls;
 mod types;
+
+const RUSSET: &str = env!("CARGO_BIN_EXE_russet-server");
+
+fn main() -> std::process::ExitCode {
+    testkit::run_tests()
+}

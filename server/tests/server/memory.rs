@@ -1,5 +1,5 @@
-use crate::harness::{Server, eventually, has};
 use std::process::Command;
+use testkit::{Server, eventually, has};
 
 fn number(server: &Server, field: &str) -> usize {
     server.info(field).parse().unwrap()

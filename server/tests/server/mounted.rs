@@ -1,16 +1,15 @@
 //! What a pod gives a server and asks of it: credential files, and the health port.
 
-use crate::harness::{RUSSET, Server, eventually, free_port};
+use crate::RUSSET;
 use std::{
     fs,
     io::{Read, Write},
     net::TcpStream,
 };
+use testkit::{Server, eventually, free_port, http_exchange};
 
 fn request(port: u16, text: &str) -> String {
-    let (mut stream, mut reply) = (TcpStream::connect(("127.0.0.1", port)).unwrap(), String::new());
-    _ = stream.write_all(text.as_bytes()).and_then(|()| stream.read_to_string(&mut reply));
-    reply
+    http_exchange(port, text).unwrap_or_default()
 }
 
 #[test]

@@ -1,10 +1,8 @@
 //! Slots that change their shard.
 
-use crate::{
-    deployment::{Ledger, Router, await_settled, cluster, primary},
-    harness::{Server, eventually, has, number_from_env, show},
-};
+use crate::deployment::{Ledger, Router, await_settled, cluster, primary};
 use std::{process::Command, time::Duration};
+use testkit::{Server, eventually, has, number_from_env, show};
 
 #[track_caller]
 fn move_slots(source: &Server, slots: &str, shard: usize) -> String {

@@ -1,5 +1,6 @@
-use crate::harness::{RUSSET, Server, eventually, has};
+use crate::RUSSET;
 use std::{fs, io::Write, process::Command};
+use testkit::{Server, eventually, has};
 
 const INCREMENT: &str = "appendonlydir/appendonly.aof.1.incr.aof";
 

@@ -1,6 +1,6 @@
 //! Bad input on the ports beside the clients': the bus, a Sentinel's, and the health port.
 
-use crate::harness::{RUSSET, Server, free_port, show};
+use crate::RUSSET;
 use fastrand::Rng;
 use hmac::{Hmac, KeyInit, Mac};
 use serde_json::{Value, json};
@@ -9,6 +9,7 @@ use std::{
     io::{Read, Write},
     net::TcpStream,
 };
+use testkit::{Server, free_port, http_exchange, show};
 
 /// A peer on a bus that has no secret.
 struct Peer {
@@ -124,9 +125,7 @@ fn a_sentinel_survives_any_arguments() {
 fn the_health_port_refuses_a_body_at_once() {
     let port = free_port();
     let server = Server::russet(&format!("--health-port {port}"));
-    let (mut stream, mut reply) = (TcpStream::connect(("127.0.0.1", port)).unwrap(), String::new());
-    stream.write_all(b"POST /ready HTTP/1.1\r\nContent-Length: 100000000000000\r\n\r\n").unwrap();
-    stream.read_to_string(&mut reply).unwrap();
+    let reply = http_exchange(port, "POST /ready HTTP/1.1\r\nContent-Length: 100000000000000\r\n\r\n").unwrap();
     assert!(reply.starts_with("HTTP/1.1 413"), "{reply}");
     server.client().check("PING => PONG");
 }

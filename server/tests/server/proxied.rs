@@ -1,14 +1,15 @@
 //! Nodes behind a service mesh's proxies, which take every connection and come from loopback.
 
 use crate::{
+    RUSSET,
     deployment::{await_settled, primary},
-    harness::{RUSSET, Server, eventually},
 };
 use std::{
     io,
     net::{Shutdown, TcpListener, TcpStream},
     thread,
 };
+use testkit::{Server, eventually};
 
 fn host(number: usize) -> String {
     format!("127.0.12.{}", number + 1)

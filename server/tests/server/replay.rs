@@ -1,5 +1,5 @@
-use crate::harness::{Client, Server, show};
 use russet_resp::{encode_command, key_slot};
+use testkit::{Client, Server, show};
 
 fn snapshot(script: &str) -> Vec<u8> {
     let server = Server::russet("");

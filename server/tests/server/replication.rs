@@ -1,12 +1,10 @@
-use crate::{
-    deployment::Ledger,
-    harness::{Client, RUSSET, Server, eventually, has, show},
-};
+use crate::{RUSSET, deployment::Ledger};
 use std::{
     io::Write,
     net::TcpListener,
     time::{Duration, Instant},
 };
+use testkit::{Client, Server, eventually, has, show};
 
 fn replica_of(primary: &Server, program: &'static str, options: &str) -> Server {
     let replica = Server::new(program, &format!("--replicaof 127.0.0.1 {} {options}", primary.port)).started();

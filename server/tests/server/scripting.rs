@@ -1,4 +1,4 @@
-use crate::harness::{Server, eventually, show};
+use testkit::{Server, eventually, show};
 
 #[test]
 fn a_script_cannot_leave_its_sandbox() {

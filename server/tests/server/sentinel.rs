@@ -1,10 +1,11 @@
 //! Sentinels: those that watch from outside, beside stock ones, and the managed kind.
 
 use crate::{
+    RUSSET,
     deployment::{Ledger, await_settled, with_sentinels},
-    harness::{Client, RUSSET, Server, eventually, has, number_from_env, show},
 };
 use std::time::Instant;
+use testkit::{Client, Server, eventually, has, number_from_env, show};
 
 /// Servers with these priorities, the first of them the primary, and a Sentinel of each of these programs.
 pub fn watched(server: &'static str, priorities: &[u32], programs: &[&'static str]) -> (Vec<Server>, Vec<Server>) {

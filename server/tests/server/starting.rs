@@ -1,8 +1,9 @@
 //! What a start does with files that it cannot take whole, or that disagree.
 
-use crate::harness::{RUSSET, Server, has};
+use crate::RUSSET;
 use russet_resp::encode_command;
 use std::{fs, process::Command, thread::sleep, time::Duration};
+use testkit::{Server, has};
 
 /// Runs `program` on this server's files, writes, and kills it.
 fn run_on(server: &mut Server, program: &'static str, options: &str, script: &str) {

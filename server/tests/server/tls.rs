@@ -1,6 +1,6 @@
 use crate::{
+    RUSSET,
     deployment::{await_settled, unstarted},
-    harness::{RUSSET, Server, eventually, free_port},
 };
 use rustls::{
     ClientConfig, ClientConnection, RootCertStore, StreamOwned,
@@ -11,6 +11,7 @@ use std::{
     net::TcpStream,
     sync::Arc,
 };
+use testkit::{Server, eventually, free_port};
 
 type Identity = rcgen::CertifiedKey<rcgen::KeyPair>;
 

@@ -3,11 +3,12 @@
 mod draw;
 mod tally;
 
-use std::{env, thread::sleep, time::Instant};
+use std::{thread::sleep, time::Instant};
 
 use draw::{Fault, Round, Work};
 use serde_json::{Value, json};
 use tally::Tally;
+use testkit::number_from_env;
 
 use crate::{
     client::Client,
@@ -37,8 +38,8 @@ struct Moment {
 }
 
 pub fn faults_are_survived(here: &Namespace) {
-    let number = |name, default| env::var(name).map_or(default, |text| text.parse().unwrap());
-    let (count, seed) = (number("FAULTS", 3) as usize, number("SEED", 1));
+    let count = number_from_env("FAULTS", 3) as usize;
+    let seed = number_from_env("SEED", 1);
     here.apply(&manifest("RedisCluster", "shop", &json!({"shards": 2, "backup": here.backup_policy()})));
     let (mut campaign, mut tally) =
         (Campaign { here, shards: 2, upgrades: 0, keys: 0, history: Vec::new() }, Tally::default());

@@ -6,6 +6,7 @@ use std::{collections::BTreeMap, ops::RangeInclusive, thread::sleep, time::Durat
 
 use russet_archive::Time;
 use serde_json::Value;
+use testkit::{MINIO, Process, REDIS, eventually, number_from_env};
 
 use super::{
     RUSSET_LATENESS,
@@ -15,10 +16,7 @@ use super::{
 };
 use crate::{
     managed::{bootstrap, introduce},
-    rig::{
-        Archive, Clock, Fault, MINIO, MONTH, Process, REDIS, RUSSET, Relay, Server, Store, busy_keys, eventually,
-        number_from_env, require, while_writing,
-    },
+    rig::{Archive, Clock, Fault, MONTH, RUSSET, Relay, Server, Store, busy_keys, while_writing},
 };
 
 const NAMES: [&str; 5] = ["0-0", "0-1", "1-0", "2-0", "3-0"];

@@ -9,9 +9,10 @@ use std::{
 use fastrand::Rng;
 use russet_archive::Time;
 use russet_resp::Frame;
+use testkit::{eventually, number_from_env};
 
 use super::data::{Group, show};
-use crate::rig::{Archive, Server, eventually, number_from_env};
+use crate::rig::{Archive, Server};
 
 pub const GROUPS: usize = 12;
 

@@ -10,10 +10,11 @@ pub use data::show;
 use ledger::{GROUPS, Ledger};
 use russet_archive::Time;
 use russet_resp::key_slot;
+use testkit::{MINIO, REDIS, eventually};
 
 use crate::{
     managed::{bootstrap, introduce},
-    rig::{Fault, MINIO, REDIS, RUSSET, Server, Store, eventually, require},
+    rig::{Fault, RUSSET, Server, Store},
     stock_cluster,
 };
 
@@ -74,13 +75,13 @@ fn russet_is_restored_to_the_millisecond() {
     }
 
     await_offset(&nodes[3], &nodes[2]);
-    nodes[2].process.kill();
+    nodes[2].kill();
     agents[2].kill();
     eventually("the replica is promoted", || is_primary(&nodes[3]));
     ledger.write(&nodes, 100);
     for index in [2, 4] {
         agents[index].kill();
-        nodes[index].process.kill();
+        nodes[index].kill();
         nodes[index].restart();
         introduce(&nodes);
         agents[index] = agent(&nodes[index]);
@@ -132,7 +133,7 @@ fn stock_redis_is_restored_to_within_a_second() {
     eventually("the roles swap", || is_primary(&nodes[2]) && !is_primary(&nodes[0]));
     ledger.write(&nodes, 400);
     archive.await_time(Time::now());
-    nodes[1].process.stop();
+    nodes[1].stop();
     nodes[1].restart();
     ledger.write(&nodes, 400);
     archive.await_time(Time::now());

@@ -3,8 +3,9 @@ use std::{fs, path::PathBuf, process::Command};
 use russet_archive::Time;
 use serde_json::Value;
 use tempfile::TempDir;
+use testkit::{Process, REDIS, eventually, free_port};
 
-use super::{Contents, KEY, Process, REDIS, RUSSET, SECRET, Server, contents, eventually, free_port};
+use super::{Contents, KEY, RUSSET, SECRET, Server, contents};
 
 pub struct Archive {
     pub location: String,

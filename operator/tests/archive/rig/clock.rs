@@ -1,19 +1,12 @@
-use std::{
-    os::unix::fs::FileExt,
-    path::{Path, PathBuf},
-    process::Command,
-    sync::LazyLock,
-};
+use std::{os::unix::fs::FileExt, path::PathBuf, process::Command, sync::LazyLock};
 
 use tempfile::NamedTempFile;
+use testkit::build_preload;
 
 pub const MONTH: i64 = 30 * 86_400;
 
 static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
-    let built = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("clock-{}.so", std::process::id()));
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/archive/rig/clock.c");
-    assert!(Command::new("cc").args(["-shared", "-fPIC", source, "-o"]).arg(&built).status().unwrap().success());
-    built
+    build_preload(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/archive/rig/clock.c"), env!("CARGO_TARGET_TMPDIR"))
 });
 
 /// A wall clock for `russet` processes, which a test can set wrong.
@@ -31,7 +24,11 @@ impl Clock {
         self.0.as_file().write_all_at(&seconds.to_ne_bytes(), 0).unwrap();
     }
 
+    pub fn environment(&self) -> Vec<(&'static str, PathBuf)> {
+        vec![("LD_PRELOAD", LIBRARY.clone()), ("CLOCK_OFFSET_FILE", self.0.path().into())]
+    }
+
     pub fn give_to<'a>(&self, command: &'a mut Command) -> &'a mut Command {
-        command.env("LD_PRELOAD", &*LIBRARY).env("CLOCK_OFFSET_FILE", self.0.path())
+        command.envs(self.environment())
     }
 }

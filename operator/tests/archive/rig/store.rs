@@ -5,15 +5,13 @@ use aws_sdk_s3::{
     config::{BehaviorVersion, Credentials, Region, RequestChecksumCalculation, retry::RetryConfig},
 };
 use tempfile::TempDir;
+use testkit::{MINIO, Process, SEAWEEDFS, eventually, free_port, has};
 use tokio::runtime::Runtime;
 
-use super::{Archive, Process, Relay, eventually, free_port};
-use crate::common::is_present;
+use super::{Archive, Relay};
 
 pub const KEY: &str = "test-key";
 pub const SECRET: &str = "test-secret";
-pub const MINIO: &str = "minio";
-pub const SEAWEEDFS: &str = "weed";
 const BUCKET: &str = "backups";
 
 /// A real S3 server with one bucket.
@@ -63,9 +61,11 @@ fn seaweedfs(port: u16) -> Command {
 impl Store {
     /// `None` when the program is not installed.
     pub fn start(program: &str) -> Option<Self> {
-        let version = if program == MINIO { "--version" } else { "version" };
-        is_present(program, Command::new(program).arg(version)).then_some(())?;
-        let (directory, port) = (TempDir::new().unwrap(), free_port());
+        if !has(program) {
+            return None;
+        }
+        let directory = TempDir::new().unwrap();
+        let port = free_port();
         let mut command = if program == MINIO { minio(port) } else { seaweedfs(port) };
         let process = Process::start(command.current_dir(&directory).stdout(Stdio::null()).stderr(Stdio::null()));
         let config = aws_sdk_s3::Config::builder()

@@ -4,8 +4,9 @@ use std::{
 };
 
 use russet_resp::Frame;
+use testkit::eventually;
 
-use super::{Server, eventually};
+use super::Server;
 
 /// Runs `work` while a client sets `busy:1`, `busy:2` and so on, each with an INCR of `busy`. Returns how many of
 /// them were acknowledged.

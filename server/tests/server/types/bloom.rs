@@ -1,7 +1,7 @@
 use super::{catch_up, follow};
-use crate::harness::{Client, Server};
 use russet_format::dump;
 use russet_resp::Frame;
+use testkit::{Client, Server};
 
 /// The DUMP of RedisBloom 2.2.15 after `FILL`. The stock server that the other tests run has no Bloom module.
 const REDIS_DUMP: &str = "07813016e5a289bef80402060202020502020203047b14ae47e17a743f020804e9862fb2350e2640024040020005083a\

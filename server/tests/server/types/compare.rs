@@ -1,7 +1,8 @@
 use super::{catch_up, follow};
-use crate::harness::{Client, RUSSET, Server, has, number_from_env, show};
+use crate::RUSSET;
 use fastrand::Rng;
 use russet_resp::Frame;
+use testkit::{Client, Server, has, number_from_env, show};
 
 pub const KEYS: [&str; 3] = ["k0", "k1", "k2"];
 

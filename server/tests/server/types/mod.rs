@@ -1,13 +1,13 @@
 //! Streams, HyperLogLogs, places and Bloom filters: seeded commands go to Russet and to stock Redis, whose replies,
 //! stored forms and replicas must agree. `RUSSET_ROUNDS` makes the runs longer.
 
+use testkit::{Server, eventually};
+
 mod bloom;
 mod compare;
 mod geo;
 mod hyperloglog;
 mod stream;
-
-use crate::harness::{Server, eventually};
 
 fn follow(replica: &Server, primary: &Server) {
     replica.run(&format!("REPLICAOF 127.0.0.1 {}", primary.port));

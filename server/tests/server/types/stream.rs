@@ -1,7 +1,7 @@
 use super::{catch_up, compare::Family, follow};
-use crate::harness::{Server, has, show};
 use fastrand::Rng;
 use russet_resp::Frame;
+use testkit::{Server, has, show};
 
 /// Facts of Redis's own tree, and of its features since 8.2.
 const LEFT_OUT: [&str; 5] = ["radix-tree", "idmp", "pids", "iids", "nacked"];

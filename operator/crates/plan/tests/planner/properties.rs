@@ -5,6 +5,7 @@ use russet_plan::{
     balance::{Holdings, Measure, transfers},
 };
 use serde_json::{Value, json};
+use testkit::number_from_env;
 
 use crate::model::{BAD_IMAGE, Model};
 
@@ -71,8 +72,8 @@ fn happen(model: &mut Model, spec: &mut Value, event: Event) {
 }
 
 fn config() -> ProptestConfig {
-    let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let (cases, rng_seed) = (number("CASES", 128) as u32, RngSeed::Fixed(number("SEED", 1)));
+    let cases = number_from_env("CASES", 128) as u32;
+    let rng_seed = RngSeed::Fixed(number_from_env("SEED", 1));
     ProptestConfig { cases, rng_seed, failure_persistence: None, ..Default::default() }
 }
 

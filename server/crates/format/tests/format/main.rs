@@ -1,3 +1,6 @@
+#[macro_use]
+extern crate testkit;
+
 mod by_hand;
 mod peers;
 mod properties;
@@ -39,4 +42,8 @@ fn sorted(mut value: Value<'_>) -> Value<'_> {
         _ => {}
     }
     value
+}
+
+fn main() -> std::process::ExitCode {
+    testkit::run_tests()
 }

@@ -7,68 +7,31 @@ use russet_format::{
     dump,
     rdb::{Checksum, encode},
 };
-use russet_resp::{Frame, encode_command};
-use std::{
-    fs,
-    io::{Read, Write},
-    os::unix::net::UnixStream,
-    process::{Child, Command, Stdio},
-    thread,
-    time::Duration,
-};
-use tempfile::TempDir;
+use russet_resp::Frame;
+use std::fs;
+use testkit::{Client, REDIS, Server, VALKEY, has, note_missing};
 
 struct Peer {
-    child: Child,
-    socket: UnixStream,
-    directory: TempDir,
+    client: Client,
+    server: Server,
 }
 
 impl Peer {
-    fn start(program: &str, options: &str, rdb: Option<&[u8]>) -> Option<Self> {
-        let directory = TempDir::new().unwrap();
-        if let Some(rdb) = rdb {
-            fs::write(directory.path().join("dump.rdb"), rdb).unwrap();
-        }
-        let options = format!("--port 0 --unixsocket s --enable-debug-command yes {options}");
-        let mut command = Command::new(program);
-        command.args(options.split_whitespace()).current_dir(&directory).stdout(Stdio::null());
-        let Ok(mut child) = command.spawn() else {
-            assert!(std::env::var("CI").as_deref() != Ok("true"), "{program} is not on PATH");
-            eprintln!("skipped: {program} is not on PATH");
+    /// `None` when the program is not installed.
+    fn start(program: &'static str, options: &str, rdb: Option<&[u8]>) -> Option<Self> {
+        if !has(program) {
             return None;
-        };
-        let socket = loop {
-            assert_eq!(child.try_wait().unwrap(), None, "{program} did not start");
-            match UnixStream::connect(directory.path().join("s")) {
-                Ok(socket) => break socket,
-                Err(_) => thread::sleep(Duration::from_millis(10)),
-            }
-        };
-        let mut peer = Self { child, socket, directory };
-        while matches!(peer.call(&["DBSIZE"]), Frame::Error(_)) {
-            thread::sleep(Duration::from_millis(10));
         }
-        Some(peer)
-    }
-
-    fn call(&mut self, arguments: &[impl AsRef<[u8]>]) -> Frame {
-        let (mut bytes, mut piece) = (Vec::new(), vec![0; 1 << 16]);
-        encode_command(&mut bytes, arguments);
-        self.socket.write_all(&bytes).unwrap();
-        bytes.clear();
-        loop {
-            let count = self.socket.read(&mut piece).unwrap();
-            assert_ne!(count, 0, "the peer hung up");
-            bytes.extend(&piece[..count]);
-            if let Some((frame, _)) = Frame::parse(&bytes).unwrap() {
-                return frame;
-            }
+        let mut server = Server::new(program, options);
+        if let Some(rdb) = rdb {
+            fs::write(server.path("dump.rdb"), rdb).unwrap();
         }
+        server.start();
+        Some(Self { client: server.client(), server })
     }
 
     fn run(&mut self, line: &str) -> Frame {
-        let reply = self.call(&line.split(' ').collect::<Vec<_>>());
+        let reply = self.client.call(&line.split(' ').collect::<Vec<_>>());
         assert!(!matches!(reply, Frame::Error(_)), "{line}: {reply:?}");
         reply
     }
@@ -79,14 +42,7 @@ impl Peer {
 
     fn save(&mut self) -> Vec<u8> {
         self.run("SAVE");
-        fs::read(self.directory.path().join("dump.rdb")).unwrap()
-    }
-}
-
-impl Drop for Peer {
-    fn drop(&mut self) {
-        self.child.kill().unwrap();
-        self.child.wait().unwrap();
+        fs::read(self.server.path("dump.rdb")).unwrap()
     }
 }
 
@@ -125,7 +81,7 @@ fn rewrite(keys: &Keys) -> Vec<u8> {
 #[test]
 fn files_and_payloads_go_both_ways() {
     let options = ["", "--rdbcompression no --maxmemory-policy allkeys-lfu", "--maxmemory-policy allkeys-lru"];
-    for (program, options) in ["redis-server", "valkey-server"].into_iter().flat_map(|p| options.map(|o| (p, o))) {
+    for (program, options) in [REDIS, VALKEY].into_iter().flat_map(|p| options.map(|o| (p, o))) {
         let Some(mut source) = Peer::start(program, options, None) else { continue };
         fill(&mut source);
         let keys = decode(&source.save(), 3).unwrap();
@@ -137,7 +93,7 @@ fn files_and_payloads_go_both_ways() {
         for name in ["string0", "list", "set", "set0", "zset", "zset1", "hash", "hash1", "stream"] {
             let theirs = source.run(&format!("DUMP {name}"));
             let ours = dump::encode(&dump::decode(theirs.as_bytes().unwrap()).unwrap());
-            assert_eq!(copy.call(&[b"RESTORE", name.as_bytes(), b"0", &ours, b"REPLACE"]).as_str(), Some("OK"));
+            assert_eq!(copy.client.call(&[b"RESTORE", name.as_bytes(), b"0", &ours, b"REPLACE"]).as_str(), Some("OK"));
             source.run(&format!("PERSIST {name}"));
         }
         assert_eq!(copy.run("DEBUG DIGEST"), source.run("DEBUG DIGEST"));
@@ -146,10 +102,10 @@ fn files_and_payloads_go_both_ways() {
 
 #[test]
 fn field_expiry_is_read_from_both_peers_and_written_for_redis() {
-    for program in ["redis-server", "valkey-server"] {
+    for program in [REDIS, VALKEY] {
         let Some(mut source) = Peer::start(program, "", None) else { continue };
         if !source.knows("HPEXPIREAT") {
-            eprintln!("skipped: this {program} has no field expiry");
+            note_missing(&format!("a {program} with field expiry"));
             continue;
         }
         for (name, value) in [("small", "v".to_owned()), ("large", "v".repeat(100))] {
@@ -164,7 +120,7 @@ fn field_expiry_is_read_from_both_peers_and_written_for_redis() {
             let times: Vec<_> = fields.iter().map(|field| field.expires_at).collect();
             assert_eq!(times, [Some(4102444800500), None, Some(4102444800000)]);
         }
-        if program == "redis-server" {
+        if program == REDIS {
             let mut copy = Peer::start(program, "", Some(&rewrite(&keys))).unwrap();
             assert_eq!(decode(&copy.save(), 1).unwrap(), keys);
         }
@@ -173,14 +129,14 @@ fn field_expiry_is_read_from_both_peers_and_written_for_redis() {
 
 #[test]
 fn released_stream_entries_stay_pending() {
-    let Some(mut source) = Peer::start("redis-server", "", None) else { return };
+    let Some(mut source) = Peer::start(REDIS, "", None) else { return };
     if !source.knows("XNACK") {
-        return eprintln!("skipped: this redis-server has no XNACK");
+        return note_missing("a redis-server with XNACK");
     }
     let lines = "XADD s 1-1 a b;XADD s IDMP producer first * a c;XGROUP CREATE s g 0;\
                  XREADGROUP GROUP g reader STREAMS s >;XNACK s g FAIL IDS 1 1-1";
     lines.split(';').for_each(|line| drop(source.run(line)));
-    let mut copy = Peer::start("redis-server", "", Some(&rewrite(&decode(&source.save(), 1).unwrap()))).unwrap();
+    let mut copy = Peer::start(REDIS, "", Some(&rewrite(&decode(&source.save(), 1).unwrap()))).unwrap();
     let claim = "XAUTOCLAIM s g heir 3600000 0";
     assert_eq!(copy.run(claim), source.run(claim));
     assert_eq!(copy.run("XPENDING s g"), source.run("XPENDING s g"));
@@ -193,15 +149,15 @@ fn old_encodings_mean_what_they_mean_to_redis() {
     let file = by_hand::file(&records);
     let keys = decode(&file, 1).unwrap();
     assert_eq!(keys.len(), 7);
-    let Some(mut peer) = Peer::start("redis-server", "", Some(&file)) else { return };
+    let Some(mut peer) = Peer::start(REDIS, "", Some(&file)) else { return };
     assert_eq!(decode(&peer.save(), 1).unwrap(), keys);
 }
 
 #[test]
 fn a_peers_aof_manifest_and_base_are_read() {
-    for program in ["redis-server", "valkey-server"] {
+    for program in [REDIS, VALKEY] {
         let Some(peer) = Peer::start(program, "--appendonly yes", None) else { continue };
-        let read = |name: &str| fs::read(peer.directory.path().join("appendonlydir").join(name)).unwrap();
+        let read = |name: &str| fs::read(peer.server.path("appendonlydir").join(name)).unwrap();
         let text = read(&Manifest::file_name("appendonly.aof"));
         let manifest = Manifest::parse(&text).unwrap();
         assert_eq!(manifest.to_string().as_bytes(), text);
