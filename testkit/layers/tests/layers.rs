@@ -4,10 +4,6 @@ use std::path::{Path, PathBuf};
 /// Crates whose circles are still to be removed.
 #[rustfmt::skip]
 const KNOWN_CIRCLES: &[&str] = &[
-    "operator/crates/archive",
-
-    "operator/crates/plan",
-
     "server",
 
     "server/crates/format",

@@ -131,7 +131,8 @@ impl Archive {
     }
 
     async fn read_json<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
-        let (mut reader, mut json) = (envelope::Reader::open(self, name).await?, Vec::new());
+        let mut reader = self.read_object(name).await?;
+        let mut json = Vec::new();
         while json.len() <= MAX_JSON {
             match reader.read(u64::MAX).await? {
                 [] => return serde_json::from_slice(&json).map_err(|error| reader.damaged(error)),
@@ -148,6 +149,11 @@ impl Archive {
             writer.finish(&name)
         });
         self.write_object(&name, &sealed.map_err(Error::file(&name))?.0).await
+    }
+
+    pub(crate) async fn read_object(&self, name: &str) -> Result<envelope::Reader> {
+        let download = self.store.download(name).await?;
+        envelope::Reader::of_download(download, name, self.store.locate(name), &self.keys).await
     }
 
     pub(crate) async fn write_object(&self, name: &str, stored: &[u8]) -> Result<()> {

@@ -4,6 +4,7 @@
 //! or anything of Kubernetes. docs/archive-format.md describes what is stored.
 
 mod archive;
+mod backup;
 mod catalog;
 mod count;
 mod error;
@@ -22,6 +23,7 @@ mod time;
 mod writes;
 
 pub use archive::Archive;
+pub use backup::{Origin, backup, with_password};
 pub use catalog::{History, Plan, Retention, Source, Target, Window};
 pub use count::count;
 pub use error::{Error, Result, TargetState, shell_word};
@@ -29,9 +31,7 @@ pub use format::{Manifest, ManifestKind, Snapshot, WritePosition};
 pub use inspect::{Inspection, Inspector};
 pub use printable::printable;
 pub use prune::Pruned;
-pub use record::{
-    Archiving, Origin, Policy, Progress, Status, archive_deployment, archive_node, backup, with_password,
-};
+pub use record::{Archiving, Policy, Progress, Status, archive_deployment, archive_node};
 pub use restore::{
     Conflict, FileForm, Live, Restored, Restorer, ServerCommand, Side, Verified, check_no_key_is_in_transit,
     check_whole_flush, find_history, find_plan, plan_files,

@@ -132,7 +132,7 @@ impl Walk {
 impl Open {
     async fn new(archive: Archive, folder: String, listed: Result<Piece>) -> Result<Self> {
         let (segment, wanted) = listed?;
-        let reader = Reader::open(&archive, &(folder + &segment.file_name())).await?;
+        let reader = archive.read_object(&(folder + &segment.file_name())).await?;
         let position = Position { id: segment.id, offset: segment.start };
         Ok(Self { reader, wanted, position, time: segment.first, record_end: segment.start })
     }

@@ -7,22 +7,16 @@ use std::{
 
 use russet_api::Deployment;
 
-use crate::{World, memory::Budget};
+use crate::{
+    Traffic, World,
+    budget::{Budget, MIN_BACKLOG},
+};
 
-pub(crate) const FLOOR: u64 = 4 << 20;
 const WINDOW: Duration = Duration::from_secs(3600);
 /// Over less than this, one large write would pass for a rate.
 const MIN_INTERVAL: Duration = Duration::from_secs(2);
 /// Below this, the log holds little but time marks.
 const IDLE_RATE: u64 = 1 << 10;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Traffic {
-    /// The busiest shard's highest write rate in the last hour, in bytes a second.
-    pub peak: u64,
-    /// Whether all of that hour was measured.
-    pub complete: bool,
-}
 
 /// Turns primaries' offsets into [`Traffic`]. Losing it loses nothing but the right to shrink for an hour.
 #[derive(Debug, Default)]
@@ -70,7 +64,7 @@ pub(crate) fn size(deployment: &Deployment, budget: &Budget, traffic: Traffic) -
         let needed = needed.checked_next_power_of_two().unwrap_or(u64::MAX);
         let current = deployment.status.backlog_bytes.unwrap_or(0);
         let size = if traffic.complete && needed <= current / 4 { needed } else { needed.max(current) };
-        size.max(FLOOR).min(budget.backlog_cap)
+        size.max(MIN_BACKLOG).min(budget.backlog_cap)
     })
 }
 

@@ -6,7 +6,13 @@ use russet_api::{
     ARCHIVING, AVAILABLE, CREDENTIALS_LOADED, FOLLOWING, Finding, MEMORY_PRESSURE, VERIFIED, VOLUME_PRESSURE,
 };
 
-use crate::{Agent, Server, Situation, majority, reason, report::listed};
+use crate::{
+    Agent, Server, majority,
+    members::Situation,
+    reason,
+    report::listed,
+    settings::{follows_outside, outside_address},
+};
 
 const MAX_ARCHIVE_LAG: Duration = Duration::from_secs(30);
 /// Rewriting the log needs room for another copy of the data.
@@ -100,9 +106,9 @@ fn verified(now: &Situation) -> Option<Finding> {
 }
 
 fn following(now: &Situation) -> Option<Finding> {
-    let outside = crate::settings::outside_address(now.deployment.spec.replica_of.as_ref()?);
+    let outside = outside_address(now.deployment.spec.replica_of.as_ref()?);
     let (holds, reason, message) = match now.world.primary(0).map(|(_, server)| server) {
-        _ if !crate::follows_outside(now.deployment) => {
+        _ if !follows_outside(now.deployment) => {
             (false, "NotFollowed", "the volumes already held data, which was kept".into())
         }
         Some(primary) if primary.follows_outside && primary.linked => {

@@ -4,7 +4,9 @@ use russet_api::{Deployment, Finding, RESTORED, RestoreFrom, RestoreProgress};
 use russet_protocol::Phase;
 use russet_resp::SlotSet;
 
-use crate::{NodeId, Obstacle, Outcome, Situation, Step, Success, Task, World, balance::even_share, reason};
+use crate::{
+    NodeId, Outcome, Step, Success, Task, World, balance::even_share, members::Situation, obstacle::Obstacle, reason,
+};
 
 #[derive(Default)]
 pub(crate) struct Formation {

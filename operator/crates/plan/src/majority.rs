@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use russet_api::{FAULT_TOLERANT, Finding, TAKE_OVER, Takeover};
 
-use crate::{NodeId, Obstacle, Situation, Step, reason, report::listed};
+use crate::{NodeId, Step, members::Situation, obstacle::Obstacle, reason, report::listed};
 
 /// The shards that hold data, and have no primary that takes writes.
 fn stuck(now: &Situation) -> Vec<u16> {

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::{
     NodeId, Traffic, backlog,
     balance::{self, Holdings, Measure, Transfer},
-    memory::Budget,
+    budget::Budget,
     report::listed,
     settings::{OUTSIDE_PRIMARY, Wanted},
     volume_size,

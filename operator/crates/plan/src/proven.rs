@@ -1,7 +1,8 @@
 //! The settings that a node starts with. An edit of `spec.config` must not keep a node from coming back.
 
 use crate::{
-    Instance, Settings, Situation,
+    Instance, Settings,
+    members::Situation,
     settings::{OUTPUT_LIMITS, START_ONLY, Wanted},
 };
 

@@ -6,9 +6,11 @@ use russet_api::{Balance, RebalanceProgress, counted, format_bytes};
 use russet_resp::SlotSet;
 
 use crate::{
-    Moving, Obstacle, Situation, Step,
+    Moving, Step,
     balance::{self, Holdings, Measure, Transfer},
-    memory::Budget,
+    budget::Budget,
+    members::Situation,
+    obstacle::Obstacle,
     reason,
 };
 

@@ -3,7 +3,7 @@
 use russet_api::{Deployment, DeploymentStatus, Finding, Kind, READY, ShardStatus};
 use russet_protocol::Phase;
 
-use crate::{NodeId, Obstacle, Server, Situation, Step, reason};
+use crate::{NodeId, Server, Step, members::Situation, obstacle::Obstacle, reason};
 
 const MAX_LISTED: usize = 5;
 

@@ -4,7 +4,7 @@ use russet_api::ACCEPT_LOSS;
 use russet_protocol::Phase;
 use russet_resp::SlotSet;
 
-use crate::{NodeId, Obstacle, Server, Situation, Step, reason, report::listed};
+use crate::{NodeId, Server, Step, members::Situation, obstacle::Obstacle, reason, report::listed};
 
 #[derive(Default)]
 pub(crate) struct Revival {

@@ -2,7 +2,7 @@
 
 use russet_api::PROMOTE;
 
-use crate::{NodeId, Situation, Step};
+use crate::{NodeId, Step, members::Situation};
 
 /// The replica that is best placed to take over, among those that stay.
 pub(crate) fn heir(now: &Situation, primary: NodeId) -> Option<NodeId> {

@@ -6,7 +6,7 @@ use russet_api::{Deployment, Kind, ReplicaOf, spelling};
 use russet_client::Address;
 use russet_resp::{quote, split_words};
 
-use crate::{NodeId, memory::Budget};
+use crate::{NodeId, budget::Budget};
 
 /// Settings that a server reads only as it starts.
 pub(crate) const START_ONLY: [&str; 12] = [
@@ -75,6 +75,11 @@ pub(crate) fn outside_address(outside: &ReplicaOf) -> Address {
     Address::new(&outside.host, outside.port)
 }
 
+/// Following replaces the data, so only a deployment that has done so from its start may.
+pub(crate) fn follows_outside(deployment: &Deployment) -> bool {
+    deployment.spec.replica_of.is_some() && (deployment.status.following || !deployment.status.formed)
+}
+
 impl Settings {
     fn set(&mut self, name: &str, value: impl Into<String>) {
         self.0.insert(name.into(), value.into());
@@ -116,7 +121,7 @@ impl Settings {
         if deployment.is_cluster() {
             set("cluster-enabled", "yes".into());
         }
-        if let Some(outside) = spec.replica_of.as_ref().filter(|_| crate::follows_outside(deployment)) {
+        if let Some(outside) = spec.replica_of.as_ref().filter(|_| follows_outside(deployment)) {
             set(OUTSIDE_PRIMARY, outside_address(outside).to_string());
             set("outside-user", outside.user.clone().unwrap_or_default());
             set("outside-tls", yes_or_no(outside.tls));

@@ -1,7 +1,9 @@
 //! Brings running nodes to the spec: live where a server allows it, and otherwise by one restart at a time.
 
 use crate::{
-    Instance, NodeId, Settings, Situation, Step, roles,
+    Instance, NodeId, Settings, Step,
+    members::Situation,
+    roles,
     settings::{MAX_MEMORY, OUTSIDE_PRIMARY, Wanted},
 };
 

@@ -2,7 +2,7 @@
 
 use russet_api::{CommonSpec, Invalid, Size, format_bytes};
 
-use crate::memory::Budget;
+use crate::budget::Budget;
 
 const GIB: u64 = 1 << 30;
 /// While the write log is rewritten, the volume holds the data twice.

@@ -8,7 +8,7 @@ use russet_protocol::{Phase, Role};
 use russet_resp::SlotSet;
 use serde::{Deserialize, Serialize};
 
-use crate::{NodeId, Settings, Traffic};
+use crate::{NodeId, Settings};
 
 #[derive(Clone, Debug, Default)]
 pub struct World {
@@ -21,6 +21,14 @@ pub struct World {
     pub credentials: String,
     /// The bytes in each slot, where shards are balanced by memory.
     pub weights: Option<Arc<[u64]>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Traffic {
+    /// The busiest shard's highest write rate in the last hour, in bytes a second.
+    pub peak: u64,
+    /// Whether all of that hour was measured.
+    pub complete: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -13,7 +13,7 @@ use super::{
     cipher::{self, Cipher, Keys, PREAMBLE_LENGTH},
     layout::VERSION,
 };
-use crate::{Archive, Error, Result, store::Download};
+use crate::{Error, Result, store::Download};
 
 /// The magic number of a skippable frame, and its length of 8.
 const SKIPPABLE: [u8; 8] = [0x50, 0x2a, 0x4d, 0x18, 8, 0, 0, 0];
@@ -155,10 +155,6 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub async fn open(archive: &Archive, name: &str) -> Result<Self> {
-        Self::of_download(archive.store.download(name).await?, name, archive.store.locate(name), &archive.keys).await
-    }
-
     /// `location` is for messages.
     pub async fn of_download(download: Download, name: &str, location: String, keys: &Keys) -> Result<Self> {
         let mut decoder = Decoder::new().map_err(Error::file(&location))?;
@@ -282,12 +278,14 @@ mod tests {
     use tempfile::NamedTempFile;
 
     use super::*;
+    use crate::store::Store;
 
     async fn open(stored: &[u8], name: &str, keys: &Keys) -> Result<Vec<u8>> {
         let directory = tempfile::tempdir().unwrap();
         std::fs::write(directory.path().join(name), stored).unwrap();
-        let archive = Archive { keys: keys.clone(), ..Archive::open(directory.path().to_str().unwrap()).await? };
-        let (mut reader, mut content) = (Reader::open(&archive, name).await?, Vec::new());
+        let store = Store::open(directory.path().to_str().unwrap()).await?;
+        let mut reader = Reader::of_download(store.download(name).await?, name, store.locate(name), keys).await?;
+        let mut content = Vec::new();
         while reader.fill().await? {
             content.extend(reader.next(u64::MAX));
         }

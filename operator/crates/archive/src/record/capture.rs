@@ -8,17 +8,14 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    Origin, Progress,
-    recorder::Recorder,
-    session::TICK,
-    snapshot::{Held, hold_snapshot},
-    stamps::Probe,
-    timeline::Timeline,
-    watch::Watcher,
-};
+use super::{Progress, recorder::Recorder, session::TICK, stamps::Probe, watch::Watcher};
 use crate::{
     Archive, Error, Result,
+    backup::{
+        Origin,
+        snapshot::{Held, hold_snapshot},
+        timeline::Timeline,
+    },
     catalog::Resumption,
     format::Position,
     scratch::ScratchWriter,

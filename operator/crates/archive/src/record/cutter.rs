@@ -7,10 +7,10 @@ use tempfile::SpooledTempFile;
 use super::{
     recorder::Unsupported,
     stamps::{Probe, Stamps},
-    timeline::Now,
 };
 use crate::{
     Time,
+    backup::timeline::Now,
     catalog::Resumption,
     format::{Holdings, Position, RecordHeader, ReplicationId, Segment, cipher::Keys, envelope},
     source::{CheckCommand, Scanner, Unit},

@@ -6,8 +6,12 @@ use russet_client::Address;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::{Archiving, Origin, follower::Follower, place::choose_history};
-use crate::{Archive, Error, Result, source::Server};
+use super::{Archiving, follower::Follower};
+use crate::{
+    Archive, Error, Result,
+    backup::{Origin, place::choose_history},
+    source::Server,
+};
 
 const SURVEY_INTERVAL: Duration = Duration::from_secs(1);
 

@@ -10,16 +10,20 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Origin, Policy, Progress,
+    Policy, Progress,
     cutter::Cutter,
     recorder::{Recorder, Tip, Unsupported},
     session::Session,
     spool::{Object, Spool},
     start::{DRAIN_LIMIT, Feed, RETRY_DELAY, Start, Starter},
-    timeline::Timeline,
     upkeep::{Duty, Upkeep},
 };
-use crate::{Archive, Error, Result, ServerCommand, format::layout, source::CheckCommand};
+use crate::{
+    Archive, Error, Result, ServerCommand,
+    backup::{Origin, timeline::Timeline},
+    format::layout,
+    source::CheckCommand,
+};
 
 /// Each attempt costs the server a snapshot.
 const MAX_SNAPSHOT_DELAY: Duration = Duration::from_secs(60);

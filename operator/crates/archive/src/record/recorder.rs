@@ -7,10 +7,10 @@ use tokio::sync::watch;
 use super::{
     cutter::{Cutter, Note, Sealed},
     spool::{Object, Spool},
-    timeline::Timeline,
 };
 use crate::{
     Error, Result, Time,
+    backup::timeline::Timeline,
     catalog::Resumption,
     format::{Basis, Claim, Ownership, Position, layout},
     source::Server,

@@ -10,9 +10,10 @@ use tokio::{
     task::JoinSet,
 };
 
-use super::{Progress, cutter::Sealed, snapshot::Held};
+use super::{Progress, cutter::Sealed};
 use crate::{
     Archive, Error, Result,
+    backup::snapshot::Held,
     format::{Claim, layout},
 };
 

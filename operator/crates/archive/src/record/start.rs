@@ -10,19 +10,22 @@ use tokio::{sync::watch, time::sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Archiving, Origin, Progress,
+    Archiving, Progress,
     capture::{Capture, Capturing},
-    place::{Place, find_place},
     recorder::Tip,
     session::TICK,
-    snapshot::{Announced, check_time, default_id},
     spool::{Object, Spool},
     stamps::Probe,
-    timeline::Timeline,
     watch::Watcher,
 };
 use crate::{
     Archive, Error, Manifest, ManifestKind, Result, Time,
+    backup::{
+        Origin,
+        place::{Place, find_place},
+        snapshot::{Announced, check_time, default_id},
+        timeline::Timeline,
+    },
     catalog::Resumption,
     format::{ReplicationId, layout},
     source::{Link, Server, Started},

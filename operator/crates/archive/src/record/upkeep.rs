@@ -6,16 +6,21 @@ use std::time::Duration;
 use tokio::{sync::watch, time::sleep};
 
 use super::{
-    Archiving, Origin,
-    backup::snapshot_shard,
+    Archiving,
     recorder::Unsupported,
-    snapshot::{check_time, default_id},
     status::{Chore, Verification},
-    timeline::Timeline,
 };
 use crate::{
     Archive, Manifest, ManifestKind, Pruned, Restorer, Result, Retention, Schedule, ServerCommand, Target, Time,
-    catalog::Depth, count, find_plan, format::layout,
+    backup::{
+        Origin,
+        snapshot::{check_time, default_id},
+        snapshot_shard,
+        timeline::Timeline,
+    },
+    catalog::Depth,
+    count, find_plan,
+    format::layout,
 };
 
 const TICK: Duration = Duration::from_millis(500);

@@ -4,11 +4,11 @@ use std::time::Instant;
 
 use russet_client::Connection;
 
-use super::{
-    stamps::Probe,
-    timeline::{Reading, Timeline, Witnesses},
+use super::stamps::Probe;
+use crate::{
+    Archive, Error, Result, Time,
+    backup::timeline::{Reading, Timeline, Witnesses},
 };
-use crate::{Archive, Error, Result, Time};
 
 /// A connection for questions, beside the one that carries the log.
 pub struct Watcher {

@@ -6,7 +6,7 @@ use russet_resp::{SlotSet, key_slot};
 use super::{Restored, Restorer, needs::Needs};
 use crate::{
     Archive, Error, Manifest, Result, Time,
-    format::{envelope::Reader, layout},
+    format::layout,
     scratch::{Scratch, ScratchWriter},
 };
 
@@ -109,7 +109,7 @@ impl Restorer {
             let patterns = is_partial.then(|| (self.patterns.clone(), matcher));
             let mut stager = Stager::new(archive, Selection { slots, patterns, is_partial }, &mut staged.needs)?;
             let name = layout::snapshots(history, &snapshot.shard) + &snapshot.file;
-            let mut reader = Reader::open(archive, &name).await?;
+            let mut reader = archive.read_object(&name).await?;
             while reader.fill().await? {
                 stager.feed(reader.next(u64::MAX))?;
             }

@@ -9,7 +9,7 @@ use crate::{
     Archive, Error, Result, Source, Time,
     catalog::Depth,
     count,
-    format::{Segment, envelope::Reader, layout},
+    format::{Segment, layout},
 };
 
 const PARALLEL_READS: usize = 8;
@@ -106,7 +106,7 @@ impl Archive {
     async fn read_objects(&self, folder: &str, names: Vec<String>, problems: &mut Vec<String>) -> usize {
         let total = names.len();
         let read =
-            |name: String| async move { Reader::open(self, &format!("{folder}{name}")).await?.verify_rest().await };
+            |name: String| async move { self.read_object(&format!("{folder}{name}")).await?.verify_rest().await };
         let outcomes: Vec<Result<()>> = stream::iter(names).map(read).buffered(PARALLEL_READS).collect().await;
         problems.extend(outcomes.into_iter().filter_map(|outcome| Some(outcome.err()?.to_string())));
         total

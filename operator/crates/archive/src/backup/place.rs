@@ -6,7 +6,7 @@ use super::Origin;
 use crate::{
     Archive, Error, ManifestKind, Result, Time,
     catalog::{Depth, Resumption},
-    format::{cipher, envelope::Reader, layout},
+    format::{cipher, layout},
     source::Server,
 };
 
@@ -78,7 +78,7 @@ async fn check_keys(archive: &Archive, all: &[String], history: &str) -> Result<
     }
     let mut locked = Vec::new();
     for name in &newest {
-        match Reader::open(archive, name).await {
+        match archive.read_object(name).await {
             Err(Error::NoKey { object, .. }) => locked.push(object),
             Ok(_) | Err(Error::Missing { .. } | Error::Damaged { .. }) => {}
             Err(error) => return Err(error),

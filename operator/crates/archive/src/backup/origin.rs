@@ -37,15 +37,15 @@ impl Origin {
         Self { endpoint, password_file, is_named: deployment.is_some(), deployment, managed: false }
     }
 
-    pub(super) fn address(&self) -> &Address {
+    pub(crate) fn address(&self) -> &Address {
         &self.endpoint.address
     }
 
-    pub(super) fn at(&self, address: Address) -> Self {
+    pub(crate) fn at(&self, address: Address) -> Self {
         Self { endpoint: self.endpoint.at(address), ..self.clone() }
     }
 
-    pub(super) async fn connect(&self) -> Result<(Server, Connection)> {
+    pub(crate) async fn connect(&self) -> Result<(Server, Connection)> {
         let (server, connection) = Server::connect(&self.login().await?).await?;
         match (&self.deployment, &server.deployment) {
             (Some(wanted), found) if found.as_ref().map_or(self.managed, |found| found != wanted) => {
@@ -56,7 +56,7 @@ impl Origin {
         }
     }
 
-    pub(super) async fn link(&self, server: &Server) -> Result<Link> {
+    pub(crate) async fn link(&self, server: &Server) -> Result<Link> {
         let connection = Connection::open(&self.login().await?, Timeouts::default()).await?;
         Link::open(connection, server.deployment.as_deref()).await
     }
@@ -66,18 +66,18 @@ impl Origin {
     }
 
     /// The name of the server's history. By default, two addresses never share one.
-    pub(super) fn history(&self, server: &Server) -> String {
+    pub(crate) fn history(&self, server: &Server) -> String {
         let Address { host, port } = self.address();
         server.deployment.clone().or(self.deployment.clone()).unwrap_or_else(|| format!("{host}-{port}"))
     }
 
     /// Nothing but its replication ids tells its data from another server's at the same address.
-    pub(super) fn is_known_by_address_alone(&self, server: &Server) -> bool {
+    pub(crate) fn is_known_by_address_alone(&self, server: &Server) -> bool {
         !self.is_named && server.deployment.is_none() && server.cluster.is_none()
     }
 
     /// One server for each shard, and an origin that accepts only their deployment.
-    pub(super) async fn survey(&self, archive: &Archive) -> Result<(Self, Vec<Server>)> {
+    pub(crate) async fn survey(&self, archive: &Archive) -> Result<(Self, Vec<Server>)> {
         let (seed, _) = self.connect().await?;
         seed.require_data()?;
         let history = self.history(&seed);

@@ -55,7 +55,7 @@ pub async fn backup(archive: &Archive, origin: &Origin, id: Option<String>) -> R
 }
 
 /// From a replica where one is in sync, as a snapshot takes time from clients.
-pub(super) async fn snapshot_shard(archive: &Archive, origin: &Origin, history: &str) -> Result<Snapshot> {
+pub async fn snapshot_shard(archive: &Archive, origin: &Origin, history: &str) -> Result<Snapshot> {
     let (primary, _) = origin.connect().await?;
     primary.require_data()?;
     for address in &primary.replicas {
