@@ -186,7 +186,7 @@ fn slots_that_come_and_go_while_the_store_is_down_are_right_or_a_hole() {
             let commands = [command];
             eventually("the move starts", || nodes[from].send(&commands).unwrap()[0].as_str() == Some("OK"));
             eventually("the slots have moved", || {
-                nodes[from].info("move_state") == "done" && nodes[from].contents().is_empty()
+                nodes[from].info("move_state") == "done" && nodes[from].run("KEYS *").as_items() == Some(&[])
             });
         };
         move_slots(0, 2);
