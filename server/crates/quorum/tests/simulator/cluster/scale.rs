@@ -1,23 +1,26 @@
 //! One large cluster.
 
-use crate::cluster::World;
+use super::world::World;
 use russet_quorum::cluster::Rules;
 
 #[test]
 #[ignore = "it takes three minutes, and is for its figures"]
 fn five_hundred_nodes_fail_over() {
     let rules = Rules { managed: true, sharded: true, timeout: 15_000, validity: 150_000, may_stand: true };
-    let mut world = World::new(1, rules, &[2; 250], 0, 16384);
+    let mut world = World::blank(1, rules, &[2; 250], 0, 16384);
     world.batches_news = true;
+    world.start_formed();
     world.run_for(5000);
-    let before = world.traffic;
+    world.heartbeats = 0;
+    world.sampled_bytes = 0;
     world.run_for(10_000);
-    let per_node = |count: u64| count / 10 / 500;
-    let (beats, bytes) = (per_node(world.traffic.0 - before.0), per_node((world.traffic.1 - before.1) * 100));
+    let per_node_and_second = |count: u64| count / 500 / 10;
+    let beats = per_node_and_second(world.heartbeats);
+    let bytes = per_node_and_second(world.sampled_bytes * 100);
     println!("each node sends {beats} heartbeats, of {} KB together, in a second", bytes / 1000);
     let killed = world.network.now;
     world.crash(0);
-    while world.nodes[1].members.as_ref().is_some_and(|heir| world.network.now >= heir.lease()) {
+    while world.nodes[1].members().is_some_and(|heir| world.network.now >= heir.lease()) {
         assert!(world.network.now - killed < 2 * rules.timeout);
         world.run_for(10);
     }

@@ -1,0 +1,16 @@
+//! Nodes that run the shipped membership, phase machine and move machines.
+//!
+//! Only the server's I/O is simulated: its disk, its log, its replication link and a move's connection. The files here
+//! carry out the machines' actions as `server/src/cluster` does, and decide nothing that the machines decide.
+
+mod checks;
+mod faults;
+mod log;
+mod moves;
+mod node;
+mod phases;
+mod replication;
+mod scale;
+mod scenarios;
+mod tally;
+mod world;

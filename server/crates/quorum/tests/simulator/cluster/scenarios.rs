@@ -1,0 +1,100 @@
+//! Runs with faults at random, and with chosen ones.
+
+use super::{
+    checks::{describe, has_converged},
+    tally::Tally,
+    world::World,
+};
+use russet_protocol::{MoveState, Phase};
+use russet_quorum::cluster::Rules;
+
+const SLOTS: u16 = 12;
+const USUAL_SEEDS: u64 = 200;
+
+fn rules(sharded: bool) -> Rules {
+    Rules { managed: true, sharded, timeout: 2000, validity: 20_000, may_stand: true }
+}
+
+fn await_convergence(world: &mut World) {
+    let deadline = world.network.now + 30_000;
+    while let Err(fault) = has_converged(world) {
+        assert!(world.network.now < deadline, "{fault}\n{}", describe(&world.nodes));
+        world.run_for(500);
+        world.accept_losses();
+    }
+}
+
+fn run(seed: u64) -> World {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let sharded = !seed.is_multiple_of(4);
+    let shard_count = if sharded { random.usize(2..=4) } else { 1 };
+    let shards: Vec<usize> = (0..shard_count).map(|_| random.usize(1..=3)).collect();
+    let witnesses = if sharded { 0 } else { random.usize(1..=3) };
+    let mut world = World::blank(seed, rules(sharded), &shards, witnesses, SLOTS);
+    world.is_persistent = random.u8(..6) != 0;
+    world.move_pace = [4, 20, 80][random.usize(..3)];
+    if random.u8(..4) == 0 {
+        world.form();
+        await_convergence(&mut world);
+    } else {
+        world.start_formed();
+    }
+    world.run_for(500);
+    world.aims_faults = true;
+    for _ in 0..40 {
+        world.strike();
+        world.run_for(if random.bool() { random.u64(..200) } else { random.u64(..2000) });
+    }
+    world.aims_faults = false;
+    world.network.heal();
+    world.start_all();
+    await_convergence(&mut world);
+    world
+}
+
+#[test]
+fn no_slot_has_two_owners_no_copy_is_lost_and_the_nodes_converge() {
+    let mut tally = Tally::default();
+    let seeds = crate::for_each_seed(USUAL_SEEDS, |seed| {
+        let world = run(seed);
+        tally.merge(&world.tally);
+        tally.add("elections", world.history.elections());
+        tally.add("changes of a slot's epoch", world.history.slot_flips());
+    });
+    println!("{tally}");
+    if seeds >= USUAL_SEEDS {
+        let phases = Phase::ALL.iter().map(|phase| phase.name());
+        let endings = [MoveState::Done, MoveState::Failed, MoveState::Cancelled].map(MoveState::name);
+        for wanted in phases.chain(endings) {
+            assert!(tally.has(wanted), "no run reached '{wanted}'");
+        }
+    }
+}
+
+/// A primary accepts slots and loses its disk. The one node that stored the acceptance is down when it starts again.
+#[test]
+fn a_voter_that_lost_its_disk_elects_no_primary_that_lacks_slots() {
+    let [source, target, replica] = [0, 1, 2];
+    let mut world = World::blank(1, rules(true), &[1, 2], 0, SLOTS);
+    world.start_formed();
+    world.run_for(1000);
+    // It keeps running, and hears nothing of the move.
+    let sleeper = world.nodes[replica].process.take();
+    let has_accepted = (0..100).any(|_| {
+        world.start_move(source, target);
+        world.run_for(400);
+        world.process(target).members.open_slots().len() != 6
+    });
+    assert!(has_accepted);
+    world.crash(source);
+    world.crash(target);
+    world.nodes[target].stored = None;
+    world.nodes[target].drop_data();
+    world.nodes[replica].process = sleeper;
+    world.nodes[replica].starts += 1;
+    world.start(target);
+    world.run_for(5000);
+    world.start(source);
+    world.run_for(10_000);
+    assert_eq!(has_converged(&world), Ok(()));
+}
