@@ -7,7 +7,20 @@ permissions:
   contents: read
 
 jobs:
+  # Nothing is pushed until the last release has been upgraded to this one.
+  upgrade:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+        with: {fetch-depth: 0}
+      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - uses: helm/kind-action@v1
+        with: {install_only: true, version: v0.31.0}
+      - uses: azure/setup-helm@v4
+      - run: cargo run --locked --bin russet-e2e last_release
+
   build:
+    needs: upgrade
     strategy:
       matrix:
         include:

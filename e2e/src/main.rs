@@ -8,42 +8,60 @@ mod kind;
 mod ledger;
 mod namespace;
 mod prometheus;
+mod release;
 mod scenarios;
 mod shell;
 
 use std::{
-    panic::{AssertUnwindSafe, catch_unwind},
+    panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
     process::ExitCode,
+    sync::{Arc, OnceLock},
     time::Instant,
 };
 
 use kind::Kind;
 use namespace::Namespace;
+use scenarios::Scenario;
+use testkit::libtest_mimic::{self, Trial};
 
 fn main() -> ExitCode {
-    let words: Vec<String> = std::env::args().skip(1).collect();
-    let is_wanted = |name: &str| words.is_empty() || words.iter().any(|word| word == "all" || name.contains(word));
-    let others = if words.is_empty() { &[] } else { scenarios::OTHERS };
-    let chosen: Vec<_> = scenarios::USUAL.iter().chain(others).filter(|(name, _)| is_wanted(name)).collect();
-    assert!(!chosen.is_empty(), "no scenario's name has any of {words:?}");
+    let (mut options, words) = testkit::split_command_line();
+    // Scenarios stop nodes and the operator, so only one can run at a time.
+    options.test_threads = Some(1);
     std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/..")).unwrap();
 
-    let kind = Kind::start();
-    let mut failed = Vec::new();
-    for (name, scenario) in &chosen {
-        let (started, namespace) = (Instant::now(), Namespace::create(&kind));
-        println!("{name} ...");
-        let passed = catch_unwind(AssertUnwindSafe(|| scenario(&namespace))).is_ok();
-        println!("{name} ... {} in {:.0?}", if passed { "ok" } else { "FAILED" }, started.elapsed());
-        if !passed {
-            namespace.dump();
-            failed.push(name);
-            if kind.keep {
-                println!("the namespace {} stays", namespace.name);
-                std::mem::forget(namespace);
-            }
-        }
+    let cluster = Arc::new(OnceLock::new());
+    let trial = |(name, scenario): (&'static str, Scenario)| {
+        let cluster = Arc::clone(&cluster);
+        Trial::test(name, move || {
+            run(cluster.get().expect("the cluster has not started"), scenario);
+            Ok(())
+        })
+    };
+    let mut trials: Vec<Trial> = scenarios::chosen_by(&words).into_iter().map(trial).collect();
+    trials.retain(|trial| !options.is_filtered_out(trial));
+    if trials.is_empty() {
+        eprintln!("no scenario is chosen; `all --list` names them");
+        return ExitCode::FAILURE;
     }
-    println!("{} passed, {} failed {failed:?}", chosen.len() - failed.len(), failed.len());
-    if failed.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if !options.list {
+        cluster.get_or_init(Kind::start);
+    }
+    libtest_mimic::run(&options, trials).exit_code()
+}
+
+fn run(kind: &Kind, scenario: Scenario) {
+    let started = Instant::now();
+    let namespace = Namespace::create(kind);
+    println!();
+    let outcome = catch_unwind(AssertUnwindSafe(|| scenario(&namespace)));
+    println!("  it took {:.0?}", started.elapsed());
+    if let Err(panic) = outcome {
+        namespace.dump();
+        if kind.keep {
+            println!("the namespace {} stays", namespace.name);
+            std::mem::forget(namespace);
+        }
+        resume_unwind(panic);
+    }
 }

@@ -15,19 +15,20 @@ mod rollouts;
 mod scaling;
 mod security;
 mod steadiness;
+mod upgrade;
 mod validation;
 mod zones;
 
 use crate::namespace::Namespace;
 
-type Scenario = fn(&Namespace);
+pub type Scenario = fn(&Namespace);
 
 macro_rules! named {
     ($($scenario:path),* $(,)?) => { &[$((stringify!($scenario), $scenario)),*] };
 }
 
 /// Those that run when none is named.
-pub const USUAL: &[(&str, Scenario)] = named![
+const USUAL: &[(&str, Scenario)] = named![
     validation::bad_manifests_are_refused_at_apply,
     steadiness::a_settled_deployment_is_left_alone_and_drift_is_repaired,
     archive::the_bucket_alone_restores_a_deleted_deployment,
@@ -36,7 +37,7 @@ pub const USUAL: &[(&str, Scenario)] = named![
     campaign::faults_are_survived,
 ];
 
-pub const OTHERS: &[(&str, Scenario)] = named![
+const OTHERS: &[(&str, Scenario)] = named![
     access::outside_clients_are_sent_to_each_pod_s_service,
     archive::a_flushed_cluster_is_restored_to_the_moment_before,
     backlog::a_replica_cut_off_for_30_s_resyncs_partially_with_auto_and_fully_with_1_mb,
@@ -64,5 +65,15 @@ pub const OTHERS: &[(&str, Scenario)] = named![
     scaling::three_shards_go_to_five_and_back_with_the_operator_killed,
     security::passwords_users_and_certificates_rotate,
     steadiness::applying_it_again_and_again_with_other_labels_changes_nothing,
+    upgrade::all_three_kinds_go_from_the_last_release_to_this_build_under_writes,
     zones::a_lost_majority_is_named_and_a_failover_can_be_forced,
 ];
+
+/// Those with one of the words in their names, or all of them for the word `all`.
+pub fn chosen_by(words: &[String]) -> Vec<(&'static str, Scenario)> {
+    if words.is_empty() {
+        return USUAL.to_vec();
+    }
+    let is_chosen = |name: &str| words.iter().any(|word| word == "all" || name.contains(word));
+    USUAL.iter().chain(OTHERS).copied().filter(|(name, _)| is_chosen(name)).collect()
+}
