@@ -237,7 +237,9 @@ impl Membership {
 
     fn choose_heir(&mut self) -> Option<String> {
         if let Some(since) = self.campaign.recovering_since {
-            let all_answered = self.replicas_of(&self.me).all(|replica| self.is_up(&replica.id));
+            // One that is still a primary may have a lease, which this node gave while it had forgotten its own role.
+            let has_answered = |replica: &Record| self.is_up(&replica.id) && !replica.is_primary();
+            let all_answered = self.replicas_of(&self.me).all(has_answered);
             if !all_answered && self.now - since <= self.rules.timeout {
                 return None;
             }

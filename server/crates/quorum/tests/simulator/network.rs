@@ -64,6 +64,11 @@ impl<E> Network<E> {
         }
     }
 
+    /// Cuts these pairs of hosts apart, both ways, and joins all others.
+    pub fn cut_only(&mut self, pairs: &[(usize, usize)]) {
+        self.cut = pairs.iter().flat_map(|&(one, other)| [(one, other), (other, one)]).collect();
+    }
+
     pub fn heal(&mut self) {
         (self.cut, self.loss, self.slowest) = (BTreeSet::new(), 0, 3);
     }

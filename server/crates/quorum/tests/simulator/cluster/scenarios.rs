@@ -98,3 +98,28 @@ fn a_voter_that_lost_its_disk_elects_no_primary_that_lacks_slots() {
     world.run_for(10_000);
     assert_eq!(has_converged(&world), Ok(()));
 }
+
+/// A replica is elected and loses its disk. It follows the old primary again, and only then hears of its own election.
+#[test]
+fn a_node_that_forgot_its_election_waits_out_the_lease_that_it_gave() {
+    let [old, elected, voter] = [0, 1, 2];
+    let mut world = World::blank(1, rules(true), &[2, 1], 0, SLOTS);
+    let has_lease = |world: &mut World, index| world.network.now < world.process(index).members.lease();
+    world.start_formed();
+    world.run_for(1000);
+    world.network.cut_only(&[(old, elected), (old, voter)]);
+    world.run_for(5000);
+    assert!(has_lease(&mut world, elected));
+
+    world.crash(elected);
+    world.nodes[elected].stored = None;
+    world.nodes[elected].drop_data();
+    world.network.cut_only(&[(voter, old), (voter, elected)]);
+    world.start(elected);
+    world.run_for(3000);
+    assert!(has_lease(&mut world, old));
+
+    world.network.cut_only(&[(old, elected), (old, voter)]);
+    world.run_for(5000);
+    assert!(has_lease(&mut world, elected) && !has_lease(&mut world, old));
+}
