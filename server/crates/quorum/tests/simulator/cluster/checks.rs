@@ -14,7 +14,8 @@ use std::collections::BTreeMap;
 
 #[derive(Default)]
 pub struct History {
-    has_lost_a_disk: bool,
+    /// The node that has lost its disk.
+    lost_disk: Option<usize>,
     /// By shard and epoch.
     primaries: BTreeMap<(String, u64), usize>,
     /// By slot and epoch.
@@ -51,10 +52,10 @@ impl History {
 
     /// Returns whether this is the run's first.
     pub fn allow_lost_disk(&mut self, node: usize) -> bool {
-        if self.has_lost_a_disk {
+        if self.lost_disk.is_some() {
             return false;
         }
-        self.has_lost_a_disk = true;
+        self.lost_disk = Some(node);
         // A primary that has lost its disk has lost its vote for itself, so another may win that epoch again.
         self.primaries.retain(|_, primary| *primary != node);
         true
@@ -182,6 +183,23 @@ pub fn check_no_copy_is_given_up(world: &World, index: usize) {
     }
 }
 
+/// An offer is sent only once half of the voters have stored it, so that every later primary of the source knows it.
+pub fn check_offer_is_stored(world: &World, source: usize) {
+    let Some(members) = world.nodes[source].members() else { return };
+    let has_stored = |voter: &&Record| {
+        let index = index_of(&voter.id);
+        let mut records = world.nodes[index].stored.iter().flat_map(|stored| stored.peers.iter().chain([&stored.me]));
+        let has_offer = records.any(|record| record.id == members.me.id && record.offer() == members.me.offer());
+        has_offer || world.history.lost_disk == Some(index)
+    };
+    for electorate in members.me.claim.iter().flat_map(|claim| &claim.electorates) {
+        let voters = members.records().filter(|record| electorate.contains(&record.shard));
+        if 2 * voters.clone().filter(has_stored).count() < voters.count() {
+            fail(&world.nodes, world.network.now, &format!("node {source} sends an offer that too few have stored"));
+        }
+    }
+}
+
 /// Slots are accepted only once their keys would outlive a power cut, or a failover to any replica within reach.
 pub fn check_import_is_safe(world: &World, target: usize, slots: &SlotSet) {
     let node = &world.nodes[target];
@@ -190,15 +208,12 @@ pub fn check_import_is_safe(world: &World, target: usize, slots: &SlotSet) {
         fail(&world.nodes, world.network.now, &format!("node {target} accepts slots that are not on its disk"));
     }
     let on_bus = world.peers_on_bus(target);
-    let successors = world.nodes.iter().enumerate().filter(|(peer, other)| {
-        let has_data = node.members().is_some_and(|members| members.status_of(&id_of(*peer)).has_data);
-        *peer != target && other.blank.shard == node.blank.shard && on_bus.contains(peer) && has_data
-    });
-    let copies = world.nodes.iter().enumerate().filter(|(peer, other)| {
-        *peer != target
-            && other.blank.shard == node.blank.shard
-            && imported.is_subset(&other.log.contents(slots, other.log.end()))
-    });
+    let replicas =
+        (0..world.nodes.len()).filter(|peer| *peer != target && world.nodes[*peer].blank.shard == node.blank.shard);
+    let has_data = |peer: usize| node.members().is_some_and(|members| members.status_of(&id_of(peer)).has_data);
+    let successors = replicas.clone().filter(|peer| on_bus.contains(peer) && has_data(*peer));
+    let logs = replicas.map(|peer| &world.nodes[peer].log);
+    let copies = logs.filter(|log| imported.is_subset(&log.contents(slots, log.end())));
     if copies.count() < successors.count() {
         fail(&world.nodes, world.network.now, &format!("node {target} accepts slots that a replica lacks"));
     }

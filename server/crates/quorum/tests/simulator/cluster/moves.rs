@@ -143,6 +143,7 @@ impl World {
             ExportAction::Send(note) => {
                 self.forward_writes(index)?.in_flight.push_back(Piece::Note(note));
                 if matches!(note, MoveNote::Offer { .. }) {
+                    checks::check_offer_is_stored(self, index);
                     self.aim_fault_at(index);
                 }
                 return Ok(Some(ExportEvent::Sent(note)));

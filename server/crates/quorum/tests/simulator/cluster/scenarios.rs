@@ -9,7 +9,7 @@ use russet_protocol::{MoveState, Phase};
 use russet_quorum::cluster::Rules;
 
 const SLOTS: u16 = 12;
-const USUAL_SEEDS: u64 = 200;
+const USUAL_SEEDS: u64 = 300;
 
 fn rules(sharded: bool) -> Rules {
     Rules { managed: true, sharded, timeout: 2000, validity: 20_000, may_stand: true }
