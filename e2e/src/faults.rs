@@ -2,6 +2,7 @@
 
 use std::{
     io::{BufRead, BufReader},
+    panic::{AssertUnwindSafe, catch_unwind},
     process::Stdio,
     thread,
 };
@@ -203,6 +204,11 @@ pub struct Undo<F: FnMut()>(pub F);
 
 impl<F: FnMut()> Drop for Undo<F> {
     fn drop(&mut self) {
-        self.0();
+        if thread::panicking() {
+            // A second panic would abort the program, and leave the cluster running.
+            _ = catch_unwind(AssertUnwindSafe(&mut self.0));
+        } else {
+            self.0();
+        }
     }
 }

@@ -6,7 +6,7 @@ use crate::{
     client::Client,
     faults::Undo,
     kind::{OPERATOR_NAMESPACE, REPOSITORY, TAGS},
-    ledger::{Ledger, digest},
+    ledger::Ledger,
     namespace::{Namespace, manifest},
     release::Release,
     shell::{eventually, run},
@@ -50,11 +50,11 @@ pub fn all_three_kinds_go_from_the_last_release_to_this_build_under_writes(here:
         let report = ledger.finish(&format!("the upgrade of {name}"));
         (name, report["acknowledged"].as_u64().unwrap())
     });
+    let written_to = |name: &str| written.iter().filter(|(to, _)| *to == name).map(|(_, count)| count).sum();
     for (name, shards) in SHARDS {
-        let others = written.iter().filter(|(to, _)| *to == name).map(|(_, count)| count).sum();
-        Client::new(here, name, shards).expect_among(0..OLD_KEYS, others);
+        Client::new(here, name, shards).expect_among(0..OLD_KEYS, written_to(name));
     }
-    check_archive(here);
+    check_archive(here, written_to("shop"));
 }
 
 fn create_deployments(here: &Namespace) {
@@ -114,9 +114,9 @@ fn pods_with_image(here: &Namespace, image: &str) -> Vec<String> {
 }
 
 /// The old agents began the cluster's archive, and the new ones went on with it.
-fn check_archive(here: &Namespace) {
+fn check_archive(here: &Namespace, written: u64) {
     here.wait(CLUSTER, "Archiving");
     let time = format!("{:.3}", jiff::Timestamp::now());
     here.russet(&format!("restore {CLUSTER} --time {time} --into rediscluster/copy")).unwrap();
-    assert_eq!(digest(here, "copy"), digest(here, "shop"));
+    Client::new(here, "copy", 2).expect_among(0..OLD_KEYS, written);
 }
