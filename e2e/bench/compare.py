@@ -49,9 +49,12 @@ def main() -> None:
     parser.add_argument("works", nargs="*", metavar="WORK", help=f"any of {', '.join(WORKS)}; all by default")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--alone", action="store_true", help="leave the peers out")
+    parser.add_argument("--against", type=Path, metavar="PROGRAM", help="another build of russet-server, in place of the peers")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="needs matplotlib")
     options = parser.parse_args()
     contenders = CONTENDERS[:1] if options.alone else CONTENDERS
+    if options.against:
+        contenders = [CONTENDERS[0], Contender("Other build", options.against)]
     for name in set(options.works) - set(WORKS):
         parser.error(f"there is no work named {name}")
     for program in [contender.program for contender in contenders] + ["redis-benchmark", "redis-cli"]:

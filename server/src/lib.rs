@@ -1,40 +1,26 @@
-//! A Redis-compatible server. One thread, the engine, owns the data and polls the sockets; see `docs/server.md`.
-#![allow(clippy::unit_arg, reason = "handlers end in `Ok(cx.reply.ok())`")]
+//! A Redis-compatible server. One thread, the engine, owns the data and polls the sockets.
+//! `docs/architecture.md` draws the layers.
+#![allow(clippy::unit_arg, reason = "handlers end in `Ok(reply.ok())`")]
 
-mod acl;
-mod allocator;
-mod args;
-mod clients;
-mod cluster;
-mod commands;
+mod admin;
+mod base;
+mod core;
+mod dispatch;
 mod engine;
-mod error;
-mod glob;
-mod logged;
+mod log;
 mod logging;
-mod long_double;
-#[cfg(test)]
-mod manual;
-mod messaging;
 mod net;
-mod observe;
+mod node;
+mod offline;
 mod persistence;
-mod preflight;
-mod replication;
-mod scripting;
-mod sentinel;
+mod session;
 mod settings;
-mod table;
-mod wording;
 
-pub use logged::{check_logged, key_matches, keys_of};
-pub use preflight::{check_acl, check_setting};
+pub use offline::{check_acl, check_logged, check_setting, key_matches, keys_of};
 
+use base::version::{REDIS_VERSION, VERSION};
 use std::{ffi::OsString, process::ExitCode};
 
-/// The version of Redis whose behaviour clients may expect.
-const REDIS_VERSION: &str = "8.0.0";
-const VERSION: &str = env!("CARGO_PKG_VERSION");
 const USAGE: &str = "\
 Usage: russet-server [CONFIG-FILE] [--SETTING VALUE...]...
        russet-server check [--repair] RDB-FILE|AOF-FILE|MANIFEST|AOF-DIRECTORY
@@ -51,7 +37,7 @@ pub fn run(arguments: impl Iterator<Item = OsString>) -> ExitCode {
         Some("-v" | "--version") => println!("Russet server v={VERSION} redis={REDIS_VERSION}"),
         Some("-h" | "--help") => println!("{USAGE}"),
         Some("check") => {
-            if let Err(error) = persistence::check::run(arguments.skip(1)) {
+            if let Err(error) = offline::check::run(arguments.skip(1), USAGE) {
                 eprintln!("russet-server: {error:#}");
                 return ExitCode::FAILURE;
             }

@@ -1,61 +1,85 @@
 //! The server's log, in the line format of Redis or as JSON.
 
-use crate::{args::excerpt, engine::Engine, error::Error, settings::Settings};
+use crate::settings::Settings;
 use anyhow::Context;
-use env_logger::{Target, fmt::Formatter};
 use jiff::Timestamp;
-use log::{Level, LevelFilter, Record};
 use serde_json::json;
 use std::{
+    fmt::{self, Write},
     fs::File,
-    io::{self, Write},
+    sync::OnceLock,
+};
+use tracing::{Event, Level, Subscriber, field::Field, level_filters::LevelFilter};
+use tracing_subscriber::{
+    Registry,
+    filter::Targets,
+    fmt::{FmtContext, FormatEvent, FormatFields, format::Writer, writer::BoxMakeWriter},
+    layer::SubscriberExt,
+    registry::LookupSpan,
+    reload,
 };
 
+static FILTER: OnceLock<reload::Handle<Targets, Registry>> = OnceLock::new();
+
 pub fn start(settings: &Settings) -> anyhow::Result<()> {
-    let target = match settings.log_file.as_str() {
-        "" => Target::Stdout,
+    let output = match settings.log_file.as_str() {
+        "" => BoxMakeWriter::new(std::io::stdout),
         path => {
             let file = File::options().append(true).create(true).open(path);
-            Target::Pipe(Box::new(file.with_context(|| format!("cannot open the log file {path}"))?))
+            BoxMakeWriter::new(file.with_context(|| format!("cannot open the log file {path}"))?)
         }
     };
-    let format = if settings.logs_json { write_json } else { write_line };
-    env_logger::Builder::new()
-        .target(target)
-        .filter_module("russet_server", LevelFilter::Trace)
-        .format(format)
-        .try_init()?;
-    log::set_max_level(settings.log_level);
+    let format = if settings.logs_json { Format::Json } else { Format::Redis };
+    let lines = tracing_subscriber::fmt::layer().log_internal_errors(false).event_format(format).with_writer(output);
+    let (filter, handle) = reload::Layer::new(own_events(settings.log_level));
+    tracing::subscriber::set_global_default(Registry::default().with(filter).with(lines))?;
+    FILTER.get_or_init(|| handle);
     Ok(())
 }
 
-fn write_line(out: &mut Formatter, record: &Record) -> io::Result<()> {
-    let sign = match record.level() {
-        Level::Error | Level::Warn => '#',
-        Level::Info => '*',
-        Level::Debug => '-',
-        Level::Trace => '.',
-    };
-    let time = Timestamp::now().strftime("%d %b %Y %H:%M:%S%.3f");
-    // A user's text must not be able to forge a line.
-    let message = record.args().to_string().replace(['\r', '\n'], " ");
-    writeln!(out, "{}:M {time} {sign} {message}", std::process::id())
-}
-
-/// With the fields that the operator's and the agent's lines have.
-fn write_json(out: &mut Formatter, record: &Record) -> io::Result<()> {
-    let (time, message) = (Timestamp::now().to_string(), record.args().to_string());
-    writeln!(out, "{}", json!({"timestamp": time, "level": record.level().as_str(), "message": message}))
-}
-
-impl Engine {
-    /// A key's name for the log.
-    pub fn loggable(&self, key: &[u8]) -> String {
-        if self.settings.hides_user_data { "(redacted)".into() } else { format!("'{}'", excerpt(key)) }
+pub fn set_level(level: LevelFilter) {
+    if let Some(filter) = FILTER.get() {
+        // It fails only once the subscriber is gone.
+        _ = filter.reload(own_events(level));
     }
+}
 
-    /// A command's error for the log. Past its code, it may quote the user's data.
-    pub fn loggable_error<'a>(&self, error: &'a Error) -> &'a str {
-        if self.settings.hides_user_data { error.0.split(' ').next().unwrap_or_default() } else { &error.0 }
+fn own_events(level: LevelFilter) -> Targets {
+    Targets::new().with_target("russet_server", level)
+}
+
+enum Format {
+    Redis,
+    /// With the fields that the operator's and the agent's lines have.
+    Json,
+}
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'static> FormatEvent<S, N> for Format {
+    fn format_event(&self, _: &FmtContext<S, N>, mut out: Writer, event: &Event) -> fmt::Result {
+        let mut message = String::new();
+        event.record(&mut |_: &Field, value: &dyn fmt::Debug| _ = write!(message, "{value:?}"));
+        let level = *event.metadata().level();
+        let now = Timestamp::now();
+        match self {
+            Self::Json => {
+                let line = json!({"timestamp": now.to_string(), "level": level.as_str(), "message": message});
+                writeln!(out, "{line}")
+            }
+            Self::Redis => {
+                let time = now.strftime("%d %b %Y %H:%M:%S%.3f");
+                // A user's text must not be able to forge a line.
+                let message = message.replace(['\r', '\n'], " ");
+                writeln!(out, "{}:M {time} {} {message}", std::process::id(), sign_of(level))
+            }
+        }
+    }
+}
+
+fn sign_of(level: Level) -> char {
+    match level {
+        Level::ERROR | Level::WARN => '#',
+        Level::INFO => '*',
+        Level::DEBUG => '-',
+        Level::TRACE => '.',
     }
 }

@@ -28,7 +28,8 @@ pub struct TlsFiles {
 impl TlsFiles {
     /// As in Redis, a peer needs a certificate from the authority, for whatever name.
     pub fn for_peers(settings: &Settings) -> Self {
-        let (certificate, key) = (settings.tls_certificate.clone(), settings.tls_key.clone());
+        let certificate = settings.tls_certificate.clone();
+        let key = settings.tls_key.clone();
         Self { certificate, key, authority: settings.tls_authority.clone(), checks_name: false }
     }
 

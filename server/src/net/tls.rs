@@ -14,13 +14,21 @@ use std::{io, sync::Arc};
 pub struct Certificates {
     config: Option<Arc<ServerConfig>>,
     /// What the files of the certificate, the key and the authority held when they last took effect.
-    pub loaded: [Vec<u8>; 3],
+    loaded: [Vec<u8>; 3],
     /// Why what they hold now has not.
-    pub fault: Option<String>,
+    fault: Option<String>,
     next_check: u64,
 }
 
 impl Certificates {
+    pub fn loaded(&self) -> &[Vec<u8>; 3] {
+        &self.loaded
+    }
+
+    pub fn fault(&self) -> Option<&str> {
+        self.fault.as_deref()
+    }
+
     /// On an error, the certificate in use stays.
     pub fn load(&mut self, settings: &Settings) -> anyhow::Result<()> {
         if settings.tls_port != 0 {
@@ -42,11 +50,13 @@ impl Certificates {
         self.next_check = now + 1000;
         let outcome = read_files(settings).and_then(|files| match files == self.loaded {
             true => Ok(()),
-            false => self.take(files, settings).inspect(|()| log::info!("Reloaded the TLS certificate")),
+            false => self.take(files, settings).inspect(|()| tracing::info!("Reloaded the TLS certificate")),
         });
         let fault = outcome.err().map(|error| format!("{error:#}"));
-        if let Some(fault) = fault.as_ref().filter(|_| fault != self.fault) {
-            log::warn!("Keeping the TLS certificate in use: {fault}");
+        if fault != self.fault
+            && let Some(fault) = &fault
+        {
+            tracing::warn!("Keeping the TLS certificate in use: {fault}");
         }
         self.fault = fault;
     }
@@ -59,8 +69,8 @@ impl Certificates {
 
 fn read_files(settings: &Settings) -> anyhow::Result<[Vec<u8>; 3]> {
     let read = |setting, path| std::fs::read(path).with_context(|| format!("cannot read {setting} '{path}'"));
-    let (certificate, key) =
-        (read("tls-cert-file", &settings.tls_certificate)?, read("tls-key-file", &settings.tls_key)?);
+    let certificate = read("tls-cert-file", &settings.tls_certificate)?;
+    let key = read("tls-key-file", &settings.tls_key)?;
     let authority = Some(&settings.tls_authority).filter(|path| !path.is_empty());
     Ok([certificate, key, authority.map(|path| read("tls-ca-cert-file", path)).transpose()?.unwrap_or_default()])
 }

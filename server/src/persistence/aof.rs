@@ -2,13 +2,12 @@
 
 use super::{
     aof_files::AofFiles,
-    files::SYNC_BYTES,
     log_file::{POSITION_NOTE, SECTOR, SUM_NOTE, SYNCED_NOTE},
-    temporary_file,
 };
 use crate::{
-    engine::{Background, Engine},
-    replication::WriteLog,
+    base::{Background, files::SYNC_BYTES},
+    core::Core,
+    log::WriteLog,
     settings::{Fsync, Settings},
 };
 use russet_format::{aof::AofFile, rdb::Checksum};
@@ -17,10 +16,12 @@ use std::{
     fs::File,
     io::{self, Write},
     ops::Range,
+    path::PathBuf,
     sync::{Arc, mpsc},
 };
 use tempfile::TempPath;
 
+pub(super) const INCOMPLETE: &str = "the AOF is not yet complete";
 const SYNC_MILLIS: u64 = 1000;
 /// Under `everysec`, replies wait while a write this old is not synced, so that a power cut loses under two seconds.
 const UNSYNCED_MILLIS: u64 = 1900;
@@ -32,7 +33,7 @@ pub struct Aof {
     /// Whether the manifest leads to `file`. Until it does, a restart would not find these writes.
     listed: bool,
     /// An offset in the log, and the file's length.
-    pub written: u64,
+    written: u64,
     length: u64,
     /// The part of the log that is being written under one checksum, or was last.
     batch: Range<u64>,
@@ -53,8 +54,8 @@ pub struct Aof {
     sync_error: Option<String>,
     /// Whether that fsync was of this file, which a rewrite that is under way would keep.
     is_spoilt: bool,
-    pub size: u64,
-    pub size_after_rewrite: u64,
+    size: u64,
+    size_after_rewrite: u64,
 }
 
 /// How far the file had got at some time.
@@ -71,6 +72,143 @@ fn read_until(log: &WriteLog, offset: u64, end: u64) -> &[u8] {
 }
 
 impl Aof {
+    /// Sends the log to this file from now on. `old` is what it went to so far.
+    pub(super) fn begin(
+        core: &mut Core,
+        files: AofFiles,
+        (increment, file): (AofFile, File),
+        listed: bool,
+        old: Option<Self>,
+    ) -> Self {
+        let end = core.log.end();
+        let now = core.clock.millis();
+        // Until it is listed, no more is safe than was before.
+        let (offset, released, sync_error) = match old {
+            Some(old) if !listed => (old.synced.offset, old.released, old.fault().cloned()),
+            _ => (end, end, None),
+        };
+        let mut aof = Self {
+            size: files.size_of(files.manifest.files()),
+            size_after_rewrite: files.size_of(&files.manifest.base),
+            length: files.size_of([&increment]),
+            files,
+            increment,
+            file: Arc::new(file),
+            listed,
+            written: end,
+            batch: end..end,
+            synced: Progress { offset, length: 0, millis: now },
+            released,
+            is_holding: sync_error.is_some(),
+            notes: VecDeque::new(),
+            noted: Progress::default(),
+            stamped: 0,
+            syncing: None,
+            last_sync: 0,
+            write_error: None,
+            sync_error,
+            is_spoilt: false,
+        };
+        aof.note_synced_length(&core.log, now);
+        core.log.activate();
+        aof.note_position(&mut core.log);
+        aof
+    }
+
+    /// The offset in the log up to which it is written.
+    pub fn written(&self) -> u64 {
+        self.written
+    }
+
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    pub fn size_after_rewrite(&self) -> u64 {
+        self.size_after_rewrite
+    }
+
+    /// A write past this offset may not yet be acknowledged.
+    #[inline]
+    pub fn acknowledgeable_offset(&self) -> u64 {
+        if self.is_holding { self.released } else { u64::MAX }
+    }
+
+    pub fn is_stalled(&self) -> bool {
+        self.write_error.is_some()
+    }
+
+    /// Makes the log's present position, and its database, known to whoever loads the AOF.
+    pub(super) fn note_position(&mut self, log: &mut WriteLog) {
+        let mut note = Vec::new();
+        russet_resp::encode_command(&mut note, &["SELECT", &log.applied_db().to_string()]);
+        note.extend(format!("{POSITION_NOTE}{}\r\n", log.position()).bytes());
+        self.notes.push_back((log.end(), note));
+        log.select_again();
+    }
+
+    /// Writes the log's new bytes, and syncs them as `appendfsync` says, or sooner if that `is_awaited`.
+    pub(super) fn flush(&mut self, core: &Core, is_awaited: bool) {
+        let now = core.clock.millis();
+        let fsync = core.settings.fsync;
+        if let Some((progress, outcome)) = self.syncing.as_ref().and_then(|syncing| syncing.try_recv().ok()) {
+            self.syncing = None;
+            self.record_sync(progress, outcome);
+        }
+        if self.synced.offset >= self.whole() {
+            self.synced.millis = now;
+        }
+        if core.settings.aof_timestamps {
+            self.stamp(&core.log, core.clock.unix_seconds());
+        }
+        if self.synced.offset > self.noted.offset && now >= self.noted.millis + SYNC_MILLIS && self.fault().is_none() {
+            self.note_synced_length(&core.log, now);
+        }
+        let error = self.write(&core.log).err().map(|error| error.to_string());
+        match (&self.write_error, &error) {
+            (None, Some(error)) => tracing::warn!("Cannot write the AOF, so writes are refused: {error}"),
+            (Some(_), None) => tracing::warn!("The AOF can be written again"),
+            _ => {}
+        }
+        self.write_error = error;
+        if self.synced.offset < self.whole() && self.sync_error.is_none() {
+            let is_due = fsync == Fsync::EverySecond && (is_awaited || now >= self.last_sync + SYNC_MILLIS);
+            if fsync == Fsync::Always {
+                self.sync(now);
+            } else if self.syncing.is_none() && (is_due || self.length - self.synced.length >= 2 * SYNC_BYTES as u64) {
+                self.sync_in_background(&core.background, now);
+            }
+        }
+        self.release(fsync, now);
+    }
+
+    /// Fails unless the whole log is then safely in the AOF.
+    pub(super) fn flush_and_sync(&mut self, core: &Core) -> io::Result<()> {
+        self.flush(core, false);
+        if !self.listed {
+            return Err(io::Error::other(INCOMPLETE));
+        }
+        self.sync(core.clock.millis());
+        self.fault().map_or(Ok(()), |fault| Err(io::Error::other(fault.clone())))
+    }
+
+    /// Makes `base` and the present file the whole AOF. Returns the files that are no longer needed.
+    pub(super) fn replace_base(&mut self, base: TempPath, now: u64) -> io::Result<Vec<PathBuf>> {
+        self.sync(now);
+        if self.is_spoilt
+            && let Some(error) = &self.sync_error
+        {
+            return Err(io::Error::other(error.clone()));
+        }
+        let old = self.files.replace(base, Some(self.increment.clone()))?;
+        self.listed = true;
+        self.sync_error = None;
+        self.synced = self.progress(now);
+        self.size = self.files.size_of(self.files.manifest.files());
+        self.size_after_rewrite = self.size;
+        Ok(old)
+    }
+
     #[inline]
     pub fn fault(&self) -> Option<&String> {
         self.write_error.as_ref().or(self.sync_error.as_ref())
@@ -119,7 +257,9 @@ impl Aof {
 
     /// A lost sector breaks the syntax of a short batch, and may lie wholly inside a value of a longer one.
     fn begin_batch(&mut self, log: &WriteLog, end: u64) {
-        let (mut checksum, mut offset, length) = (Checksum::default(), self.written, end - self.written);
+        let mut checksum = Checksum::default();
+        let mut offset = self.written;
+        let length = end - self.written;
         self.batch = offset..end;
         if length > SECTOR {
             while let bytes @ [_, ..] = read_until(log, offset, end) {
@@ -168,8 +308,10 @@ impl Aof {
             Ok(()) if self.sync_error.is_none() && progress.length >= self.synced.length => self.synced = progress,
             Ok(()) => {}
             Err(error) => {
-                log::warn!("Cannot sync the AOF, so writes are refused until it is rewritten: {error}");
-                (self.sync_error, self.listed, self.is_spoilt) = (Some(error.to_string()), false, true);
+                tracing::warn!("Cannot sync the AOF, so writes are refused until it is rewritten: {error}");
+                self.sync_error = Some(error.to_string());
+                self.listed = false;
+                self.is_spoilt = true;
             }
         }
     }
@@ -183,10 +325,13 @@ impl Aof {
     }
 
     fn sync_in_background(&mut self, background: &Background, now: u64) {
-        let ((report, outcome), file, progress) = (mpsc::channel(), self.file.clone(), self.progress(now));
-        (self.syncing, self.last_sync) = (Some(outcome), now);
-        let wake = background.wake.clone();
-        background.runtime.spawn_blocking(move || {
+        let (report, outcome) = mpsc::channel();
+        let file = self.file.clone();
+        let progress = self.progress(now);
+        self.syncing = Some(outcome);
+        self.last_sync = now;
+        let wake = background.waker();
+        background.runtime().spawn_blocking(move || {
             _ = report.send((progress, file.sync_data()));
             wake.wake();
         });
@@ -199,183 +344,5 @@ impl Aof {
             || (fsync == Fsync::EverySecond && now >= self.synced.millis + UNSYNCED_MILLIS);
         self.is_holding = needs_sync || self.write_error.is_some();
         self.released = self.released.max(if needs_sync { self.synced.offset } else { self.whole() });
-    }
-}
-
-impl Engine {
-    /// Writes the log's new bytes, and syncs them as `appendfsync` says.
-    pub fn write_aof(&mut self) {
-        let is_awaited = !self.blocking.polled.is_empty() || self.import_awaits_disk();
-        let (now, fsync, Some(aof)) = (self.clock.millis(), self.settings.fsync, &mut self.persistence.aof) else {
-            return;
-        };
-        if let Some((progress, outcome)) = aof.syncing.as_ref().and_then(|syncing| syncing.try_recv().ok()) {
-            aof.syncing = None;
-            aof.record_sync(progress, outcome);
-        }
-        if aof.synced.offset >= aof.whole() {
-            aof.synced.millis = now;
-        }
-        if self.settings.aof_timestamps {
-            aof.stamp(&self.log, self.clock.unix_seconds());
-        }
-        if aof.synced.offset > aof.noted.offset && now >= aof.noted.millis + SYNC_MILLIS && aof.fault().is_none() {
-            aof.note_synced_length(&self.log, now);
-        }
-        let error = aof.write(&self.log).err().map(|error| error.to_string());
-        match (&aof.write_error, &error) {
-            (None, Some(error)) => log::warn!("Cannot write the AOF, so writes are refused: {error}"),
-            (Some(_), None) => log::warn!("The AOF can be written again"),
-            _ => {}
-        }
-        aof.write_error = error;
-        if aof.synced.offset < aof.whole() && aof.sync_error.is_none() {
-            let is_due = fsync == Fsync::EverySecond && (is_awaited || now >= aof.last_sync + SYNC_MILLIS);
-            if fsync == Fsync::Always {
-                aof.sync(now);
-            } else if aof.syncing.is_none() && (is_due || aof.length - aof.synced.length >= 2 * SYNC_BYTES as u64) {
-                aof.sync_in_background(&self.background, now);
-            }
-        }
-        aof.release(fsync, now);
-    }
-
-    /// Fails unless the whole log is then safely in the AOF.
-    pub fn sync_aof(&mut self) -> io::Result<()> {
-        self.write_aof();
-        let aof = self.persistence.aof.as_mut().filter(|aof| aof.listed);
-        let aof = aof.ok_or_else(|| io::Error::other("the AOF is not yet complete"))?;
-        aof.sync(self.clock.millis());
-        aof.fault().map_or(Ok(()), |fault| Err(io::Error::other(fault.clone())))
-    }
-
-    /// A write past this offset may not yet be acknowledged.
-    #[inline]
-    pub fn acknowledgeable_offset(&self) -> u64 {
-        self.persistence.aof.as_ref().filter(|aof| aof.is_holding).map_or(u64::MAX, |aof| aof.released)
-    }
-
-    pub fn aof_is_stalled(&self) -> bool {
-        self.persistence.aof.as_ref().is_some_and(|aof| aof.write_error.is_some())
-    }
-
-    /// Makes the log's present position, and its database, known to whoever loads the AOF.
-    pub fn note_position_in_aof(&mut self) {
-        let Some(aof) = &mut self.persistence.aof else { return };
-        let mut note = Vec::new();
-        russet_resp::encode_command(&mut note, &["SELECT", &self.replication.stream_db.to_string()]);
-        note.extend(format!("{POSITION_NOTE}{}\r\n", self.log.position).bytes());
-        aof.notes.push_back((self.log.end(), note));
-        self.effects.selected = None;
-    }
-
-    /// Sends the log to this file from now on.
-    fn use_increment(&mut self, files: AofFiles, (increment, file): (AofFile, File), listed: bool) {
-        let (old, end) = (self.persistence.aof.take(), self.log.end());
-        let (size, size_after_rewrite) = (files.size_of(files.manifest.files()), files.size_of(&files.manifest.base));
-        let (offset, released, sync_error) = old
-            .filter(|_| !listed)
-            .map_or((end, end, None), |old| (old.synced.offset, old.released, old.fault().cloned()));
-        let (now, length) = (self.clock.millis(), files.size_of([&increment]));
-        let aof = self.persistence.aof.insert(Aof {
-            files,
-            increment,
-            file: Arc::new(file),
-            listed,
-            written: end,
-            length,
-            batch: end..end,
-            synced: Progress { offset, length: 0, millis: now },
-            released,
-            is_holding: sync_error.is_some(),
-            notes: VecDeque::new(),
-            noted: Progress::default(),
-            stamped: 0,
-            syncing: None,
-            last_sync: 0,
-            write_error: None,
-            sync_error,
-            is_spoilt: false,
-            size,
-            size_after_rewrite,
-        });
-        aof.note_synced_length(&self.log, now);
-        self.activate_log();
-        self.note_position_in_aof();
-    }
-
-    /// Goes on with the AOF that was just loaded.
-    pub(super) fn continue_aof(&mut self, mut files: AofFiles) -> io::Result<()> {
-        let increment = match files.manifest.increments.last() {
-            Some(last) => (last.clone(), File::options().append(true).open(files.path(last))?),
-            None => files.create_increment()?,
-        };
-        if files.manifest.increments.is_empty() {
-            files.list_increment(increment.0.clone())?;
-        }
-        self.use_increment(files, increment, true);
-        // On a full disk it still starts, and serves reads.
-        _ = self.sync_aof();
-        Ok(())
-    }
-
-    /// Starts the incremental file that will follow a snapshot of this instant, and opens a file for that snapshot.
-    pub(super) fn begin_rewrite(&mut self) -> io::Result<(File, TempPath)> {
-        let mut files = AofFiles::read(&self.settings)?;
-        files.create_directory()?;
-        let base = temporary_file(&files.directory)?;
-        if self.settings.append_only {
-            // Only the last file may have a torn end, so the old one must be whole before a new one is listed.
-            let listed = self.sync_aof().is_ok();
-            let increment = files.create_increment()?;
-            if listed {
-                files.list_increment(increment.0.clone())?;
-            }
-            self.use_increment(files, increment, listed);
-            // The first note must be safe before any write is, or a hole in its place would pass for damage.
-            _ = self.sync_aof();
-        }
-        Ok(base)
-    }
-
-    pub(super) fn finish_rewrite(&mut self, base: TempPath) -> io::Result<()> {
-        let old = match &mut self.persistence.aof {
-            Some(aof) => {
-                aof.sync(self.clock.millis());
-                if let Some(error) = aof.sync_error.clone().filter(|_| aof.is_spoilt) {
-                    return Err(io::Error::other(error));
-                }
-                let old = aof.files.replace(base, Some(aof.increment.clone()))?;
-                (aof.listed, aof.sync_error, aof.synced) = (true, None, aof.progress(self.clock.millis()));
-                aof.size = aof.files.size_of(aof.files.manifest.files());
-                aof.size_after_rewrite = aof.size;
-                old
-            }
-            None => AofFiles::read(&self.settings)?.replace(base, None)?,
-        };
-        // Their names go now, since they may be used again; their blocks are freed at the last close, which is slow.
-        let open: Vec<_> = old.iter().map(File::open).collect();
-        old.iter().for_each(|path| _ = std::fs::remove_file(path));
-        self.background.runtime.spawn_blocking(move || drop(open));
-        Ok(())
-    }
-
-    /// Makes a snapshot of the present data, which is already in a file, the whole AOF.
-    pub(super) fn adopt_as_aof(&mut self, base: TempPath) -> io::Result<()> {
-        self.begin_rewrite()?;
-        self.finish_rewrite(base)
-    }
-
-    /// Lets go of an AOF that no longer leads to the data in memory. A rewrite follows.
-    pub fn restart_aof(&mut self) {
-        self.cancel_rewrite();
-        self.persistence.aof = None;
-    }
-
-    /// Follows a change of `appendonly`.
-    pub fn switch_aof(&mut self) {
-        _ = self.sync_aof();
-        self.restart_aof();
-        self.tend_persistence();
     }
 }

@@ -1,7 +1,9 @@
 //! The AOF's directory: its manifest, and the files that this lists.
 
-use super::{files, replace_file};
-use crate::settings::Settings;
+use crate::{
+    base::files::{self, replace_file},
+    settings::Settings,
+};
 use russet_format::aof::{AofFile, Manifest};
 use std::{
     fs::{self, File},
@@ -23,7 +25,8 @@ pub struct AofFiles {
 
 impl AofFiles {
     pub fn read(settings: &Settings) -> io::Result<Self> {
-        let (directory, prefix) = (PathBuf::from(&settings.aof_directory), settings.aof_name.clone());
+        let directory = PathBuf::from(&settings.aof_directory);
+        let prefix = settings.aof_name.clone();
         let manifest = match fs::read(directory.join(Manifest::file_name(&prefix))) {
             Err(error) if error.kind() == ErrorKind::NotFound => Manifest::default(),
             content => Manifest::parse(&content?).map_err(io::Error::other)?,
@@ -33,6 +36,11 @@ impl AofFiles {
 
     pub fn path(&self, file: &AofFile) -> PathBuf {
         self.directory.join(&file.name)
+    }
+
+    /// Those of the files that the manifest lists, in order.
+    pub fn paths(&self) -> Vec<PathBuf> {
+        self.manifest.files().map(|file| self.path(file)).collect()
     }
 
     pub fn size_of<'a>(&self, files: impl IntoIterator<Item = &'a AofFile>) -> u64 {

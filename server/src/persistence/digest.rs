@@ -1,6 +1,6 @@
 //! Digests of data, to tell whether two copies are the same.
 
-use super::values;
+use russet_commands::values;
 use russet_store::{Entry, Keyspace, Object};
 use sha1::{Digest, Sha1};
 

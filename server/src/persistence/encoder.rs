@@ -1,7 +1,7 @@
 //! The thread that turns a snapshot's batches into RDB, for every file and follower that shares it.
 
-use super::{PacedFile, Spool, values::Out};
-use crate::{engine::Wake, settings::RdbForm, wording::counted};
+use crate::base::{Spool, Wake, counted, files::PacedFile};
+use russet_commands::values::{Out, RdbForm};
 use russet_format::rdb::{Checksum, encode};
 use russet_store::{AccessPolicy, Batch};
 use std::{
@@ -33,8 +33,11 @@ pub struct Encoder {
 impl Encoder {
     /// Each batch comes with whether it is the last. Returns how each file fared, or `None` if the batches stop early.
     pub fn run(mut self, mut bytes: Vec<u8>, batches: Receiver<(Batch, bool)>) -> Option<[Option<io::Result<()>>; 2]> {
-        let (mut checksum, mut db, key_delay) = (Checksum::default(), None, self.key_delay);
-        let (form, mut filters) = (self.form, 0);
+        let mut checksum = Checksum::default();
+        let mut db = None;
+        let key_delay = self.key_delay;
+        let form = self.form;
+        let mut filters = 0;
         loop {
             let (batch, is_last) = batches.recv().ok()?;
             let in_flight = self.in_flight.clone();
@@ -68,7 +71,7 @@ impl Encoder {
         }
         if filters > 0 && self.files[0].is_some() {
             let filters = counted(filters, "Bloom filter");
-            log::warn!("The RDB file holds {filters}, so Redis cannot load it without its Bloom module");
+            tracing::warn!("The RDB file holds {filters}, so Redis cannot load it without its Bloom module");
         }
         encode::footer(&mut bytes, checksum);
         self.write(&bytes);

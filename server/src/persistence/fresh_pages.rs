@@ -1,7 +1,7 @@
 //! Half of a load's time is the kernel's, handing out pages as they are first touched. A second thread touches them
 //! ahead: it gets blocks from the engine's allocator, and the engine frees those just before it needs the memory.
 
-use crate::allocator::used_memory;
+use crate::base::allocator::used_memory;
 use std::sync::mpsc::{self, Receiver, Sender};
 
 /// jemalloc splits a free block only for something at least a 64th of its size, and its least is a page.
@@ -18,7 +18,8 @@ pub struct FreshPages {
 
 impl FreshPages {
     pub fn start() -> Self {
-        let ((untouched, arrivals), (done, touched)) = (mpsc::channel::<Vec<u8>>(), mpsc::channel());
+        let (untouched, arrivals) = mpsc::channel::<Vec<u8>>();
+        let (done, touched) = mpsc::channel();
         // Without the thread, the engine takes its own faults.
         _ = std::thread::Builder::new().name("fresh-pages".into()).spawn(move || {
             for mut block in arrivals {

@@ -1,8 +1,10 @@
 //! What a snapshot may hold for this server to take it. A replica checks this before it drops its own data.
 
-use crate::{args::excerpt, settings::Settings, wording::counted};
+use crate::{base::counted, settings::Settings};
 use anyhow::bail;
+use russet_commands::args::excerpt;
 use russet_format::rdb::{Item, MODULE_AUX};
+use russet_protocol::snapshot_field;
 
 pub struct Intake {
     databases: usize,
@@ -33,7 +35,7 @@ impl Intake {
                 excerpt(value)
             ),
             (Item::Aux { name, value }, Some(ours))
-                if **name == *b"russet-deployment" && **value != *ours.as_bytes() =>
+                if **name == *snapshot_field::DEPLOYMENT.as_bytes() && **value != *ours.as_bytes() =>
             {
                 bail!("it belongs to deployment {}, and this node to {ours}", excerpt(value))
             }

@@ -1,9 +1,10 @@
 //! Reading the commands of an AOF file, and telling the end that a crash leaves from damage.
 
 use crate::{
-    args::text,
-    replication::{LogReader, Unit},
+    base::files::sync_name,
+    log::{LogReader, Unit},
 };
+use russet_commands::args::text;
 use russet_format::rdb::Checksum;
 use std::{
     fs::File,
@@ -55,7 +56,7 @@ pub trait Consumer {
     fn take(&mut self, unit: Unit) -> anyhow::Result<()>;
 
     /// Comes before each unit.
-    fn look_ahead(&self, _: &mut LogReader) {}
+    fn look_ahead(&mut self, _: &mut LogReader) {}
 }
 
 impl<'a> LogFile<'a> {
@@ -121,7 +122,8 @@ impl<'a> LogFile<'a> {
     /// Whether these bytes are the start of one command.
     fn parses(&mut self, start: u64, end: u64) -> io::Result<bool> {
         self.file.seek(SeekFrom::Start(start))?;
-        let (mut reader, mut bytes) = (LogReader::default(), self.file.by_ref().take(end - start));
+        let mut reader = LogReader::default();
+        let mut bytes = self.file.by_ref().take(end - start);
         while let piece @ [_, ..] = bytes.fill_buf()? {
             let count = piece.len();
             reader.feed(piece);
@@ -149,7 +151,8 @@ fn has_blank_sector(bytes: &[u8], offset: u64) -> bool {
 /// It holds where no note covers `offset`. Only zeros call for this check, so a file that was edited by hand loads.
 fn matches_sum(file: &File, sum: &mut Option<(Range<u64>, u64)>, offset: u64) -> io::Result<bool> {
     let Some((mut range, wanted)) = sum.take().filter(|(range, _)| range.contains(&offset)) else { return Ok(true) };
-    let (mut checksum, mut piece) = (Checksum::default(), [0; 1 << 14]);
+    let mut checksum = Checksum::default();
+    let mut piece = [0; 1 << 14];
     loop {
         let room = (range.end - range.start).min(piece.len() as u64) as usize;
         match file.read_at(&mut piece[..room], range.start)? {
@@ -175,7 +178,9 @@ struct Rest {
 impl Rest {
     fn survey(file: &mut BufReader<File>, start: u64) -> io::Result<Self> {
         let mut rest = Self { last_data: start, first_hole: None, synced: 0 };
-        let (mut position, mut line, mut line_start) = (file.seek(SeekFrom::Start(start))?, Vec::new(), start);
+        let mut position = file.seek(SeekFrom::Start(start))?;
+        let mut line = Vec::new();
+        let mut line_start = start;
         for byte in file.bytes() {
             let byte = byte?;
             position += 1;
@@ -217,9 +222,10 @@ pub fn cut(path: &Path, length: u64) -> io::Result<()> {
 pub fn keep_copy(path: &Path, start: u64, suffix: &str) -> io::Result<PathBuf> {
     let names = (1..).map(|number| PathBuf::from(format!("{}.{suffix}-{number}", path.display())));
     let name = names.into_iter().find(|name| !name.exists()).unwrap_or_default();
-    let (mut original, mut copy) = (File::open(path)?, File::create_new(&name)?);
+    let mut original = File::open(path)?;
+    let mut copy = File::create_new(&name)?;
     original.seek(SeekFrom::Start(start))?;
     let copied = io::copy(&mut original, &mut copy).and_then(|_| copy.sync_all());
     copied.inspect_err(|_| _ = std::fs::remove_file(&name))?;
-    super::files::sync_name(&name).map(|()| name)
+    sync_name(&name).map(|()| name)
 }

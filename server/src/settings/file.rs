@@ -1,8 +1,8 @@
 //! Reading redis.conf and the command line.
 
 use super::{Setting, Settings, named};
-use crate::args::{excerpt, is, text};
 use anyhow::{Context, anyhow, bail, ensure};
+use russet_commands::args::{excerpt, is, text};
 use russet_resp::{quote, split_words};
 use std::{
     ffi::OsString,
@@ -11,6 +11,7 @@ use std::{
 };
 
 const MAX_INCLUDE_DEPTH: usize = 16;
+const SENTINEL_PORT: u16 = 26379;
 
 #[derive(Clone)]
 pub struct ConfigFile {
@@ -35,11 +36,13 @@ pub struct Startup {
 impl Startup {
     /// Reads `[FILE] [--name value...]...`.
     pub fn from_arguments(arguments: impl Iterator<Item = OsString>) -> anyhow::Result<Self> {
-        let (mut arguments, mut startup) = (arguments.map(OsString::into_vec).collect::<Vec<_>>(), Self::default());
+        let mut arguments = arguments.map(OsString::into_vec).collect::<Vec<_>>();
+        let mut startup = Self::default();
         if arguments.extract_if(.., |argument| argument == b"--sentinel").count() > 0 {
             let settings = &mut startup.settings;
-            (settings.sentinel_mode, settings.port, settings.protected_mode) =
-                (true, crate::sentinel::DEFAULT_PORT, false);
+            settings.sentinel_mode = true;
+            settings.port = SENTINEL_PORT;
+            settings.protected_mode = false;
         }
         let mut arguments = arguments.into_iter().peekable();
         if let Some(path) = arguments.next_if(|first| !first.starts_with(b"--")) {

@@ -76,14 +76,19 @@ pub fn settings() -> impl Iterator<Item = Setting> {
         traits: Traits::UNSUPPORTED,
         takes_words: false,
         read: Box::new(move |_, input| {
-            if crate::args::is(input, only) { Ok(()) } else { Err(format!("Russet supports only '{only}' here")) }
+            if russet_commands::args::is(input, only) {
+                Ok(())
+            } else {
+                Err(format!("Russet supports only '{only}' here"))
+            }
         }),
         show: Box::new(move |_| only.into()),
     }))
 }
 
 fn normalize(default: &str, input: &[u8]) -> Parsed<Vec<u8>> {
-    let (mut flag, mut number) = (false, 0);
+    let mut flag = false;
+    let mut number = 0;
     match default {
         "yes" | "no" => YesNo.read(input, &mut flag).map(|()| YesNo.show(&flag)),
         _ if parse_size(default).is_some() => Size(0).read(input, &mut number).map(|()| Size(0).show(&number)),

@@ -1,6 +1,6 @@
 //! The kinds of value that settings have: how each is read, and shown by CONFIG GET.
 
-use crate::args::text;
+use russet_commands::args::text;
 use russet_store::EventClass;
 use std::{fmt::Display, str::FromStr};
 
@@ -35,7 +35,7 @@ impl<T: Copy + PartialEq> Kind for Choice<T> {
 
     fn read(&self, input: &[u8], value: &mut T) -> Parsed<()> {
         let names = || self.0.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
-        let found = self.0.iter().find(|(name, _)| crate::args::is(input, name));
+        let found = self.0.iter().find(|(name, _)| russet_commands::args::is(input, name));
         *value = found.ok_or_else(|| format!("argument(s) must be one of the following: {}", names()))?.1;
         Ok(())
     }

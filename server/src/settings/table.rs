@@ -1,10 +1,39 @@
 //! The settings table. The config file, the command line, CONFIG and the manual's list of settings all read it.
 
-use super::{Setting, Traits, kinds::*};
-use crate::cluster::PeerAddress;
-use log::LevelFilter;
+use super::kinds::*;
+use russet_commands::values::RdbForm;
+use russet_quorum::cluster::PeerAddress;
 use russet_store::EvictionPolicy::{self, *};
 use std::collections::BTreeMap;
+use tracing::level_filters::LevelFilter;
+
+bitflags::bitflags! {
+    #[derive(Clone, Copy)]
+    pub struct Traits: u8 {
+        /// Set only at the start.
+        const FIXED = 1;
+        /// Changed while running only where `enable-protected-configs` allows.
+        const PROTECTED = 2;
+        /// Hidden from the slow log and from errors.
+        const SECRET = 4;
+        const INERT = 8;
+        const UNSUPPORTED = 16;
+        /// For tests. CONFIG GET shows it only by its whole name.
+        const HIDDEN = 32;
+    }
+}
+
+type Read = dyn Fn(&mut Settings, &[u8]) -> Parsed<()> + Send + Sync;
+type Show = dyn Fn(&Settings) -> Vec<u8> + Send + Sync;
+
+pub struct Setting {
+    /// Its name, and then any older ones.
+    pub names: &'static [&'static str],
+    pub traits: Traits,
+    pub takes_words: bool,
+    pub read: Box<Read>,
+    pub show: Box<Show>,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fsync {
@@ -13,19 +42,18 @@ pub enum Fsync {
     No,
 }
 
-/// Whose form expiring hash fields take in RDB files and DUMP payloads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum RdbForm {
-    Redis,
-    Valkey,
-}
-
 /// Who may do something dangerous.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Permit {
     No,
     Yes,
     Local,
+}
+
+impl Permit {
+    pub fn allows(self, is_local: bool) -> bool {
+        self == Self::Yes || (self == Self::Local && is_local)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,11 +86,11 @@ const CERTIFICATES: Choice<ClientCertificates> = Choice(&[
 ]);
 const LOG_FORMAT: Choice<bool> = Choice(&[("legacy", false), ("json", true)]);
 const LOG_LEVEL: Choice<LevelFilter> = Choice(&[
-    ("debug", LevelFilter::Trace),
-    ("verbose", LevelFilter::Debug),
-    ("notice", LevelFilter::Info),
-    ("warning", LevelFilter::Warn),
-    ("nothing", LevelFilter::Off),
+    ("debug", LevelFilter::TRACE),
+    ("verbose", LevelFilter::DEBUG),
+    ("notice", LevelFilter::INFO),
+    ("warning", LevelFilter::WARN),
+    ("nothing", LevelFilter::OFF),
 ]);
 pub const POLICY: Choice<EvictionPolicy> = Choice(&[
     ("volatile-lru", VolatileLru),
@@ -150,7 +178,7 @@ settings! {
     "enable-debug-command" [FIXED] PERMIT => permit_debug: Permit = Permit::No;
     "enable-protected-configs" [FIXED] PERMIT => permit_protected: Permit = Permit::No;
 
-    "loglevel" [] LOG_LEVEL => log_level: LevelFilter = LevelFilter::Info;
+    "loglevel" [] LOG_LEVEL => log_level: LevelFilter = LevelFilter::INFO;
     "hide-user-data-from-log" [] YesNo => hides_user_data: bool = false;
     "log-format" [FIXED] LOG_FORMAT => logs_json: bool = false;
     "logfile" [FIXED] ANY_TEXT => log_file: String = String::new();

@@ -62,8 +62,10 @@ fn the_health_port_gives_metrics_and_refuses_what_is_not_http() {
     assert!(metrics.contains("russet_volume_free_bytes ") && metrics.contains("{role=\"master\","));
     let info = request(port, "GET /info HTTP/1.0\n\n");
     assert!(info.contains("db0:keys=2") && !info.contains("credentials") && !info.contains("config_file"), "{info}");
-    assert_eq!(request(port, "*1\r\n$4\r\nPING\r\n"), "");
-    assert_eq!(request(port, &format!("GET /live HTTP/1.1\r\nA: {}", "a".repeat(20_000))), "");
+    assert!(request(port, "*1\r\n$4\r\nPING\r\n").starts_with("HTTP/1.1 400 "));
+    let too_long = request(port, &format!("GET /live HTTP/1.1\r\nA: {}\r\n\r\n", "a".repeat(20_000)));
+    // The server closes with input unread, and the reset may overtake its answer.
+    assert!(too_long.is_empty() || too_long.starts_with("HTTP/1.1 431 "), "{too_long}");
 }
 
 #[test]

@@ -7,7 +7,9 @@ use testkit::{Server, has};
 
 /// Runs `program` on this server's files, writes, and kills it.
 fn run_on(server: &mut Server, program: &'static str, options: &str, script: &str) {
-    (server.program, server.options) = (program, options.into());
+    server.program = program;
+    // Under `everysec`, stock Redis answers a write that a busy disk has kept out of its AOF.
+    server.options = format!("{options} --appendfsync always");
     server.start();
     server.client().check(script);
     server.kill();

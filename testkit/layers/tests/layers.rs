@@ -1,15 +1,22 @@
 use russet_layers::Graph;
 use std::path::{Path, PathBuf};
 
-/// Crates whose circles are still to be removed.
-#[rustfmt::skip]
-const KNOWN_CIRCLES: &[&str] = &[
-    "server",
-
-    "server/crates/format",
-
-    "server/crates/store",
+/// The highest first, as `docs/architecture.md` draws them. A module may import those of its own layer and below.
+const SERVER_LAYERS: &[&str] = &[
+    "engine offline",
+    "dispatch",
+    "admin",
+    "node",
+    "persistence",
+    "session",
+    "core",
+    "log",
+    "net logging",
+    "settings",
+    "base",
 ];
+const OPERATOR_LAYERS: &[&str] =
+    &["cli", "kubernetes", "local", "tasks", "nodes", "credentials http masking output random shutdown supervision"];
 
 fn workspace() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
@@ -33,18 +40,20 @@ fn packages() -> Vec<String> {
 }
 
 #[test]
+fn no_import_points_up() {
+    let mut faults = graph_of("server").imports_that_point_up(SERVER_LAYERS);
+    faults.extend(graph_of("operator").imports_that_point_up(OPERATOR_LAYERS));
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+#[test]
 fn no_import_closes_a_circle() {
     let mut faults = Vec::new();
     for package in packages() {
         let graph = graph_of(&package);
         // In a library, a folder may hold one type whose methods are spread over its files.
         let circles = if package.contains("/crates/") { graph.top_level_circles() } else { graph.circles() };
-        let circles = circles.into_iter().map(|circle| format!("{package}: {circle}"));
-        if KNOWN_CIRCLES.contains(&package.as_str()) {
-            circles.for_each(|circle| println!("{circle}"));
-        } else {
-            faults.extend(circles);
-        }
+        faults.extend(circles.into_iter().map(|circle| format!("{package}: {circle}")));
     }
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }

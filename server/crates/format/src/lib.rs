@@ -2,12 +2,11 @@
 //! allocates nothing until the bytes behind it have arrived.
 
 pub mod aof;
-mod bloom;
 pub mod dump;
 pub mod rdb;
 mod value;
 
-pub use bloom::{Bloom, BloomShape};
 pub use value::{
-    Bytes, Consumer, ConsumerGroup, HashField, PendingEntry, Stream, StreamEntry, StreamId, StreamMetadata, Value,
+    Bloom, BloomShape, Bytes, Consumer, ConsumerGroup, HashField, PendingEntry, Stream, StreamEntry, StreamId,
+    StreamMetadata, Value,
 };

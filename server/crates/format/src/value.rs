@@ -14,7 +14,7 @@ pub enum Value<'a> {
     SortedSet(Vec<(Bytes<'a>, f64)>),
     Hash(Vec<HashField<'a>>),
     Stream(Stream<'a>),
-    Bloom(crate::Bloom<'a>),
+    Bloom(Bloom<'a>),
 }
 
 impl Value<'_> {
@@ -118,4 +118,24 @@ pub struct Consumer<'a> {
     /// `None` when it has never read or claimed an entry.
     pub active_at: Option<u64>,
     pub pending: Vec<StreamId>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Bloom<'a> {
+    pub expansion: u32,
+    pub scales: bool,
+    /// At least one, each with its bits.
+    pub layers: Vec<(BloomShape, Bytes<'a>)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct BloomShape {
+    pub capacity: u64,
+    pub items: u64,
+    pub error: f64,
+    pub bits_per_item: f64,
+    pub hashes: u32,
+    pub bytes: u64,
+    /// Unless it is zero, only the first 2 to this power of the bits are used.
+    pub power: u8,
 }

@@ -1,15 +1,12 @@
 //! Moving allocations out of pages that are partly empty, so that the allocator can return those pages.
 #![allow(unsafe_code)]
 
-use crate::{
-    table::{Keyed, Table},
-    thin::{SharedBytes, ThinBytes},
-};
+use crate::thin::{SharedBytes, ThinBytes};
 use std::collections::VecDeque;
 use triomphe::Arc;
 
 /// Classes of a table, or chunks of a deque, that one call visits.
-const STEP: usize = 64;
+pub(crate) const STEP: usize = 64;
 
 /// Something that keeps one heap allocation alive.
 ///
@@ -135,22 +132,5 @@ impl Compactor {
             visit(Arc::make_mut(chunk), self);
         }
         Some(cursor + STEP as u64).filter(|next| *next < chunks.len() as u64).unwrap_or(0)
-    }
-
-    /// Scans part of a table from `cursor` on. Returns the items to insert afresh, and the next cursor or 0.
-    pub(crate) fn sparse_items<T: Keyed>(
-        &mut self,
-        table: &Table<T>,
-        mut cursor: u64,
-        bytes: impl Fn(&T) -> &SharedBytes,
-    ) -> (Vec<T>, u64) {
-        let mut found = Vec::new();
-        for _ in 0..STEP {
-            cursor = table.scan(cursor, |item| found.extend(self.should_move(bytes(item)).then(|| item.clone())));
-            if cursor == 0 {
-                break;
-            }
-        }
-        (found, cursor)
     }
 }

@@ -2,6 +2,7 @@
 
 mod compactor;
 mod entry;
+mod event_class;
 pub mod geo;
 pub mod hyperloglog;
 mod keyspace;
@@ -14,9 +15,10 @@ mod types;
 
 pub use compactor::Compactor;
 pub use entry::{Entry, ValueRef};
+pub use event_class::EventClass;
 pub use keyspace::{
-    AccessPolicy, Batch, Change, CompactionCursor, DatabaseSize, Edit, Event, EventClass, EvictionPolicy, Expired,
-    ExpiryMode, Garbage, Journal, Keyspace, Record, Stats, WrongType,
+    AccessPolicy, Batch, Change, CompactionCursor, DatabaseSize, Edit, Event, EvictionPolicy, Expired, ExpiryMode,
+    Garbage, Journal, Keyspace, Record, Stats, WrongType,
 };
 pub use types::{
     Collection, EncodingLimits, End, Field, Hash, Kind, List, Member, Object, Set, Shape, SortedSet, Text,

@@ -1,5 +1,6 @@
 //! RDB, the snapshot format: a header, records that each begin with an opcode or a type byte, and a checksum.
 
+mod bloom;
 mod checksum;
 mod codes;
 mod decoder;

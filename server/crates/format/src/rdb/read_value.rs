@@ -1,7 +1,8 @@
 //! Reads one value, in any encoding.
 
+use super::bloom;
 use super::{Dialect, Problem, Reader, Stop, codes::kind, packed::Packing, read_stream::read_stream};
-use crate::{Bloom, Bytes, HashField, Value, bloom};
+use crate::{Bloom, Bytes, HashField, Value};
 use russet_resp::{parse_double, parse_integer};
 
 pub fn read_value<'a>(input: &mut Reader<'a>, type_byte: u8, dialect: Dialect) -> Result<Value<'a>, Stop> {

@@ -1,28 +1,8 @@
 //! What commands did to keys. The server reads it after each command, for WATCH, blocked clients, client-side
 //! caches, notifications and the write log, so that no command has to remember those.
 
+use crate::EventClass;
 use std::ops::Range;
-
-/// The classes of `notify-keyspace-events`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum EventClass {
-    Generic,
-    String,
-    List,
-    Set,
-    Hash,
-    SortedSet,
-    Expired,
-    Evicted,
-    Stream,
-    Module,
-    /// A read found no key. Nothing changed.
-    Miss,
-    /// A key was created. The change itself follows.
-    New,
-    /// A change that has no notification.
-    Silent,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Event {

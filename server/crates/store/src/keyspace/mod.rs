@@ -22,7 +22,7 @@ pub use access::AccessPolicy;
 pub use compaction::CompactionCursor;
 pub use edit::Edit;
 pub use eviction::EvictionPolicy;
-pub use journal::{Change, Event, EventClass, Expired, Journal};
+pub use journal::{Change, Event, Expired, Journal};
 pub use part::DatabaseSize;
 pub use snapshot::{Batch, Record};
 

@@ -7,6 +7,7 @@
 //! snapshots and expiry all keep their progress by class.
 
 mod bucket;
+mod compaction;
 mod prefetch;
 
 pub use prefetch::{Probe, prefetch_item};

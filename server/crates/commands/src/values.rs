@@ -1,0 +1,222 @@
+//! Values between the keyspace and RDB's form, which DUMP shares.
+
+use russet_format::{
+    StreamEntry, Value,
+    rdb::encode::{self, ValueType},
+};
+use russet_store::{
+    AccessPolicy, EncodingLimits, End, Entry, Field, Hash, Keyspace, List, Object, Record, Set, SortedSet, ValueRef,
+    bloom::{Bloom, Layer},
+    stream::Stream,
+};
+
+/// A buffer of this size is passed on, even in the middle of a value.
+pub const PIECE: usize = 256 * 1024;
+
+/// Whose form expiring hash fields take in RDB files and DUMP payloads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RdbForm {
+    Redis,
+    Valkey,
+}
+
+/// Encoded bytes, and what takes them when there are enough.
+pub struct Out<'a> {
+    pub bytes: &'a mut Vec<u8>,
+    pub drain: &'a mut dyn FnMut(&mut Vec<u8>),
+}
+
+impl Out<'_> {
+    #[inline]
+    pub fn pace(&mut self) {
+        if self.bytes.len() >= PIECE {
+            (self.drain)(self.bytes);
+        }
+    }
+
+    #[inline]
+    pub fn string(&mut self, string: &[u8]) {
+        encode::length(self.bytes, string.len() as u64);
+        for piece in string.chunks(PIECE) {
+            self.bytes.extend_from_slice(piece);
+            self.pace();
+        }
+    }
+
+    fn head(&mut self, value_type: ValueType, key: Option<&[u8]>) -> ValueType {
+        self.bytes.push(value_type.byte);
+        key.into_iter().for_each(|key| self.string(key));
+        value_type
+    }
+
+    fn collection<T>(&mut self, length: usize, items: impl Iterator<Item = T>, mut write: impl FnMut(&mut Self, T)) {
+        encode::length(self.bytes, length as u64);
+        items.for_each(|item| write(self, item));
+    }
+
+    /// Writes a key of a file. With the policy and the time in `usage`, it says how the key has been used.
+    #[inline]
+    pub fn record(&mut self, record: &Record, form: RdbForm, usage: Option<(AccessPolicy, u64)>) -> ValueType {
+        if let ValueRef::Boxed(Object::Stream(stream)) = record.value
+            && stream.has_active_times()
+        {
+            let consumers = stream.groups.values().flat_map(|group| group.consumers());
+            encode::active_times(self.bytes, consumers.map(|(_, consumer)| consumer.active_at));
+        }
+        record.expires_at.into_iter().for_each(|time| encode::expiry(self.bytes, time));
+        match usage {
+            Some((AccessPolicy::Recency, now)) => {
+                encode::idle(self.bytes, AccessPolicy::idle_seconds(record.access, now))
+            }
+            Some((policy, now)) => encode::frequency(self.bytes, policy.frequency(record.access, now)),
+            None => {}
+        }
+        self.value(Some(record.key), record.value, form)
+    }
+
+    /// Writes the type byte, the key if there is one, and the value.
+    #[inline]
+    fn value(&mut self, key: Option<&[u8]>, value: ValueRef, form: RdbForm) -> ValueType {
+        if let Some(string) = value.string() {
+            let value_type = self.head(encode::STRING, key);
+            self.string(string);
+            return value_type;
+        }
+        let object = value.object();
+        let value_type = self.head(type_of(&object, form, key.is_some()), key);
+        match &*object {
+            Object::String(text) => self.string(&text.0),
+            Object::List(list) => self.collection(list.len(), list.iter(), Self::string),
+            Object::Set(set) => self.collection(set.len(), set.iter(), |out, member| out.string(&member)),
+            Object::SortedSet(set) => self.collection(set.len(), set.iter(), |out, (member, score)| {
+                out.string(member);
+                encode::double(out.bytes, score);
+            }),
+            Object::Hash(hash) if value_type == encode::VALKEY_HASH_WITH_EXPIRY => {
+                self.collection(hash.len(), hash.iter(), |out, field| {
+                    encode::valkey_hash_field(out.bytes, field.name, field.value, field.expires_at);
+                    out.pace();
+                })
+            }
+            Object::Hash(hash) => self.hash(hash),
+            Object::Stream(stream) => self.stream(stream, value_type),
+            Object::Bloom(bloom) => self.bloom(bloom),
+        }
+        value_type
+    }
+
+    fn stream(&mut self, stream: &Stream, value_type: ValueType) {
+        self.collection(stream.node_count(), stream.nodes(), |out, messages| {
+            encode::stream_node(out.bytes, messages.map(StreamEntry::from));
+            out.pace();
+        });
+        encode::stream_metadata(self.bytes, value_type, stream.len() as u64, &stream.metadata());
+    }
+
+    fn bloom(&mut self, bloom: &Bloom) {
+        for (index, framing) in bloom.outline().framing().into_iter().enumerate() {
+            self.bytes.extend(framing);
+            for chunk in bloom.layers().get(index).into_iter().flat_map(Layer::chunks) {
+                self.bytes.extend_from_slice(chunk);
+                self.pace();
+            }
+        }
+    }
+
+    fn hash(&mut self, hash: &Hash) {
+        let Some(earliest) = hash.next_deadline() else {
+            return self.collection(hash.len(), hash.iter(), |out, field| {
+                [field.name, field.value].into_iter().for_each(|part| out.string(part))
+            });
+        };
+        encode::expiring_hash_header(self.bytes, earliest, hash.len() as u64);
+        for field in hash.iter() {
+            encode::expiring_hash_field(self.bytes, earliest, field.name, field.value, field.expires_at);
+            self.pace();
+        }
+    }
+}
+
+pub fn expiring_hash_type(form: RdbForm) -> ValueType {
+    match form {
+        RdbForm::Redis => encode::HASH_WITH_EXPIRY,
+        RdbForm::Valkey => encode::VALKEY_HASH_WITH_EXPIRY,
+    }
+}
+
+/// A file's version is declared before its streams are seen, so there they keep the form that every peer loads.
+fn type_of(object: &Object, form: RdbForm, is_in_file: bool) -> ValueType {
+    match object {
+        Object::String(_) => encode::STRING,
+        Object::List(_) => encode::LIST,
+        Object::Set(_) => encode::SET,
+        Object::SortedSet(_) => encode::SORTED_SET,
+        Object::Hash(hash) if hash.next_deadline().is_some() => expiring_hash_type(form),
+        Object::Hash(_) => encode::HASH,
+        Object::Stream(stream) if !is_in_file && stream.has_active_times() => encode::STREAM_WITH_ACTIVE_TIMES,
+        Object::Stream(_) => encode::STREAM,
+        Object::Bloom(_) => encode::BLOOM,
+    }
+}
+
+/// The payload of DUMP.
+pub fn dump(value: ValueRef) -> Vec<u8> {
+    dump_as(value, RdbForm::Redis)
+}
+
+pub fn dump_as(value: ValueRef, form: RdbForm) -> Vec<u8> {
+    let mut payload = Vec::new();
+    let value_type = Out { bytes: &mut payload, drain: &mut |_| {} }.value(None, value, form);
+    russet_format::dump::seal(&mut payload, value_type.version);
+    payload
+}
+
+pub fn to_entry(
+    key: &[u8],
+    value: &Value,
+    expires_at: Option<u64>,
+    limits: &EncodingLimits,
+) -> Result<Entry, &'static str> {
+    fn build<T: Default, I>(items: &[I], mut add: impl FnMut(&mut T, &I) -> bool) -> Result<T, &'static str> {
+        let mut collection = T::default();
+        if items.iter().all(|item| add(&mut collection, item)) { Ok(collection) } else { Err("it repeats a member") }
+    }
+    Ok(match value {
+        Value::String(bytes) => Entry::string(key, bytes, expires_at),
+        Value::List(items) => {
+            let mut list = List::default();
+            items.iter().for_each(|item| list.push(End::Tail, item, limits));
+            Entry::new(key, list, expires_at)
+        }
+        Value::Set(members) => {
+            Entry::new(key, build(members, |set: &mut Set, member| set.insert(member, limits))?, expires_at)
+        }
+        Value::SortedSet(members) => Entry::new(
+            key,
+            build(members, |set: &mut SortedSet, (member, score)| set.insert(member, *score, limits))?,
+            expires_at,
+        ),
+        Value::Hash(fields) => {
+            let hash = build(fields, |hash: &mut Hash, it| {
+                hash.insert(Field { name: &it.field, value: &it.value, expires_at: it.expires_at }, limits)
+            });
+            Entry::new(key, hash?, expires_at)
+        }
+        Value::Stream(stored) => {
+            Entry::new(key, Stream::from_stored(stored).ok_or("it repeats a group or a consumer")?, expires_at)
+        }
+        Value::Bloom(stored) => Entry::new(key, Bloom::from_stored(stored), expires_at),
+    })
+}
+
+/// An entry's access bits from the idle seconds or the frequency that came with it, whichever the policy uses.
+#[inline]
+pub fn access_from(db: &Keyspace, idle: Option<u64>, frequency: Option<u8>) -> u32 {
+    let access = match db.access {
+        AccessPolicy::Recency => {
+            idle.map(|seconds| AccessPolicy::used_at(db.now.saturating_sub(seconds.saturating_mul(1000))))
+        }
+        AccessPolicy::Frequency { .. } => frequency.map(|count| AccessPolicy::counted(count, db.now)),
+    };
+    access.unwrap_or(db.access.fresh(db.now))
+}

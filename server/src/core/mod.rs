@@ -1,0 +1,14 @@
+//! The keyspace and its log, with what every part above needs to work on them. It knows nothing of clients.
+
+mod budget;
+mod compaction;
+mod latency;
+mod request;
+mod state;
+mod stats;
+
+pub use budget::Budget;
+pub use compaction::Compaction;
+pub use latency::Spikes;
+pub use request::{Mode, Request};
+pub use state::Core;

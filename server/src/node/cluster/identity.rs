@@ -1,0 +1,69 @@
+//! What a node says of itself to its peers, from its settings.
+
+use super::link::Place;
+use crate::{core::Core, settings::Settings};
+use russet_quorum::cluster::{Claim, Contact, Membership, PeerAddress, Record, Rules, Stored};
+use sha2::{Digest, Sha256};
+
+/// Below this, a peer's ordinary pause between heartbeats would look like silence.
+const LEAST_TIMEOUT: u64 = 400;
+
+/// A managed node's id follows from its name, so that it survives the loss of its volume.
+pub fn derived_id(deployment: &str, name: &str) -> String {
+    hex::encode(&Sha256::digest(format!("{deployment}/{name}"))[..20])
+}
+
+pub fn contact(settings: &Settings, seen_as: &str) -> Contact {
+    Contact {
+        host: if settings.peer_host.is_empty() { seen_as } else { &settings.peer_host }.into(),
+        port: settings.port,
+        tls_port: settings.tls_port,
+        bus_port: Some(settings.announce_bus_port)
+            .filter(|port| *port != 0)
+            .or(settings.cluster_bus_port())
+            .unwrap_or(0),
+        announced_ip: settings.announce_ip.clone(),
+        announced_hostname: if settings.prefers_hostname { settings.announce_hostname.clone() } else { String::new() },
+        announced_port: settings.announce_port,
+    }
+}
+
+pub fn rules(settings: &Settings) -> Rules {
+    let timeout = settings.node_timeout.max(LEAST_TIMEOUT);
+    Rules {
+        managed: settings.is_managed(),
+        sharded: settings.cluster_enabled,
+        timeout,
+        validity: if settings.validity_factor == 0 {
+            u64::MAX
+        } else {
+            timeout.saturating_mul(settings.validity_factor)
+        },
+        may_stand: !settings.no_failover && settings.replica_priority > 0,
+    }
+}
+
+pub fn place_of(address: &PeerAddress) -> Place {
+    (address.host.clone(), address.bus_port)
+}
+
+/// A node that knows no other. An unmanaged one is its own shard's primary.
+pub fn newcomer(settings: &Settings, id: String) -> Stored {
+    let name = settings.node_name.clone();
+    let witness = settings.sentinel_mode;
+    let me = if settings.is_managed() {
+        Record { id, name, shard: settings.shard_name.clone(), witness, ..Record::default() }
+    } else {
+        Record { shard: id.clone(), id, claim: Some(Claim::default()), ..Record::default() }
+    };
+    Stored { me, ..Stored::default() }
+}
+
+/// Its peers' silence counts from now.
+pub fn membership(core: &Core, mut stored: Stored) -> Membership {
+    stored.me.contact = contact(&core.settings, &stored.me.contact.host);
+    stored.me.name.clone_from(&core.settings.node_name);
+    let mut members = Membership::new(stored, rules(&core.settings), fastrand::u64(..), core.clock.millis());
+    members.set_time(core.clock.millis(), core.clock.unix_millis());
+    members
+}

@@ -1,0 +1,174 @@
+//! One connection of the bus, on the side thread. Whichever node opened it, it carries both directions, so a node
+//! that comes back at a new address is heard and answered before its name leads there.
+
+use super::wire::{self, Reader, Writer};
+use crate::{
+    base::Wake,
+    net::{AsyncStream, TlsFiles},
+};
+use anyhow::{bail, ensure};
+use russet_quorum::cluster::Heartbeat;
+use std::{convert::Infallible, net::IpAddr, sync::Arc, time::Duration};
+use tokio::{
+    net::TcpStream,
+    sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit, mpsc, watch},
+    time::timeout,
+};
+
+/// A payload's first byte. Before these, each side sends its node id.
+pub const HEARTBEAT: u8 = b'H';
+pub const PUBLICATION: u8 = b'P';
+/// Publications that may wait in each direction. A peer that falls further behind misses some.
+pub const QUEUE_BYTES: usize = 32 << 20;
+/// A publication's channel and message together.
+pub const LONGEST_PUBLICATION: usize = QUEUE_BYTES - 2 * MESSAGE_OVERHEAD;
+/// Longer frames are read only while there is room for them, so that many connections cannot fill the memory.
+const SHORT_FRAME: u32 = 16 * 1024;
+const MESSAGE_OVERHEAD: usize = 128;
+const HANDSHAKE: Duration = Duration::from_secs(2);
+
+/// A host and a bus port.
+pub type Place = (String, u16);
+
+pub enum Arrival {
+    Linked { id: String, link: Link, near: IpAddr },
+    Heartbeat { heartbeat: Box<Heartbeat>, far: IpAddr },
+    Publication { from: String, payload: Vec<u8> },
+}
+
+/// The engine's end of a connection, which closes when this is dropped.
+pub struct Link {
+    pub dialled: Option<Place>,
+    /// In Unix milliseconds.
+    pub opened: u64,
+    /// Only the latest counts.
+    heartbeat: watch::Sender<Arc<[u8]>>,
+    publications: mpsc::UnboundedSender<(Arc<[u8]>, OwnedSemaphorePermit)>,
+    room: Arc<Semaphore>,
+}
+
+fn weight(payload: &[u8]) -> u32 {
+    (payload.len() + MESSAGE_OVERHEAD).min(QUEUE_BYTES) as u32
+}
+
+impl Link {
+    pub fn is_open(&self) -> bool {
+        !self.publications.is_closed()
+    }
+
+    pub fn queued_bytes(&self) -> usize {
+        QUEUE_BYTES - self.room.available_permits()
+    }
+
+    pub fn beat(&self, payload: &Arc<[u8]>) {
+        self.heartbeat.send_replace(payload.clone());
+    }
+
+    /// Returns whether there was room.
+    pub fn publish(&self, payload: &Arc<[u8]>) -> bool {
+        let permit = self.room.clone().try_acquire_many_owned(weight(payload));
+        permit.is_ok_and(|permit| self.publications.send((payload.clone(), permit)).is_ok())
+    }
+}
+
+/// What a new connection needs.
+#[derive(Clone, Default, PartialEq)]
+pub struct Terms {
+    pub id: String,
+    pub secret: Vec<u8>,
+    pub tls: Option<TlsFiles>,
+    /// Whether the secret is one. If not, only a certificate shows that a peer belongs.
+    pub has_password: bool,
+    /// A silent connection is closed after this, as a new one recovers sooner than TCP's own retries do.
+    pub patience: Duration,
+}
+
+#[derive(Clone)]
+pub struct Mailbox {
+    pub terms: watch::Receiver<Terms>,
+    pub arrivals: mpsc::UnboundedSender<(Arrival, OwnedSemaphorePermit)>,
+    pub room: Arc<Semaphore>,
+    /// For the frames that are being read.
+    pub reading_room: Arc<Semaphore>,
+    pub wake: Wake,
+}
+
+impl Mailbox {
+    pub async fn dial(&self, place: Place) -> anyhow::Result<Infallible> {
+        let stream = timeout(HANDSHAKE, TcpStream::connect((place.0.as_str(), place.1))).await??;
+        self.serve(stream, Some(place)).await
+    }
+
+    pub async fn serve(&self, stream: TcpStream, dialled: Option<Place>) -> anyhow::Result<Infallible> {
+        let far = stream.peer_addr()?.ip().to_canonical();
+        let near = stream.local_addr()?.ip().to_canonical();
+        let terms = self.terms.borrow().clone();
+        let (id, mut reader, mut writer) = timeout(HANDSHAKE, greet(stream, dialled.as_ref(), &terms)).await??;
+        let (heartbeat, mut heartbeats) = watch::channel(Arc::default());
+        let (publications, mut queue) = mpsc::unbounded_channel();
+        let link = Link { dialled, opened: 0, heartbeat, publications, room: Arc::new(Semaphore::new(QUEUE_BYTES)) };
+        self.deliver(Arrival::Linked { id: id.clone(), link, near }, weight(&[])).await?;
+        let sending = async {
+            loop {
+                let (payload, _permit) = tokio::select! {
+                    biased;
+                    Ok(()) = heartbeats.changed() => (heartbeats.borrow_and_update().clone(), None),
+                    Some((payload, permit)) = queue.recv() => (payload, Some(permit)),
+                    else => bail!("it is no longer wanted"),
+                };
+                writer.send(&payload).await?;
+            }
+        };
+        tokio::select! {
+            ended = sending => ended,
+            ended = self.receive(&mut reader, &id, far) => ended,
+        }
+    }
+
+    async fn receive(&self, reader: &mut Reader, id: &str, far: IpAddr) -> anyhow::Result<Infallible> {
+        loop {
+            let patience = self.terms.borrow().patience;
+            let (payload, _permit) = timeout(patience, self.read_frame(reader)).await??;
+            let weight = weight(&payload);
+            let arrival = match payload.split_first() {
+                Some((&HEARTBEAT, json)) => {
+                    let heartbeat: Box<Heartbeat> = serde_json::from_slice(json)?;
+                    ensure!(heartbeat.sender.id == id, "it changed its id");
+                    Arrival::Heartbeat { heartbeat, far }
+                }
+                Some((&PUBLICATION, _)) => Arrival::Publication { from: id.into(), payload },
+                // From a later version.
+                _ => continue,
+            };
+            self.deliver(arrival, weight).await?;
+        }
+    }
+
+    async fn read_frame(&self, reader: &mut Reader) -> anyhow::Result<(Vec<u8>, SemaphorePermit<'_>)> {
+        let length = reader.next_length().await?;
+        ensure!(length as usize <= QUEUE_BYTES, "it sent a message of {length} bytes");
+        let permit = self.reading_room.acquire_many(if length > SHORT_FRAME { length } else { 0 }).await?;
+        Ok((reader.read_payload(length).await?, permit))
+    }
+
+    async fn deliver(&self, arrival: Arrival, weight: u32) -> anyhow::Result<()> {
+        _ = self.arrivals.send((arrival, self.room.clone().acquire_many_owned(weight).await?));
+        Ok(self.wake.wake())
+    }
+}
+
+async fn greet(stream: TcpStream, dialled: Option<&Place>, terms: &Terms) -> anyhow::Result<(String, Reader, Writer)> {
+    stream.set_nodelay(true)?;
+    let stream: Box<dyn AsyncStream> = match (&terms.tls, dialled) {
+        (None, _) => Box::new(stream),
+        (Some(tls), Some((host, _))) => tls.connect(host, stream).await?,
+        (Some(tls), None) => {
+            Box::new(tokio_rustls::TlsAcceptor::from(tls.server(!terms.has_password)?).accept(stream).await?)
+        }
+    };
+    let (mut reader, mut writer) = wire::open(stream, &terms.secret).await?;
+    writer.send(terms.id.as_bytes()).await?;
+    let id = String::from_utf8(reader.receive().await?)?;
+    ensure!(id != terms.id, "it is this node itself");
+    Ok((id, reader, writer))
+}

@@ -1,0 +1,40 @@
+//! What a node must remember across a restart: who it is, its role, its peers and its votes.
+
+use crate::{base::files::replace_file, settings::Settings};
+use anyhow::{Context, ensure};
+use russet_quorum::cluster::{Record, Stored, Vote};
+use serde::{Deserialize, Serialize};
+use std::{
+    collections::BTreeMap,
+    io::{self, ErrorKind},
+};
+
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct State {
+    format: u32,
+    deployment: String,
+    me: Record,
+    peers: Vec<Record>,
+    votes: BTreeMap<String, Vote>,
+}
+
+pub fn read(settings: &Settings) -> anyhow::Result<Option<Stored>> {
+    let path = &settings.state_file;
+    let content = match std::fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        content => content.with_context(|| format!("cannot read {path}"))?,
+    };
+    let State { format, deployment, me, peers, votes } =
+        serde_json::from_slice(&content).with_context(|| format!("{path} is not a Russet node's state"))?;
+    ensure!(format == FORMAT, "{path} has format {format}, which is from a newer Russet");
+    let ours = &settings.deployment_id;
+    ensure!(deployment == *ours, "{path} belongs to deployment '{deployment}', and this node to '{ours}'");
+    Ok(Some(Stored { me, peers, votes }))
+}
+
+pub fn write(settings: &Settings, Stored { me, peers, votes }: Stored) -> io::Result<()> {
+    let state = State { format: FORMAT, deployment: settings.deployment_id.clone(), me, peers, votes };
+    replace_file(settings.state_file.as_ref(), &serde_json::to_vec_pretty(&state)?)
+}

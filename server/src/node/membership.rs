@@ -1,0 +1,106 @@
+//! Telling the membership how this node is, and acting on what it decides.
+
+use super::{
+    parts::Parts,
+    role::RoleEvent,
+    transitions::{carry_out, change_phase},
+    waits::end_waits_on_lost_slots,
+};
+use russet_quorum::{
+    cluster::{Local, Membership},
+    lifecycle::{ClaimFacts, Phase, PhaseEvent},
+};
+
+/// Takes in what has come over the bus, and settles the membership if that or the time calls for it.
+pub fn poll(cx: &mut Parts) {
+    let Some(cluster) = &mut cx.node.cluster else { return };
+    cluster.receive(cx.sessions, cx.core);
+    let has_caught_up = cluster.members.is_hurried() && cluster.members.status.offset != cx.core.log.end();
+    let is_due = cx.core.clock.millis() >= cluster.deadline();
+    if is_due || has_caught_up || cx.node.role.phase() == Phase::Bootstrapping {
+        settle(cx);
+    }
+}
+
+/// Lets the membership decide, and acts on that once it is stored.
+/// In the middle of a load or a script, the node only votes and keeps its lease.
+pub(super) fn settle(cx: &mut Parts) {
+    if !cx.node.cluster.as_ref().is_some_and(|cluster| cluster.bus.is_started()) {
+        return;
+    }
+    let is_busy = cx.core.request.is_interleaved();
+    if !is_busy && cx.persistence.has_written_files() {
+        change_phase(cx, PhaseEvent::FilesWritten);
+    }
+    let local = if is_busy { None } else { local_state(cx) };
+    let Some(cluster) = &mut cx.node.cluster else { return };
+    if !cluster.settle(cx.sessions, cx.core, local) {
+        return;
+    }
+    cx.sessions.pause.set_for_handover(cluster.members.status.yields_to.is_some());
+    if !is_busy {
+        act_on_claim(cx);
+        note_holdings(cx);
+        cx.sessions.clients.release_postponed();
+    }
+}
+
+fn local_state(cx: &Parts) -> Option<Local> {
+    let lifecycle = cx.node.role.lifecycle();
+    if !lifecycle.can_change_role() {
+        return None;
+    }
+    let link = cx.node.upstream().filter(|upstream| upstream.is_up());
+    Some(Local {
+        has_data: lifecycle.has_data() && !cx.core.settings.sentinel_mode,
+        offset: cx.core.log.end(),
+        linked_to: link.and_then(|upstream| upstream.target().node.clone()),
+        importing: cx.node.cluster.as_ref()?.moves.importing().map(|import| import.peer_shard().into()),
+    })
+}
+
+fn act_on_claim(cx: &mut Parts) {
+    let Some(cluster) = &cx.node.cluster else { return };
+    let settings = &cx.core.settings;
+    let phase = cx.node.role.phase();
+    let facts = ClaimFacts {
+        has_outside_primary: settings.outside_primary.is_some(),
+        is_persistent: settings.append_only || !settings.save_rules.is_empty(),
+        is_following: cx.node.role.is_replica(),
+    };
+    let actions = cx.node.role.on(RoleEvent::Phase(PhaseEvent::ClaimStored { members: &cluster.members, facts }));
+    carry_out(cx, actions);
+    let has_changed = phase != cx.node.role.phase() || facts.is_following != cx.node.role.is_replica();
+    if has_changed && let Some(cluster) = &mut cx.node.cluster {
+        cluster.hurry();
+    }
+}
+
+/// Tells the write log which slots the shard holds, and clients which it has lost.
+fn note_holdings(cx: &mut Parts) {
+    if !cx.core.settings.cluster_enabled {
+        return;
+    }
+    let may_append = cx.writes_log() && !cx.sessions.pause.is_for_handover();
+    let Some(cluster) = &mut cx.node.cluster else { return };
+    let me = &cluster.members.me;
+    if may_append
+        && cluster.members.is_committed(me)
+        && let Some(claim) = &me.claim
+    {
+        cx.core.log.note_holdings(cx.core.clock.unix_millis(), &claim.slots);
+    }
+    if cluster.routes.take_loss() {
+        end_waits_on_lost_slots(cx);
+    }
+}
+
+/// Changes the membership at a command's request. `None` on a node with no bus.
+pub(super) fn change_members<R>(cx: &mut Parts, change: impl FnOnce(&mut Membership) -> R) -> Option<R> {
+    let members = cx.node.cluster.as_mut()?.members_at(cx.core);
+    members.keeps_office = cx.sessions.pause.is_held();
+    let result = change(members);
+    cx.core.commit();
+    settle(cx);
+    Some(result)
+}

@@ -1,0 +1,21 @@
+//! What a program that reads the write log needs to know of commands.
+
+use crate::{dispatch::table, log};
+use russet_commands::glob;
+
+/// Whether Russet could apply this command of a write log, as far as that can be told without the data. An error names
+/// the command or the option that it lacks.
+pub fn check_logged(command: &[&[u8]]) -> Result<(), String> {
+    log::check_logged(table(), command)
+}
+
+/// The keys that a command names. One that Russet does not know names none.
+pub fn keys_of<'a>(command: &[&'a [u8]]) -> Vec<&'a [u8]> {
+    let keys = table().resolve(command).map(|row| row.find_keys(command)).unwrap_or_default();
+    keys.into_iter().map(|(index, _)| command[index]).collect()
+}
+
+/// As KEYS matches.
+pub fn key_matches(pattern: &[u8], key: &[u8]) -> bool {
+    glob::matches(pattern, key)
+}

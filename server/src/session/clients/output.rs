@@ -1,0 +1,72 @@
+//! Replies on their way out.
+
+use crate::{base::allocator::footprint, net::Socket};
+use std::{collections::VecDeque, io};
+
+const CHUNK: usize = 64 * 1024;
+
+#[derive(Default)]
+pub struct Output {
+    /// Full chunks, so that a slow client's backlog is never one huge allocation.
+    sealed: VecDeque<Vec<u8>>,
+    sealed_bytes: usize,
+    sealed_memory: usize,
+    pub(super) tail: Vec<u8>,
+    /// How much of the first chunk, or else of the tail, is sent.
+    sent: usize,
+    /// Whether requests that waited for the client to read are about to run.
+    pub(super) resumes: bool,
+}
+
+impl Output {
+    #[inline]
+    pub fn len(&self) -> usize {
+        (self.sealed_bytes + self.tail.len()).saturating_sub(self.sent)
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn chunks(&self) -> usize {
+        self.sealed.len()
+    }
+
+    #[inline]
+    pub fn memory(&self) -> usize {
+        self.sealed_memory + footprint(self.tail.capacity())
+    }
+
+    #[inline]
+    pub(super) fn seal_if_full(&mut self) {
+        if self.tail.len() >= CHUNK {
+            self.tail.shrink_to_fit();
+            self.sealed_bytes += self.tail.len();
+            self.sealed_memory += footprint(self.tail.capacity());
+            self.sealed.push_back(std::mem::take(&mut self.tail));
+        }
+    }
+
+    /// Sends everything, or fails with `WouldBlock`.
+    #[inline]
+    pub fn send(&mut self, socket: &mut Socket, written: &mut u64) -> io::Result<()> {
+        while !self.is_empty() {
+            let chunk = self.sealed.front().unwrap_or(&self.tail);
+            let count = socket.write(&chunk[self.sent..])?;
+            *written += count as u64;
+            self.sent += count;
+            if self.sent == chunk.len() {
+                self.sent = 0;
+                match self.sealed.pop_front() {
+                    Some(chunk) => {
+                        self.sealed_bytes -= chunk.len();
+                        self.sealed_memory -= footprint(chunk.capacity());
+                    }
+                    None => self.tail.clear(),
+                }
+            }
+        }
+        Ok(())
+    }
+}

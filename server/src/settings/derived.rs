@@ -1,0 +1,131 @@
+//! What follows from the settings, and what no single one of them can check.
+
+use super::{kinds, table::Settings};
+use russet_commands::{Error, Limits, args::excerpt};
+use russet_store::{AccessPolicy, EncodingLimits, stream::NodeLimits};
+
+impl Settings {
+    pub fn is_managed(&self) -> bool {
+        !self.deployment_id.is_empty()
+    }
+
+    /// As INFO and HELLO name it.
+    pub fn mode(&self) -> &'static str {
+        match (self.sentinel_mode, self.cluster_enabled) {
+            (true, _) => "sentinel",
+            (_, true) => "cluster",
+            _ => "standalone",
+        }
+    }
+
+    pub fn has_bus(&self) -> bool {
+        self.cluster_enabled || self.is_managed()
+    }
+
+    pub fn database_count(&self) -> usize {
+        if self.cluster_enabled { 1 } else { self.databases }
+    }
+
+    /// The port at which replicas and Sentinels reach this server.
+    pub fn port_for_replication(&self) -> u16 {
+        if self.port == 0 || (self.tls_replication && self.tls_port != 0) { self.tls_port } else { self.port }
+    }
+
+    pub fn cluster_bus_port(&self) -> Option<u16> {
+        let port = if self.port == 0 || (self.tls_cluster && self.tls_port != 0) { self.tls_port } else { self.port };
+        if self.bus_port == 0 { port.checked_add(10_000) } else { Some(self.bus_port) }
+    }
+
+    /// Checks what no single setting can.
+    pub fn check(&self) -> Result<(), &'static str> {
+        let faults = [
+            (
+                self.port == 0 && self.tls_port == 0 && self.unix_socket.is_empty(),
+                "there is no port, tls-port or unixsocket to listen on",
+            ),
+            (
+                !self.password.is_empty() && !self.password_file.is_empty(),
+                "requirepass and requirepass-file are both set",
+            ),
+            (self.cluster_enabled && self.replica_of.is_some(), "replicaof is not allowed in cluster mode"),
+            (self.is_managed() && self.replica_of.is_some(), "replicaof is not allowed with deployment-id"),
+            (self.has_bus() && self.port == 0 && self.tls_port == 0, "cluster mode and deployment-id need a port"),
+            (
+                self.tls_cluster
+                    && [&self.tls_certificate, &self.tls_key, &self.tls_authority].iter().any(|it| it.is_empty()),
+                "tls-cluster needs tls-cert-file, tls-key-file and tls-ca-cert-file",
+            ),
+            (self.tls_replication && self.tls_authority.is_empty(), "tls-replication needs tls-ca-cert-file"),
+            (self.outside_primary.is_some() && !self.is_managed(), "outside-primary is for a managed node"),
+            (
+                self.sentinel_mode && (self.cluster_enabled || self.replica_of.is_some() || self.append_only),
+                "a Sentinel holds no data, so it takes no cluster-enabled, replicaof or appendonly",
+            ),
+            (self.has_bus() && self.cluster_bus_port().is_none(), "a port above 55535 needs cluster-port"),
+            (
+                self.is_managed() && (self.shard_name.is_empty() && !self.sentinel_mode || self.node_name.is_empty()),
+                "deployment-id needs shard-name and node-name",
+            ),
+            (self.is_managed() && self.replay_only, "replay-only is for a server with no deployment-id"),
+        ];
+        faults.into_iter().find(|(found, _)| *found).map_or(self.check_values(), |(_, fault)| Err(fault))
+    }
+
+    /// Checks what a setting's kind cannot, and what depends on no other setting.
+    pub fn check_values(&self) -> Result<(), &'static str> {
+        if self.latency_percentiles.iter().any(|share| !(0.0..=100.0).contains(share)) {
+            return Err("a percentile must be between 0 and 100");
+        }
+        Ok(())
+    }
+
+    pub fn encoding_limits(&self) -> EncodingLimits {
+        EncodingLimits {
+            hash_entries: self.hash_entries,
+            hash_value: self.hash_value,
+            set_integers: self.set_integers,
+            set_entries: self.set_entries,
+            set_value: self.set_value,
+            sorted_set_entries: self.sorted_set_entries,
+            sorted_set_value: self.sorted_set_value,
+            list_chunk: self.list_chunk.into(),
+        }
+    }
+
+    pub fn command_limits(&self) -> Limits {
+        Limits {
+            max_bulk_length: self.max_bulk_length,
+            max_output: self.output_limits[0].hard,
+            hll_sparse_bytes: self.hll_sparse_bytes,
+            stream_node: NodeLimits { entries: self.stream_node_entries, bytes: self.stream_node_bytes },
+            is_cluster: self.cluster_enabled,
+            rdb_form: self.rdb_form,
+        }
+    }
+
+    /// A key's name for the log.
+    pub fn loggable_key(&self, key: &[u8]) -> String {
+        if self.hides_user_data { "(redacted)".into() } else { format!("'{}'", excerpt(key)) }
+    }
+
+    /// A command's error for the log. Past its code, it may quote the user's data.
+    pub fn loggable_error<'a>(&self, error: &'a Error) -> &'a str {
+        if self.hides_user_data { error.0.split(' ').next().unwrap_or_default() } else { &error.0 }
+    }
+
+    pub fn access_policy(&self) -> AccessPolicy {
+        let counted =
+            AccessPolicy::Frequency { log_factor: self.lfu_log_factor, decay_minutes: self.lfu_decay_minutes };
+        if self.eviction_policy.counts_frequency() { counted } else { AccessPolicy::Recency }
+    }
+
+    /// What `maxmemory-clients` comes to in bytes, or 0 where it names no amount.
+    #[inline]
+    pub fn client_memory_limit(&self) -> usize {
+        match self.max_client_memory {
+            kinds::Share::Auto => 0,
+            kinds::Share::Bytes(bytes) => bytes,
+            kinds::Share::Percent(percent) => self.max_memory / 100 * percent,
+        }
+    }
+}
