@@ -40,7 +40,7 @@ impl Sessions {
     }
 
     /// Checks a command against the current user, and logs a denial.
-    #[inline]
+    #[inline(always)]
     pub fn check_permissions(&mut self, core: &mut Core, row: &Row, args: &Args, context: &'static str) -> Outcome {
         let Some(user) = &self.clients.current().user else { return Ok(()) };
         let Err(denial) = user.borrow().check(row, args) else { return Ok(()) };

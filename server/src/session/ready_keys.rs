@@ -6,8 +6,15 @@ use super::{
 };
 use russet_commands::args::{Args, borrowed};
 
-#[inline]
+#[inline(always)]
 pub fn serve_ready_keys(host: &mut impl Host) {
+    if host.sessions().0.blocking.has_ready_keys() {
+        serve_until_none_is_ready(host);
+    }
+}
+
+#[inline(never)]
+fn serve_until_none_is_ready(host: &mut impl Host) {
     loop {
         let (sessions, core) = host.sessions();
         if !sessions.blocking.has_ready_keys() || core.request.is_interleaved() || sessions.pause.holds_writes() {

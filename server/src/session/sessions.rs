@@ -156,7 +156,7 @@ impl Sessions {
     }
 
     /// A command's flags. Those of one that runs a script depend on what the script declares.
-    #[inline]
+    #[inline(always)]
     pub fn flags_of(&self, row: &Row, args: &Args) -> Flags {
         if !row.flags.contains(Flags::SCRIPTING | Flags::NO_MANDATORY_KEYS) {
             return row.flags;
@@ -173,7 +173,7 @@ impl Sessions {
         self.monitors.show(&mut self.clients, core, row, args, is_from_script);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn record_call(&mut self, core: &mut Core, row: &Row, args: &Args, micros: u64, has_failed: bool) {
         self.clients.current_mut().commands += 1;
         core.stats.calls += 1;

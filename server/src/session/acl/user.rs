@@ -168,12 +168,17 @@ impl User {
         std::iter::once(&self.root).chain(&self.selectors)
     }
 
-    /// One selector must allow all of a command. If none does, the error is from the one that came closest.
-    #[inline]
+    #[inline(always)]
     pub fn check(&self, row: &Row, args: &Args) -> Result<(), Denial> {
         if self.root.is_unrestricted() || row.is(Flags::NO_AUTH) {
             return Ok(());
         }
+        self.check_selectors(row, args)
+    }
+
+    /// One selector must allow all of a command. If none does, the error is from the one that came closest.
+    #[inline(never)]
+    fn check_selectors(&self, row: &Row, args: &Args) -> Result<(), Denial> {
         let mut closest = Denial::Command;
         for selector in self.all_selectors() {
             let Err(denial) = selector.check(row, args) else { return Ok(()) };

@@ -41,7 +41,7 @@ impl Clients {
         previous
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn switch_back(&mut self, core: &mut Core, previous: Previous) {
         let key = std::mem::replace(&mut self.current, previous.key);
         let client = &mut self.all[key];
@@ -81,7 +81,7 @@ impl Clients {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn output_grew(&mut self, core: &mut Core, key: ClientKey) {
         let client = &mut self.all[key];
         if key == INTERNAL || client.is(State::CLOSED) {
@@ -101,8 +101,21 @@ impl Clients {
         }
     }
 
-    #[inline]
+    /// This runs after every request, and by default a normal client has no limit.
+    #[inline(always)]
     pub fn enforce_output_limit(&mut self, core: &mut Core, key: ClientKey) {
+        let client = &mut self.all[key];
+        let normal = &core.settings.output_limits[0];
+        let is_normal = client.follower.is_none() && !client.is(State::SUBSCRIBED);
+        if is_normal && normal.hard | normal.soft == 0 {
+            client.over_soft_limit_since = None;
+        } else {
+            self.close_if_over_output_limit(core, key);
+        }
+    }
+
+    #[inline(never)]
+    fn close_if_over_output_limit(&mut self, core: &mut Core, key: ClientKey) {
         let client = &mut self.all[key];
         let [normal, replica, subscriber] = &core.settings.output_limits;
         let (limit, floor, held) = match &client.follower {
@@ -111,10 +124,6 @@ impl Clients {
             None if client.is(State::SUBSCRIBED) => (subscriber, 0, client.output.len()),
             None => (normal, 0, client.output.len()),
         };
-        if limit.hard | limit.soft == 0 {
-            client.over_soft_limit_since = None;
-            return;
-        }
         let now = core.clock.millis();
         let is_over = |limit: usize| limit > 0 && held >= limit.max(floor);
         client.over_soft_limit_since = is_over(limit.soft).then(|| client.over_soft_limit_since.unwrap_or(now));
