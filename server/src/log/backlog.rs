@@ -24,8 +24,17 @@ impl Backlog {
         self.blocks.len() * BLOCK
     }
 
-    #[inline]
-    pub fn append(&mut self, mut bytes: &[u8]) {
+    #[inline(always)]
+    pub fn append(&mut self, bytes: &[u8]) {
+        match self.blocks.back_mut() {
+            _ if bytes.is_empty() => {}
+            Some(last) if last.len() + bytes.len() <= BLOCK => last.extend_from_slice(bytes),
+            _ => self.append_across_blocks(bytes),
+        }
+    }
+
+    #[cold]
+    fn append_across_blocks(&mut self, mut bytes: &[u8]) {
         while !bytes.is_empty() {
             match self.blocks.back_mut() {
                 Some(last) if last.len() < BLOCK => {
