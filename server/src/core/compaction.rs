@@ -11,6 +11,8 @@ use russet_store::{CompactionCursor, Compactor};
 const SLICE_MICROS: u64 = 1000;
 /// The allocator's figures are read again after this much growth, as a tick is too long to wait under heavy writes.
 const SAMPLE_BYTES: usize = 2 << 20;
+/// No quicker command can touch enough new pages to matter.
+const SLOW_COMMAND_MICROS: u64 = 2000;
 /// Waste below this is never worth slowing writers for.
 const NEGLIGIBLE: usize = 4 << 20;
 /// An urgent pass visits this many bytes for each that is allocated, so it ends before memory has grown by 4%.
@@ -116,6 +118,14 @@ impl Compaction {
     pub fn take_growth(&mut self, core: &mut Core) -> usize {
         self.pay_for_growth(core);
         std::mem::take(&mut self.unevicted)
+    }
+
+    /// A slow command may have filled many pages and freed them again, which no count of growth shows.
+    #[inline]
+    pub fn note_command(&mut self, micros: u64) {
+        if micros > SLOW_COMMAND_MICROS {
+            self.unsampled += SAMPLE_BYTES + 1;
+        }
     }
 
     /// Growth counts from what is left after an eviction.

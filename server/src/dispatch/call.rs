@@ -87,7 +87,7 @@ fn is_write_of_holder(cx: &Parts, row: &Row) -> bool {
 
 #[inline]
 fn finish(cx: &mut Parts, row: &Row, args: &Args, before: Before, mut outcome: Outcome) -> Outcome {
-    let Parts { core, sessions, .. } = cx;
+    let Parts { core, sessions, node, .. } = cx;
     let has_changed_data = core.db.dirty != before.dirty;
     core.request.leave_command();
     core.db.reading = false;
@@ -111,6 +111,7 @@ fn finish(cx: &mut Parts, row: &Row, args: &Args, before: Before, mut outcome: O
     let has_just_blocked = sessions.blocking.take_just_blocked();
     if !core.request.is_applying() || sessions.clients.current().is(State::PRIMARY) {
         let micros = core.clock.tick() - before.micros;
+        node.chores_mut().note_command(micros);
         if !has_just_blocked {
             sessions.record_call(core, row, args, micros, outcome.is_err());
         }

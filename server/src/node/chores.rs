@@ -26,6 +26,11 @@ impl Chores {
         &self.compaction
     }
 
+    #[inline]
+    pub fn note_command(&mut self, micros: u64) {
+        self.compaction.note_command(micros);
+    }
+
     /// After a change of settings, which may have lowered the limit.
     pub fn check_memory_soon(&mut self) {
         self.is_evicting = true;
