@@ -22,6 +22,31 @@ fn a_script_cannot_leave_its_sandbox() {
 }
 
 #[test]
+fn tonumber_reads_what_luas_own_does() {
+    let server = Server::russet("");
+    let mut client = server.client();
+    let cases = [
+        ("0", "0"),
+        ("007", "7"),
+        ("999999999999999", "999999999999999"),
+        ("9007199254740993", "9007199254740992"),
+        ("-12", "-12"),
+        (" 12 ", "12"),
+        ("0x1f", "31"),
+        ("1e3", "1000"),
+        ("", "none"),
+        ("12a", "none"),
+    ];
+    for (text, wanted) in cases {
+        assert_eq!(show(&client.call(&["EVAL", "return tonumber(ARGV[1]) or 'none'", "0", text])), wanted, "{text}");
+    }
+    client.check(
+        r#"EVAL "return tonumber('11', 2)" 0 => 3
+        EVAL "return 1 + tonumber()" 0 => !ERR user_script:1: bad argument #1 to 'tonumber' (value expected)..."#,
+    );
+}
+
+#[test]
 fn scripts_and_their_arguments_can_outnumber_luas_stack() {
     let server = Server::russet("");
     let mut client = server.client();

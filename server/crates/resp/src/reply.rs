@@ -23,17 +23,22 @@ pub struct Reply {
 #[must_use]
 pub struct Deferred(usize);
 
-#[inline]
+#[inline(always)]
 pub(crate) fn write_header(output: &mut Vec<u8>, kind: u8, number: i64) {
     if (0..10).contains(&number) {
         output.extend_from_slice(&[kind, b'0' + number as u8, b'\r', b'\n']);
     } else if (10..100).contains(&number) {
         output.extend_from_slice(&[kind, b'0' + number as u8 / 10, b'0' + number as u8 % 10, b'\r', b'\n']);
     } else {
-        output.push(kind);
-        output.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
-        output.extend_from_slice(b"\r\n");
+        write_long_header(output, kind, number);
     }
+}
+
+#[inline(never)]
+fn write_long_header(output: &mut Vec<u8>, kind: u8, number: i64) {
+    output.push(kind);
+    output.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+    output.extend_from_slice(b"\r\n");
 }
 
 impl Reply {

@@ -9,6 +9,7 @@ mod register;
 mod run;
 mod server;
 mod stack;
+mod tonumber;
 mod vm;
 mod words;
 

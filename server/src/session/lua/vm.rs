@@ -4,7 +4,7 @@ use super::{
     api, libraries,
     memory::MemoryLimit,
     server::{Raised, is_lent, with_server},
-    stack,
+    stack, tonumber,
 };
 use crate::{base::allocator::used_memory, core::Budget};
 use mlua::{
@@ -81,6 +81,7 @@ impl Vm {
         lua.set_memory_limit(MEMORY_LIMIT)?;
         lua.set_app_data(MemoryLimit(Cell::new(MEMORY_LIMIT)));
         lua.set_app_data(ErrorLine::default());
+        tonumber::replace(&lua)?;
         let libraries = libraries::all(&lua)?;
         libraries.raw_set("redis", api::for_running(&lua)?)?;
         let sandbox = lua.load(include_str!("sandbox.lua")).set_name("=sandbox");
