@@ -36,7 +36,7 @@ WORKS: dict[str, Work] = {
 }
 CONTENDERS = [Contender("Russet", RELEASE / "russet-server"), Contender("Redis", "redis-server"), Contender("Valkey", "valkey-server")]
 # A machine's speed drifts, so in these works all servers are up, and take turns at each row. The others leave load running, or fill the memory.
-ROW_BY_ROW = {"get-set", "commands", "script", "io-threads"}
+ROW_BY_ROW = {"get-set", "commands", "script", "durable", "io-threads"}
 
 
 def play_round(work: str, contenders: list[Contender]) -> Iterator[tuple[Contender, tuple[Row, float]]]:

@@ -81,7 +81,11 @@ def durable(contender: Contender) -> Figures:
                 time.sleep(0.05)
             fill_strings(node[2], KEYS)
             assert node[2].call("WAIT", 1, 60_000) == 1
-            yield from measure("SET, AOF and a replica", node, 2_000_000, KEYS, "SET", KEY, VALUE)
+            for figure in measure("SET, AOF and a replica", node, 2_000_000, KEYS, "SET", KEY, VALUE):
+                # The next contender's slice must not pay for this one's disk and replica.
+                node[2].call("SET", "key:last", VALUE)
+                assert node[2].call("WAITAOF", 1, 0, 60_000)[0] == node[2].call("WAIT", 1, 60_000) == 1
+                yield figure
             assert node[2].info("sync_full") == "1"
 
 
