@@ -56,7 +56,8 @@ pub fn newcomer(settings: &Settings, id: String) -> Stored {
     } else {
         Record { shard: id.clone(), id, claim: Some(Claim::default()), ..Record::default() }
     };
-    Stored { me, ..Stored::default() }
+    // Only a managed node comes back under its old id after the loss of its disk.
+    Stored { me, is_informed: !settings.is_managed(), ..Stored::default() }
 }
 
 /// Its peers' silence counts from now.

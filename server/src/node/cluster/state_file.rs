@@ -18,6 +18,9 @@ struct State {
     me: Record,
     peers: Vec<Record>,
     votes: BTreeMap<String, Vote>,
+    /// It has started with no state, and has not heard from every peer since.
+    #[serde(default)]
+    uninformed: bool,
 }
 
 pub fn read(settings: &Settings) -> anyhow::Result<Option<Stored>> {
@@ -26,15 +29,16 @@ pub fn read(settings: &Settings) -> anyhow::Result<Option<Stored>> {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         content => content.with_context(|| format!("cannot read {path}"))?,
     };
-    let State { format, deployment, me, peers, votes } =
+    let State { format, deployment, me, peers, votes, uninformed } =
         serde_json::from_slice(&content).with_context(|| format!("{path} is not a Russet node's state"))?;
     ensure!(format == FORMAT, "{path} has format {format}, which is from a newer Russet");
     let ours = &settings.deployment_id;
     ensure!(deployment == *ours, "{path} belongs to deployment '{deployment}', and this node to '{ours}'");
-    Ok(Some(Stored { me, peers, votes }))
+    Ok(Some(Stored { me, peers, votes, is_informed: !uninformed }))
 }
 
-pub fn write(settings: &Settings, Stored { me, peers, votes }: Stored) -> io::Result<()> {
-    let state = State { format: FORMAT, deployment: settings.deployment_id.clone(), me, peers, votes };
+pub fn write(settings: &Settings, Stored { me, peers, votes, is_informed }: Stored) -> io::Result<()> {
+    let deployment = settings.deployment_id.clone();
+    let state = State { format: FORMAT, deployment, me, peers, votes, uninformed: !is_informed };
     replace_file(settings.state_file.as_ref(), &serde_json::to_vec_pretty(&state)?)
 }

@@ -107,7 +107,8 @@ impl Membership {
     /// Whether this is a primary without data, and no replica can have any.
     pub fn is_beyond_recovery(&self) -> bool {
         let is_empty = |node: &Record| self.is_up(&node.id) && !self.status_of(&node.id).has_data;
-        self.me.is_primary() && !self.status.has_data && self.replicas_of(&self.me).all(is_empty)
+        let lacks_data = self.me.is_primary() && !self.status.has_data;
+        lacks_data && self.replicas_of(&self.me).all(is_empty) && self.remembers_own_claim()
     }
 
     /// Makes this node its shard's primary, with these slots besides those that it has.

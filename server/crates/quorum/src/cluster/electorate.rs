@@ -4,7 +4,7 @@
 //! could then both succeed. So a primary's claim names the shards that vote on it, and changes them as Raft changes its
 //! members: the old and the new must both agree until that claim is committed.
 
-use super::{Membership, Record};
+use super::{Membership, Peer, Record};
 use std::{collections::BTreeSet, sync::Arc};
 
 /// Shards, by the ends of their names. A record is copied into many heartbeats, which share this part of it.
@@ -61,9 +61,23 @@ impl Membership {
             let unheard = ids.iter().filter(|id| self.peers.get(**id).is_some_and(|it| it.answer.is_none())).count();
             unheard == 0 || (unheard + 1) * 2 < ids.len()
         };
-        !(self.began_empty && self.rules.sharded)
+        self.is_informed
+            || !self.rules.sharded
             || is_first_hand
             || self.voters_over(primary).iter().all(too_few_to_commit)
+    }
+
+    /// Whether this node is sure to know which slots it held before it lost its disk.
+    pub fn remembers_own_claim(&self) -> bool {
+        self.remembers(&self.me)
+    }
+
+    pub(super) fn note_being_informed(&mut self) {
+        let has_told_all = |peer: &Peer| peer.answer.is_some() && peer.peer_count <= self.peers.len();
+        if !self.is_informed && !self.peers.is_empty() && self.peers.values().all(has_told_all) {
+            self.is_informed = true;
+            self.is_unsaved = true;
+        }
     }
 
     /// The shards that own slots, as far as is known here.

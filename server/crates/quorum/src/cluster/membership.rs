@@ -18,6 +18,9 @@ pub struct Stored {
     pub peers: Vec<Record>,
     /// Its last vote in each shard.
     pub votes: BTreeMap<String, Vote>,
+    /// Whether it has heard from every peer since it last started with no state. Until then, it may have forgotten a
+    /// claim that it helped to commit.
+    pub is_informed: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -73,8 +76,7 @@ pub struct Membership {
     pub keeps_office: bool,
     /// The slots that each shard's primary owns, by its id.
     pub ownership: BTreeMap<String, SlotSet>,
-    /// It started with no state, so it may have forgotten a claim that it helped to commit.
-    pub(super) began_empty: bool,
+    pub(super) is_informed: bool,
     pub(super) now: u64,
     pub(super) unix_millis: u64,
     pub(super) run: u64,
@@ -97,11 +99,11 @@ pub struct Membership {
 
 impl Membership {
     /// `run` is a random number.
-    pub fn new(Stored { me, peers, votes }: Stored, rules: Rules, run: u64, now: u64) -> Self {
+    pub fn new(Stored { me, peers, votes, is_informed }: Stored, rules: Rules, run: u64, now: u64) -> Self {
         let peer = |record: Record| (record.id.clone(), Peer { record, known_since: now, ..Peer::default() });
         let mut members = Self {
             campaign: Campaign::at_start(me.is_primary(), now),
-            began_empty: me.claim.is_none(),
+            is_informed,
             me,
             status: Status::default(),
             peers: peers.into_iter().map(peer).collect(),
@@ -128,7 +130,12 @@ impl Membership {
     }
 
     pub fn stored(&self) -> Stored {
-        Stored { me: self.me.clone(), peers: self.records().skip(1).cloned().collect(), votes: self.votes.clone() }
+        Stored {
+            me: self.me.clone(),
+            peers: self.records().skip(1).cloned().collect(),
+            votes: self.votes.clone(),
+            is_informed: self.is_informed,
+        }
     }
 
     pub fn set_time(&mut self, now: u64, unix_millis: u64) {
@@ -140,6 +147,7 @@ impl Membership {
     pub fn settle(&mut self, local: Option<Local>) {
         let before = self.status.clone();
         self.update_suspects();
+        self.note_being_informed();
         if let Some(local) = local {
             (self.status.has_data, self.status.offset) = (local.has_data, local.offset);
             (self.status.importing, self.status.may_stand) = (local.importing, self.rules.may_stand);

@@ -100,6 +100,9 @@ impl Lifecycle {
         if members.me.witness || !is_waiting {
             return Err(PhaseRefusal::NotWaiting(self.phase));
         }
+        if is_lost && !members.remembers_own_claim() {
+            return Err(PhaseRefusal::SlotsAreUnknown);
+        }
         if !is_lost && !members.status.has_data {
             return Err(PhaseRefusal::ReplicaIsEmpty);
         }

@@ -14,6 +14,11 @@ pub enum PhaseRefusal {
     NotWaiting(Phase),
     #[error("ERR This replica has no data: ask one that has, or the shard's primary")]
     ReplicaIsEmpty,
+    #[error(
+        "ERR This node has lost its disk, and too few others have answered for it to know which slots it held. \
+         Bring them back, or forget them"
+    )]
+    SlotsAreUnknown,
     #[error("ERR A Sentinel holds no data; send RUSSET TAKEOVER to a replica")]
     WitnessCannotTakeOver,
     #[error("ERR This node is {0} and has no data to serve; choose another, or use RUSSET ACCEPT-LOSS")]

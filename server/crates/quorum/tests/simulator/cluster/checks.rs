@@ -22,8 +22,6 @@ pub struct History {
     owners: BTreeMap<(u16, u64), String>,
     /// Slots that a target has accepted, and has not opened yet.
     acceptances: Vec<Acceptance>,
-    /// Slots that may have no owner at the end, by the limit that `docs/cluster.md` names.
-    forgotten_slots: SlotSet,
 }
 
 struct Acceptance {
@@ -64,19 +62,6 @@ impl History {
     pub fn note_acceptance(&mut self, nodes: &[Node], target: usize, epoch: u64, stream: usize) {
         let term = nodes[target].members().map_or(0, |members| members.me.epoch());
         self.acceptances.push(Acceptance { target, starts: nodes[target].starts, term, epoch, stream });
-    }
-
-    /// A primary that has lost its disk, and starts empty before it hears of its last claim, replaces that claim.
-    /// Returns whether it forgets any slots by that.
-    pub fn note_empty_start(&mut self, nodes: &[Node], index: usize) -> bool {
-        let Some(me) = nodes[index].members().map(|members| &members.me) else { return false };
-        let slots_of = |record: &Record| record.claim.as_ref().map(|claim| claim.slots.slots()).unwrap_or_default();
-        let remembered = nodes.iter().flat_map(|node| &node.stored).flat_map(|stored| &stored.peers);
-        let newer = remembered.filter(|record| record.id == me.id && record.version() > me.version());
-        let held = newer.fold(SlotSet::default(), |held, record| held.union(&slots_of(record)));
-        let forgotten = held.difference(&slots_of(me));
-        self.forgotten_slots = self.forgotten_slots.union(&forgotten);
-        !forgotten.is_empty()
     }
 
     /// After each step of one node.
@@ -237,8 +222,7 @@ pub fn has_converged(world: &World) -> Result<(), String> {
         open = open.union(&view.open_slots());
     }
     let wanted = if world.rules.sharded { usize::from(world.slot_count) } else { 0 };
-    let accounted_for = open.union(&world.history.forgotten_slots);
-    if accounted_for.len() == wanted { Ok(()) } else { Err(format!("only slots {open} are served")) }
+    if open.len() == wanted { Ok(()) } else { Err(format!("only slots {open} are served")) }
 }
 
 pub fn describe(nodes: &[Node]) -> String {

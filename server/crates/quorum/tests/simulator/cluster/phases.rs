@@ -59,12 +59,7 @@ impl World {
                     self.nodes[index].log = Log::fresh(self.network.random.u64(..));
                     self.process(index).is_writing_first_files = true;
                 }
-                PhaseAction::ClaimShard(slots) => {
-                    if self.history.note_empty_start(&self.nodes, index) {
-                        self.tally.count("empty starts that forgot slots");
-                    }
-                    self.process(index).members.bootstrap(&slots);
-                }
+                PhaseAction::ClaimShard(slots) => self.process(index).members.bootstrap(&slots),
                 PhaseAction::RedirectClients | PhaseAction::ReportLoss => {}
             }
         }

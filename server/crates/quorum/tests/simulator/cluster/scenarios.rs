@@ -71,6 +71,34 @@ fn no_slot_has_two_owners_no_copy_is_lost_and_the_nodes_converge() {
     }
 }
 
+/// A shard takes slots, loses every copy, and is told to start empty while those that knew of the move are away.
+#[test]
+fn a_shard_that_starts_empty_keeps_the_slots_that_it_had_just_taken() {
+    let [source, target, bystander] = [0, 1, 2];
+    let mut world = World::blank(1, rules(true), &[1, 1, 1], 0, SLOTS);
+    world.start_formed();
+    world.run_for(1000);
+    world.crash(bystander);
+    let has_accepted = (0..100).any(|_| {
+        world.start_move(source, target);
+        world.run_for(400);
+        world.process(target).members.open_slots().len() != 4
+    });
+    assert!(has_accepted);
+    world.crash(source);
+    world.crash(target);
+    world.nodes[target].stored = None;
+    world.nodes[target].drop_data();
+    world.start(bystander);
+    world.start(target);
+    world.run_for(5000);
+    world.accept_losses();
+    world.run_for(2000);
+    assert_eq!(world.nodes[target].phase(), Some(Phase::Lost));
+    world.start(source);
+    await_convergence(&mut world);
+}
+
 /// A primary accepts slots and loses its disk. The one node that stored the acceptance is down when it starts again.
 #[test]
 fn a_voter_that_lost_its_disk_elects_no_primary_that_lacks_slots() {
@@ -92,6 +120,10 @@ fn a_voter_that_lost_its_disk_elects_no_primary_that_lacks_slots() {
     world.nodes[target].drop_data();
     world.nodes[replica].process = sleeper;
     world.nodes[replica].starts += 1;
+    world.start(target);
+    world.run_for(1000);
+    // By now it has a state on its new disk, and must stay as careful.
+    world.crash(target);
     world.start(target);
     world.run_for(5000);
     world.start(source);

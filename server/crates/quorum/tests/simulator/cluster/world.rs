@@ -102,7 +102,8 @@ impl World {
         }
         for index in 0..records.len() {
             let mut peers = records.clone();
-            self.nodes[index].stored = Some(Stored { me: peers.remove(index), peers, ..Stored::default() });
+            self.nodes[index].stored =
+                Some(Stored { me: peers.remove(index), peers, is_informed: true, ..Stored::default() });
         }
         self.start_all();
     }
