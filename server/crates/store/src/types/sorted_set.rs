@@ -5,11 +5,13 @@ use crate::{
     Compactor,
     pack::Pack,
     rank_tree::RankTree,
-    table::{Keyed, Table},
+    table::{Keyed, Table, prefetch_item},
     thin::SharedBytes,
 };
 use either::Either;
 use std::ops::Range;
+
+const LONGEST_PAGE: usize = 64;
 
 #[derive(Clone)]
 pub struct SortedSet(Form);
@@ -183,6 +185,12 @@ impl SortedSet {
     /// The members at `ranks`, cut to the set's length, with their scores.
     pub fn range(&self, ranks: Range<usize>) -> impl DoubleEndedIterator<Item = (&[u8], f64)> + ExactSizeIterator {
         let ranks = self.clamp(ranks);
+        // Each member is an allocation of its own, and a page's cache misses would otherwise come one by one.
+        if let Form::Tree(large) = &self.0
+            && (2..=LONGEST_PAGE).contains(&ranks.len())
+        {
+            large.order.range(ranks.clone()).for_each(|item| prefetch_item(&item.1));
+        }
         match &self.0 {
             Form::Packed(pack) => Either::Left(pack.slice(ranks).map(split)),
             Form::Tree(large) => Either::Right(large.order.range(ranks).map(|item| (item.member(), item.score()))),
