@@ -160,6 +160,8 @@ spec:
                   rule: '!["maxmemory","maxmemory-policy"].exists(name, name in self)'
                 - message: set repl-backlog-size in spec.replication.backlog
                   rule: '!["repl-backlog-size"].exists(name, name in self)'
+                - message: set spec.durability and spec.minCopies
+                  rule: '!["durability","min-copies"].exists(name, name in self)'
                 - message: set appendfsync in spec.persistence
                   rule: '!["appendfsync"].exists(name, name in self)'
                 - message: passwords and users do not belong in config; see spec.auth
@@ -170,6 +172,14 @@ spec:
                   rule: '!["outside-password-file","outside-primary","outside-tls","outside-user"].exists(name, name in self)'
                 - message: Russet manages the settings for identity, addresses, roles and files
                   rule: '!["appenddirname","appendfilename","appendonly","bind","cluster-announce-bus-port","cluster-announce-hostname","cluster-announce-ip","cluster-announce-port","cluster-config-file","cluster-enabled","cluster-port","daemonize","dbfilename","deployment-id","dir","health-port","include","logfile","node-name","peer-host","peers","port","replay-only","replicaof","sentinel-master-name","sentinel-mode","shard-name","slaveof"].exists(name, name in self)'
+              durability:
+                description: '`Synchronous` acknowledges a write once every copy in sync has it, so that no single fault loses it. `Asynchronous` acknowledges it at once, as Redis does, and fails over more slowly. When absent, `Synchronous`. A change restarts the pods one by one.'
+                enum:
+                - Synchronous
+                - Asynchronous
+                - null
+                nullable: true
+                type: string
               externalAccess:
                 description: Gives each pod a Service for clients outside Kubernetes, whose address redirections and Sentinels then name.
                 nullable: true
@@ -237,6 +247,13 @@ spec:
                     - volatile-ttl
                     type: string
                 type: object
+              minCopies:
+                description: A shard refuses writes while fewer of its servers than this are in sync, the primary among them. When absent, 1.
+                format: uint16
+                maximum: 10.0
+                minimum: 1.0
+                nullable: true
+                type: integer
               networkPolicy:
                 description: When present, only the operator, the deployment's own pods and the peers listed may connect.
                 nullable: true
@@ -719,6 +736,10 @@ spec:
                 type: object
             type: object
             x-kubernetes-validations:
+            - message: minCopies must be at most the servers in a shard, or no write could be taken
+              rule: '!has(self.minCopies) || self.minCopies <= self.replicas + 1'
+            - message: 'minCopies needs durability: Synchronous'
+              rule: '!has(self.minCopies) || self.minCopies == 1 || !has(self.durability) || self.durability == ''Synchronous'''
             - message: give either restoreFrom or replicaOf
               rule: '!has(self.restoreFrom) || !has(self.replicaOf)'
             - message: replicaOf.tls needs spec.tls

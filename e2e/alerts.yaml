@@ -84,3 +84,24 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations: {summary: "No operator is leading, so the alerts on conditions cannot fire"}
+  - name: commits alert when they are on one copy, or slow
+    interval: 1m
+    input_series:
+      - {series: 'russet_deployment_condition{namespace="a", name="shop", condition="Durable"}', values: 1x10 0x60}
+      - {series: 'russet_timed_commits_total{namespace="a", pod="slow", kind="RedisCluster"}', values: 0+100x60}
+      - {series: 'russet_timed_commits_seconds_total{namespace="a", pod="slow", kind="RedisCluster"}', values: 0+6x60}
+      - {series: 'russet_timed_commits_total{namespace="a", pod="quick", kind="RedisCluster"}', values: 0+100x60}
+      - {series: 'russet_timed_commits_seconds_total{namespace="a", pod="quick", kind="RedisCluster"}', values: 0+4x60}
+    alert_rule_test:
+      - {alertname: RussetNotDurable, eval_time: 25m}
+      - alertname: RussetNotDurable
+        eval_time: 26m
+        exp_alerts:
+          - exp_labels: {namespace: a, name: shop, condition: Durable, severity: warning}
+            exp_annotations: {summary: One fault could lose acknowledged writes of a/shop}
+      - {alertname: RussetSlowCommits, eval_time: 9m}
+      - alertname: RussetSlowCommits
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {namespace: a, pod: slow, kind: RedisCluster, severity: warning}
+            exp_annotations: {summary: Writes on a/slow wait over 50 ms for a replica or the volume}

@@ -15,9 +15,8 @@ use serde::Serialize;
 
 const WRITERS: usize = 4;
 const BETWEEN_ATTEMPTS: Duration = Duration::from_millis(10);
-const TIMEOUTS: Timeouts = Timeouts { connect: Duration::from_millis(250), reply: Duration::from_secs(5) };
+const CONNECT_TIMEOUT: Duration = Duration::from_millis(250);
 const PATIENCE: Duration = Duration::from_secs(120);
-const CONFIRM: [&str; 3] = ["WAIT", "1", "200"];
 const READ_BATCH: usize = 2000;
 
 /// How it finds the server for a key.
@@ -40,8 +39,8 @@ pub struct Ledger {
     /// A new connection for every so many writes, so that logins and handshakes are tested too.
     pub writes_per_connection: usize,
     pub between_writes: Duration,
-    /// Whether half of the writers ask, after each write, if a replica has it.
-    pub confirms: bool,
+    /// After this it gives up on a connection, and looks for the primary again.
+    pub reply_timeout: Duration,
     /// The start of every key.
     pub prefix: String,
 }
@@ -51,8 +50,6 @@ pub struct Ledger {
 pub struct Report {
     pub acknowledged: usize,
     pub lost: usize,
-    pub confirmed: usize,
-    pub confirmed_and_lost: usize,
     /// From a write's first attempt to its acknowledgement.
     pub longest_pause_ms: u128,
     /// The last thing that went wrong during that write.
@@ -73,12 +70,10 @@ impl Ledger {
         let writer = async |lane| {
             let mut writer = Writer { ledger: self, connections: HashMap::new(), nodes: Vec::new(), primary: None };
             let key = |number| format!("{}{lane}:{number}", self.prefix);
-            let (mut report, mut confirmed) = (Report::default(), HashSet::new());
+            let mut report = Report::default();
             while !stop.load(Ordering::Relaxed) {
                 let key = key(report.acknowledged);
-                if writer.write(&key, self.confirms && lane % 2 == 0, &mut report).await? {
-                    confirmed.insert(key);
-                }
+                writer.write(&key, &mut report).await?;
                 tokio::time::sleep(self.between_writes).await;
             }
             let (keys, started): (Vec<_>, _) = ((0..report.acknowledged).map(key).collect(), Instant::now());
@@ -88,8 +83,7 @@ impl Ledger {
                     answer => break answer?,
                 }
             };
-            (report.lost, report.confirmed) = (lost.len(), confirmed.len());
-            report.confirmed_and_lost = lost.intersection(&confirmed).count();
+            report.lost = lost.len();
             anyhow::Ok(report)
         };
         join_all((0..WRITERS).map(writer)).await.into_iter().try_fold(Report::default(), |all, own| Ok(all.with(own?)))
@@ -98,7 +92,7 @@ impl Ledger {
     async fn connect(&self, address: Address) -> anyhow::Result<Connection> {
         let password = self.password_file.as_ref().map(std::fs::read_to_string).transpose()?;
         let endpoint = Endpoint { password: password.or(self.seed.password.clone()), ..self.seed.at(address) };
-        Ok(Connection::open(&endpoint, TIMEOUTS).await?)
+        Ok(Connection::open(&endpoint, Timeouts { connect: CONNECT_TIMEOUT, reply: self.reply_timeout }).await?)
     }
 }
 
@@ -107,8 +101,6 @@ impl Report {
         Self {
             acknowledged: self.acknowledged + other.acknowledged,
             lost: self.lost + other.lost,
-            confirmed: self.confirmed + other.confirmed,
-            confirmed_and_lost: self.confirmed_and_lost + other.confirmed_and_lost,
             failures: self.failures + other.failures,
             ..std::cmp::max_by_key(self, other, |it| it.longest_pause_ms)
         }
@@ -116,21 +108,19 @@ impl Report {
 }
 
 fn is_slow_to_open(error: anyhow::Error) -> bool {
-    matches!(error.downcast_ref(), Some(Error::Timeout { limit, .. }) if *limit == TIMEOUTS.connect)
+    matches!(error.downcast_ref(), Some(Error::Timeout { limit, .. }) if *limit == CONNECT_TIMEOUT)
 }
 
 impl Writer<'_> {
-    /// Gives whether a replica has confirmed it.
-    async fn write(&mut self, key: &str, confirm: bool, report: &mut Report) -> anyhow::Result<bool> {
+    async fn write(&mut self, key: &str, report: &mut Report) -> anyhow::Result<()> {
         if report.acknowledged.is_multiple_of(self.ledger.writes_per_connection) {
             self.connections.clear();
         }
         let (started, mut cause) = (Instant::now(), None);
-        let commands = [["SET", key, key], CONFIRM];
-        let is_confirmed = loop {
-            let outcome = self.send(key, &commands[..=usize::from(confirm)]).await;
+        loop {
+            let outcome = self.send(key, &[["SET", key, key]]).await;
             let fault = match outcome.as_deref() {
-                Ok([Frame::Status(_), rest @ ..]) => break matches!(rest, [Frame::Integer(1..)]),
+                Ok([Frame::Status(_)]) => break,
                 Ok([Frame::Error(error), ..]) => error.clone(),
                 other => format!("{other:?}").lines().next().unwrap_or_default().into(),
             };
@@ -141,12 +131,12 @@ impl Writer<'_> {
             }
             cause = Some(fault);
             tokio::time::sleep(BETWEEN_ATTEMPTS).await;
-        };
+        }
         report.acknowledged += 1;
         if started.elapsed().as_millis() > report.longest_pause_ms {
             (report.longest_pause_ms, report.cause) = (started.elapsed().as_millis(), cause);
         }
-        Ok(is_confirmed)
+        Ok(())
     }
 
     async fn missing(&mut self, keys: &[String]) -> anyhow::Result<HashSet<String>> {

@@ -26,8 +26,8 @@ struct Arguments {
     writes_per_connection: usize,
     #[arg(long, default_value_t = 5)]
     millis_between_writes: u64,
-    #[arg(long)]
-    confirm: bool,
+    #[arg(long, default_value_t = 5000)]
+    reply_millis: u64,
     #[arg(long, default_value = "ledger")]
     prefix: String,
     /// Write nothing, and print the count and the digest of a cluster's keys
@@ -56,7 +56,7 @@ async fn main() -> anyhow::Result<()> {
         password_file: arguments.password_file,
         writes_per_connection: arguments.writes_per_connection,
         between_writes: Duration::from_millis(arguments.millis_between_writes),
-        confirms: arguments.confirm,
+        reply_timeout: Duration::from_millis(arguments.reply_millis),
         prefix: arguments.prefix,
     };
     println!("writing");

@@ -57,6 +57,16 @@ impl Namespace<'_> {
         eventually(strike, |said| said.contains("signalled"));
     }
 
+    pub fn freeze(&self, pod: &str, meanwhile: impl FnOnce()) {
+        let place = format!("get pod {pod} -o jsonpath={{.spec.nodeName}}");
+        let node =
+            eventually(|| attempt(&mut self.command(&place), ""), |it| it.as_ref().is_ok_and(|it| !it.is_empty()));
+        let send = |name: &str| self.on_node(node.as_ref().unwrap(), &signal(name, &self.name, Some(pod)));
+        send("SIGSTOP");
+        let _undo = Undo(|| _ = send("SIGCONT"));
+        meanwhile();
+    }
+
     /// It gets no chance to finish a step or to give up its Lease.
     pub fn kill_operator(&self) {
         self.kill(OPERATOR_NAMESPACE, &[]);
@@ -161,7 +171,7 @@ impl Namespace<'_> {
 /// A pod's volume: a directory on a node.
 pub struct Volume<'a> {
     here: &'a Namespace<'a>,
-    pod: String,
+    pub pod: String,
     pub node: String,
     path: String,
 }

@@ -7,7 +7,7 @@ use crate::{
     dispatch, logging,
     net::{Network, Source},
     node::{
-        self, Host as _, Node, Parts, admission, connections, failover, membership, moves, replica, shutdown,
+        self, Host as _, Node, Parts, admission, commit, connections, failover, membership, moves, replica, shutdown,
         snapshots, startup, upkeep, waits,
     },
     persistence::{self, Persistence},
@@ -83,6 +83,7 @@ impl Engine {
         cx.core.free_garbage();
         connections::request_acknowledgements(cx);
         connections::write_aof(cx);
+        commit::advance(cx);
         moves::advance(cx);
         admission::release_postponed(cx);
         waits::end_due_waits(cx);
@@ -104,10 +105,12 @@ impl Engine {
         let cx = &mut self.parts();
         membership::poll(cx);
         connections::write_aof(cx);
+        commit::advance(cx);
         connections::send_output(cx);
         self.publish_health();
         self.core.resume_request(suspended);
         shutdown::stop_if_signalled_while_loading(&mut self.parts());
+        shutdown::stop_if_script_is_overdue(&mut self.parts());
     }
 
     fn time_to_wait(&mut self) -> Duration {

@@ -19,6 +19,20 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The loss of one node would stop a shard of {{ $labels.namespace }}/{{ $labels.name }}"
+      - alert: RussetNotDurable
+        expr: russet_deployment_condition{condition="Durable"} == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "One fault could lose acknowledged writes of {{ $labels.namespace }}/{{ $labels.name }}"
+      - alert: RussetSlowCommits
+        expr: >-
+          rate(russet_timed_commits_seconds_total{kind=~"Redis.+"}[5m])
+          / rate(russet_timed_commits_total{kind=~"Redis.+"}[5m]) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Writes on {{ $labels.namespace }}/{{ $labels.pod }} wait over 50 ms for a replica or the volume"
       - alert: RussetNotArchiving
         expr: russet_deployment_condition{condition="Archiving"} == 0
         for: 5m

@@ -15,6 +15,7 @@ mod rollouts;
 mod scaling;
 mod security;
 mod steadiness;
+mod strain;
 mod upgrade;
 mod validation;
 mod zones;
@@ -65,6 +66,7 @@ const OTHERS: &[(&str, Scenario)] = named![
     scaling::three_shards_go_to_five_and_back_with_the_operator_killed,
     security::passwords_users_and_certificates_rotate,
     steadiness::applying_it_again_and_again_with_other_labels_changes_nothing,
+    strain::slow_commands_snapshots_and_a_starved_cpu_cause_no_failover,
     upgrade::all_three_kinds_go_from_the_last_release_to_this_build_under_writes,
     zones::a_lost_majority_is_named_and_a_failover_can_be_forced,
 ];

@@ -17,7 +17,7 @@ const DEPLOYMENTS: [&str; 3] = ["redisstandalone/cache", "redissentinel/queue", 
 /// Each deployment's name and count of shards.
 const SHARDS: [(&str, u16); 3] = [("cache", 1), ("queue", 1), ("shop", 2)];
 /// One server; two servers and three Sentinels; and two shards of two.
-const POD_COUNT: usize = 10;
+const OLD_POD_COUNT: usize = 10;
 const OLD_KEYS: u32 = 2000;
 
 pub fn all_three_kinds_go_from_the_last_release_to_this_build_under_writes(here: &Namespace) {
@@ -27,7 +27,7 @@ pub fn all_three_kinds_go_from_the_last_release_to_this_build_under_writes(here:
     release.install(here.kind);
     await_operator(here, &release.image());
     create_deployments(here);
-    let old_pods = pods_with_image(here, &release.image());
+    let old_pods = pods_with_image(here, &release.image(), OLD_POD_COUNT);
 
     let ledgers = [
         ("cache", Ledger::of_service(here, "cache")),
@@ -39,13 +39,22 @@ pub fn all_three_kinds_go_from_the_last_release_to_this_build_under_writes(here:
     await_operator(here, &new_image);
     // An edit that needs no restart shows that the new operator has taken up the old servers.
     edit_all(here, &json!({"config": {"timeout": "900"}}));
+    here.wait_for_reason(CLUSTER, "Durable", "ImageTooOld");
     for (name, shards) in SHARDS {
         assert_eq!(Client::new(here, name, shards).call("CONFIG GET timeout"), "timeout\n900", "{name}");
     }
-    assert_eq!(pods_with_image(here, &release.image()), old_pods, "the operator's upgrade restarted a pod");
+    assert_eq!(
+        pods_with_image(here, &release.image(), OLD_POD_COUNT),
+        old_pods,
+        "the operator's upgrade restarted a pod"
+    );
 
     edit_all(here, &json!({"image": new_image}));
-    pods_with_image(here, &new_image);
+    // The cluster has gained its witness.
+    pods_with_image(here, &new_image, OLD_POD_COUNT + 1);
+    for object in DEPLOYMENTS {
+        here.wait(object, "Durable");
+    }
     let written = ledgers.map(|(name, ledger)| {
         let report = ledger.finish(&format!("the upgrade of {name}"));
         (name, report["acknowledged"].as_u64().unwrap())
@@ -98,10 +107,10 @@ fn edit_all(here: &Namespace, spec: &Value) {
 }
 
 /// Each pod's UID and restart counts. Every container must have this image.
-fn pods_with_image(here: &Namespace, image: &str) -> Vec<String> {
+fn pods_with_image(here: &Namespace, image: &str, count: usize) -> Vec<String> {
     let pods = here.get("pods")["items"].take();
     let pods = pods.as_array().unwrap();
-    assert_eq!(pods.len(), POD_COUNT);
+    assert_eq!(pods.len(), count);
     let describe = |pod: &Value| {
         let name = &pod["metadata"]["name"];
         let images = images_of(pod);

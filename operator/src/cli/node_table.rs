@@ -50,9 +50,11 @@ impl Node {
         let holds_data = role != "sentinel";
         let is_whole = info.node_state().is_none_or(|state| state == NodeState::Serving && info.flag("ready"));
         let is_linked = role != "replica" || info.text("master_link_status") == Some("up");
+        let set = info.text("in_sync").filter(|names| holds_data && !names.is_empty());
+        let is_counted = set.is_none_or(|names| names.split(',').any(|name| info.text("node_name") == Some(name)));
         Self {
             address,
-            in_sync: is_whole && is_linked,
+            in_sync: is_whole && is_linked && is_counted,
             has_data: is_whole && holds_data,
             shard: info.get("shard_name").filter(|name: &String| !name.is_empty()),
             role: Some(role),
@@ -84,7 +86,8 @@ pub async fn of_deployment(namespace: &Namespace, deployment: &Deployment) -> Ve
         let shard = (!id.is_sentinel()).then(|| id.shard.to_string());
         Node { shard, ..Node::new(pod, info.map(|text| Info::parse(&text))) }
     };
-    arrange(join_all(NodeId::all(russet_api::Topology { shards, ..deployment.topology }).map(ask)).await)
+    let nodes = NodeId::all(russet_api::Topology { shards, ..deployment.topology });
+    arrange(join_all(nodes.filter(|id| !id.is_witness(deployment)).map(ask)).await)
 }
 
 /// The node at a URL, and those that it knows.

@@ -104,7 +104,8 @@ impl Runtime {
     }
 
     pub fn sentinels(&self) -> Vec<String> {
-        self.servers.keys().filter(|id| id.is_sentinel()).map(|id| self.ports.server(*id).to_string()).collect()
+        let for_clients = self.servers.keys().filter(|id| id.is_sentinel() && !id.is_witness(&self.deployment));
+        for_clients.map(|id| self.ports.server(*id).to_string()).collect()
     }
 
     pub async fn pass(&mut self) -> anyhow::Result<Plan> {
@@ -284,14 +285,17 @@ impl Runtime {
         }
     }
 
-    /// Replicas go first, so that no primary hands over. Agents go last, so that they archive the last write.
+    /// Primaries go first, so that their replicas stay in sync to the end. Agents go last, so that they archive the
+    /// last write.
     pub async fn stop(mut self) -> anyhow::Result<()> {
         let job = stop(self.job.take()).await;
         if tokio::time::timeout(AGENT_PATIENCE, self.await_agents()).await.is_err() {
             tracing::warn!("a primary's agent is not archiving, so the archive may lack the last writes");
         }
-        let replicas = stop(self.servers.extract_if(.., |id, _| !self.primaries.contains(id))).await;
-        let servers = stop(self.servers).await.and(replicas);
+        let nodes = self.nodes();
+        join_all(self.primaries.iter().map(|id| nodes.shut_down(*id))).await;
+        drop(nodes);
+        let servers = stop(self.servers).await;
         stop(self.agents).await.and(servers).and(job)
     }
 }

@@ -75,6 +75,13 @@ impl Nodes<'_> {
         Ok(())
     }
 
+    /// Unlike a signal, this makes no primary hand over. It returns once the server has gone, or has not in time.
+    pub async fn shut_down(&self, id: NodeId) {
+        if let Ok(mut contact) = self.open(id).await {
+            _ = contact.connection.call(&["SHUTDOWN"]).await;
+        }
+    }
+
     async fn await_primary(&self, id: NodeId) -> anyhow::Result<()> {
         while !self.open(id).await?.report.is_primary() {
             tokio::time::sleep(HANDOVER_POLL).await;

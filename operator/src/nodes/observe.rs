@@ -15,7 +15,8 @@ impl Nodes<'_> {
     pub async fn observe(&self, id: NodeId) -> Result<Server, String> {
         let read = async {
             let Contact { mut connection, info, report } = self.open(id).await?;
-            let sees_cluster = self.deployment.is_cluster() && self.sees_cluster(&mut connection).await?;
+            let sees_cluster =
+                self.deployment.is_cluster() && (id.is_sentinel() || self.sees_cluster(&mut connection).await?);
             let mut server = read(id, &info, report, sees_cluster);
             server.is_cut_off = server.is_primary() && !server.has_majority && refuses_writes(&mut connection).await?;
             anyhow::Ok(server)
@@ -55,6 +56,8 @@ fn read(id: NodeId, info: &Info, report: NodeReport, sees_cluster: bool) -> Serv
         role: if view.is_primary { Role::Primary } else { Role::Replica },
         unready: report.unready_reason,
         linked,
+        durability: view.durability,
+        is_left_out: !id.is_sentinel() && !view.in_sync.is_empty() && !view.in_sync.contains(&id.to_string()),
         follows_outside: view.is_primary && info.role() == Some(Role::Replica),
         sync_error: is_sync_failing.then_some(report.sync_error),
         awaiting: others(&view.awaiting),

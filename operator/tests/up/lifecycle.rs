@@ -33,7 +33,7 @@ fn a_killed_server_comes_back_with_its_data() {
     up.write(0..1000);
     let pid = up.info(0, "process_id");
     kill_process(Pid::from_raw(pid.parse().unwrap()).unwrap(), Signal::KILL).unwrap();
-    eventually("it is back", || up.info(0, "process_id") != pid && up.ask(0, "GET key:1") == "1");
+    eventually("it is back", || up.info(0, "process_id") != pid && up.ask(0, "DBSIZE") == "1000");
     up.expect(1000);
 }
 

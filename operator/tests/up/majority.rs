@@ -13,9 +13,9 @@ fn a_lost_majority_is_named_and_force_is_the_way_out() {
     let force = |node| up.russet(&format!("failover {} --force", up.endpoint(node).reveal()));
     assert!(force(2).unwrap_err().contains("no --force"));
 
-    // The first shard keeps its replica, and the second its primary.
-    let frozen = [0, 3].map(|node| up.signal(node, Signal::STOP));
-    up.await_log("the majority is lost, so no shard can fail over; bring back shop-0-0, shop-1-1");
+    // The first shard keeps its replica, and the second its primary. The witness goes too.
+    let frozen = [0, 3, 4].map(|node| up.signal(node, Signal::STOP));
+    up.await_log("the majority is lost, so no shard can fail over; bring back shop-0-0, shop-1-1, shop-sentinel-0");
     assert_eq!(force(2).unwrap(), "0-1 now leads its shard\n");
     eventually("it takes writes", || up.ask(2, "SET b 1") == "OK");
     drop(frozen);

@@ -23,7 +23,7 @@ impl Up {
             password_file: None,
             writes_per_connection: usize::MAX,
             between_writes: Duration::from_millis(5),
-            confirms: false,
+            reply_timeout: Duration::from_secs(5),
             prefix,
         }
     }

@@ -24,6 +24,8 @@ const COUNTERS: &[(&str, &str)] = &[
     ("redis_cpu_sys_seconds", "used_cpu_sys"),
     ("redis_cpu_user_seconds", "used_cpu_user"),
     ("redis_acl_access_denied_auth", "acl_access_denied_auth"),
+    ("russet_timed_commits", "timed_commits"),
+    ("russet_timed_commits_seconds", "timed_commits_seconds"),
 ];
 
 const GAUGES: &[(&str, &str)] = &[
@@ -65,6 +67,8 @@ const GAUGES: &[(&str, &str)] = &[
     ("redis_replica_partial_resync_denied", "sync_partial_err"),
     ("russet_ready", "ready"),
     ("russet_primary", "is_primary"),
+    ("russet_in_sync_copies", "in_sync_copies"),
+    ("russet_uncommitted_bytes", "uncommitted_bytes"),
     ("russet_sync_failures", "sync_failures"),
     ("russet_volume_size_bytes", "volume_size"),
     ("russet_volume_free_bytes", "volume_free"),
@@ -89,7 +93,8 @@ const REPLICAS: [(&str, &str); 2] =
     [("redis_connected_slave_offset_bytes", "offset"), ("redis_connected_slave_lag_seconds", "lag")];
 
 /// What `russet status` shows beside the metrics' fields.
-const DESCRIPTIVE: [&str; 7] = ["role", "master_replid", "node_state", "node_name", "shard_name", "slots", "db"];
+const DESCRIPTIVE: [&str; 8] =
+    ["in_sync", "role", "master_replid", "node_state", "node_name", "shard_name", "slots", "db"];
 
 #[derive(Debug)]
 struct Fields(Vec<(String, String)>);

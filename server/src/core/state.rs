@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     base::{Background, Clock, allocator::used_memory, random_id},
-    log::WriteLog,
+    log::{Committed, WriteLog},
     settings::{Settings, file::ConfigFile, kinds::Share},
 };
 use russet_commands::{
@@ -22,6 +22,7 @@ use russet_store::Keyspace;
 pub struct Core {
     pub db: Keyspace,
     pub log: WriteLog,
+    pub committed: Committed,
     pub table: &'static Table,
     pub settings: Settings,
     /// What data commands need of the settings.
@@ -67,6 +68,7 @@ impl Core {
         let mut core = Self {
             db: Keyspace::new(settings.database_count(), settings.cluster_enabled),
             log: WriteLog::new(),
+            committed: Committed::default(),
             table,
             limits: settings.command_limits(),
             settings,
@@ -104,6 +106,12 @@ impl Core {
     #[inline]
     pub fn update_data_time(&mut self) {
         self.db.now = self.clock.unix_millis();
+    }
+
+    /// Whether the data holds a write that no client may see yet.
+    #[inline]
+    pub fn has_writes_in_flight(&self) -> bool {
+        self.committed.offset() < self.log.writes_end()
     }
 
     pub fn reply_error(&mut self, error: &Error) {

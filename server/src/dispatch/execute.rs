@@ -1,5 +1,6 @@
 //! One request of a client: its admission, and its end.
 
+use super::hold::hold_reply;
 use crate::{
     node::{
         Host, Parts,
@@ -27,10 +28,12 @@ pub fn execute(host: &mut impl Host, args: &Args) -> bool {
     let row = cx.core.table.lookup(args);
     let known = row.as_ref().ok().copied();
     cx.client_mut().last_command = known;
+    let mut has_run = None;
     match row.and_then(|row| Ok((row, admit(cx, row, args)?))) {
         Ok((_, Admission::Later)) => return false,
         Ok((row, Admission::Queue)) => queue(cx, row, args),
         Ok((row, Admission::Now)) => {
+            has_run = Some((row, cx.core.log.writes_end()));
             if let Err(error) = host.call(row, args) {
                 host.core().reply_error(&error);
             }
@@ -41,6 +44,11 @@ pub fn execute(host: &mut impl Host, args: &Args) -> bool {
     let cx = &mut host.parts();
     if !is_interleaved {
         cx.core.commit();
+    }
+    if cx.core.committed.holds_replies()
+        && let Some((row, before)) = has_run
+    {
+        hold_reply(cx, row, args, before);
     }
     // A client that came through a Service finds the primary only by connecting again.
     if cx.core.request.take_read_only_refusal() && cx.node.is_shard_replica() {

@@ -3,6 +3,7 @@
 mod call;
 mod data;
 mod execute;
+mod hold;
 mod serve;
 mod table;
 

@@ -2,6 +2,7 @@
 //! It knows none of its readers.
 
 mod backlog;
+mod committed;
 mod contents;
 mod options;
 mod position;
@@ -10,7 +11,9 @@ mod reader;
 mod unit;
 mod write_log;
 
+pub use committed::Committed;
 pub use contents::{Part, check_logged, classify};
 pub use position::Position;
+pub use read_notes::reads_unnamed_keys;
 pub use reader::{LogReader, Unit};
 pub use write_log::WriteLog;

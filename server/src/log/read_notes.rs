@@ -72,7 +72,7 @@ pub fn is_logged_as_result(row: &Row, args: &Args) -> bool {
     }
 }
 
-fn reads_unnamed_keys(row: &Row, args: &Args) -> bool {
+pub fn reads_unnamed_keys(row: &Row, args: &Args) -> bool {
     let has_option = |word: &str| args.iter().skip(2).any(|arg| is(arg, word));
     match row.name {
         "keys" | "scan" | "dbsize" | "randomkey" | "cluster|countkeysinslot" | "cluster|getkeysinslot" => true,

@@ -27,6 +27,8 @@ pub struct WriteLog {
 /// The end of the log, and its bytes.
 struct Tail {
     position: Position,
+    /// Where the last write ends. Notes and signals may follow it.
+    writes_end: u64,
     backlog: Backlog,
     /// The latest writes again, without notes, while a client of plain SYNC wants them.
     copy: Option<Vec<u8>>,
@@ -48,6 +50,7 @@ impl Tail {
     #[inline]
     fn append_writes(&mut self, bytes: &[u8]) {
         self.append(bytes);
+        self.writes_end = self.position.offset;
         if let Some(copy) = &mut self.copy {
             copy.extend_from_slice(bytes);
         }
@@ -58,7 +61,7 @@ impl WriteLog {
     pub fn new() -> Self {
         Self {
             is_active: false,
-            tail: Tail { position: Position::fresh(0), backlog: Backlog::starting_at(0), copy: None },
+            tail: Tail { position: Position::fresh(0), writes_end: 0, backlog: Backlog::starting_at(0), copy: None },
             unit: OpenUnit::default(),
             commits: 0,
             time: 0,
@@ -85,6 +88,11 @@ impl WriteLog {
     #[inline]
     pub fn end(&self) -> u64 {
         self.tail.position.offset
+    }
+
+    #[inline]
+    pub fn writes_end(&self) -> u64 {
+        self.tail.writes_end
     }
 
     pub fn memory(&self) -> usize {
@@ -126,6 +134,7 @@ impl WriteLog {
     /// Forgets every byte, and goes on from `position`.
     pub fn restart_at(&mut self, position: Position) {
         self.tail.backlog = Backlog::starting_at(position.offset);
+        self.tail.writes_end = position.offset;
         self.tail.position = position;
     }
 
@@ -256,6 +265,7 @@ impl WriteLog {
     #[inline]
     pub fn pass_over(&mut self, length: usize) {
         self.tail.position.offset += length as u64;
+        self.tail.writes_end = self.end();
         self.tail.backlog = Backlog::starting_at(self.end());
     }
 }

@@ -126,6 +126,8 @@ pub fn check_writable(cx: &Parts) -> Outcome {
     {
         return Err(router.lease_error());
     }
+    let lacks_copies = cx.node.cluster.as_ref().is_some_and(|cluster| cluster.members.lacks_copies());
+    require!(!lacks_copies, "NOREPLICAS Fewer nodes are in sync than min-copies asks for.");
     if cx.node.is_replica() {
         // During FAILOVER the write waits, in case that is called off.
         let is_writable = !settings.replica_read_only || cx.node.failover.is_some();
@@ -146,6 +148,11 @@ fn check_connection(cx: &Parts, row: &Row, demands: Demands) -> Outcome {
     }
     if refuses_stale_reads(cx) && !demands.all.contains(Flags::STALE) {
         fail!("MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.");
+    }
+    if cx.core.has_writes_in_flight() && cx.node.cluster.as_ref().is_some_and(|it| it.commits.has_given_up()) {
+        let reads =
+            demands.any.contains(Flags::READONLY) || demands.any.contains(Flags::MAY_REPLICATE | Flags::SCRIPTING);
+        require!(!reads, "MASTERDOWN This replica has no primary, and cannot tell that its last writes are committed.");
     }
     if client.is(State::MONITOR | State::FOLLOWER) {
         let touches_data = demands.any.intersects(Flags::WRITE | Flags::READONLY | Flags::MAY_REPLICATE);

@@ -19,8 +19,14 @@ pub fn write_aof(cx: &mut Parts) {
 
 pub fn send_output(cx: &mut Parts) {
     cx.node.followers.queue_output(&mut cx.sessions.clients, cx.core);
-    let durable = cx.persistence.aof().map_or(u64::MAX, Aof::acknowledgeable_offset);
-    cx.sessions.clients.send_output(cx.core, durable);
+    let has_held_replies = cx.sessions.clients.update_holds(cx.core);
+    if let Some(upstream) = &mut cx.node.upstream {
+        upstream.acknowledge_if_due(&mut cx.sessions.clients, cx.core, cx.persistence.aof());
+        if has_held_replies {
+            upstream.ask_for_commit(&mut cx.sessions.clients, cx.core);
+        }
+    }
+    cx.sessions.clients.send_output(cx.core, cx.persistence.acknowledgeable_offset());
     remove_closed_clients(cx);
 }
 

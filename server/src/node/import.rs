@@ -88,6 +88,7 @@ pub fn advance(cx: &mut Parts) -> Option<Move> {
         is_connected: source.is_some(),
         disk_fault: cx.persistence.check_disk(settings).err().map(|error| error.to_string()),
         is_on_disk: !needs_disk || cx.persistence.fsynced() >= Some(offset),
+        is_committed: cx.core.committed.offset() >= offset,
         replica_copies: cx.node.followers.copies_of(&cx.sessions.clients, offset, false),
         is_on_bus: &|id| bus.is_connected(id),
         timeout_seconds: settings.replication_timeout,

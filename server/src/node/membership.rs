@@ -1,6 +1,7 @@
 //! Telling the membership how this node is, and acting on what it decides.
 
 use super::{
+    commit,
     parts::Parts,
     role::RoleEvent,
     transitions::{carry_out, change_phase},
@@ -34,10 +35,17 @@ pub(super) fn settle(cx: &mut Parts) {
     }
     let local = if is_busy { None } else { local_state(cx) };
     let Some(cluster) = &mut cx.node.cluster else { return };
-    if !cluster.settle(cx.sessions, cx.core, local) {
-        return;
+    if is_busy && cluster.members.status.has_data && !cx.persistence.is_loading() {
+        cluster.members.status.offset = cx.core.log.end();
+    }
+    let is_stored = cluster.settle(cx.sessions, cx.core, local);
+    // Stepping down is safe even on a full disk, and sends the clients on.
+    let is_deposed = cx.node.role.leads() && cluster.members.me.follows().is_some();
+    if !is_stored && !is_deposed {
+        return cx.sessions.clients.release_postponed();
     }
     cx.sessions.pause.set_for_handover(cluster.members.status.yields_to.is_some());
+    commit::follow_claim(cx);
     if !is_busy {
         act_on_claim(cx);
         note_holdings(cx);
@@ -56,6 +64,8 @@ fn local_state(cx: &Parts) -> Option<Local> {
         offset: cx.core.log.end(),
         linked_to: link.and_then(|upstream| upstream.target().node.clone()),
         importing: cx.node.cluster.as_ref()?.moves.importing().map(|import| import.peer_shard().into()),
+        is_stopping: cx.node.is_stopping(),
+        has_disk_fault: cx.persistence.has_disk_fault(cx.core),
     })
 }
 

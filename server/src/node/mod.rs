@@ -7,6 +7,7 @@ pub mod admission;
 mod chores;
 mod cluster;
 pub mod commands;
+pub mod commit;
 pub mod connections;
 mod export;
 pub mod failover;

@@ -78,6 +78,11 @@ impl Node {
         self.cluster.as_ref().is_some_and(|cluster| !cluster.members.me.is_primary())
     }
 
+    /// How many commits have been timed, and how many microseconds they took together.
+    pub fn commit_timings(&self) -> (u64, u64) {
+        self.cluster.as_ref().map_or((0, 0), |cluster| cluster.commits.timings())
+    }
+
     pub fn followers(&self) -> &Followers {
         &self.followers
     }
@@ -157,10 +162,11 @@ impl Parts<'_> {
     /// Whether this is a primary that cannot rule out that another has taken its place.
     #[inline]
     pub fn lacks_lease(&self) -> bool {
-        let has_lapsed = |cluster: &Cluster| cluster.routes.lease_has_lapsed(self.core.clock.millis());
-        self.node.cluster.as_ref().is_some_and(has_lapsed)
+        let Some(Cluster { routes, .. }) = &self.node.cluster else { return false };
+        let now = self.core.clock.millis();
+        routes.lease_has_lapsed(now)
             && !self.node.is_replica()
-            && !self.sessions.pause.is_for_handover()
+            && (!self.sessions.pause.is_for_handover() || routes.handover_lease_has_lapsed(now))
     }
 
     pub fn unready_reason(&self) -> Option<&'static str> {
@@ -179,7 +185,7 @@ impl Parts<'_> {
             connected_archivers: followers.filter(|(_, follower)| follower.handshake.is_archiver).count(),
             sync_failures: self.node.upstream().map_or(0, Upstream::failures),
             sync_error: self.node.upstream().map_or("", Upstream::last_fault).into(),
-            view: self.node.cluster.as_ref().map(Cluster::view),
+            view: self.node.cluster.as_ref().map(|cluster| cluster.view(settings)),
         }
     }
 

@@ -15,11 +15,12 @@ use crate::{
     },
 };
 use russet_commands::{Outcome, error, fail};
+use russet_protocol::replconf::read_committed_line;
 use russet_quorum::lifecycle::PhaseEvent;
 use std::io::Write;
 use tempfile::TempPath;
 
-/// Starts a sync that is due, takes over one that has finished, and acknowledges.
+/// Starts a sync that is due, or takes over one that has finished.
 pub fn poll_upstream(host: &mut dyn Host) {
     let cx = &mut host.parts();
     let Some(upstream) = &mut cx.node.upstream else { return };
@@ -28,8 +29,10 @@ pub fn poll_upstream(host: &mut dyn Host) {
     let (outcome, has_cost_a_snapshot) = match upstream.poll(cx.core.clock.millis(), is_paused) {
         Progress::Nothing => (Ok(()), false),
         Progress::SyncIsDue => {
+            let members = cx.node.cluster.as_ref().map(|cluster| &cluster.members);
+            let member = members.filter(|it| it.rules.managed).map(|it| format!("{}:{}", it.me.id, it.run()));
             let terms =
-                SyncTerms { is_failover, is_serving: cx.node.role.is_serving(), has_bus: cx.node.cluster.is_some() };
+                SyncTerms { is_failover, is_serving: cx.node.role.is_serving(), has_bus: members.is_some(), member };
             (upstream.start_sync(cx.core, &cx.sessions.acl, terms), false)
         }
         Progress::SyncEnded { outcome, has_cost_a_snapshot } => {
@@ -46,9 +49,6 @@ pub fn poll_upstream(host: &mut dyn Host) {
             let fault = upstream.last_fault().to_owned();
             failover::abort(cx, &fault);
         }
-    }
-    if let Some(upstream) = &mut cx.node.upstream {
-        upstream.acknowledge_if_due(&mut cx.sessions.clients, cx.core, cx.persistence.fsynced());
     }
 }
 
@@ -145,7 +145,14 @@ pub fn receive_from_primary(host: &mut dyn Host, key: ClientKey, bytes: &[u8]) {
 
 fn apply_units(host: &mut dyn Host, reader: &mut LogReader, applied: &mut Applied) -> Outcome {
     while let Some(unit) = reader.look_ahead(&host.core().db).next_unit().map_err(|fault| error!("{fault}"))? {
-        let Unit::Commands(commands) = unit else { fail!("a comment is no part of a log") };
+        let commands = match unit {
+            Unit::Commands(commands) => commands,
+            Unit::Note(line) => {
+                let Some(offset) = read_committed_line(line) else { fail!("a comment is no part of a log") };
+                host.core().committed.raise_to(offset);
+                continue;
+            }
+        };
         if starts_with_command(commands, b"$5\r\nMULTI\r\n") {
             // None of a transaction is applied unless all of it is known.
             check_unit(host, commands)?;

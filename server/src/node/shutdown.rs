@@ -2,12 +2,16 @@
 
 use super::{
     cluster::Cluster,
+    commit,
     connections::{request_acknowledgements, send_output},
     membership::change_members,
     parts::{Host, Parts},
     snapshots::write_final_files,
 };
 use std::time::Duration;
+
+/// How long a replica waits to be let out of the in-sync set.
+const LEAVING_MILLIS: u64 = 1000;
 
 #[derive(Clone, Copy, Default)]
 pub struct Shutdown {
@@ -19,19 +23,23 @@ pub struct Shutdown {
     pub force: bool,
 }
 
-/// A primary among peers first hands over to its fullest replica, and serves on until that is done.
+/// A primary among peers first hands over to its fullest replica, and serves on until that is done. A replica first
+/// leaves the in-sync set, so that no write waits for it.
 pub fn stop_if_signalled(host: &mut dyn Host) {
     let cx = &mut host.parts();
     if cx.core.background.take_termination() && !cx.node.is_stopping() {
         tracing::warn!("Received a signal to stop");
-        let has_successor = change_members(cx, |members| members.hand_over(None).is_some()) == Some(true);
-        let patience = if has_successor { cx.core.settings.shutdown_timeout * 1000 } else { 0 };
-        cx.node.stop_deadline = Some(cx.core.clock.millis() + patience);
+        let now = cx.core.clock.millis();
+        cx.node.stop_deadline = Some(now + LEAVING_MILLIS);
+        if change_members(cx, |members| members.hand_over(None).is_some()) == Some(true) {
+            cx.node.stop_deadline = Some(now + cx.core.settings.shutdown_timeout * 1000);
+        }
     }
     let Some(deadline) = cx.node.stop_deadline else { return };
-    if cx.core.clock.millis() >= deadline || !cx.node.cluster.as_ref().is_some_and(Cluster::is_handing_over) {
-        cx.node.stop_deadline = None;
+    let is_needed = |cluster: &Cluster| cluster.is_handing_over() || cluster.is_waited_for();
+    if cx.core.clock.millis() >= deadline || !cx.node.cluster.as_ref().is_some_and(is_needed) {
         shut_down(host, Shutdown::default());
+        host.parts().node.stop_deadline = None;
     }
 }
 
@@ -40,6 +48,16 @@ pub fn stop_if_signalled_while_loading(cx: &mut Parts) {
     if cx.persistence.is_loading() && cx.core.background.take_termination() {
         tracing::warn!("Received a signal to stop while loading");
         exit(cx);
+    }
+}
+
+/// Half of a script cannot be taken back in memory. But it is in no log, so a replica or the next start is without it.
+pub fn stop_if_script_is_overdue(cx: &mut Parts) {
+    let has_other_copy = cx.persistence.aof().is_some() || cx.node.followers.has_replicas(&cx.sessions.clients);
+    if cx.sessions.has_overdue_writer() && has_other_copy {
+        tracing::warn!("Stopping, as a script that has written is past script-time-limit; its writes are dropped");
+        _ = cx.persistence.sync_aof(cx.core);
+        exit_with(cx, 1);
     }
 }
 
@@ -56,7 +74,13 @@ pub(super) fn shut_down(host: &mut dyn Host, how: Shutdown) {
     let saves = how.save.unwrap_or(!cx.core.settings.save_rules.is_empty());
     match write_final_files(cx, saves) {
         Err(error) if !how.force => tracing::warn!("Not stopping, because data would be lost: {error:#}"),
-        _ => exit(cx),
+        Err(_) => exit(cx),
+        Ok(()) => {
+            if let Some(cluster) = cx.node.cluster.as_mut().filter(|_| cx.core.settings.append_only || saves) {
+                cluster.note_clean_stop(cx.core);
+            }
+            exit(cx)
+        }
     }
 }
 
@@ -80,11 +104,16 @@ fn followers_have_everything(cx: &Parts) -> bool {
 }
 
 fn exit(cx: &mut Parts) -> ! {
+    exit_with(cx, 0)
+}
+
+fn exit_with(cx: &mut Parts, code: i32) -> ! {
     cx.persistence.cancel_snapshot(cx.core);
+    commit::advance(cx);
     send_output(cx);
     for path in [&cx.core.settings.pid_file, &cx.core.settings.unix_socket] {
         _ = std::fs::remove_file(path);
     }
     tracing::warn!("Stopped");
-    std::process::exit(0)
+    std::process::exit(code)
 }

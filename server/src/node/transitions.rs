@@ -1,6 +1,7 @@
 //! Carrying out what the role decides.
 
 use super::{
+    commit,
     parts::Parts,
     replication::Upstream,
     role::{RoleAction, RoleEvent},
@@ -33,6 +34,7 @@ pub(super) fn carry_out(cx: &mut Parts, actions: Vec<RoleAction>) {
             RoleAction::CommitWrites => cx.core.commit(),
             RoleAction::StopLeading => {
                 cx.core.log.stop_writing();
+                commit::give_up(cx);
                 end_all_waits(cx, &NO_LONGER_PRIMARY);
             }
             RoleAction::DropLink => {
@@ -85,6 +87,7 @@ fn carry_out_phase_action(cx: &mut Parts, action: PhaseAction) {
         }
         PhaseAction::WriteFirstFiles => {
             cx.core.log.restart_at(Position::fresh(0));
+            cx.core.committed.cut_at(0);
             cx.core.log.activate();
             cx.persistence.want_own_files(&cx.core.settings);
         }
@@ -116,6 +119,7 @@ fn send_clients_to_new_primary(cx: &mut Parts) {
 /// Goes on from the log's end under another id. Followers must connect again to learn it.
 pub fn fork_log(cx: &mut Parts, id: String) {
     cx.core.log.fork(id);
+    cx.core.committed.cut_at(cx.core.log.end());
     cx.node.protection.disarm();
     cx.persistence.note_log_position(cx.core);
     cx.node.followers.drop_all(&mut cx.sessions.clients);
@@ -129,6 +133,8 @@ pub(super) fn flush(cx: &mut Parts, only: Option<usize>) {
 
 /// Drops the data, and everything that depends on its history.
 pub(super) fn discard_data(cx: &mut Parts) {
+    commit::give_up(cx);
+    cx.core.committed.cut_at(0);
     cx.persistence.forget_data(cx.core);
     cx.node.followers.drop_all(&mut cx.sessions.clients);
     cx.sessions.drop_data(cx.core);

@@ -25,6 +25,8 @@ pub(super) const INCOMPLETE: &str = "the AOF is not yet complete";
 const SYNC_MILLIS: u64 = 1000;
 /// Under `everysec`, replies wait while a write this old is not synced, so that a power cut loses under two seconds.
 const UNSYNCED_MILLIS: u64 = 1900;
+/// An fsync that takes this long is a fault of the disk, and no mere load.
+const HUNG_MILLIS: u64 = 15_000;
 
 pub struct Aof {
     files: AofFiles,
@@ -130,12 +132,16 @@ impl Aof {
 
     /// A write past this offset may not yet be acknowledged.
     #[inline]
-    pub fn acknowledgeable_offset(&self) -> u64 {
+    pub(super) fn acknowledgeable_offset(&self) -> u64 {
         if self.is_holding { self.released } else { u64::MAX }
     }
 
     pub fn is_stalled(&self) -> bool {
         self.write_error.is_some()
+    }
+
+    pub(super) fn is_hung(&self, now: u64) -> bool {
+        self.syncing.is_some() && now >= self.last_sync + HUNG_MILLIS
     }
 
     /// Makes the log's present position, and its database, known to whoever loads the AOF.
@@ -172,7 +178,8 @@ impl Aof {
         }
         self.write_error = error;
         if self.synced.offset < self.whole() && self.sync_error.is_none() {
-            let is_due = fsync == Fsync::EverySecond && (is_awaited || now >= self.last_sync + SYNC_MILLIS);
+            let is_due = core.committed.needs_fsync()
+                || (fsync == Fsync::EverySecond && (is_awaited || now >= self.last_sync + SYNC_MILLIS));
             if fsync == Fsync::Always {
                 self.sync(now);
             } else if self.syncing.is_none() && (is_due || self.length - self.synced.length >= 2 * SYNC_BYTES as u64) {

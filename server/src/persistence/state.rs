@@ -59,6 +59,12 @@ impl Persistence {
         self.aof.as_ref()
     }
 
+    /// A write past this offset may not yet be acknowledged.
+    #[inline]
+    pub fn acknowledgeable_offset(&self) -> u64 {
+        self.aof().map_or(u64::MAX, Aof::acknowledgeable_offset)
+    }
+
     /// How much of the log would survive a power cut.
     pub fn fsynced(&self) -> Option<u64> {
         self.aof()?.fsynced()
@@ -111,6 +117,11 @@ impl Persistence {
             );
         }
         Ok(())
+    }
+
+    /// Whether writes are refused for the disk's sake, or have long been waiting for it.
+    pub fn has_disk_fault(&self, core: &Core) -> bool {
+        self.check_disk(&core.settings).is_err() || self.aof().is_some_and(|aof| aof.is_hung(core.clock.millis()))
     }
 
     pub fn want_save(&mut self) {

@@ -1,7 +1,7 @@
 //! Running a waiting request again when one of its keys changes, first come first served.
 
 use super::{
-    clients::{Blocked, ClientKey, State, Wait},
+    clients::{Blocked, ClientKey, PRESENT, State, Wait},
     host::{Host, as_client},
 };
 use russet_commands::args::{Args, borrowed};
@@ -70,6 +70,7 @@ fn run_again(host: &mut dyn Host, request: &Args) {
         core.reply_error(&error);
     }
     core.commit();
+    sessions.clients.current_mut().output.holds.await_offset(PRESENT);
     if sessions.clients.current().is(State::REPLY_OFF) {
         core.reply.bytes.truncate(reply_start);
     }

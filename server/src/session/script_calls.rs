@@ -64,11 +64,15 @@ impl Server for ScriptCalls<'_> {
             return if is_late { Err(raise("ERR FUNCTION LOAD timeout")) } else { Ok(()) };
         }
         let threshold = core.settings.busy_threshold;
-        if threshold > 0 && elapsed >= threshold && !run.is_killed {
-            run.is_killed = core.background.is_terminating() && !run.has_written;
+        run.is_overdue = (1..=elapsed).contains(&core.settings.script_time_limit) && !core.request.is_applying();
+        if (run.is_overdue || (1..=elapsed).contains(&threshold)) && !run.is_killed {
+            run.is_killed = (run.is_overdue || core.background.is_terminating()) && !run.has_written;
             self.0.serve_others(Duration::ZERO);
         }
         match self.run() {
+            Some(run) if run.is_killed && run.is_overdue => {
+                Err(raise("ERR Script killed, as it ran past script-time-limit"))
+            }
             Some(run) if run.is_killed => {
                 Err(raise(format!("ERR Script killed by user with {} KILL...", run.killer())))
             }

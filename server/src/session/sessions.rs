@@ -150,6 +150,11 @@ impl Sessions {
         self.running_script.is_some()
     }
 
+    /// Whether a script is past its time limit, and cannot be killed as it has written.
+    pub fn has_overdue_writer(&self) -> bool {
+        self.running_script.as_ref().is_some_and(|run| run.is_overdue && run.has_written)
+    }
+
     /// As in Redis, TIME stands still in a short script and moves on in a long one.
     pub fn unix_micros(&self, core: &Core) -> u64 {
         self.running_script.as_ref().map_or(core.clock.unix_micros(), |run| run.unix_micros)

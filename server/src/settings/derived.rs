@@ -2,9 +2,36 @@
 
 use super::{kinds, table::Settings};
 use russet_commands::{Error, Limits, args::excerpt};
+use russet_protocol::Durability;
 use russet_store::{AccessPolicy, EncodingLimits, stream::NodeLimits};
 
+/// Where a wrong suspicion costs a pause and no write, a silent primary is replaced this soon.
+const QUICK_NODE_TIMEOUT: u64 = 1500;
+const MANAGED_SCRIPT_TIME_LIMIT: u64 = 15_000;
+
 impl Settings {
+    /// Gives a managed node its own defaults. Any other server has Redis's.
+    pub(super) fn take_managed_defaults(&mut self, is_given: impl Fn(&str) -> bool) {
+        if !self.is_managed() {
+            return;
+        }
+        if !is_given("durability") {
+            self.durability = Durability::Synchronous;
+        }
+        if !is_given("cluster-node-timeout") && self.durability == Durability::Synchronous {
+            self.node_timeout = QUICK_NODE_TIMEOUT;
+        }
+        if !is_given("script-time-limit") {
+            self.script_time_limit = MANAGED_SCRIPT_TIME_LIMIT;
+        }
+    }
+
+    /// Whether this node, as a primary, holds replies until their writes are committed. The writes of an outside
+    /// primary have been acknowledged before they come.
+    pub fn commits_writes(&self) -> bool {
+        self.durability == Durability::Synchronous && self.outside_primary.is_none()
+    }
+
     pub fn is_managed(&self) -> bool {
         !self.deployment_id.is_empty()
     }
@@ -56,6 +83,14 @@ impl Settings {
                 "tls-cluster needs tls-cert-file, tls-key-file and tls-ca-cert-file",
             ),
             (self.tls_replication && self.tls_authority.is_empty(), "tls-replication needs tls-ca-cert-file"),
+            (
+                self.durability == Durability::Synchronous && !self.is_managed(),
+                "durability synchronous is for a managed node",
+            ),
+            (
+                self.min_copies > 1 && self.durability != Durability::Synchronous,
+                "min-copies needs durability synchronous",
+            ),
             (self.outside_primary.is_some() && !self.is_managed(), "outside-primary is for a managed node"),
             (
                 self.sentinel_mode && (self.cluster_enabled || self.replica_of.is_some() || self.append_only),

@@ -31,6 +31,8 @@ pub struct Startup {
     pub file: Option<ConfigFile>,
     /// The first `save` of a file or a command line replaces the rules, and later ones add to them.
     saw_save: bool,
+    /// The first names of the settings that have been set.
+    given: Vec<&'static str>,
 }
 
 impl Startup {
@@ -60,6 +62,7 @@ impl Startup {
             words.extend(std::iter::from_fn(|| arguments.next_if(|value| !value.starts_with(b"--"))));
             startup.read_directive(&words, 0).context("on the command line")?;
         }
+        startup.settings.take_managed_defaults(|name| startup.given.contains(&name));
         startup.settings.check().map_err(|fault| anyhow!(fault))?;
         Ok(startup)
     }
@@ -114,6 +117,7 @@ impl Startup {
         if setting.names[0] == "save" && std::mem::replace(&mut self.saw_save, true) && !value.is_empty() {
             value = [(setting.show)(&self.settings), value].join(&b' ');
         }
+        self.given.push(setting.names[0]);
         (setting.read)(&mut self.settings, &value)
     }
 }

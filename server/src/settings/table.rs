@@ -2,6 +2,7 @@
 
 use super::kinds::*;
 use russet_commands::values::RdbForm;
+use russet_protocol::Durability;
 use russet_quorum::cluster::PeerAddress;
 use russet_store::EvictionPolicy::{self, *};
 use std::collections::BTreeMap;
@@ -76,6 +77,8 @@ const FAILED_WRITES: Choice<FailedWrites> = Choice(&[
     ("panic-on-replicas", FailedWrites::StopReplicas),
     ("ignore", FailedWrites::PassOver),
 ]);
+const DURABILITY: Choice<Durability> =
+    Choice(&[("synchronous", Durability::Synchronous), ("asynchronous", Durability::Asynchronous)]);
 const PERMIT: Choice<Permit> = Choice(&[("no", Permit::No), ("yes", Permit::Yes), ("local", Permit::Local)]);
 const FSYNC: Choice<Fsync> = Choice(&[("everysec", Fsync::EverySecond), ("always", Fsync::Always), ("no", Fsync::No)]);
 const RDB_FORM: Choice<RdbForm> = Choice(&[("redis", RdbForm::Redis), ("valkey", RdbForm::Valkey)]);
@@ -194,6 +197,7 @@ settings! {
     "latency-tracking-info-percentiles" [] list::<f64>() => latency_percentiles: Vec<f64> = vec![50.0, 99.0, 99.9];
     "tracking-table-max-keys" [] COUNT => max_tracked_keys: usize = 1_000_000;
     "busy-reply-threshold" | "lua-time-limit" [] DURATION => busy_threshold: u64 = 5000;
+    "script-time-limit" [] DURATION => script_time_limit: u64 = 0;
 
     "maxmemory" [] Size(0) => max_memory: usize = 0;
     "maxmemory-policy" [] POLICY => eviction_policy: EvictionPolicy = NoEviction;
@@ -271,6 +275,8 @@ settings! {
     "node-name" [FIXED] NAME => node_name: String = String::new();
     "peer-host" [FIXED] NAME => peer_host: String = String::new();
     "peers" [] list::<PeerAddress>() => peers: Vec<PeerAddress> = Vec::new();
+    "durability" [FIXED] DURABILITY => durability: Durability = Durability::Asynchronous;
+    "min-copies" [] Number(1, 64) => min_copies: usize = 1;
     "health-port" [FIXED] PORT => health_port: u16 = 0;
     "outside-primary" [] HostAndPort => outside_primary: Option<(String, u16)> = None;
     "outside-user" [] ANY_TEXT => outside_user: String = String::new();

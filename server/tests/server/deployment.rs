@@ -25,10 +25,17 @@ pub fn unstarted(count: usize, role: impl Fn(usize) -> String) -> Vec<Server> {
     nodes
 }
 
-/// Shard `i` has the nodes from `i * size` on, and an equal share of the slots.
-pub fn cluster(shards: usize, size: usize, options: &str) -> Vec<Server> {
-    let role = |number| format!("--cluster-enabled yes --appendonly yes --shard-name {} {options}", number / size);
-    let nodes: Vec<_> = unstarted(shards * size, role).into_iter().map(Server::started).collect();
+/// Shard `i` has the nodes from `i * size` on. Any after the last shard's are witnesses.
+pub fn cluster_role(shards: usize, size: usize, options: &str) -> impl Fn(usize) -> String {
+    move |number| match number / size {
+        shard if shard < shards => format!("--cluster-enabled yes --appendonly yes --shard-name {shard} {options}"),
+        _ => format!("--sentinel-mode yes {options}"),
+    }
+}
+
+/// Starts the nodes, and gives each shard an equal share of the slots.
+pub fn form_cluster(nodes: Vec<Server>, shards: usize, size: usize) -> Vec<Server> {
+    let nodes: Vec<_> = nodes.into_iter().map(Server::started).collect();
     for shard in 0..shards {
         let (first, end) = (shard * 16384 / shards, (shard + 1) * 16384 / shards);
         nodes[shard * size].client().check(&format!("RUSSET BOOTSTRAP {first}-{} => OK", end - 1));
@@ -37,18 +44,30 @@ pub fn cluster(shards: usize, size: usize, options: &str) -> Vec<Server> {
     nodes
 }
 
+pub fn cluster(shards: usize, size: usize, options: &str) -> Vec<Server> {
+    form_cluster(unstarted(shards * size, cluster_role(shards, size, options)), shards, size)
+}
+
 /// Data nodes, and then Sentinels.
-pub fn with_sentinels(data: usize, sentinels: usize, options: &str) -> Vec<Server> {
-    let role = |number| {
+pub fn sentinel_role(data: usize, options: &str) -> impl Fn(usize) -> String {
+    move |number| {
         format!("{} {options}", if number < data { "--appendonly yes --shard-name 0" } else { "--sentinel-mode yes" })
-    };
-    let nodes: Vec<_> = unstarted(data + sentinels, role).into_iter().map(Server::started).collect();
+    }
+}
+
+/// Starts the nodes, and makes the first the primary.
+pub fn form_shard(nodes: Vec<Server>) -> Vec<Server> {
+    let nodes: Vec<_> = nodes.into_iter().map(Server::started).collect();
     nodes[0].client().check("RUSSET BOOTSTRAP => OK");
     await_settled(&nodes);
     nodes
 }
 
-/// Until every running node serves, every replica is linked, and all agree on who owns what.
+pub fn with_sentinels(data: usize, sentinels: usize, options: &str) -> Vec<Server> {
+    form_shard(unstarted(data + sentinels, sentinel_role(data, options)))
+}
+
+/// Until every running node serves, every replica is linked and in sync, and all agree on who owns what.
 #[track_caller]
 pub fn await_settled(nodes: &[Server]) {
     let running: Vec<_> = nodes.iter().filter(|node| node.is_running()).collect();
@@ -71,7 +90,12 @@ pub fn await_settled(nodes: &[Server]) {
                 "state:receiving",
                 "shard_primary:\r",
             ];
+            let in_sync = node.info("in_sync");
+            let is_left_out = report.contains("role:slave")
+                && !in_sync.is_empty()
+                && !in_sync.split(',').any(|name| name == node.info("node_name"));
             report.contains("node_state:serving")
+                && !is_left_out
                 && !faults.iter().any(|fault| report.contains(fault))
                 && node.info("known_nodes").split(',').count() == nodes.len()
         };

@@ -69,9 +69,15 @@ fn files_in(directory: &Path) -> Vec<(String, u64)> {
 impl FaultyDisk {
     /// Starts Russet on such a disk.
     pub fn with_server(options: &str) -> (Self, Server) {
-        let (disk, mut server) = (Self(TempDir::new().unwrap()), Server::new(crate::RUSSET, options));
+        let mut server = Server::new(crate::RUSSET, options);
+        (Self::under(&mut server), server.started())
+    }
+
+    /// For a server that has not started yet.
+    pub fn under(server: &mut Server) -> Self {
+        let disk = Self(TempDir::new().unwrap());
         server.environment = vec![("LD_PRELOAD", LAYER.clone()), ("FAULTY_DISK", disk.0.path().into())];
-        (disk, server.started())
+        disk
     }
 
     pub fn begin(&self, fault: &str) {

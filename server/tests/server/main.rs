@@ -7,11 +7,15 @@ mod deployment;
 #[cfg(target_os = "linux")]
 mod faulty_disk;
 mod generator;
+#[cfg(target_os = "linux")]
+mod wires;
 
 #[cfg(target_os = "linux")]
 mod budget;
 mod clients;
 mod cluster;
+#[cfg(target_os = "linux")]
+mod committed;
 mod configuration;
 #[cfg(target_os = "linux")]
 mod crashes;
@@ -21,6 +25,8 @@ mod failover;
 mod fuzz;
 mod hold;
 mod libraries;
+#[cfg(target_os = "linux")]
+mod linearizable;
 mod logged;
 mod memory;
 mod mounted;
@@ -29,6 +35,8 @@ mod persistence;
 mod ports;
 #[cfg(target_os = "linux")]
 mod proxied;
+#[cfg(target_os = "linux")]
+mod quick_failover;
 mod replay;
 mod replication;
 mod scripting;

@@ -1,37 +1,38 @@
-//! Faults strike an archived cluster while a ledger writes to it. docs/guarantees.md says what must hold.
+//! Faults strike all three kinds of deployment while a ledger writes to them. docs/guarantees.md says what must hold.
 
 mod draw;
 mod tally;
+mod target;
 
 use std::{thread::sleep, time::Instant};
 
 use draw::{Fault, Round, Work};
 use serde_json::{Value, json};
 use tally::Tally;
+use target::Target;
 use testkit::number_from_env;
 
 use crate::{
-    client::Client,
     faults::Volume,
     kind::{REPOSITORY, TAGS},
-    ledger::{self, Ledger},
+    ledger,
     namespace::{Namespace, manifest},
+    shell::eventually,
 };
 
-const SHOP: &str = "rediscluster/shop";
 const COPY: &str = "rediscluster/copy";
 const ROUNDS_PER_MOMENT: usize = 5;
 
 struct Campaign<'a> {
     here: &'a Namespace<'a>,
-    shards: u16,
-    upgrades: usize,
-    /// How many of the writes so far must still be there.
-    keys: u64,
+    /// These three are by target: how often it has been scaled and upgraded, and how many keys it must have.
+    scalings: [usize; 3],
+    upgrades: [usize; 3],
+    keys: [u64; 3],
     history: Vec<Moment>,
 }
 
-/// A time between two rounds, and the digest of the data then.
+/// A time between two rounds, and the digest of the cluster's data then.
 struct Moment {
     time: String,
     digest: String,
@@ -40,10 +41,15 @@ struct Moment {
 pub fn faults_are_survived(here: &Namespace) {
     let count = number_from_env("FAULTS", 3) as usize;
     let seed = number_from_env("SEED", 1);
-    here.apply(&manifest("RedisCluster", "shop", &json!({"shards": 2, "backup": here.backup_policy()})));
-    let (mut campaign, mut tally) =
-        (Campaign { here, shards: 2, upgrades: 0, keys: 0, history: Vec::new() }, Tally::default());
+    let mut campaign = Campaign { here, scalings: [0; 3], upgrades: [0; 3], keys: [0; 3], history: Vec::new() };
+    for target in Target::ALL {
+        let spec =
+            if target == Target::Cluster { json!({"shards": 2, "backup": here.backup_policy()}) } else { json!({}) };
+        here.apply(&manifest(target.kind(), target.name(), &spec));
+        here.wait(&target.object(), "Ready");
+    }
     campaign.await_health();
+    let mut tally = Tally::default();
     for (number, round) in draw::rounds(seed).take(count).enumerate() {
         if number % ROUNDS_PER_MOMENT == 1 || campaign.history.is_empty() {
             campaign.note_moment();
@@ -60,84 +66,131 @@ pub fn faults_are_survived(here: &Namespace) {
 
 impl Campaign<'_> {
     fn play(&mut self, round: &Round, tally: &mut Tally) {
-        let shard = round.pick % 2;
-        let volume = self.here.volume(&self.primary(shard));
+        let volume = self.here.volume(&self.primary(round));
         if round.fault == Fault::FillDisk {
             volume.with_limit(|| {
                 self.await_health();
+                self.make_primary(round, &volume.pod);
                 self.write_through(round, &volume, tally);
             });
             self.await_health();
         } else {
             self.write_through(round, &volume, tally);
         }
-        let shop = Client::new(self.here, "shop", self.shards);
-        assert_eq!(shop.count_keys(), self.keys, "keys of earlier rounds have gone, or lost ones have come back");
+        let counts = Target::ALL.map(|target| target.count_keys(self.here));
+        assert_eq!(counts, self.keys, "keys of earlier rounds have gone, or lost ones have come back");
+    }
+
+    /// For a pod whose restart has cost it its role.
+    fn make_primary(&self, round: &Round, pod: &str) {
+        if self.primary(round) != pod {
+            self.here.russet(&format!("failover {} --to {pod}", round.target.object())).unwrap();
+            self.await_health();
+        }
     }
 
     fn write_through(&mut self, round: &Round, volume: &Volume, tally: &mut Tally) {
-        let url = Client::new(self.here, "shop", 1).url("", 6379);
-        let arguments = format!("--cluster --confirm --millis-between-writes 25 {url}");
-        let (ledger, moment) =
-            (Ledger::start(self.here, "a cluster client", &arguments), round.pick % self.history.len());
-        self.start_work(round.work, moment);
+        let ledger = round.target.start_ledger(self.here);
+        let moment = round.pick % self.history.len();
+        self.start_work(round, moment);
         sleep(round.delay);
         self.strike(round, volume);
         let struck = Instant::now();
+        let has_accepted_loss = round.is_beyond_the_promise() && self.accept_any_loss(round.target);
         self.await_health();
-        let (healing, report) = (struck.elapsed(), ledger.report());
+        let healing = struck.elapsed();
+        let report = ledger.report();
         println!("    healed in {healing:.0?}: {report}");
         let figure = |name: &str| report[name].as_u64().unwrap();
-        assert!(figure("confirmed") > 0, "no write was confirmed, so nothing was tested");
-        assert_eq!(figure(if round.fault.strikes_a_server() { "confirmedAndLost" } else { "lost" }), 0);
-        self.keys += figure("acknowledged") - figure("lost");
+        assert!(figure("acknowledged") > 0, "no write was acknowledged, so nothing was tested");
+        assert!(figure("lost") == 0 || has_accepted_loss, "acknowledged writes were lost");
+        self.keys[round.target as usize] += figure("acknowledged") - figure("lost");
         tally.add(round, healing, &report);
         if round.work == Work::Restore {
             self.check_restore(moment);
         }
     }
 
-    fn start_work(&mut self, work: Work, moment: usize) {
-        match work {
+    /// Waits until the deployment is Ready again, or asks for a decision. Returns whether it asked.
+    fn accept_any_loss(&self, target: Target) -> bool {
+        let generation = self.start_generation(target);
+        let ready = || {
+            let conditions = self.here.get(&target.object())["status"]["conditions"].take();
+            conditions.as_array().unwrap().iter().find(|it| it["type"] == "Ready").cloned().unwrap()
+        };
+        let is_decided = |ready: &Value| {
+            ready["observedGeneration"] == generation && (ready["status"] == "True" || ready["reason"] == "DataLost")
+        };
+        let outcome = eventually(ready, is_decided);
+        let Some((_, annotation)) = outcome["message"].as_str().unwrap().split_once("annotate this resource with ")
+        else {
+            return false;
+        };
+        println!("    {}", outcome["message"]);
+        self.here.kubectl(&format!("annotate --overwrite {} {annotation}", target.object()));
+        true
+    }
+
+    fn start_work(&mut self, round: &Round, moment: usize) {
+        let object = round.target.object();
+        let index = round.target as usize;
+        match round.work {
             Work::Nothing => {}
             Work::Scaling => {
-                self.shards = if self.shards == 2 { 3 } else { 2 };
-                self.here.edit(SHOP, json!({"shards": self.shards}));
+                self.scalings[index] += 1;
+                let field = if round.target == Target::Cluster { "shards" } else { "replicas" };
+                self.here.edit(&object, json!({field: 2 + self.scalings[index] % 2}));
             }
             Work::Upgrade => {
-                self.upgrades += 1;
-                self.here.edit(SHOP, json!({"image": format!("{REPOSITORY}:{}", TAGS[self.upgrades % 2])}));
+                self.upgrades[index] += 1;
+                self.here.edit(&object, json!({"image": format!("{REPOSITORY}:{}", TAGS[self.upgrades[index] % 2])}));
             }
             Work::Restore => self.start_restore(moment),
         }
     }
 
     fn strike(&self, round: &Round, volume: &Volume) {
-        let (here, shard, wait) = (self.here, round.pick % 2, || sleep(round.length));
+        let here = self.here;
+        let wait = || sleep(round.length);
         match round.fault {
-            Fault::KillPrimary => here.kill(&here.name, &[&self.primary(shard)]),
-            Fault::KillShard => here.kill(&here.name, &[&format!("shop-{shard}-0"), &format!("shop-{shard}-1")]),
+            Fault::KillPrimary => here.kill(&here.name, &[&self.primary(round)]),
+            Fault::FreezePrimary => here.freeze(&self.primary(round), wait),
+            Fault::KillShard => {
+                let shard = format!("{}-{}", round.target.name(), round.target.shard(round.pick));
+                let pods = [0, 1, 2, 3].map(|ordinal| format!("{shard}-{ordinal}"));
+                here.kill(&here.name, &pods.each_ref().map(String::as_str));
+            }
             Fault::KillEveryPod => here.kill(&here.name, &[]),
             Fault::KillOperator => here.kill_operator(),
             Fault::KillMinio => here.kill("tools", &["minio"]),
             Fault::LoseVolume => volume.lose(),
             Fault::StopNode => here.stop_node(&volume.node, wait),
-            Fault::Partition => here.cut_off(&self.primary(shard), wait),
+            Fault::StopOperatorsNode => here.stop_node(&here.operator_s_node(), wait),
+            Fault::Partition => here.cut_off(&self.primary(round), wait),
             Fault::FillDisk => volume.fill(wait),
         }
     }
 
-    fn primary(&self, shard: usize) -> String {
-        let status = self.here.get(SHOP)["status"].take();
-        status["shards"][shard]["primary"].as_str().map_or(format!("shop-{shard}-0"), Into::into)
+    fn primary(&self, round: &Round) -> String {
+        round.target.primary(self.here, round.target.shard(round.pick))
     }
 
-    /// A status from before the fault proves nothing, so this makes a new generation with an edit that takes no step.
+    /// A status from before a fault proves nothing. This makes a new generation, with an edit that takes no step.
+    fn start_generation(&self, target: Target) -> u64 {
+        let generation = self.here.get(&target.object())["metadata"]["generation"].as_u64().unwrap();
+        let edit = json!({"replication": {"tolerateDisconnect": format!("{}s", 61 + generation % 16)}});
+        self.here.edit(&target.object(), edit);
+        generation + 1
+    }
+
     fn await_health(&self) {
-        let generation = self.here.get(SHOP)["metadata"]["generation"].as_u64().unwrap();
-        self.here.edit(SHOP, json!({"replication": {"tolerateDisconnect": format!("{}s", 61 + generation % 16)}}));
-        self.here.wait(SHOP, "Ready");
-        self.here.wait(SHOP, "Archiving");
+        for target in Target::ALL {
+            self.start_generation(target);
+        }
+        let all = Target::ALL.map(Target::object).join(" ");
+        self.here.wait(&all, "Ready");
+        self.here.wait(&all, "Durable");
+        self.here.wait(&Target::Cluster.object(), "Archiving");
     }
 
     fn note_moment(&mut self) {

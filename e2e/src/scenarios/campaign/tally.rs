@@ -4,10 +4,16 @@ use std::{collections::BTreeMap, fmt, time::Duration};
 
 use serde_json::Value;
 
-use super::draw::{Fault, Round, Work};
+use super::{
+    draw::{Fault, Round, Work},
+    target::Target,
+};
 
 #[derive(Default)]
-pub struct Tally(BTreeMap<Fault, Vec<Outcome>>);
+pub struct Tally(BTreeMap<(IsAlone, Fault), Vec<Outcome>>);
+
+/// A RedisStandalone has nothing to fail over to, so its pauses stand apart.
+type IsAlone = bool;
 
 struct Outcome {
     work: Work,
@@ -17,7 +23,8 @@ struct Outcome {
 
 impl Tally {
     pub fn add(&mut self, round: &Round, healing: Duration, report: &Value) {
-        self.0.entry(round.fault).or_default().push(Outcome { work: round.work, healing, report: report.clone() });
+        let outcomes = self.0.entry((round.target == Target::Standalone, round.fault)).or_default();
+        outcomes.push(Outcome { work: round.work, healing, report: report.clone() });
     }
 }
 
@@ -29,21 +36,15 @@ fn median_and_most(seconds: impl Iterator<Item = f64>) -> String {
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(
-            f,
-            "| Fault | Times | During work | Writes | Lost | Confirmed | Confirmed and lost | Pause, s | Healed, s |"
-        )?;
-        for (fault, outcomes) in &self.0 {
+        writeln!(f, "| Fault | Times | During work | Writes | Lost | Pause, s | Healed, s |")?;
+        for ((is_alone, fault), outcomes) in &self.0 {
             let figures = |name| outcomes.iter().map(move |it| it.report[name].as_u64().unwrap_or_default());
-            let [writes, lost, confirmed, both] =
-                ["acknowledged", "lost", "confirmed", "confirmedAndLost"].map(|name| figures(name).sum::<u64>());
+            let kind = if *is_alone { ", standalone" } else { "" };
+            let [writes, lost] = ["acknowledged", "lost"].map(|name| figures(name).sum::<u64>());
             let (times, busy) = (outcomes.len(), outcomes.iter().filter(|it| it.work != Work::Nothing).count());
             let pause = median_and_most(figures("longestPauseMs").map(|millis| millis as f64 / 1000.0));
             let healed = median_and_most(outcomes.iter().map(|it| it.healing.as_secs_f64()));
-            writeln!(
-                f,
-                "| {fault:?} | {times} | {busy} | {writes} | {lost} | {confirmed} | {both} | {pause} | {healed} |"
-            )?;
+            writeln!(f, "| {fault:?}{kind} | {times} | {busy} | {writes} | {lost} | {pause} | {healed} |")?;
         }
         Ok(())
     }

@@ -13,9 +13,10 @@ use crate::{
 const SETTING_PROBLEM: &str = "a setting's name must be lower-case letters, digits and dashes";
 
 /// Settings that `config` may not hold, and why.
-const RESERVED: [(&[&str], &str); 7] = [
+const RESERVED: [(&[&str], &str); 8] = [
     (&["maxmemory", "maxmemory-policy"], "set maxmemory and maxmemory-policy in spec.memory"),
     (&["repl-backlog-size"], "set repl-backlog-size in spec.replication.backlog"),
+    (&["durability", "min-copies"], "set spec.durability and spec.minCopies"),
     (&["appendfsync"], "set appendfsync in spec.persistence"),
     (
         &[

@@ -101,7 +101,13 @@ pub struct Topology {
     pub shards: u16,
     /// In each shard, beside its primary.
     pub replicas: u16,
+    /// In a cluster, its witness.
     pub sentinels: u16,
+}
+
+/// Of two or four voters, one of three zones must hold half. So such a cluster gets one more, which has no data.
+fn witnesses(shards: u16, replicas: u16) -> u16 {
+    u16::from(matches!((shards, replicas), (1, 1 | 3) | (2, 1)))
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -151,6 +157,7 @@ impl Deployment {
                 let spec: ClusterSpec = part(object, "spec")?;
                 topology.shards = spec.shards;
                 topology.replicas = spec.replicas_per_shard;
+                topology.sentinels = witnesses(spec.shards, spec.replicas_per_shard);
                 balance = spec.balance;
                 spec.common
             }
@@ -167,7 +174,7 @@ impl Deployment {
             check_name("spec.masterName", master)?;
         }
         require(self.spec.replica_of.is_none() || self.topology.shards == 1, "spec", ONE_SHARD_FOLLOWS)?;
-        self.spec.validate()
+        self.spec.validate(self.topology.replicas)
     }
 
     /// Checks that a deployment that has `earlier` as its spec may be given this one.

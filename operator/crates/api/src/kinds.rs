@@ -25,7 +25,7 @@ pub(crate) const ONE_SHARD_FOLLOWS: &str = "replicaOf needs shards: 1; add shard
     json_path = ".status.conditions[?(@.type=='Archiving')].status"
 ))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
-#[schemars(extend("x-kubernetes-validations" = spec_rules(None)))]
+#[schemars(extend("x-kubernetes-validations" = spec_rules("0", None)))]
 pub struct StandaloneSpec {
     #[serde(flatten)]
     pub common: CommonSpec,
@@ -49,7 +49,7 @@ pub struct StandaloneSpec {
     json_path = ".status.conditions[?(@.type=='Archiving')].status"
 ))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
-#[schemars(extend("x-kubernetes-validations" = spec_rules(None)))]
+#[schemars(extend("x-kubernetes-validations" = spec_rules("self.replicas", None)))]
 #[serde(rename_all = "camelCase")]
 pub struct SentinelSpec {
     /// How many servers follow the primary.
@@ -86,7 +86,7 @@ pub struct SentinelSpec {
     json_path = ".status.conditions[?(@.type=='Archiving')].status"
 ))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
-#[schemars(extend("x-kubernetes-validations" = spec_rules(Some(rule("!has(self.replicaOf) || self.shards == 1", ONE_SHARD_FOLLOWS)))))]
+#[schemars(extend("x-kubernetes-validations" = spec_rules("self.replicasPerShard", Some(rule("!has(self.replicaOf) || self.shards == 1", ONE_SHARD_FOLLOWS)))))]
 #[serde(rename_all = "camelCase")]
 pub struct ClusterSpec {
     /// How many primaries share the slots.

@@ -18,6 +18,8 @@ use crate::{
 };
 
 const ONE_SOURCE: &str = "give either restoreFrom or replicaOf";
+const TOO_MANY_COPIES: &str = "minCopies must be at most the servers in a shard, or no write could be taken";
+const COPIES_UNCOUNTED: &str = "minCopies needs durability: Synchronous";
 const OUTSIDE_TLS: &str = "replicaOf.tls needs spec.tls";
 const RESTORE_ADDED: &str = "restoreFrom cannot be added; it fills a new deployment";
 const FOLLOWING_ADDED: &str = "replicaOf cannot be added, as it would replace the data; it fills a new deployment";
@@ -40,6 +42,13 @@ pub struct CommonSpec {
     /// How much of the write log a server keeps for replicas and the archiver to catch up from.
     #[serde(default)]
     pub replication: Replication,
+    /// `Synchronous` acknowledges a write once every copy in sync has it, so that no single fault loses it. `Asynchronous` acknowledges it at once, as Redis does, and fails over more slowly. When absent, `Synchronous`. A change restarts the pods one by one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub durability: Option<Durability>,
+    /// A shard refuses writes while fewer of its servers than this are in sync, the primary among them. When absent, 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 10))]
+    pub min_copies: Option<u16>,
     /// Each server's volume.
     #[serde(default)]
     pub persistence: Persistence,
@@ -74,9 +83,21 @@ pub struct CommonSpec {
     pub pod_template: Option<Value>,
 }
 
-/// Those of every kind, and the kind's own.
-pub(crate) fn spec_rules(own: Option<Rule>) -> Vec<Rule> {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Durability {
+    Synchronous,
+    Asynchronous,
+}
+
+/// Those of every kind, and the kind's own. `replicas` is the CEL for the count of them in a shard.
+pub(crate) fn spec_rules(replicas: &str, own: Option<Rule>) -> Vec<Rule> {
+    let has_enough_servers = format!("!has(self.minCopies) || self.minCopies <= {replicas} + 1");
     let common = [
+        (has_enough_servers.as_str(), TOO_MANY_COPIES),
+        (
+            "!has(self.minCopies) || self.minCopies == 1 || !has(self.durability) || self.durability == 'Synchronous'",
+            COPIES_UNCOUNTED,
+        ),
         ("!has(self.restoreFrom) || !has(self.replicaOf)", ONE_SOURCE),
         ("!has(self.replicaOf) || !self.replicaOf.tls || has(self.tls)", OUTSIDE_TLS),
         ("!has(self.restoreFrom) || has(oldSelf.restoreFrom)", RESTORE_ADDED),
@@ -93,8 +114,15 @@ pub(crate) fn spec_rules(own: Option<Rule>) -> Vec<Rule> {
 }
 
 impl CommonSpec {
+    pub fn is_synchronous(&self) -> bool {
+        self.durability != Some(Durability::Asynchronous)
+    }
+
     /// Checks all that a schema's types and ranges leave unsaid.
-    pub(crate) fn validate(&self) -> Result<(), Invalid> {
+    pub(crate) fn validate(&self, replicas: u16) -> Result<(), Invalid> {
+        let min_copies = self.min_copies.unwrap_or(1);
+        require(min_copies <= replicas + 1, "spec", TOO_MANY_COPIES)?;
+        require(min_copies == 1 || self.is_synchronous(), "spec", COPIES_UNCOUNTED)?;
         if let Some(outside) = &self.replica_of {
             outside.validate()?;
             require(self.restore_from.is_none(), "spec", ONE_SOURCE)?;
@@ -134,6 +162,8 @@ impl CommonSpec {
             image: _,
             memory: _,
             replication: _,
+            durability: _,
+            min_copies: _,
             persistence: _,
             config: _,
             restore_from: _,

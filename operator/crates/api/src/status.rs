@@ -136,6 +136,7 @@ pub const VERIFIED: &str = "Verified";
 pub const MEMORY_PRESSURE: &str = "MemoryPressure";
 pub const VOLUME_PRESSURE: &str = "VolumePressure";
 pub const CREDENTIALS_LOADED: &str = "CredentialsLoaded";
+pub const DURABLE: &str = "Durable";
 pub const FAULT_TOLERANT: &str = "FaultTolerant";
 pub const FOLLOWING: &str = "Following";
 pub const VOLUMES_SIZED: &str = "VolumesSized";

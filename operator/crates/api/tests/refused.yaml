@@ -8,6 +8,12 @@
 - {says: destination, spec: {backup: {}}}
 - {says: sentinels, kind: RedisSentinel, spec: {sentinels: 2}}
 - {says: masterName, kind: RedisSentinel, spec: {masterName: "my master"}}
+- {says: servers in a shard, spec: {minCopies: 3}}
+- {says: servers in a shard, kind: RedisSentinel, spec: {minCopies: 4}}
+- {says: servers in a shard, kind: RedisStandalone, spec: {minCopies: 2}}
+- {says: "needs durability: Synchronous", spec: {minCopies: 2, durability: Asynchronous}}
+- {says: Synchronous, spec: {durability: always}}
+- {says: spec.durability, spec: {config: {durability: asynchronous}}}
 - {says: Memory, spec: {balance: keys}}
 - {says: secretName, spec: {tls: {}}}
 - {says: spec.tls, spec: {config: {tls-port: "1"}}}

@@ -5,7 +5,7 @@ use std::time::Instant;
 use russet_api::{API_VERSION, Deployment};
 use russet_client::Address;
 use russet_plan::{Instance, Memory, Moving, Node, NodeId, Plan, Server, Wanted, World};
-use russet_protocol::{Phase, Role};
+use russet_protocol::{Durability, Phase, Role};
 use serde_json::json;
 
 fn plan(deployment: &Deployment, world: &World) -> Plan {
@@ -21,6 +21,8 @@ fn instance(id: NodeId, all: &[NodeId], owners: u16, settings: &Wanted) -> Insta
         role: if id.ordinal == 0 { Role::Primary } else { Role::Replica },
         unready: None,
         linked: true,
+        durability: Some(Durability::Synchronous),
+        is_left_out: false,
         follows_outside: false,
         sync_error: None,
         awaiting: Vec::new(),

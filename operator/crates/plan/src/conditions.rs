@@ -7,7 +7,7 @@ use russet_api::{
 };
 
 use crate::{
-    Agent, Server, majority,
+    Agent, Server, durability, majority,
     members::Situation,
     reason,
     report::listed,
@@ -20,8 +20,9 @@ const MAX_VOLUME_USE: f64 = 0.8;
 
 pub(crate) fn all(now: &Situation) -> impl Iterator<Item = Finding> {
     let always = [available(now), credentials(now), memory_pressure(now)];
-    let others = [volume_pressure(now), archiving(now), verified(now), following(now), majority::tolerance(now)];
-    always.into_iter().chain(others.into_iter().flatten())
+    let others = [volume_pressure(now), archiving(now), verified(now), following(now)];
+    let against_faults = [majority::tolerance(now), durability::condition(now)];
+    always.into_iter().chain(others.into_iter().chain(against_faults).flatten())
 }
 
 fn names(now: &Situation, is_meant: impl Fn(&Server) -> bool) -> Option<String> {
@@ -40,6 +41,12 @@ fn available(now: &Situation) -> Finding {
     };
     if let Some(names) = primaries(|server| server.is_cut_off) {
         return Finding::new(AVAILABLE, false, reason::NO_MAJORITY, format!("too few voters confirm {names}"));
+    }
+    let short =
+        now.shards().filter(|shard| now.world.primary(*shard).is_some() && durability::lacks_copies(now, *shard));
+    if let Some(shards) = listed(short.map(|shard| shard.to_string())) {
+        let message = format!("fewer servers than spec.minCopies are in sync in shard {shards}");
+        return Finding::new(AVAILABLE, false, "TooFewCopies", message);
     }
     match primaries(|server| server.is_volume_failing) {
         Some(names) => {

@@ -7,6 +7,7 @@ mod backlog;
 pub mod balance;
 mod budget;
 mod conditions;
+mod durability;
 mod form;
 mod majority;
 mod members;

@@ -16,10 +16,21 @@ pub(crate) struct Situation<'a> {
     pub members: BTreeSet<NodeId>,
 }
 
+/// A server that predates committed writes would count no witness, and show it to clients as a primary.
+fn takes_witness(deployment: &Deployment, world: &World) -> bool {
+    let is_new = !deployment.status.formed;
+    let has_one = world.nodes.keys().any(|id| id.is_sentinel());
+    let all_have_answered = world.nodes.keys().all(|id| world.server(*id).is_some());
+    (is_new || has_one || all_have_answered) && world.servers().all(|(_, server)| server.durability.is_some())
+}
+
 impl<'a> Situation<'a> {
     pub fn new(deployment: &'a Deployment, world: &'a World) -> Self {
         let forming = deployment.status.forming_shards.filter(|_| !deployment.status.formed);
-        let topology = Topology { shards: forming.unwrap_or(deployment.topology.shards), ..deployment.topology };
+        let mut topology = Topology { shards: forming.unwrap_or(deployment.topology.shards), ..deployment.topology };
+        if deployment.is_cluster() && !takes_witness(deployment, world) {
+            topology.sentinels = 0;
+        }
         let kept = world.nodes.iter().filter(|(_, node)| !matches!(node, Node::Leaving)).map(|(id, _)| *id);
         let mut situation = Self { deployment, world, topology, members: kept.chain(NodeId::all(topology)).collect() };
         let leavers = if deployment.status.formed { situation.leavers() } else { situation.leavers_before_forming() };

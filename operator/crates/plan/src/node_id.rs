@@ -29,6 +29,11 @@ impl NodeId {
         self.shard == SENTINELS
     }
 
+    /// A cluster's Sentinel only votes, and has no clients.
+    pub fn is_witness(self, deployment: &Deployment) -> bool {
+        self.is_sentinel() && deployment.is_cluster()
+    }
+
     pub fn is_in(self, topology: Topology) -> bool {
         match self.shard {
             SENTINELS => self.ordinal < topology.sentinels,

@@ -84,8 +84,8 @@ fn to_servers(old: &Deployment, new: &Deployment, budget: &Budget) -> Result<Vec
     changes.extend(listed(reasons.into_iter()).map(|why| (Action::Restart, format!("{how} ({why})"))));
     let sentinels =
         before.sentinel.restart_reason(&after.sentinel).is_some() || old.pod_fields(true) != new.pod_fields(true);
-    changes
-        .extend((sentinels && new.topology.sentinels > 0).then(|| (Action::Restart, "each Sentinel in turn".into())));
+    let keeps_sentinels = old.topology.sentinels.min(new.topology.sentinels) > 0;
+    changes.extend((sentinels && keeps_sentinels).then(|| (Action::Restart, "each Sentinel in turn".into())));
     Ok(changes)
 }
 

@@ -19,7 +19,8 @@ pub(crate) fn listed(items: impl Iterator<Item = String>) -> Option<String> {
 
 pub(crate) fn status(now: &Situation) -> DeploymentStatus {
     let (deployment, world) = (now.deployment, now.world);
-    let ready = now.members.iter().filter(|id| world.server(**id).is_some_and(Server::is_in_sync)).count();
+    let counted = now.members.iter().filter(|id| !id.is_witness(deployment));
+    let ready = counted.clone().filter(|id| world.server(**id).is_some_and(Server::is_in_sync)).count();
     let shards: Vec<_> = now.shards().map(|shard| shard_status(now, shard)).collect();
     let scale = match deployment.kind {
         Kind::RedisCluster => shards.iter().filter(|shard| shard.slots.is_some()).count(),
@@ -33,7 +34,7 @@ pub(crate) fn status(now: &Situation) -> DeploymentStatus {
     let window = agents.find_map(|agent| agent.restorable_from.clone()).or(earlier);
     DeploymentStatus {
         observed_generation: deployment.metadata.generation,
-        nodes: Some(format!("{ready}/{}", now.members.len())),
+        nodes: Some(format!("{ready}/{}", counted.count())),
         scale: scale as u16,
         shards,
         restorable_from: deployment.spec.backup.as_ref().and(window),
@@ -107,6 +108,7 @@ fn shortfall(now: &Situation, id: NodeId) -> Option<String> {
     let problem = match &server.unready {
         Some(unready) => unready,
         None if server.state != Phase::Serving => "it has no data yet",
+        None if server.linked && server.is_left_out => "it has not caught up with its primary",
         None if !server.is_in_sync() => "it is not connected to its primary",
         None if server.follows_outside && !server.linked => "it is not in sync with the server in spec.replicaOf",
         None if !instance.routed => "it gets no clients yet",

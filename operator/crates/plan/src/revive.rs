@@ -49,9 +49,25 @@ fn start_slotless(now: &Situation, shard: u16) -> Option<Step> {
 
 fn awaiting(now: &Situation, shard: u16) -> Option<Revival> {
     let (node, server) = stuck(now, shard)?;
-    let names = listed(server.awaiting.iter().map(|id| now.name(*id)))?;
+    let Some(names) = listed(server.awaiting.iter().map(|id| now.name(*id))) else { return left_behind(now, shard) };
     let message = format!("shard {shard} waits for {names}, which may have newer data; to go on without it");
     Some(offer(now, node, server, Step::AcceptLoss { node }, Obstacle::new(reason::AWAITING_DATA, message)))
+}
+
+/// The primary has lost its data while it was alone in sync, and a replica has an older copy.
+fn left_behind(now: &Situation, shard: u16) -> Option<Revival> {
+    let servers = now.servers_of(shard).filter(|_| now.deployment.spec.persistence.enabled)?;
+    let (node, server) = *servers.iter().find(|(_, server)| server.state == Phase::Lost)?;
+    let copies: Vec<_> = servers.iter().filter(|(_, server)| !server.is_empty()).collect();
+    if !copies.iter().all(|(_, server)| server.is_left_out) {
+        return None;
+    }
+    let names = listed(copies.iter().map(|(id, _)| now.name(*id)))?;
+    let message = format!(
+        "shard {shard} has lost its only copy in sync; bring that volume back, or restore into a new deployment; \
+         to go on with the older data of {names}"
+    );
+    Some(offer(now, node, server, Step::AcceptLoss { node }, Obstacle::new(reason::DATA_LOST, message)))
 }
 
 fn lost(now: &Situation, shard: u16, headless: &[u16]) -> Option<Revival> {

@@ -9,10 +9,11 @@ use russet_resp::{quote, split_words};
 use crate::{NodeId, budget::Budget};
 
 /// Settings that a server reads only as it starts.
-pub(crate) const START_ONLY: [&str; 12] = [
+pub(crate) const START_ONLY: [&str; 13] = [
     "cluster-enabled",
     "databases",
     "deployment-id",
+    "durability",
     "enable-debug-command",
     "enable-protected-configs",
     "io-threads",
@@ -32,6 +33,7 @@ const PEERS: &str = "peers";
 const ANNOUNCED: [(&str, &str); 3] =
     [("cluster-announce-hostname", ""), ("cluster-announce-ip", ""), ("cluster-announce-port", "0")];
 const OUTSIDE: [(&str, &str); 3] = [(OUTSIDE_PRIMARY, ""), ("outside-user", ""), ("outside-tls", "no")];
+const MIN_COPIES: (&str, &str) = ("min-copies", "1");
 
 /// The entries of `spec.config` that Sentinels take too.
 const FOR_SENTINELS: [&str; 6] =
@@ -54,6 +56,10 @@ impl Wanted {
             settings.set("deployment-id", deployment.status.deployment_id.as_deref().unwrap_or_default());
             if deployment.kind != Kind::RedisStandalone {
                 settings.set(PEERS, peers.iter().map(Address::to_string).collect::<Vec<_>>().join(" "));
+            }
+            // The default is left unsaid, so that an image from before this setting still starts.
+            if !deployment.spec.is_synchronous() {
+                settings.set("durability", "asynchronous");
             }
             if let Some(tls) = &deployment.spec.tls {
                 settings.set("tls-auth-clients", yes_or_no(tls.require_client_certificates));
@@ -118,6 +124,9 @@ impl Settings {
         // A later class replaces an earlier one, so the user's limits win.
         let own_limits = spec.config.get(OUTPUT_LIMITS).map(|limits| format!(" {limits}")).unwrap_or_default();
         set(OUTPUT_LIMITS, format!("replica {} 0 0{own_limits}", budget.replica_output));
+        if let Some(copies) = spec.min_copies.filter(|copies| *copies > 1) {
+            set(MIN_COPIES.0, copies.to_string());
+        }
         if deployment.is_cluster() {
             set("cluster-enabled", "yes".into());
         }
@@ -143,7 +152,7 @@ impl Settings {
 
     /// The same, with `wanted`'s peers and addresses. Those cannot wait for a node's turn to restart.
     pub(crate) fn with_membership_of(&self, wanted: &Self) -> Self {
-        let is_meant = |name: &str| name == PEERS || default_of(name).is_some();
+        let is_meant = |name: &str| name == PEERS || ANNOUNCED.iter().chain(&OUTSIDE).any(|(known, _)| *known == name);
         let own = self.0.iter().filter(|(name, _)| !is_meant(name));
         let all = own.chain(wanted.0.iter().filter(|(name, _)| is_meant(name)));
         Self(all.map(|(name, value)| (name.clone(), value.clone())).collect())
@@ -187,7 +196,8 @@ impl Settings {
 }
 
 fn default_of(name: &str) -> Option<&'static str> {
-    ANNOUNCED.into_iter().chain(OUTSIDE).find(|(known, _)| *known == name).map(|(_, default)| default)
+    let mut all = ANNOUNCED.into_iter().chain(OUTSIDE).chain([MIN_COPIES]);
+    all.find(|(known, _)| *known == name).map(|(_, default)| default)
 }
 
 impl fmt::Display for Settings {

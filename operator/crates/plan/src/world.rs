@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use russet_api::RestoreFrom;
 use russet_client::Address;
-use russet_protocol::{Phase, Role};
+use russet_protocol::{Durability, Phase, Role};
 use russet_resp::SlotSet;
 use serde::{Deserialize, Serialize};
 
@@ -73,6 +73,10 @@ pub struct Server {
     pub unready: Option<String>,
     /// Whether it is connected to the server that it follows. For a Sentinel, whether it knows the primary.
     pub linked: bool,
+    /// `None` from a server that predates committed writes.
+    pub durability: Option<Durability>,
+    /// Its primary commits writes, and does not count this replica among those in sync.
+    pub is_left_out: bool,
     /// It is its shard's primary, and follows a server outside the deployment.
     pub follows_outside: bool,
     /// Why its copies keep failing, if they do.
@@ -172,7 +176,8 @@ impl Server {
 
     /// It has its shard's data, and is getting every write.
     pub fn is_in_sync(&self) -> bool {
-        self.state == Phase::Serving && self.unready.is_none() && (self.role == Role::Primary || self.linked)
+        let gets_writes = self.role == Role::Primary || (self.linked && !self.is_left_out);
+        self.state == Phase::Serving && self.unready.is_none() && gets_writes
     }
 
     /// It has no whole copy of any data.

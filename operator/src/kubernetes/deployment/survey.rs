@@ -154,7 +154,7 @@ impl Survey {
             pending: !runs && pods::phase(pod) == Some("Pending"),
             failure: if runs || server.is_ok() { None } else { pods::failure(pod) },
             routed: pods::is_ready(pod) && (!is_routed_by_role || has_its_role),
-            outside: deployment.spec.external_access.as_ref().map(|_| outside()),
+            outside: deployment.spec.external_access.as_ref().filter(|_| !id.is_witness(deployment)).map(|_| outside()),
             server,
             agent,
         }

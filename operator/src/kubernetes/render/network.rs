@@ -28,22 +28,25 @@ use crate::{
 pub fn services(deployment: &Deployment, members: &BTreeSet<NodeId>) -> Vec<Service> {
     let name = deployment.name();
     let servers = labels::servers(&deployment.reference());
+    let sentinels = labels::shard(&deployment.reference(), SENTINELS);
     let routing = |name: &str, selector, port| service(owned(deployment, name), service_spec(selector, &[port]));
     let mut services = vec![headless(deployment, 0, servers.clone())];
     if deployment.kind == Kind::RedisSentinel {
         let with_role = |is_primary| labels::with(servers.clone(), [(labels::ROLE, labels::role(is_primary))]);
-        let sentinels = labels::shard(&deployment.reference(), SENTINELS);
         services.extend([
             routing(name, with_role(true), ("redis", PORT)),
             routing(&format!("{name}-replicas"), with_role(false), ("redis", PORT)),
             routing(&format!("{name}-sentinel"), sentinels.clone(), ("sentinel", SENTINEL_PORT)),
-            headless(deployment, SENTINELS, sentinels),
         ]);
     } else {
         services.push(routing(name, servers, ("redis", PORT)));
     }
+    if deployment.kind == Kind::RedisSentinel || members.iter().any(|id| id.is_sentinel()) {
+        services.push(headless(deployment, SENTINELS, sentinels));
+    }
     if let Some(access) = &deployment.spec.external_access {
-        services.extend(members.iter().map(|id| outside_service(deployment, access, *id)));
+        let with_clients = members.iter().filter(|id| !id.is_witness(deployment));
+        services.extend(with_clients.map(|id| outside_service(deployment, access, *id)));
     }
     services
 }

@@ -56,7 +56,7 @@ async fn while_a_watch_fails_passes_read_the_api_server() {
     eventually(|| !rig.controller.stores().are_synced()).await;
     rig.delete("services", "shop");
     rig.controller.pass(SHOP, NAMESPACE, "shop").await.unwrap();
-    assert_eq!(rig.names("services"), ["shop", "shop-nodes"]);
+    assert_eq!(rig.names("services"), ["shop", "shop-nodes", "shop-sentinel-nodes"]);
 
     rig.api.break_watches(&[]);
     eventually(|| rig.controller.stores().are_synced()).await;

@@ -10,12 +10,12 @@ async fn a_new_deployment_gets_its_objects_and_then_only_its_secrets_are_read() 
     let rig = Rig::with_shop(json!({"networkPolicy": {}})).await;
     let made: [(&str, &[&str]); 7] = [
         ("secrets", &["shop-auth", "shop-system"]),
-        ("services", &["shop", "shop-nodes"]),
+        ("services", &["shop", "shop-nodes", "shop-sentinel-nodes"]),
         ("configmaps", &["shop-manifest"]),
         ("networkpolicies", &["shop"]),
         ("persistentvolumeclaims", &["data-shop-0-0", "data-shop-0-1"]),
         ("statefulsets", &["shop-0"]),
-        ("poddisruptionbudgets", &["shop-0"]),
+        ("poddisruptionbudgets", &["shop-0", "shop-sentinel"]),
     ];
     for (plural, names) in made {
         assert_eq!(rig.names(plural), names);
@@ -31,11 +31,11 @@ async fn drift_is_repaired_and_an_edit_is_followed_with_no_list() {
     let rig = Rig::with_shop(json!({})).await;
     rig.delete("services", "shop");
     rig.edit("poddisruptionbudgets", "shop-0", json!({"spec": {"maxUnavailable": 9}}));
-    rig.edit("redisclusters", "shop", json!({"spec": {"replicasPerShard": 2, "persistence": {"size": "9Gi"}}}));
+    rig.edit("redisclusters", "shop", json!({"spec": {"replicasPerShard": 3, "persistence": {"size": "9Gi"}}}));
     assert_none(&rig.pass(SHOP, "shop").await, "list");
-    assert_eq!(rig.names("services"), ["shop", "shop-nodes"]);
+    assert_eq!(rig.names("services"), ["shop", "shop-nodes", "shop-sentinel-nodes"]);
     assert_eq!(rig.get("poddisruptionbudgets", "shop-0")["spec"]["maxUnavailable"], 1);
-    assert_eq!(rig.get("statefulsets", "shop-0")["spec"]["replicas"], 3);
+    assert_eq!(rig.get("statefulsets", "shop-0")["spec"]["replicas"], 4);
     assert_eq!(rig.get("persistentvolumeclaims", "data-shop-0-0")["spec"]["resources"]["requests"]["storage"], "9Gi");
 }
 

@@ -30,4 +30,4 @@ pub use phase::Phase;
 pub use read_set::{ReadSet, ReadSetCheckpoint};
 pub use replay::{ReplayCommand, ReplayEnd, Side, SlotFilter};
 pub use replay_summary::{ReplayConflict, ReplaySummary};
-pub use report::{NodeReport, ReportError, ShardView};
+pub use report::{Durability, NodeReport, ReportError, ShardView};

@@ -10,3 +10,19 @@ pub const NODE: &str = "node";
 pub const LAST_WRITE: &str = "last-write";
 /// From a move's target to its source: why the import has failed.
 pub const MOVE_ERROR: &str = "move-error";
+/// From a managed replica, with `ID:RUN`: it acknowledges at once, and may join the in-sync set.
+pub const MEMBER: &str = "member";
+/// From such a replica: its clients wait to hear that the log is committed up to this offset. It has no reply.
+pub const AWAITS: &str = "awaits";
+
+const COMMITTED: &str = "#committed ";
+
+/// The line, between two units of the log, that tells such a replica how far the log is committed.
+pub fn committed_line(offset: u64) -> Vec<u8> {
+    format!("{COMMITTED}{offset}\r\n").into()
+}
+
+/// The offset in such a line, which comes without its end.
+pub fn read_committed_line(line: &[u8]) -> Option<u64> {
+    str::from_utf8(line).ok()?.strip_prefix(COMMITTED)?.parse().ok()
+}

@@ -3,7 +3,7 @@
 use crate::{
     info::Info,
     moves::{MoveReport, MoveState},
-    names::UnknownName,
+    names::{UnknownName, wire_enum},
     phase::Phase,
 };
 use russet_resp::{SlotSet, SlotSetError};
@@ -25,6 +25,14 @@ pub struct NodeReport {
     pub view: Option<ShardView>,
 }
 
+wire_enum! {
+    /// Whether a primary acknowledges a write once it is committed, or at once.
+    pub enum Durability {
+        Synchronous = "synchronous",
+        Asynchronous = "asynchronous",
+    }
+}
+
 /// A node's view of its deployment and its shard. Nodes are given by name.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ShardView {
@@ -35,6 +43,10 @@ pub struct ShardView {
     pub is_primary: bool,
     pub has_majority: bool,
     pub awaiting: Vec<String>,
+    /// `None` from a server that predates committed writes.
+    pub durability: Option<Durability>,
+    /// The nodes that have every acknowledged write, the primary among them. Empty where writes are not held.
+    pub in_sync: Vec<String>,
     pub slots: SlotSet,
     pub last_move: Option<MoveReport>,
 }
@@ -93,7 +105,7 @@ impl NodeReport {
 }
 
 impl ShardView {
-    fn fields(&self) -> [(&'static str, String); 11] {
+    fn fields(&self) -> [(&'static str, String); 13] {
         let of_move = |field: fn(&MoveReport) -> String| self.last_move.as_ref().map(field).unwrap_or_default();
         [
             ("known_nodes", join_names(&self.known_nodes)),
@@ -102,6 +114,8 @@ impl ShardView {
             ("is_primary", flag(self.is_primary)),
             ("has_majority", flag(self.has_majority)),
             ("awaiting", join_names(&self.awaiting)),
+            ("durability", self.durability.map_or("", Durability::name).into()),
+            ("in_sync", join_names(&self.in_sync)),
             ("slots", self.slots.to_string()),
             ("move_state", self.last_move.as_ref().map_or("none", |last| last.state.name()).into()),
             ("move_slots", of_move(|last| last.slots.to_string())),
@@ -131,6 +145,8 @@ impl ShardView {
             // A node that does not say must not look cut off.
             has_majority: info.text("has_majority") != Some("0"),
             awaiting: split_names(&info.string("awaiting")),
+            durability: info.get("durability"),
+            in_sync: split_names(&info.string("in_sync")),
             slots: info.string("slots").parse()?,
             last_move,
         }))
@@ -161,7 +177,8 @@ mod tests {
     const MOVING: &str = "deployment_id:d1\nshard_name:0\nnode_name:0-1\nnode_state:recovering\nready:0\n\
                           unready_reason:it is asking\nconnected_archivers:1\nsync_failures:3\nsync_error:a: b\n\
                           known_nodes:0-0,0-1,1-0\nshard_primary:0-1\nshard_epoch:4\nis_primary:1\nhas_majority:0\n\
-                          awaiting:0-0\nslots:0-99\nmove_state:failed\nmove_slots:5-9\nmove_peer:1\nmove_error:full\n";
+                          awaiting:0-0\ndurability:synchronous\nin_sync:0-0,0-1\n\
+                          slots:0-99\nmove_state:failed\nmove_slots:5-9\nmove_peer:1\nmove_error:full\n";
 
     fn read(text: &str) -> NodeReport {
         NodeReport::read(&Info::parse(text)).unwrap().unwrap()
@@ -178,6 +195,8 @@ mod tests {
             is_primary: true,
             has_majority: false,
             awaiting: vec!["0-0".into()],
+            durability: Some(Durability::Synchronous),
+            in_sync: vec!["0-0".into(), "0-1".into()],
             slots: (0..100).collect(),
             last_move: Some(last_move),
         };

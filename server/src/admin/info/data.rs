@@ -99,6 +99,21 @@ pub fn replication(cx: &Parts, out: &mut Report) {
         repl_backlog_first_byte_offset: log.start() + u64::from(log.is_active()),
         repl_backlog_histlen: log.end() - log.start(),
     }
+    if cx.core.committed.holds_replies() {
+        commits(cx, out);
+    }
+}
+
+fn commits(cx: &Parts, out: &mut Report) {
+    let committed = cx.core.committed.offset().min(cx.core.log.end());
+    let (count, micros) = cx.node.commit_timings();
+    fields! { out;
+        committed_offset: committed,
+        uncommitted_bytes: cx.core.log.writes_end().saturating_sub(committed),
+        in_sync_copies: cx.report().view.map_or(0, |view| view.in_sync.len()),
+        timed_commits: count,
+        timed_commits_seconds: micros as f64 / 1e6,
+    }
 }
 
 pub fn keyspace(cx: &Parts, out: &mut Report) {

@@ -1,6 +1,9 @@
 //! The engine's side of the bus: which connections there are, and which to open.
 
-use super::link::{Arrival, HEARTBEAT, Link, Mailbox, PUBLICATION, Place, QUEUE_BYTES, Terms};
+use super::{
+    link::{Arrival, HEARTBEAT, Link, Mailbox, PUBLICATION, Place, QUEUE_BYTES, Terms},
+    pulse,
+};
 use crate::base::Background;
 use russet_quorum::cluster::Heartbeat;
 use std::{collections::HashMap, io, sync::Arc, time::Duration};
@@ -18,6 +21,7 @@ pub struct Bus {
     mailbox: Mailbox,
     runtime: Handle,
     terms: watch::Sender<Terms>,
+    turns: watch::Sender<bool>,
     /// Bound at the start, and served once the node has loaded its data.
     listeners: Option<Vec<std::net::TcpListener>>,
     arrivals: mpsc::UnboundedReceiver<(Arrival, OwnedSemaphorePermit)>,
@@ -49,14 +53,19 @@ impl Bus {
         let (terms, watcher) = watch::channel(Terms::default());
         let (sender, arrivals) = mpsc::unbounded_channel();
         let [room, reading_room] = [(); 2].map(|()| Arc::new(Semaphore::new(QUEUE_BYTES)));
-        let mailbox = Mailbox { terms: watcher, arrivals: sender, room, reading_room, wake: background.waker() };
+        let pulses = watch::Sender::new(());
+        let turns = watch::Sender::new(false);
         let runtime = background.runtime().clone();
+        runtime.spawn(pulse::stand_in(turns.subscribe(), pulses.clone()));
+        let mailbox =
+            Mailbox { terms: watcher, arrivals: sender, room, reading_room, pulses, wake: background.waker() };
         let listeners = Some(listeners);
 
         Self {
             mailbox,
             runtime,
             terms,
+            turns,
             listeners,
             arrivals,
             links: HashMap::new(),
@@ -85,6 +94,11 @@ impl Bus {
 
     pub fn set_terms(&self, terms: Terms) {
         self.terms.send_replace(terms);
+    }
+
+    /// The engine has got this far. If it then stalls, and `wants_pulses`, peers hear that the node lives.
+    pub fn note_turn(&self, wants_pulses: bool) {
+        self.turns.send_replace(wants_pulses);
     }
 
     pub fn next_arrival(&mut self) -> Option<Arrival> {

@@ -7,6 +7,8 @@ use sha2::{Digest, Sha256};
 
 /// Below this, a peer's ordinary pause between heartbeats would look like silence.
 const LEAST_TIMEOUT: u64 = 400;
+/// Each node beats to every other four times in a timeout, so a large deployment needs a longer one.
+const LEAST_TIMEOUT_PER_PEER: u64 = 30;
 
 /// A managed node's id follows from its name, so that it survives the loss of its volume.
 pub fn derived_id(deployment: &str, name: &str) -> String {
@@ -28,8 +30,9 @@ pub fn contact(settings: &Settings, seen_as: &str) -> Contact {
     }
 }
 
-pub fn rules(settings: &Settings) -> Rules {
-    let timeout = settings.node_timeout.max(LEAST_TIMEOUT);
+pub fn rules(settings: &Settings, peer_count: usize) -> Rules {
+    let for_its_size = if settings.is_managed() { LEAST_TIMEOUT_PER_PEER * peer_count as u64 } else { 0 };
+    let timeout = settings.node_timeout.max(LEAST_TIMEOUT).max(for_its_size);
     Rules {
         managed: settings.is_managed(),
         sharded: settings.cluster_enabled,
@@ -40,6 +43,9 @@ pub fn rules(settings: &Settings) -> Rules {
             timeout.saturating_mul(settings.validity_factor)
         },
         may_stand: !settings.no_failover && settings.replica_priority > 0,
+        synchronous: settings.commits_writes(),
+        min_copies: settings.min_copies,
+        keeps_log: settings.append_only,
     }
 }
 
@@ -64,7 +70,8 @@ pub fn newcomer(settings: &Settings, id: String) -> Stored {
 pub fn membership(core: &Core, mut stored: Stored) -> Membership {
     stored.me.contact = contact(&core.settings, &stored.me.contact.host);
     stored.me.name.clone_from(&core.settings.node_name);
-    let mut members = Membership::new(stored, rules(&core.settings), fastrand::u64(..), core.clock.millis());
+    let rules = rules(&core.settings, stored.peers.len());
+    let mut members = Membership::new(stored, rules, fastrand::u64(..), core.clock.millis());
     members.set_time(core.clock.millis(), core.clock.unix_millis());
     members
 }

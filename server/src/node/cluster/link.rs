@@ -6,7 +6,7 @@ use crate::{
     base::Wake,
     net::{AsyncStream, TlsFiles},
 };
-use anyhow::{bail, ensure};
+use anyhow::ensure;
 use russet_quorum::cluster::Heartbeat;
 use std::{convert::Infallible, net::IpAddr, sync::Arc, time::Duration};
 use tokio::{
@@ -18,6 +18,7 @@ use tokio::{
 /// A payload's first byte. Before these, each side sends its node id.
 pub const HEARTBEAT: u8 = b'H';
 pub const PUBLICATION: u8 = b'P';
+const PULSE: u8 = b'L';
 /// Publications that may wait in each direction. A peer that falls further behind misses some.
 pub const QUEUE_BYTES: usize = 32 << 20;
 /// A publication's channel and message together.
@@ -34,6 +35,7 @@ pub enum Arrival {
     Linked { id: String, link: Link, near: IpAddr },
     Heartbeat { heartbeat: Box<Heartbeat>, far: IpAddr },
     Publication { from: String, payload: Vec<u8> },
+    Pulse { from: String },
 }
 
 /// The engine's end of a connection, which closes when this is dropped.
@@ -90,6 +92,7 @@ pub struct Mailbox {
     pub room: Arc<Semaphore>,
     /// For the frames that are being read.
     pub reading_room: Arc<Semaphore>,
+    pub pulses: watch::Sender<()>,
     pub wake: Wake,
 }
 
@@ -108,13 +111,17 @@ impl Mailbox {
         let (publications, mut queue) = mpsc::unbounded_channel();
         let link = Link { dialled, opened: 0, heartbeat, publications, room: Arc::new(Semaphore::new(QUEUE_BYTES)) };
         self.deliver(Arrival::Linked { id: id.clone(), link, near }, weight(&[])).await?;
+        let mut pulses = self.pulses.subscribe();
         let sending = async {
             loop {
                 let (payload, _permit) = tokio::select! {
                     biased;
-                    Ok(()) = heartbeats.changed() => (heartbeats.borrow_and_update().clone(), None),
+                    changed = heartbeats.changed() => {
+                        ensure!(changed.is_ok(), "it is no longer wanted");
+                        (heartbeats.borrow_and_update().clone(), None)
+                    }
+                    Ok(()) = pulses.changed() => (Arc::from([PULSE]), None),
                     Some((payload, permit)) = queue.recv() => (payload, Some(permit)),
-                    else => bail!("it is no longer wanted"),
                 };
                 writer.send(&payload).await?;
             }
@@ -137,6 +144,7 @@ impl Mailbox {
                     Arrival::Heartbeat { heartbeat, far }
                 }
                 Some((&PUBLICATION, _)) => Arrival::Publication { from: id.into(), payload },
+                Some((&PULSE, _)) => Arrival::Pulse { from: id.into() },
                 // From a later version.
                 _ => continue,
             };

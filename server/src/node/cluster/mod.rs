@@ -1,10 +1,12 @@
 //! A node's peers: who they are, and which slots each serves. `russet_quorum` decides, and this carries its messages.
 
 mod bus;
+mod commits;
 mod identity;
 mod leftovers;
 mod link;
 mod moves;
+mod pulse;
 mod routes;
 mod routing;
 mod state;

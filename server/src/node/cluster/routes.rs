@@ -14,6 +14,10 @@ pub struct Routes {
     pub(super) open: SlotSet,
     pub(super) is_covered: bool,
     lease: u64,
+    /// The lease that holds during a handover, in which writes are paused anyway.
+    handover_lease: u64,
+    /// A primary that commits its writes has lost its lease, and hears from no majority.
+    is_cut_off: bool,
     shard: SlotSet,
     /// The shard's slots when waiting clients were last checked.
     served: SlotSet,
@@ -32,6 +36,8 @@ impl Routes {
         self.shard = members.leader().and_then(|leader| members.ownership.get(&leader.id)).cloned().unwrap_or_default();
         self.open = members.open_slots();
         self.lease = members.lease();
+        self.handover_lease = if members.is_committing() { members.read_lease() } else { u64::MAX };
+        self.is_cut_off = now >= self.handover_lease && members.is_cut_off();
         self.plain = if self.is_down { SlotSet::default() } else { self.open.clone() };
         for slot in members.me.claim.iter().flat_map(|claim| claim.marks.keys()) {
             self.plain.remove(*slot);
@@ -44,11 +50,21 @@ impl Routes {
 
     pub(super) fn end_lease(&mut self) {
         self.lease = 0;
+        self.handover_lease = 0;
+        self.is_cut_off = true;
     }
 
     #[inline]
     pub fn lease_has_lapsed(&self, now: u64) -> bool {
         now >= self.lease
+    }
+
+    pub fn handover_lease_has_lapsed(&self, now: u64) -> bool {
+        now >= self.handover_lease
+    }
+
+    pub fn is_cut_off(&self) -> bool {
+        self.is_cut_off
     }
 
     /// The slots of this node's shard.
@@ -62,7 +78,7 @@ impl Routes {
 
     /// Whether requests have waited long enough for the trouble to pass.
     pub(super) fn is_past_grace(&self, now: u64) -> bool {
-        self.troubled_since.is_some_and(|since| now >= since + GRACE_MILLIS)
+        self.is_cut_off || self.troubled_since.is_some_and(|since| now >= since + GRACE_MILLIS)
     }
 
     /// A request waits for the next update.

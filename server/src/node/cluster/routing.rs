@@ -103,7 +103,11 @@ impl Router<'_> {
         // A script may turn out only to read, so it waits and is then let in.
         let script_waits =
             flags.contains(Flags::MAY_REPLICATE | Flags::SCRIPTING) && !routes.is_past_grace(self.core.clock.millis());
-        if flags.contains(Flags::WRITE) || script_waits {
+        // Another primary may have taken writes that a read here would miss.
+        let may_be_stale = self.core.committed.holds_replies()
+            && !self.core.settings.reads_when_down
+            && (flags.contains(Flags::READONLY) || flags.contains(Flags::MAY_REPLICATE | Flags::SCRIPTING));
+        if flags.contains(Flags::WRITE) || script_waits || may_be_stale {
             return Err(Obstacle(self.lease_error(), true));
         }
         Ok(())

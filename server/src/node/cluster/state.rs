@@ -2,6 +2,7 @@
 
 use super::{
     bus::{Bus, read_publication},
+    commits::Commits,
     identity::{contact, derived_id, membership, newcomer, place_of, rules},
     leftovers::Leftovers,
     link::{Arrival, Link, Place, Terms},
@@ -17,7 +18,7 @@ use crate::{
     settings::Settings,
 };
 use anyhow::ensure;
-use russet_protocol::{ShardView, snapshot_field};
+use russet_protocol::{Durability, ShardView, snapshot_field};
 use russet_quorum::{
     cluster::{Local, Membership, PeerAddress, Record},
     moves::Moves,
@@ -31,6 +32,7 @@ pub struct Cluster {
     pub(in crate::node) members: Membership,
     pub(in crate::node) bus: Bus,
     pub(in crate::node) routes: Routes,
+    pub(in crate::node) commits: Commits,
     pub(in crate::node) moves: Moves,
     pub(in crate::node) outbound: Outbound,
     pub(in crate::node) inbound: Inbound,
@@ -63,6 +65,7 @@ impl Cluster {
             members: membership(core, stored),
             bus: Bus::new(&core.background, bind_all(settings, port)?),
             routes: Routes::default(),
+            commits: Commits::default(),
             moves: Moves::default(),
             outbound: Outbound::default(),
             inbound: Inbound::default(),
@@ -108,6 +111,7 @@ impl Cluster {
                     }
                     self.has_news |= self.members.receive(*heartbeat);
                 }
+                Arrival::Pulse { from } => self.members.receive_pulse(&from),
                 Arrival::Publication { from, payload } => {
                     if self.members.peers.contains_key(&from)
                         && let Some((channel, message)) = read_publication(&payload)
@@ -157,12 +161,13 @@ impl Cluster {
         let contact = contact(settings, &members.me.contact.host);
         members.is_unsaved |= contact != members.me.contact;
         members.me.contact = contact;
-        members.rules = rules(settings);
+        members.rules = rules(settings, members.peers.len());
         members.keeps_office = sessions.pause.is_held();
         members.settle(local);
         if members.is_unsaved {
             if !self.store(settings) {
                 self.routes.end_lease();
+                self.bus.note_turn(false);
                 return false;
             }
             self.leftovers.forget();
@@ -171,9 +176,16 @@ impl Cluster {
         for (id, heartbeat) in self.members.outgoing() {
             self.bus.beat(&id, &heartbeat);
         }
+        self.bus.note_turn(settings.durability == Durability::Synchronous);
         self.dial(settings, now);
         self.routes.update(&self.members, settings, now);
         true
+    }
+
+    /// Lets its next start go on without waiting for replicas. The whole log must be on disk.
+    pub fn note_clean_stop(&mut self, core: &Core) {
+        self.members.note_clean_stop(core.log.end());
+        self.store(&core.settings);
     }
 
     /// Returns whether the state is on disk.
@@ -247,7 +259,14 @@ impl Cluster {
             && members.is_majority(members.voters().filter(|id| is_there(id)).count())
     }
 
-    pub fn view(&self) -> ShardView {
+    /// Whether its primary still makes writes wait for this replica, and can be told to stop that.
+    pub fn is_waited_for(&self) -> bool {
+        let members = &self.members;
+        let primary = members.leader().filter(|leader| leader.id != members.me.id);
+        primary.is_some_and(|primary| self.bus.is_connected(&primary.id) && members.is_in_sync(primary, &members.me.id))
+    }
+
+    pub fn view(&self, settings: &Settings) -> ShardView {
         let name = |node: &Record| node.name.clone();
         ShardView {
             known_nodes: self.members.records().map(name).collect(),
@@ -256,6 +275,8 @@ impl Cluster {
             is_primary: self.members.me.is_primary(),
             has_majority: self.members.has_majority(),
             awaiting: self.members.awaited().into_iter().map(name).collect(),
+            durability: Some(settings.durability),
+            in_sync: self.primary().iter().flat_map(|primary| self.members.in_sync_with(primary)).map(name).collect(),
             slots: self.routes.shard().clone(),
             last_move: self.moves.report(&self.members),
         }

@@ -21,6 +21,9 @@ struct State {
     /// It has started with no state, and has not heard from every peer since.
     #[serde(default)]
     uninformed: bool,
+    /// Where the log ended, if this is a primary that stopped in good order.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    stopped_at: Option<u64>,
 }
 
 pub fn read(settings: &Settings) -> anyhow::Result<Option<Stored>> {
@@ -29,16 +32,16 @@ pub fn read(settings: &Settings) -> anyhow::Result<Option<Stored>> {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         content => content.with_context(|| format!("cannot read {path}"))?,
     };
-    let State { format, deployment, me, peers, votes, uninformed } =
+    let State { format, deployment, me, peers, votes, uninformed, stopped_at } =
         serde_json::from_slice(&content).with_context(|| format!("{path} is not a Russet node's state"))?;
     ensure!(format == FORMAT, "{path} has format {format}, which is from a newer Russet");
     let ours = &settings.deployment_id;
     ensure!(deployment == *ours, "{path} belongs to deployment '{deployment}', and this node to '{ours}'");
-    Ok(Some(Stored { me, peers, votes, is_informed: !uninformed }))
+    Ok(Some(Stored { me, peers, votes, is_informed: !uninformed, stopped_at }))
 }
 
-pub fn write(settings: &Settings, Stored { me, peers, votes, is_informed }: Stored) -> io::Result<()> {
+pub fn write(settings: &Settings, Stored { me, peers, votes, is_informed, stopped_at }: Stored) -> io::Result<()> {
     let deployment = settings.deployment_id.clone();
-    let state = State { format: FORMAT, deployment, me, peers, votes, uninformed: !is_informed };
+    let state = State { format: FORMAT, deployment, me, peers, votes, uninformed: !is_informed, stopped_at };
     replace_file(settings.state_file.as_ref(), &serde_json::to_vec_pretty(&state)?)
 }

@@ -78,8 +78,8 @@ fn forget(cx: &mut Parts, name: &str) -> Outcome {
     let members = &cluster.members;
     let Some(node) = cluster.named(name) else { return Ok(cx.core.reply.ok()) };
     require!(node.id != members.me.id, "ERR A node cannot forget itself");
-    let is_needed =
-        |slots: &SlotSet| !slots.is_empty() || !cx.core.settings.cluster_enabled || node.shard == members.me.shard;
+    let is_only_shard = !cx.core.settings.cluster_enabled && members.ownership.len() == 1;
+    let is_needed = |slots: &SlotSet| !slots.is_empty() || is_only_shard || node.shard == members.me.shard;
     require!(!members.ownership.get(&node.id).is_some_and(is_needed), "ERR {} is a primary that is in use", node.name);
     let id = node.id.clone();
     change(cx, |members| members.forget(&id))

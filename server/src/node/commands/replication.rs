@@ -52,9 +52,8 @@ fn psync(cx: &mut Parts, args: &Args) -> Outcome {
 
     let handshake = *cx.client_mut().handshake.take().unwrap_or_default();
     let (stage, offset) = choose_start(cx, &handshake, from.as_ref().map(|(id, offset)| (&**id, *offset)))?;
-    let last_ack = cx.core.clock.millis();
     let copy = (args.len() == 1).then(Vec::new);
-    let follower = Follower { handshake, stage, offset, acknowledged: 0, fsynced: None, last_ack, copy };
+    let follower = Follower::new(handshake, stage, offset, copy, cx.core.clock.millis());
     let key = cx.sessions.clients.current_key();
     cx.node.followers.add(&mut cx.sessions.clients, key, follower);
     cx.core.log.activate();
@@ -74,6 +73,8 @@ fn choose_start(cx: &mut Parts, handshake: &Handshake, from: Option<(&str, u64)>
                 "CONTINUE".into()
             };
             let key = cx.sessions.clients.current_key();
+            // Its answer must not wait for a commit, as that may be waiting for this replica.
+            cx.sessions.clients[key].state.insert(State::FOLLOWER);
             cx.sessions.clients.push_to(cx.core, key, |reply| reply.status(answer));
             cx.core.stats.partial_syncs += 1;
             return Ok((Stage::Streaming, offset));
@@ -102,6 +103,8 @@ fn replconf(cx: &mut Parts, args: &Args) -> Outcome {
         match &*text(&name) {
             "ack" => return Ok(acknowledge(cx, args)),
             "getack" => return Ok(()),
+            replconf::AWAITS => return note_awaited(cx, value),
+            replconf::MEMBER => handshake.member = Some(read_member(value).ok_or(Error::SYNTAX)?),
             "listening-port" => handshake.port = integer_between(value, 0, 65535)? as u16,
             "ip-address" => NAME
                 .read(value, handshake.host.insert(String::new()))
@@ -132,6 +135,19 @@ fn replconf(cx: &mut Parts, args: &Args) -> Outcome {
         }
     }
     Ok(cx.core.reply.ok())
+}
+
+fn read_member(value: &[u8]) -> Option<(String, u64)> {
+    let (id, run) = str::from_utf8(value).ok()?.split_once(':').filter(|(id, _)| id.len() == 40)?;
+    Some((id.into(), run.parse().ok()?))
+}
+
+fn note_awaited(cx: &mut Parts, offset: &[u8]) -> Outcome {
+    let Some(follower) = &mut cx.sessions.clients.current_mut().follower else {
+        fail!("ERR REPLCONF AWAITS is for a replica")
+    };
+    follower.awaits = integer_between(offset, 0, i64::MAX)? as u64;
+    Ok(())
 }
 
 /// `REPLCONF ACK offset [FACK offset]`, which has no reply.

@@ -51,7 +51,7 @@ fn info(cx: &mut Parts, _: &Args) -> Outcome {
             ("slots_ok", assigned - silent),
             ("slots_pfail", silent - failed),
             ("slots_fail", failed),
-            ("known_nodes", members.records().count() as u64),
+            ("known_nodes", members.records().filter(|node| !node.witness).count() as u64),
             ("size", members.ownership.values().filter(|slots| !slots.is_empty()).count() as u64),
             ("current_epoch", members.current_epoch()),
             ("my_epoch", members.leader().unwrap_or(&members.me).epoch()),
@@ -129,7 +129,8 @@ fn node_line(cx: &Parts, Cluster { members, bus, .. }: &Cluster, node: &Record) 
 
 fn nodes(cx: &mut Parts, _: &Args) -> Outcome {
     let cluster = cluster(cx)?;
-    let lines: String = cluster.members.records().map(|node| node_line(cx, cluster, node) + "\n").collect();
+    let with_data = cluster.members.records().filter(|node| !node.witness);
+    let lines: String = with_data.map(|node| node_line(cx, cluster, node) + "\n").collect();
     Ok(cx.core.reply.text(lines))
 }
 

@@ -6,6 +6,7 @@ use crate::{
     log::WriteLog,
     session::clients::{Client, ClientKey, Clients, Follower, Stage, State},
 };
+use russet_quorum::cluster::Acknowledgement;
 use std::sync::Arc;
 
 const BEAT_MILLIS: u64 = 1000;
@@ -55,6 +56,14 @@ impl Followers {
         self.streaming_replicas(clients).filter(|(_, follower)| reached(follower) >= Some(offset)).count()
     }
 
+    /// What the replicas that may be in the in-sync set have said.
+    pub fn acknowledgements<'a>(&'a self, clients: &'a Clients) -> impl Iterator<Item = Acknowledgement<'a>> {
+        self.replicas(clients).filter_map(|(_, follower)| {
+            let (id, run) = follower.handshake.member.as_ref()?;
+            Some(Acknowledgement { id, run: *run, offset: follower.is_streaming().then_some(follower.acknowledged) })
+        })
+    }
+
     /// Replicas must also have confirmed it, where this node `can_ask` them to.
     pub fn have_everything(&self, clients: &Clients, log: &WriteLog, can_ask: bool) -> bool {
         let is_behind = |follower: &Follower| {
@@ -74,6 +83,15 @@ impl Followers {
     }
 
     pub fn add(&mut self, clients: &mut Clients, key: ClientKey, follower: Follower) {
+        // A replica whose machine went down has left a link that may look open for a minute.
+        if let Some((id, _)) = &follower.handshake.member {
+            for &old in &self.keys {
+                let member = clients[old].follower.as_ref().and_then(|it| it.handshake.member.as_ref());
+                if member.is_some_and(|(other, _)| other == id) {
+                    clients.close(old);
+                }
+            }
+        }
         clients[key].follower = Some(Box::new(follower));
         // A reply to anything that it sends would corrupt its stream.
         clients[key].state.insert(State::FOLLOWER | State::REPLY_OFF);
@@ -141,7 +159,8 @@ impl Followers {
     pub fn queue_output(&self, clients: &mut Clients, core: &mut Core) {
         self.hand_out_copies(clients, &mut core.log);
         for &key in &self.keys {
-            if clients[key].follower.as_ref().is_some_and(|it| it.is_syncing() || it.unsent(&core.log) > 0) {
+            let is_owed = |it: &Follower| it.is_syncing() || it.unsent(&core.log) > 0 || it.is_owed_news(core);
+            if clients[key].follower.as_deref().is_some_and(is_owed) {
                 clients.queue_output(key);
                 clients.enforce_output_limit(core, key);
                 clients.count_memory(core, key);

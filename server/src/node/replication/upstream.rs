@@ -10,7 +10,7 @@ use crate::{
     core::Core,
     log::LogReader,
     node::target::Target,
-    persistence::Intake,
+    persistence::{Aof, Intake},
     session::{
         acl::Acl,
         clients::{ClientKey, Clients, State},
@@ -52,6 +52,9 @@ pub struct Upstream {
     owes_ack: bool,
     /// When it last acknowledged, and how far the AOF was then synced.
     last_ack: (u64, Option<u64>),
+    /// The last offsets that it has acknowledged, and has asked to hear of as committed.
+    acknowledged: u64,
+    awaited: u64,
     last_fault: String,
     failures: u64,
     backoff: Backoff,
@@ -76,6 +79,8 @@ pub struct SyncTerms {
     pub is_failover: bool,
     pub is_serving: bool,
     pub has_bus: bool,
+    /// A managed node's id and run.
+    pub member: Option<String>,
 }
 
 impl Upstream {
@@ -140,7 +145,7 @@ impl Upstream {
         let downloading = Arc::new(AtomicBool::new(false));
         let request = Request {
             approach: Approach::new(&core.settings, acl, &self.target)?,
-            optional: self.introduction(core, terms.has_bus),
+            optional: self.introduction(core, &terms),
             from: resumes.then(|| position.clone()),
             is_failover: terms.is_failover,
             new_owner: self.target.is_outside.then(|| core.settings.deployment_id.clone()),
@@ -152,7 +157,7 @@ impl Upstream {
         Ok(())
     }
 
-    fn introduction(&self, core: &Core, has_bus: bool) -> Vec<Command> {
+    fn introduction(&self, core: &Core, terms: &SyncTerms) -> Vec<Command> {
         let settings = &core.settings;
         let port = if settings.replica_announce_port != 0 {
             settings.replica_announce_port
@@ -172,12 +177,15 @@ impl Upstream {
         }
         say("capa", "eof");
         say("capa", "psync2");
+        if let Some(member) = terms.member.as_ref().filter(|_| self.target.node.is_some()) {
+            say(replconf::MEMBER, member);
+        }
         if self.target.node.is_none() {
             // Without it, Valkey sends no data that has field expiry.
             say("version", "9.0.0");
         }
         if let Some(offset) = self.last_write
-            && !has_bus
+            && !terms.has_bus
             && core.db.key_count() > 0
         {
             say(replconf::LAST_WRITE, &offset.to_string());
@@ -189,6 +197,7 @@ impl Upstream {
         self.link = link;
         self.reader = LogReader::default();
         self.owes_ack = true;
+        self.awaited = 0;
     }
 
     pub fn note_failed_sync(&mut self, error: &anyhow::Error, has_cost_a_snapshot: bool, now: u64) {
@@ -253,19 +262,32 @@ impl Upstream {
         self.owes_ack |= is_ack_asked;
     }
 
-    pub fn acknowledge_if_due(&mut self, clients: &mut Clients, core: &mut Core, fsynced: Option<u64>) {
+    pub fn acknowledge_if_due(&mut self, clients: &mut Clients, core: &mut Core, aof: Option<&Aof>) {
         let Some(key) = self.client() else { return };
         let now = core.clock.millis();
+        let offset = aof.map_or(core.log.end(), Aof::written);
+        let fsynced = aof.and_then(Aof::fsynced);
         let (acknowledged_at, last_fsynced) = self.last_ack;
+        // The primary's clients wait for this.
+        self.owes_ack |= core.committed.holds_replies() && offset != self.acknowledged;
         if !self.owes_ack && now < acknowledged_at + ACK_MILLIS && fsynced == last_fsynced {
             return;
         }
         self.owes_ack = false;
         self.last_ack = (now, fsynced);
-        let mut command = vec!["REPLCONF".into(), "ACK".into(), core.log.end().to_string()];
+        self.acknowledged = offset;
+        let mut command = vec!["REPLCONF".into(), "ACK".into(), offset.to_string()];
         if let Some(offset) = fsynced {
             command.extend(["FACK".into(), offset.to_string()]);
         }
+        clients.push_to(core, key, |reply| encode_command(&mut reply.bytes, &command));
+    }
+
+    /// Has the primary say as soon as the writes that this replica has are committed.
+    pub fn ask_for_commit(&mut self, clients: &mut Clients, core: &mut Core) {
+        let Some(key) = self.client().filter(|_| self.awaited < core.log.writes_end()) else { return };
+        self.awaited = core.log.writes_end();
+        let command = ["REPLCONF", replconf::AWAITS, &self.awaited.to_string()];
         clients.push_to(core, key, |reply| encode_command(&mut reply.bytes, &command));
     }
 

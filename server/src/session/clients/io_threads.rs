@@ -8,6 +8,7 @@ use super::{
     output::Output,
     receiving::READ_SIZE,
     registry::Clients,
+    sending::waits_for_request,
 };
 use crate::{core::Core, net::Socket};
 use rayon::{ThreadPoolBuildError, ThreadPoolBuilder, prelude::*};
@@ -86,6 +87,7 @@ impl Clients {
         let mut jobs = Vec::<Job<Output>>::with_capacity(keys.len());
         for &key in keys {
             if self.get(key).is_some_and(|it| !it.is(others) && it.write_offset <= durable)
+                && !waits_for_request(&self[key], core)
                 && !self.is_backed_up(core, key)
                 && let Some(socket) = self[key].socket.take()
             {

@@ -3,6 +3,7 @@
 mod client;
 mod describe;
 mod follower;
+mod holds;
 mod io_threads;
 mod memory;
 mod output;
@@ -13,6 +14,7 @@ mod sending;
 
 pub use client::{Client, ClientKey, INTERNAL, State};
 pub use follower::{Follower, Handshake, Stage};
+pub use holds::PRESENT;
 pub use pending::{Blocked, Order, Scope, Tracker, TrackingMode, Wait, memory_of_command, memory_of_name};
 pub use receiving::READ_SIZE;
 pub use registry::Clients;

@@ -1,5 +1,6 @@
 //! Replies on their way out.
 
+use super::holds::Holds;
 use crate::{base::allocator::footprint, net::Socket};
 use std::{collections::VecDeque, io};
 
@@ -14,6 +15,9 @@ pub struct Output {
     pub(super) tail: Vec<u8>,
     /// How much of the first chunk, or else of the tail, is sent.
     sent: usize,
+    /// All that has ever been sent.
+    total_sent: u64,
+    pub holds: Holds,
     /// Whether requests that waited for the client to read are about to run.
     pub(super) resumes: bool,
 }
@@ -48,12 +52,26 @@ impl Output {
         }
     }
 
-    /// Sends everything, or fails with `WouldBlock`.
+    /// `present` is where the last write ends in the log.
+    #[inline]
+    pub(super) fn update_holds(&mut self, present: u64, committed: u64) {
+        self.holds.update(self.total_sent + self.len() as u64, present, committed);
+    }
+
+    #[inline]
+    pub fn is_held(&self) -> bool {
+        self.holds.first_held().is_some()
+    }
+
+    /// Sends all that is not held, or fails with `WouldBlock`.
     #[inline]
     pub fn send(&mut self, socket: &mut Socket, written: &mut u64) -> io::Result<()> {
-        while !self.is_empty() {
+        let first_held = self.holds.first_held().unwrap_or(u64::MAX);
+        while !self.is_empty() && self.total_sent < first_held {
             let chunk = self.sealed.front().unwrap_or(&self.tail);
-            let count = socket.write(&chunk[self.sent..])?;
+            let length = (first_held - self.total_sent).min((chunk.len() - self.sent) as u64) as usize;
+            let count = socket.write(&chunk[self.sent..][..length])?;
+            self.total_sent += count as u64;
             *written += count as u64;
             self.sent += count;
             if self.sent == chunk.len() {

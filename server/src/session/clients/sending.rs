@@ -1,7 +1,8 @@
 //! Gathering replies and sending them, and the limits on what is unsent.
 
 use super::{
-    client::{ClientKey, INTERNAL, State},
+    client::{Client, ClientKey, INTERNAL, State},
+    holds::PRESENT,
     output::Output,
     registry::Clients,
 };
@@ -21,6 +22,13 @@ pub struct Previous {
     db: usize,
     is_touching: bool,
     commits: u64,
+}
+
+/// Whether its output belongs to a request that is still running, and so has no place in the log yet.
+#[inline]
+pub(super) fn waits_for_request(client: &Client, core: &Core) -> bool {
+    let has_open_unit = core.committed.holds_replies() && core.log.uncommitted_length() > 0;
+    client.is(State::EXECUTING) || (has_open_unit && client.output.holds.awaits_present())
 }
 
 impl Clients {
@@ -74,6 +82,9 @@ impl Clients {
         let mut reply = Reply::after(std::mem::take(&mut client.output.tail), client.protocol);
         write(&mut reply);
         client.output.tail = reply.bytes;
+        if !client.is(State::FOLLOWER | State::PRIMARY | State::IMPORT) {
+            client.output.holds.await_offset(PRESENT);
+        }
         if !client.is(State::EXECUTING) && key != self.current {
             self.output_grew(core, key);
         } else if key != INTERNAL {
@@ -148,6 +159,30 @@ impl Clients {
             && !self[key].is(State::FOLLOWER)
     }
 
+    /// Decides which replies may leave. Returns whether any must wait for the commit.
+    pub fn update_holds(&mut self, core: &Core) -> bool {
+        let mut any_is_held = false;
+        for &key in &self.with_output {
+            if let Some(client) = self.all.get_mut(key).filter(|client| !waits_for_request(client, core)) {
+                client.output.update_holds(core.log.writes_end(), core.committed.offset());
+                any_is_held |= client.output.is_held();
+            }
+        }
+        any_is_held
+    }
+
+    /// Closes the clients whose replies wait for a commit, or for an AOF that has got only to `durable`.
+    pub fn close_held(&mut self, core: &Core, durable: u64) {
+        let waiting = self.all.iter().filter(|(_, client)| !client.is(State::EXECUTING) && !client.output.is_empty());
+        for key in waiting.map(|(key, _)| key).collect::<Vec<_>>() {
+            let client = &mut self.all[key];
+            client.output.update_holds(core.log.writes_end(), core.committed.offset());
+            if client.output.is_held() || client.write_offset > durable {
+                self.close(key);
+            }
+        }
+    }
+
     /// A client whose last write ends past `durable` in the log gets nothing yet.
     pub fn send_output(&mut self, core: &mut Core, durable: u64) {
         let mut keys = std::mem::take(&mut self.with_output);
@@ -180,20 +215,21 @@ impl Clients {
         if client.is(State::CLOSED | State::CONGESTED | State::EXECUTING) {
             return;
         }
-        if client.write_offset > durable {
+        if client.write_offset > durable || waits_for_request(client, core) {
             return self.queue_output(key);
         }
         let Some(socket) = &mut client.socket else { return };
         let mut written = 0;
         let sent = match &mut client.follower {
-            Some(follower) => follower.send(socket, &mut client.output, &core.log, &mut written),
+            Some(follower) => follower.send(socket, &mut client.output, core, &mut written),
             None => client.output.send(socket, &mut written),
         };
         let sent = sent.and_then(|()| socket.flush());
         self.note_written(core, key, written);
-        core.stats.writes += 1;
+        core.stats.writes += u64::from(written > 0 || !self[key].output.is_held());
         let client = &mut self.all[key];
         match sent {
+            Ok(()) if client.output.is_held() => self.queue_output(key),
             Ok(()) if !client.is(State::CLOSING) => self.count_memory(core, key),
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                 client.state.insert(State::CONGESTED);

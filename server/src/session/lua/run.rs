@@ -39,6 +39,8 @@ pub struct Run {
     pub is_unlogged: bool,
     pub has_written: bool,
     pub is_killed: bool,
+    /// It has run past `script-time-limit`.
+    pub is_overdue: bool,
     /// The reply to its latest command, on its way to Lua.
     pub answer: Option<Outcome<Frame>>,
     /// The last error that a command gave it, which has been counted.

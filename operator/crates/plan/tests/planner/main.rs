@@ -1,4 +1,5 @@
 mod backlog;
+mod durability;
 mod model;
 mod outages;
 mod properties;

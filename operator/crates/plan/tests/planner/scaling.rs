@@ -45,7 +45,8 @@ fn a_scale_in_that_would_not_fit_is_held_with_the_numbers_before_a_slot_moves() 
     model.edit(spec(2));
     let ready = model.settle();
     assert_eq!(ready.message, "with 2 shards, shard 1 would hold about 120Mi, and maxmemory is 100Mi");
-    assert_eq!((ready.reason, &model.taken[..], model.pods.len()), ("DataWouldNotFit", &[][..], 6));
+    // The witness of the smaller cluster is there already.
+    assert_eq!((ready.reason, model.slots_moved(), model.pods.len()), ("DataWouldNotFit", 0, 7));
     model.edit(json!({"shards": 2, "memory": {"max": "130Mi"}}));
     assert_eq!(model.settle().reason, READY);
 }
@@ -56,7 +57,8 @@ fn more_shards_make_room_for_a_lower_limit_in_one_edit() {
     model.weights.fill((80 << 20) / 16384);
     model.edit(json!({"shards": 2, "memory": {"max": "50Mi"}}));
     assert_eq!(model.settle().reason, READY);
-    assert!(model.pods.values().all(|pod| pod.settings.get("maxmemory") == Some("52428800")));
+    let mut servers = model.pods.iter().filter(|(id, _)| !id.is_sentinel());
+    assert!(servers.all(|(_, pod)| pod.settings.get("maxmemory") == Some("52428800")));
 }
 
 #[test]
@@ -92,7 +94,7 @@ fn a_shard_that_is_dropped_before_its_first_primary_holds_up_no_rollout() {
     model.edit(json!({"shards": 3}));
     model.pass(0);
     model.edit(json!({"shards": 1, "image": "next"}));
-    assert_eq!((model.settle().reason, model.pods.len()), (READY, 2));
+    assert_eq!((model.settle().reason, model.pods.len()), (READY, 3));
 }
 
 #[test]
@@ -126,6 +128,7 @@ fn a_preview_names_what_an_edit_would_do() {
     };
     assert_eq!(show(json!({"config": {"hz": "5"}, "memory": {"max": "100Mi"}}), 1), []);
     let expected = [
+        (Action::Add, "shop-sentinel-0"),
         (Action::Hold, "a shard would hold about 120Mi, and maxmemory is 100Mi"),
         (Action::Set, r#"hz to "7", from "5""#),
         (Action::Restart, "each replica in turn, and then each primary after a handover (image changes)"),

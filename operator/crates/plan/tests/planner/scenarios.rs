@@ -48,7 +48,7 @@ fn replicas_restart_first_whatever_their_ordinals_and_primaries_hand_over() {
     model.promote(node(1, 1));
     model.edit(json!({"shards": 2, "image": "new"}));
     assert_eq!(model.settle().reason, READY);
-    assert_eq!(model.restarted(), [node(0, 1), node(1, 0), node(0, 0), node(1, 1)]);
+    assert_eq!(model.restarted(), [node(0, 1), node(1, 0), node(russet_plan::SENTINELS, 0), node(0, 0), node(1, 1)]);
     assert_eq!([model.primary(0), model.primary(1)], [Some(node(0, 1)), Some(node(1, 0))]);
 }
 

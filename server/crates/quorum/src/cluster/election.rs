@@ -43,7 +43,7 @@ pub struct Campaign {
     order: Option<(Urgency, u64)>,
     handover: Option<(String, u64)>,
     /// Nodes that cannot be reached are no longer waited for.
-    accepts_loss: bool,
+    pub(super) accepts_loss: bool,
     /// When a user made it primary without votes, until enough voters have confirmed it since.
     pub(super) forced_at: Option<u64>,
 }
@@ -74,7 +74,7 @@ impl Membership {
     }
 
     /// The replicas of this shard that are up and have data, the fullest first.
-    fn heirs(&self) -> Vec<&Record> {
+    pub(super) fn heirs(&self) -> Vec<&Record> {
         let is_fit = |it: &&Record| it.follows().is_some() && self.is_up(&it.id) && self.status_of(&it.id).has_data;
         let mut heirs: Vec<_> = self.shard(&self.me.shard).filter(is_fit).collect();
         heirs.sort_by_key(|heir| (Reverse(self.progress(heir)), &heir.id));
@@ -82,11 +82,19 @@ impl Membership {
     }
 
     fn has_heir_in_step(&self) -> bool {
-        self.campaign.accepts_loss || self.heirs().iter().any(|heir| self.status_of(&heir.id).in_step)
+        let is_in_step = |heir: &&Record| match self.leader().filter(|leader| leader.in_sync().is_some()) {
+            Some(leader) => self.is_in_sync(leader, &heir.id),
+            None => self.status_of(&heir.id).in_step,
+        };
+        self.campaign.accepts_loss || self.heirs().iter().any(is_in_step)
     }
 
     /// The nodes that may hold the shard's newest data, while it has no primary for want of them.
     pub fn awaited(&self) -> Vec<&Record> {
+        if self.is_recovering() && self.me.in_sync().is_some() {
+            let absent = self.other_members().filter(|id| !self.is_up(id)).filter_map(|id| self.record(id));
+            return absent.filter(|_| !self.campaign.accepts_loss && !self.has_heard_from_members()).collect();
+        }
         let is_stuck = self.leader().is_some_and(|leader| {
             self.is_suspect(&leader.id) || (self.is_up(&leader.id) && !self.status_of(&leader.id).has_data)
         });
@@ -100,7 +108,7 @@ impl Membership {
         if has_heir && self.me.follows().is_some() {
             self.order_failover(Urgency::Force);
         }
-        self.campaign.accepts_loss = has_heir && self.me.is_primary();
+        self.campaign.accepts_loss = (has_heir || self.status.has_data) && self.me.is_primary();
         has_heir
     }
 
@@ -114,7 +122,11 @@ impl Membership {
     /// Makes this node its shard's primary, with these slots besides those that it has.
     pub fn bootstrap(&mut self, slots: &russet_resp::SlotSet) {
         let epoch = self.current_epoch().saturating_add(1);
-        self.change_claim(|claim| (claim.follows, claim.epoch) = (None, epoch));
+        self.change_claim(|claim| {
+            claim.follows = None;
+            claim.epoch = epoch;
+            claim.in_sync = None;
+        });
         let held = self.me.claim.as_ref().map(|claim| claim.slots.slots()).unwrap_or_default();
         self.take_slots(&slots.difference(&held));
         self.campaign = Campaign::default();
@@ -244,13 +256,21 @@ impl Membership {
             if !all_answered && self.now - since <= self.rules.timeout {
                 return None;
             }
+            if !self.campaign.accepts_loss && !self.has_heard_from_members() {
+                return None;
+            }
             // Another shard's data, with epoch 0, is no copy of this one's.
             let has_more = |heir: &&Record| match (self.status.has_data, self.status.offset) {
                 (false, _) => self.awaited().is_empty(),
                 (true, 0) => heir.epoch() > 0 && self.status_of(&heir.id).offset > 0,
                 (true, _) => self.progress(heir) > self.progress(&self.me),
             };
-            let heir = self.heirs().first().copied().filter(has_more).map(|heir| heir.id.clone());
+            let heir = match self.fullest_member() {
+                Some(member) => Some(member)
+                    .filter(|it| !self.status.has_data || self.status_of(&it.id).offset > self.status.offset),
+                None => self.heirs().into_iter().find(|heir| self.may_inherit(&heir.id)).filter(has_more),
+            };
+            let heir = heir.map(|heir| heir.id.clone());
             if heir.is_some() || !self.status.has_data {
                 return heir;
             }
@@ -287,7 +307,8 @@ impl Membership {
         if self.is_up(&leader.id) {
             return (self.is_hurried() && self.status.offset >= theirs.offset).then_some(0);
         }
-        let willing = self.heirs().into_iter().filter(|heir| self.status_of(&heir.id).may_stand);
+        let is_willing = |heir: &&Record| self.status_of(&heir.id).may_stand && self.may_succeed(leader, &heir.id);
+        let willing = self.heirs().into_iter().filter(is_willing);
         let rank = willing.into_iter().position(|heir| heir.id == self.me.id)? as u64;
         (self.has_failed(&leader.id) && self.has_heir_in_step()).then_some(rank * RANK_MILLIS)
     }
@@ -298,13 +319,16 @@ impl Membership {
             let stance = self.peers.get(id).map_or(Some(self.stance(&self.me)), |it| it.answer.map(|it| it.stance));
             stance.is_some_and(|stance| stance.voted_for_you && stance.voted_in == epoch)
         };
+        // The votes have brought the voters' records of the primary, which may no longer have this node in sync.
+        let has_won = |leader: &Record| {
+            let is_heir = !self.is_up(&leader.id) && self.may_succeed(leader, &self.me.id);
+            self.can_replace(leader, backs) && (endorsed || backs(&leader.id) || is_heir)
+        };
         let leader = self.leader().filter(|leader| leader.epoch() < epoch);
         if leader.is_none() || !backs(&self.me.id) || self.now >= self.campaign.ballot_ends {
             self.status.candidacy = None;
             self.campaign.rests_until = self.now + self.random.u64(..BALLOT_MILLIS);
-        } else if leader
-            .is_some_and(|it| self.can_replace(it, backs) && (endorsed || backs(&it.id) || !self.is_up(&it.id)))
-        {
+        } else if leader.is_some_and(has_won) {
             self.take_office(epoch);
         } else {
             let endorsed = endorsed || leader.is_some_and(|leader| leader.id != self.me.id && backs(&leader.id));
@@ -314,9 +338,17 @@ impl Membership {
 
     fn take_office(&mut self, epoch: u64) {
         let inherited = self.leader().and_then(|leader| leader.claim.clone()).unwrap_or_default();
+        let in_sync = if self.me.is_primary() { inherited.in_sync.clone() } else { self.inherited_set() };
         self.campaign = Campaign::default();
         (self.status.candidacy, self.status.wants_handover, self.status.linked) = (None, false, false);
-        self.change_claim(|claim| *claim = Claim { epoch, ..inherited });
+        self.change_claim(|claim| *claim = Claim { epoch, in_sync, ..inherited });
+    }
+
+    fn steps_down_for(&self, id: &str) -> bool {
+        let has_all = self.status_of(id).offset >= self.status.offset;
+        // One that has lost its disk may have learnt of a later claim of its own since it chose.
+        let is_fit = !self.is_recovering() || self.may_inherit(id);
+        self.status.yields_to.as_deref() == Some(id) && has_all && is_fit && self.has_nothing_in_flight()
     }
 
     pub(super) fn consider_vote(&mut self, id: &str) {
@@ -325,8 +357,7 @@ impl Membership {
         let latest = self.shard(&node.shard).map(Record::epoch).chain(last.map(|vote| vote.epoch)).max();
         let leader = self.leader_of(&node.shard).filter(|leader| leader.id != id);
         let leader_is_out = leader.is_none_or(|leader| {
-            let has_all = self.status_of(id).offset >= self.status.offset;
-            let steps_down = leader.id == self.me.id && self.status.yields_to.as_deref() == Some(id) && has_all;
+            let steps_down = leader.id == self.me.id && self.steps_down_for(id);
             candidacy.endorsed || steps_down || self.is_suspect(&leader.id)
         });
         // The last node that it voted for may have won, and be serving.

@@ -10,6 +10,9 @@ use std::{collections::BTreeSet, sync::Arc};
 /// Shards, by the ends of their names. A record is copied into many heartbeats, which share this part of it.
 pub type Electorate = Arc<BTreeSet<String>>;
 
+/// Stands in an electorate for the nodes that hold no data, as a shard's name does for its own.
+const WITNESSES: &str = "";
+
 /// Every heartbeat carries these, so they are short. Shards whose names end alike merely vote together.
 fn short_name(shard: &str) -> &str {
     &shard[shard.floor_char_boundary(shard.len().saturating_sub(6))..]
@@ -34,11 +37,17 @@ impl Membership {
         self.is_majority(self.voters().filter(|id| self.is_up(id)).count())
     }
 
+    /// Whether half of the voters or more have been silent for the whole timeout.
+    pub fn is_cut_off(&self) -> bool {
+        !self.is_majority(self.voters().filter(|id| !self.is_suspect(id)).count())
+    }
+
     /// The ids in each group that has a say over this primary.
     pub(super) fn voters_over(&self, primary: &Record) -> Vec<Vec<&String>> {
         let members = |electorate: &Electorate| {
             let shards = self.shards.iter().filter(|(name, _)| electorate.contains(short_name(name)));
-            shards.flat_map(|(_, (ids, _))| ids).collect()
+            let witnesses = self.witnesses.iter().filter(|_| electorate.contains(WITNESSES));
+            shards.flat_map(|(_, (ids, _))| ids).chain(witnesses).collect()
         };
         match primary.claim.as_ref().filter(|claim| !claim.electorates.is_empty()) {
             Some(claim) => claim.electorates.iter().map(members).collect(),
@@ -54,22 +63,40 @@ impl Membership {
     }
 
     /// Whether this node is sure to know of the primary's last committed claim, if it ever stored that. A successor
-    /// that was elected with an older one would leave the shard's newest slots with no owner.
+    /// that was elected with an older one would leave the shard's newest slots with no owner, or lack writes.
     pub(super) fn remembers(&self, primary: &Record) -> bool {
         let is_first_hand = self.peers.get(&primary.id).map_or(self.status.has_data, |peer| peer.heard_at.is_some());
-        let too_few_to_commit = |ids: &Vec<&String>| {
-            let unheard = ids.iter().filter(|id| self.peers.get(**id).is_some_and(|it| it.answer.is_none())).count();
+        let has_nothing_to_forget = !self.rules.sharded && !self.rules.synchronous;
+        self.is_informed || has_nothing_to_forget || is_first_hand || self.has_heard_enough_about(primary)
+    }
+
+    /// Whether this node is sure that it has not been, or helped to elect, a successor to this primary, and forgotten.
+    pub(super) fn knows_of_no_successor(&self, primary: &Record) -> bool {
+        if self.is_informed || !self.rules.synchronous || primary.id == self.me.id {
+            return true;
+        }
+        let committed_set = primary.in_sync().filter(|_| self.is_committed(primary));
+        let could_have_won = |replica: &&Record| committed_set.is_none_or(|set| set.contains_key(&replica.id));
+        let mut rivals = self.replicas_of(primary).filter(could_have_won);
+        !rivals.any(|rival| rival.id == self.me.id || self.is_unheard(&rival.id))
+            || self.has_heard_enough_about(primary)
+    }
+
+    /// Whether the voters that have not answered are too few to have committed a claim, together with this node.
+    fn has_heard_enough_about(&self, primary: &Record) -> bool {
+        self.voters_over(primary).iter().all(|ids| {
+            let unheard = ids.iter().filter(|id| self.is_unheard(id)).count();
             unheard == 0 || (unheard + 1) * 2 < ids.len()
-        };
-        self.is_informed
-            || !self.rules.sharded
-            || is_first_hand
-            || self.voters_over(primary).iter().all(too_few_to_commit)
+        })
+    }
+
+    fn is_unheard(&self, id: &str) -> bool {
+        self.peers.get(id).is_some_and(|peer| peer.answer.is_none())
     }
 
     /// Whether this node is sure to know which slots it held before it lost its disk.
     pub fn remembers_own_claim(&self) -> bool {
-        self.remembers(&self.me)
+        !self.rules.sharded || self.remembers(&self.me)
     }
 
     pub(super) fn note_being_informed(&mut self) {
@@ -80,10 +107,11 @@ impl Membership {
         }
     }
 
-    /// The shards that own slots, as far as is known here.
+    /// The shards that own slots, as far as is known here, and any witnesses.
     fn electorate(&self) -> Electorate {
         let owners = self.shards.iter().filter(|(_, (ids, _))| ids.first().is_some_and(|id| self.is_voter(id)));
-        Arc::new(owners.map(|(name, _)| short_name(name).into()).collect())
+        let witnesses = self.witnesses.first().map(|_| WITNESSES);
+        Arc::new(owners.map(|(name, _)| short_name(name)).chain(witnesses).map(Into::into).collect())
     }
 
     pub(super) fn update_electorate(&mut self) {
@@ -98,12 +126,10 @@ impl Membership {
             ([_, new], _) if self.is_committed(&self.me) => vec![new.clone()],
             _ => return,
         };
-        let was_settled = self.is_settled();
-        self.change_claim(|claim| claim.electorates = electorates);
-        self.settled_version = self.me.version().filter(|_| was_settled);
+        self.amend_claim(|claim| claim.electorates = electorates);
     }
 
-    /// Whether this primary's claim is committed, but for a change of voters.
+    /// Whether this primary's claim is committed, but for a change of voters or of its in-sync set.
     pub fn is_settled(&self) -> bool {
         self.is_committed(&self.me) || self.settled_version.is_some_and(|version| Some(version) == self.me.version())
     }

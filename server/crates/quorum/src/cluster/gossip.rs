@@ -53,7 +53,9 @@ impl Membership {
             let is_large = self.peers.len() as u64 > SMALL_CLUSTER;
             let knows_all = |peer: &Peer| is_large && peer.peer_count >= self.peers.len();
             let needs_all = peer.is_none_or(|peer| self.is_up(recipient) && !knows_all(peer));
-            ids.extend(up.iter().chain(leaders).filter(|_| needs_all).chain(siblings));
+            // One that has lost its disk must know who else may lead this node's shard, even if they are down.
+            let rivals = self.shard(&self.me.shard).map(|it| &it.id);
+            ids.extend(up.iter().chain(leaders).filter(|_| needs_all).chain(siblings).chain(rivals));
         }
         let leaders: Vec<_> = ids.iter().filter_map(|id| self.leader_of(&self.record(id)?.shard)).collect();
         ids.extend(leaders.into_iter().map(|leader| &leader.id));
@@ -105,6 +107,13 @@ impl Membership {
         let stance = self.record(&id).map(|record| self.stance(record));
         let owed = self.peers.get_mut(&id).filter(|peer| is_new_run || Some(peer.told) != stance);
         owed.map(|peer| peer.next_beat = 0).is_some() || changed || is_news
+    }
+
+    /// The peer is in the middle of long work, and says only that it lives.
+    pub fn receive_pulse(&mut self, id: &str) {
+        if let Some(Peer { heard_at: Some(time), .. }) = self.peers.get_mut(id) {
+            *time = self.now;
+        }
     }
 
     /// A claim is replaced only by a newer one, so peers remember the role of a node that has lost its own state.
@@ -179,7 +188,8 @@ impl Membership {
     }
 
     fn is_silent(&self, peer: &Peer) -> bool {
-        self.now.saturating_sub(peer.heard_at.unwrap_or(peer.known_since)) > self.rules.timeout
+        let was_silent = self.suspects.binary_search(&peer.record.id).is_ok();
+        self.is_overdue(peer, peer.heard_at.unwrap_or(peer.known_since)) && (was_silent || self.has_listened())
     }
 
     pub(super) fn update_suspects(&mut self) {

@@ -10,7 +10,8 @@ impl Membership {
     pub(super) fn stance(&self, node: &Record) -> Stance {
         let vote = self.votes.get(&node.shard);
         let voted_in = vote.map_or(0, |vote| vote.epoch);
-        let leads = self.leader_of(&node.shard).is_some_and(|leader| leader.id == node.id);
+        let leads =
+            self.leader_of(&node.shard).is_some_and(|leader| leader.id == node.id) && self.knows_of_no_successor(node);
         Stance {
             version: node.version(),
             confirms: Some(node.epoch()).filter(|epoch| leads && voted_in <= *epoch),
@@ -54,11 +55,26 @@ impl Membership {
 
     /// The time until which this node may take writes.
     pub fn lease(&self) -> u64 {
-        let is_fit = self.status.has_data && !self.is_recovering() && self.status.yields_to.is_none();
-        self.confirmed_at(|_| true).filter(|_| is_fit).map_or(0, |time| time.saturating_add(self.rules.timeout))
+        if self.status.yields_to.is_none() { self.read_lease() } else { 0 }
     }
 
-    pub(super) fn note_commit(&mut self) {
+    /// The time until which its data is the shard's newest. In a handover, that is until it votes for its heir.
+    pub fn read_lease(&self) -> u64 {
+        let is_fit = self.status.has_data && !self.is_recovering();
+        let Some(time) = self.confirmed_at(|_| true).filter(|_| is_fit) else { return 0 };
+        let (changed_at, former) = self.former_timeout;
+        let known_to_voters = if time > changed_at { self.rules.timeout } else { former.min(self.rules.timeout) };
+        time.saturating_add(known_to_voters)
+    }
+
+    pub(super) fn announce_timeout(&mut self) {
+        if self.status.timeout != self.rules.timeout {
+            self.former_timeout = (self.now, self.status.timeout.min(self.former_timeout.1));
+            self.status.timeout = self.rules.timeout;
+        }
+    }
+
+    pub(super) fn note_stored_claim(&mut self) {
         let version = self.me.version();
         if !self.me.is_primary() {
             if self.status.committed.take().is_some() {

@@ -2,6 +2,7 @@
 
 use super::{
     Claim, Record, Status,
+    commit::Commit,
     election::{Campaign, Vote},
     message::{Answer, Stance},
 };
@@ -21,9 +22,11 @@ pub struct Stored {
     /// Whether it has heard from every peer since it last started with no state. Until then, it may have forgotten a
     /// claim that it helped to commit.
     pub is_informed: bool,
+    /// Where its log ended, if it stopped in good order with all of that on its disk.
+    pub stopped_at: Option<u64>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Rules {
     /// The bus has authenticated a managed node's peers, so it needs no MEET to trust them.
     pub managed: bool,
@@ -34,6 +37,12 @@ pub struct Rules {
     /// How long after its link broke a replica is still in step.
     pub validity: u64,
     pub may_stand: bool,
+    /// As a primary, it acknowledges a write only once that is committed.
+    pub synchronous: bool,
+    /// On how many nodes at least, itself among them.
+    pub min_copies: usize,
+    /// It has an AOF.
+    pub keeps_log: bool,
 }
 
 /// What the server knows of its own data.
@@ -45,6 +54,8 @@ pub struct Local {
     pub linked_to: Option<String>,
     /// The shard whose slots it is copying.
     pub importing: Option<String>,
+    pub is_stopping: bool,
+    pub has_disk_fault: bool,
 }
 
 #[derive(Clone, Default)]
@@ -77,20 +88,27 @@ pub struct Membership {
     /// The slots that each shard's primary owns, by its id.
     pub ownership: BTreeMap<String, SlotSet>,
     pub(super) is_informed: bool,
+    pub(super) stopped_at: Option<u64>,
     pub(super) now: u64,
+    /// When it last went on after a time in which it could not hear its peers.
+    pub(super) resumed_at: u64,
+    /// When it last announced another timeout, and the one before.
+    pub(super) former_timeout: (u64, u64),
     pub(super) unix_millis: u64,
     pub(super) run: u64,
     pub(super) sequence: u64,
     pub(super) random: fastrand::Rng,
     pub(super) votes: BTreeMap<String, Vote>,
     pub(super) campaign: Campaign,
+    pub(super) commit: Commit,
     /// Each shard's nodes that hold data, and its primary.
     pub(super) shards: BTreeMap<String, (Vec<String>, Option<String>)>,
+    pub(super) witnesses: Vec<String>,
     pub(super) voters: BTreeSet<String>,
     pub(super) suspects: Vec<String>,
     /// The slots of this primary's last committed claim, less those that it had on offer.
     pub(super) committed_slots: SlotSet,
-    /// A version of its claim that differs from a committed one only in who votes.
+    /// A version of its claim that differs from a committed one only in who votes, or in who is in sync.
     pub(super) settled_version: Option<u64>,
     /// Strangers that answered a MEET, and forgotten nodes, each until a time.
     pub(super) invited: BTreeMap<String, u64>,
@@ -99,13 +117,18 @@ pub struct Membership {
 
 impl Membership {
     /// `run` is a random number.
-    pub fn new(Stored { me, peers, votes, is_informed }: Stored, rules: Rules, run: u64, now: u64) -> Self {
+    pub fn new(stored: Stored, rules: Rules, run: u64, now: u64) -> Self {
+        let Stored { me, peers, votes, is_informed, stopped_at } = stored;
         let peer = |record: Record| (record.id.clone(), Peer { record, known_since: now, ..Peer::default() });
         let mut members = Self {
             campaign: Campaign::at_start(me.is_primary(), now),
+            commit: Commit::default(),
             is_informed,
+            stopped_at,
+            resumed_at: now,
+            former_timeout: (now, rules.timeout),
             me,
-            status: Status::default(),
+            status: Status { timeout: rules.timeout, ..Status::default() },
             peers: peers.into_iter().map(peer).collect(),
             rules,
             is_unsaved: true,
@@ -118,6 +141,7 @@ impl Membership {
             random: fastrand::Rng::with_seed(run),
             votes,
             shards: BTreeMap::new(),
+            witnesses: Vec::new(),
             voters: BTreeSet::new(),
             suspects: Vec::new(),
             committed_slots: SlotSet::default(),
@@ -135,11 +159,28 @@ impl Membership {
             peers: self.records().skip(1).cloned().collect(),
             votes: self.votes.clone(),
             is_informed: self.is_informed,
+            stopped_at: self.stopped_at,
         }
     }
 
     pub fn set_time(&mut self, now: u64, unix_millis: u64) {
-        (self.now, self.unix_millis) = (now, unix_millis);
+        if now.saturating_sub(self.now) > self.rules.timeout / 2 {
+            self.resumed_at = now;
+        }
+        self.now = now;
+        self.unix_millis = unix_millis;
+    }
+
+    /// After a stall of its own, what peers have sent meanwhile may be unread. So it blames nobody for a while.
+    pub(super) fn has_listened(&self) -> bool {
+        self.now - self.resumed_at >= self.rules.timeout / 4
+    }
+
+    /// For the last state that it stores, once its whole log is on its disk.
+    pub fn note_clean_stop(&mut self, end: u64) {
+        if self.me.is_primary() && self.status.has_data && !self.is_recovering() {
+            self.stopped_at = Some(end);
+        }
     }
 
     /// Changes this node's role where its view calls for that. Without `local` the server cannot act just now, so it
@@ -148,19 +189,30 @@ impl Membership {
         let before = self.status.clone();
         self.update_suspects();
         self.note_being_informed();
+        self.announce_timeout();
         if let Some(local) = local {
-            (self.status.has_data, self.status.offset) = (local.has_data, local.offset);
-            (self.status.importing, self.status.may_stand) = (local.importing, self.rules.may_stand);
+            self.status.has_data = local.has_data;
+            self.status.offset = if local.has_data { local.offset } else { 0 };
+            self.status.importing = local.importing;
+            self.status.is_unfit = local.is_stopping || local.has_disk_fault;
+            self.status.may_stand = self.rules.may_stand && !self.status.is_unfit;
+            if local.has_disk_fault && self.is_committing() {
+                self.hand_over(None);
+            }
             self.follow_leader();
             self.note_link(local.linked_to.as_deref());
             self.campaign();
             self.end_forced_office();
-            self.note_commit();
+            self.note_stored_claim();
             self.resolve_transfers();
             self.update_electorate();
-            // Other primaries may be waiting for this before they let go of slots.
-            self.note_commit();
         }
+        if self.status.has_data && !self.is_recovering() && self.stopped_at.take().is_some() {
+            self.is_unsaved = true;
+        }
+        // Other primaries may be waiting for this before they let go of slots.
+        self.note_stored_claim();
+        self.update_commit();
         if (Status { offset: self.status.offset, ..before }) != self.status {
             self.tell_everyone();
         }
@@ -180,8 +232,12 @@ impl Membership {
     }
 
     pub fn is_up(&self, id: &str) -> bool {
-        let is_recent = |time: u64| self.now.saturating_sub(time) <= self.rules.timeout;
-        id == self.me.id || self.peers.get(id).and_then(|peer| peer.heard_at).is_some_and(is_recent)
+        let is_recent = |peer: &Peer| peer.heard_at.is_some_and(|time| !self.is_overdue(peer, time));
+        id == self.me.id || self.peers.get(id).is_some_and(is_recent)
+    }
+
+    pub(super) fn is_overdue(&self, peer: &Peer, heard_at: u64) -> bool {
+        self.now.saturating_sub(heard_at) > self.rules.timeout.max(peer.status.timeout)
     }
 
     /// The nodes of a shard that hold data, or will.
@@ -221,6 +277,13 @@ impl Membership {
         self.tell_everyone();
     }
 
+    /// [`Self::change_claim`], for what changes nothing about its slots.
+    pub(super) fn amend_claim(&mut self, change: impl FnOnce(&mut Claim)) {
+        let was_settled = self.is_settled();
+        self.change_claim(change);
+        self.settled_version = self.me.version().filter(|_| was_settled);
+    }
+
     pub(super) fn derive(&mut self) {
         let mut by_shard: BTreeMap<&str, Vec<&Record>> = BTreeMap::new();
         self.records().filter(|it| !it.witness).for_each(|it| by_shard.entry(&it.shard).or_default().push(it));
@@ -236,6 +299,10 @@ impl Membership {
         }
         if !self.rules.sharded {
             voters = self.records().map(|record| record.id.clone()).collect();
+        }
+        self.witnesses = self.records().filter(|it| it.witness).map(|it| it.id.clone()).collect();
+        if !voters.is_empty() {
+            voters.extend(self.witnesses.iter().cloned());
         }
         (self.shards, self.voters, self.ownership) = (shards, voters, ownership);
     }

@@ -43,6 +43,17 @@ pub struct Status {
     pub committed: Option<u64>,
     /// The shard whose slots it is copying.
     pub importing: Option<String>,
+    /// It is stopping, or cannot write its files, so no write should wait for it.
+    #[serde(default)]
+    pub is_unfit: bool,
+    /// How long its lease lasts, and so how long a voter must wait for it, whatever the voter's own timeout is.
+    #[serde(default = "usual_timeout")]
+    pub timeout: u64,
+}
+
+/// That of a node that does not say.
+fn usual_timeout() -> u64 {
+    15_000
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

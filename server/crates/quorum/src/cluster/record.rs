@@ -1,6 +1,6 @@
 //! What a node says of itself, and every node stores and passes on.
 
-use super::{Holdings, electorate::Electorate};
+use super::{Holdings, InSync, electorate::Electorate};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
@@ -50,6 +50,9 @@ pub struct Claim {
     pub marks: BTreeMap<u16, Mark>,
     /// Who votes on this shard in cluster mode: one group, or the old and the new.
     pub electorates: Vec<Electorate>,
+    /// Present where writes are acknowledged only once they are committed. The primary is in it too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub in_sync: Option<InSync>,
 }
 
 /// Slots that take no request until another shard has taken them, or is known not to.

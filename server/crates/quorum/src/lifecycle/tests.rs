@@ -17,7 +17,7 @@ fn replica_of(primary: &str) -> Record {
 }
 
 fn view(me: Record, peers: Vec<Record>) -> Membership {
-    let rules = Rules { managed: true, sharded: false, timeout: 2000, validity: 20_000, may_stand: true };
+    let rules = Rules { managed: true, timeout: 2000, validity: 20_000, may_stand: true, ..Rules::default() };
     Membership::new(Stored { me, peers, ..Stored::default() }, rules, 1, 0)
 }
 

@@ -13,6 +13,8 @@ pub struct ImportFacts<'a> {
     pub disk_fault: Option<String>,
     /// Whether its own disk has a copy, or needs none.
     pub is_on_disk: bool,
+    /// Whether its whole in-sync set has one, or it has no such set.
+    pub is_committed: bool,
     /// How many of its replicas have a copy.
     pub replica_copies: usize,
     /// Whether the bus has a link to the node with this id.
@@ -103,7 +105,7 @@ impl Import {
         let Some(pending) = self.pending else { return Ok(None) };
         let could_succeed = |id: &str| (facts.is_on_bus)(id) && members.status_of(id).has_data;
         let successors = members.replicas_of(&members.me).filter(|replica| could_succeed(&replica.id)).count();
-        if facts.is_on_disk && facts.replica_copies >= successors {
+        if facts.is_on_disk && facts.is_committed && facts.replica_copies >= successors {
             let is_handing_over = members.status.yields_to.is_some();
             return Ok(if is_handing_over { None } else { Some(pending.note) });
         }

@@ -13,6 +13,8 @@ use russet_resp::SlotSet;
 use serde_json::{Value, json};
 
 pub const BAD_IMAGE: &str = "missing";
+/// Its servers predate committed writes.
+pub const OLD_IMAGE: &str = "old";
 pub const BAD_SOCKET: &str = "/read-only/socket";
 
 pub const fn node(shard: u16, ordinal: u16) -> NodeId {
@@ -46,6 +48,10 @@ pub struct Pod {
     pub is_cut_off: bool,
     /// It has its primary's latest write.
     pub is_caught_up: bool,
+    /// From its primary's in-sync set.
+    pub is_left_out: bool,
+    /// It has no data, and has heard that it is its shard's primary.
+    pub knows_its_loss: bool,
     /// Its link is too slow for a copy to end.
     pub sync_error: Option<String>,
     pub is_volume_full: bool,

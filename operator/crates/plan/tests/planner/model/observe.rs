@@ -2,9 +2,9 @@
 
 use russet_api::Balance;
 use russet_plan::{Instance, Memory, Moving, Node, NodeId, Server, Step, World};
-use russet_protocol::{Phase, Role};
+use russet_protocol::{Durability, Phase, Role};
 
-use super::Model;
+use super::{Model, OLD_IMAGE};
 
 impl Model {
     pub fn world(&self) -> World {
@@ -30,13 +30,14 @@ impl Model {
         }
     }
 
-    /// An empty node says `fenced`, never `lost`: the planner may look before the node has heard from a peer.
+    /// An empty node says `fenced`, unless a test has it say `lost`: the planner may look before the node has heard from a peer.
     fn server(&self, id: NodeId) -> Result<Server, String> {
         let pod = self.pods.get(&id).filter(|pod| !pod.is_cut_off && self.runs(id)).ok_or("no answer")?;
         let data = self.volumes.get(&id);
         let is_primary = data.is_some_and(|data| data.is_primary);
         let state = match (data, &pod.replayed) {
             (None, Some(_)) => Phase::Replayed,
+            (None, None) if pod.knows_its_loss => Phase::Lost,
             (None, None) if !id.is_sentinel() => Phase::Fenced,
             _ => Phase::Serving,
         };
@@ -50,11 +51,14 @@ impl Model {
         let max = pod.settings.get("maxmemory").map_or(0, |bytes| bytes.parse().unwrap());
         let awaited = self.primary(id.shard).filter(|it| !self.runs(*it) && data.is_some() && !pod.is_caught_up);
         let follows_outside = is_primary && pod.settings.get("outside-primary").is_some();
+        let durability = pod.settings.get("durability").map_or(Durability::Synchronous, |name| name.parse().unwrap());
         Ok(Server {
             state,
             role: if is_primary { Role::Primary } else { Role::Replica },
             unready: (state != Phase::Serving).then(|| "fenced".into()),
             linked: self.is_in_sync(id),
+            durability: (pod.image.as_deref() != Some(OLD_IMAGE)).then_some(durability),
+            is_left_out: pod.is_left_out,
             follows_outside,
             sync_error: pod.sync_error.clone(),
             awaiting: awaited.into_iter().collect(),

@@ -35,7 +35,7 @@ struct Acceptance {
 }
 
 #[track_caller]
-fn fail(nodes: &[Node], now: u64, what: &str) -> ! {
+pub fn fail(nodes: &[Node], now: u64, what: &str) -> ! {
     panic!("at {now}: {what}\n{}", describe(nodes))
 }
 
@@ -213,7 +213,8 @@ pub fn has_converged(world: &World) -> Result<(), String> {
         let has_role = if view.me.is_primary() {
             world.network.now < view.lease() && view.is_committed(&view.me) && node.acts_as_primary()
         } else {
-            view.me.witness || view.status.linked
+            let is_in_sync = view.leader().is_some_and(|leader| view.is_in_sync(leader, &view.me.id));
+            view.me.witness || (view.status.linked && is_in_sync == world.rules.synchronous)
         };
         let agrees = view.ownership == first.ownership && view.peers.len() + 1 == world.nodes.len();
         if !has_role || !agrees || process.moves.is_busy(view) || node.phase() != Some(Phase::Serving) {

@@ -56,6 +56,7 @@ impl World {
     fn cut_power(&mut self, index: usize) {
         self.crash(index);
         self.nodes[index].log.lose_unsynced();
+        self.forgive_last_copies();
         self.start(index);
     }
 
@@ -65,8 +66,9 @@ impl World {
             return;
         }
         self.crash(index);
-        self.nodes[index].stored = None;
         self.nodes[index].drop_data();
+        self.forgive_last_copies();
+        self.nodes[index].stored = None;
         if self.network.random.u8(..3) == 0 {
             self.start(index);
             if self.begin_replay(index) && self.network.random.bool() {

@@ -262,12 +262,14 @@ impl World {
         }
         let offset = awaited.unwrap_or(0) as usize;
         let on_bus = self.peers_on_bus(index);
-        let copies = self.linked_replicas(index).into_iter().filter(|replica| self.nodes[*replica].log.end() >= offset);
+        let replicas = self.linked_replicas(index).into_iter();
+        let replica_copies = replicas.filter(|replica| self.nodes[*replica].log.end() >= offset).count();
         let facts = ImportFacts {
             is_connected,
             disk_fault: None,
             is_on_disk: self.nodes[index].log.synced() >= offset,
-            replica_copies: copies.count(),
+            is_committed: !self.rules.synchronous || self.process(index).members.committed_offset() >= offset as u64,
+            replica_copies,
             is_on_bus: &|id| on_bus.contains(&index_of(id)),
             timeout_seconds: TIMEOUT_SECONDS,
         };

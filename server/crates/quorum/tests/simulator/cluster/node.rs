@@ -1,11 +1,12 @@
 //! One node: what is on its disk, and its process.
 
-use super::log::Log;
+use super::log::{Log, Write};
 use russet_quorum::{
     cluster::{Membership, Record, Stored},
     lifecycle::{Lifecycle, Phase},
     moves::Moves,
 };
+use std::collections::BTreeSet;
 
 pub struct Node {
     /// Its record when it has no state.
@@ -14,6 +15,8 @@ pub struct Node {
     pub log: Log,
     /// Since when its log has been a whole copy of its shard's data.
     pub has_copy_since: Option<u64>,
+    /// The numbers of the clients' writes that have been in its log.
+    pub ever_had: BTreeSet<u64>,
     pub process: Option<Process>,
     /// No connection outlives a process, so each names this count.
     pub starts: u64,
@@ -26,6 +29,8 @@ pub struct Process {
     pub lifecycle: Lifecycle,
     pub moves: Moves,
     pub started_at: u64,
+    /// The writes whose replies wait, each with its end in the log.
+    pub held: Vec<(u64, Write)>,
     pub upstream: Option<Upstream>,
     /// A primary's snapshot that it is loading. Meanwhile it only votes.
     pub loading: Option<Log>,
@@ -58,6 +63,7 @@ impl Node {
             stored: None,
             log: Log::default(),
             has_copy_since: None,
+            ever_had: BTreeSet::new(),
             process: None,
             starts: 0,
             frozen_until: 0,
@@ -98,6 +104,7 @@ impl Process {
             lifecycle: Lifecycle::default(),
             moves: Moves::default(),
             started_at: now,
+            held: Vec::new(),
             upstream: None,
             loading: None,
             is_writing_first_files: false,

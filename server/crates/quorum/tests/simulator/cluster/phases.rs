@@ -6,6 +6,7 @@ use super::{
     node::{Upstream, index_of},
     world::World,
 };
+use russet_quorum::cluster::Membership;
 use russet_quorum::lifecycle::{ClaimFacts, Phase, PhaseAction, PhaseEvent};
 
 impl World {
@@ -46,6 +47,7 @@ impl World {
                 }
                 PhaseAction::FollowPeer(id) => {
                     let primary = index_of(&id);
+                    self.process(index).held.clear();
                     let upstream = &mut self.process(index).upstream;
                     if upstream.as_ref().is_none_or(|upstream| upstream.primary != primary) {
                         *upstream = Some(Upstream { primary, link: None });
@@ -114,14 +116,15 @@ impl World {
         }
     }
 
-    /// What a user does for a shard whose every copy is gone.
+    /// What a user does for a shard whose every copy in sync is gone.
     pub fn accept_losses(&mut self) {
         for index in 0..self.nodes.len() {
             if !self.is_awake(index) {
                 continue;
             }
             let process = self.process(index);
-            if !process.members.is_beyond_recovery() || process.lifecycle.check_accept_loss(&process.members).is_err() {
+            if !has_no_copy_in_sync(&process.members) || process.lifecycle.check_accept_loss(&process.members).is_err()
+            {
                 continue;
             }
             let has_heir = process.members.accept_loss();
@@ -131,4 +134,11 @@ impl World {
             }
         }
     }
+}
+
+fn has_no_copy_in_sync(members: &Membership) -> bool {
+    let me = &members.me;
+    let is_listed = |id: &str| me.in_sync().is_none_or(|set| set.contains_key(id));
+    let is_no_use = |id: &str| members.is_up(id) && !(members.status_of(id).has_data && is_listed(id));
+    me.is_primary() && !members.status.has_data && members.replicas_of(me).all(|replica| is_no_use(&replica.id))
 }

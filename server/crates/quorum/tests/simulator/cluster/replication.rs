@@ -1,7 +1,8 @@
 //! A replica's link to its primary.
 
-use super::{checks, world::World};
+use super::{checks, log::Change, world::World};
 use russet_quorum::lifecycle::{Phase, PhaseEvent};
+use russet_resp::SlotSet;
 
 impl World {
     /// A replica finishes a load, links up, or gets some of its primary's new writes.
@@ -26,6 +27,9 @@ impl World {
         if self.is_awake(primary) {
             let count = self.network.random.usize(..6);
             self.read_log(index, primary, count);
+            if self.network.random.u8(..4) != 0 {
+                self.acknowledge(index, primary);
+            }
         }
     }
 
@@ -49,6 +53,7 @@ impl World {
         }
         self.process(index).loading = Some(theirs.clone());
         self.change_phase(index, PhaseEvent::SyncBegan);
+        self.acknowledge(index, primary);
         false
     }
 
@@ -59,6 +64,7 @@ impl World {
         }
         let Some(mut snapshot) = self.process(index).loading.take() else { return };
         snapshot.fsync();
+        self.nodes[index].ever_had.extend(snapshot.contents(&SlotSet::all(), snapshot.end()));
         self.nodes[index].log = snapshot;
         self.nodes[index].has_copy_since = Some(self.network.now);
         self.change_phase(index, PhaseEvent::SyncFinished);
@@ -70,6 +76,9 @@ impl World {
         let changes: Vec<_> = unread.iter().copied().take(count.max(unread.len() / 2)).collect();
         for change in changes {
             self.nodes[index].log.append(change);
+            if let Change::Own(write) = change {
+                self.nodes[index].ever_had.insert(write.number);
+            }
         }
     }
 

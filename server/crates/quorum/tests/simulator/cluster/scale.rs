@@ -6,7 +6,16 @@ use russet_quorum::cluster::Rules;
 #[test]
 #[ignore = "it takes three minutes, and is for its figures"]
 fn five_hundred_nodes_fail_over() {
-    let rules = Rules { managed: true, sharded: true, timeout: 15_000, validity: 150_000, may_stand: true };
+    let rules = Rules {
+        managed: true,
+        sharded: true,
+        timeout: 15_000,
+        validity: 150_000,
+        may_stand: true,
+        synchronous: true,
+        keeps_log: true,
+        min_copies: 1,
+    };
     let mut world = World::blank(1, rules, &[2; 250], 0, 16384);
     world.batches_news = true;
     world.start_formed();

@@ -12,7 +12,15 @@ const SLOTS: u16 = 12;
 const USUAL_SEEDS: u64 = 300;
 
 fn rules(sharded: bool) -> Rules {
-    Rules { managed: true, sharded, timeout: 2000, validity: 20_000, may_stand: true }
+    Rules {
+        managed: true,
+        sharded,
+        timeout: 2000,
+        validity: 20_000,
+        may_stand: true,
+        keeps_log: true,
+        ..Rules::default()
+    }
 }
 
 fn await_convergence(world: &mut World) {
@@ -29,9 +37,14 @@ fn run(seed: u64) -> World {
     let sharded = !seed.is_multiple_of(4);
     let shard_count = if sharded { random.usize(2..=4) } else { 1 };
     let shards: Vec<usize> = (0..shard_count).map(|_| random.usize(1..=3)).collect();
-    let witnesses = if sharded { 0 } else { random.usize(1..=3) };
+    let witnesses = if sharded { usize::from(random.u8(..4) == 0) } else { random.usize(1..=3) };
     let mut world = World::blank(seed, rules(sharded), &shards, witnesses, SLOTS);
     world.is_persistent = random.u8(..6) != 0;
+    world.rules.keeps_log = world.is_persistent;
+    world.rules.synchronous = random.u8(..4) != 0;
+    if world.rules.synchronous && shards.iter().all(|size| *size > 1) {
+        world.rules.min_copies = random.usize(1..=2);
+    }
     world.move_pace = [4, 20, 80][random.usize(..3)];
     if random.u8(..4) == 0 {
         world.form();
@@ -53,7 +66,7 @@ fn run(seed: u64) -> World {
 }
 
 #[test]
-fn no_slot_has_two_owners_no_copy_is_lost_and_the_nodes_converge() {
+fn no_slot_has_two_owners_no_acknowledged_write_is_lost_and_the_nodes_converge() {
     let mut tally = Tally::default();
     let seeds = crate::for_each_seed(USUAL_SEEDS, |seed| {
         let world = run(seed);
@@ -65,7 +78,7 @@ fn no_slot_has_two_owners_no_copy_is_lost_and_the_nodes_converge() {
     if seeds >= USUAL_SEEDS {
         let phases = Phase::ALL.iter().map(|phase| phase.name());
         let endings = [MoveState::Done, MoveState::Failed, MoveState::Cancelled].map(MoveState::name);
-        for wanted in phases.chain(endings) {
+        for wanted in phases.chain(endings).chain(["acknowledged writes"]) {
             assert!(tally.has(wanted), "no run reached '{wanted}'");
         }
     }

@@ -2,6 +2,7 @@
 
 use super::{
     checks::History,
+    commits::Promises,
     log::{Change, Log, Write},
     moves::Stream,
     node::{Node, Process, id_of, index_of},
@@ -44,6 +45,7 @@ pub struct World {
     /// Nodes act on news at their next tick, as busy ones do, rather than after each heartbeat.
     pub batches_news: bool,
     pub history: History,
+    pub promises: Promises,
     pub tally: Tally,
     pub heartbeats: u64,
     /// The size of one heartbeat in a hundred, in a large cluster.
@@ -69,6 +71,7 @@ impl World {
             aims_faults: false,
             batches_news: false,
             history: History::default(),
+            promises: Promises::default(),
             tally: Tally::default(),
             heartbeats: 0,
             sampled_bytes: 0,
@@ -127,7 +130,9 @@ impl World {
             return;
         }
         let stored = node.stored.clone().unwrap_or(Stored { me: node.blank.clone(), ..Stored::default() });
-        let members = Membership::new(stored, self.rules, self.network.random.u64(..), self.network.now);
+        // A witness is a Sentinel, even in a cluster.
+        let rules = Rules { sharded: self.rules.sharded && !node.blank.witness, ..self.rules };
+        let members = Membership::new(stored, rules, self.network.random.u64(..), self.network.now);
         let me = members.me.clone();
         let has_data = node.has_copy_since.is_some();
         node.process = Some(Process::new(members, self.network.now));
@@ -155,6 +160,9 @@ impl World {
         }
         if let Some(stream) = process.inbound {
             self.streams[stream].close_at_target();
+        }
+        if !self.is_persistent {
+            self.forgive_last_copies();
         }
     }
 
@@ -195,6 +203,7 @@ impl World {
         if self.network.random.u8(..5) == 0 {
             self.nodes[index].log.fsync();
         }
+        self.commit(index);
     }
 
     pub fn is_awake(&self, index: usize) -> bool {
@@ -230,6 +239,7 @@ impl World {
         if self.process(index).loading.is_none() && self.act_on_claim(index) {
             self.settle(index);
         }
+        self.check_promises_are_kept(index);
     }
 
     fn local_state(&self, index: usize) -> Option<Local> {
@@ -243,6 +253,7 @@ impl World {
             offset: node.log.end() as u64,
             linked_to: node.linked_to().map(id_of),
             importing: process.moves.importing().map(|import| import.peer_shard().into()),
+            ..Local::default()
         })
     }
 
@@ -265,7 +276,15 @@ impl World {
         if now >= members.lease() || (members.rules.sharded && !members.open_slots().contains(write.slot)) {
             return false;
         }
+        if members.lacks_copies() {
+            return false;
+        }
         self.nodes[index].log.append(Change::Own(write));
+        self.nodes[index].ever_had.insert(write.number);
+        if self.rules.synchronous {
+            let end = self.nodes[index].log.end() as u64;
+            self.process(index).held.push((end, write));
+        }
         for stream in &mut self.streams {
             stream.note_write(index, write);
         }

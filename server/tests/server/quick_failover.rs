@@ -1,0 +1,73 @@
+//! What counts as a primary's death under the default timeout, and what does not.
+
+use crate::{
+    deployment::{
+        Ledger, await_settled, cluster_role, form_cluster, form_shard, primary, sentinel_role, unstarted,
+        with_sentinels,
+    },
+    faulty_disk::FaultyDisk,
+};
+use testkit::eventually;
+
+const ENDLESS: &str = "while true do end";
+
+#[test]
+fn a_long_command_is_no_death() {
+    let nodes = with_sentinels(2, 1, "");
+    let epoch = nodes[0].info("shard_epoch");
+    let mut client = nodes[0].client();
+    client.check("SET k 1\nDEBUG SLEEP 4\nINCR k => 2");
+    client
+        .check("EVAL \"redis.call('incr', 'k') local t = os.clock() while os.clock() < t + 2.5 do end\" 0\nGET k => 3");
+    assert_eq!(nodes[0].info("shard_epoch"), epoch);
+    assert_eq!(nodes[0].info("in_sync"), "n0,n1");
+}
+
+#[test]
+fn one_shard_with_one_replica_fails_over_by_a_witness() {
+    let mut nodes = form_cluster(unstarted(3, cluster_role(1, 2, "")), 1, 2);
+    assert_eq!(nodes[0].run("CLUSTER NODES").lines().count(), 2);
+    nodes[0].client().check("SET k 1");
+    nodes[0].lose_disk();
+    eventually("the replica takes writes", || nodes[1].run("INCRBY k 0") == "1");
+    nodes[0].start();
+    await_settled(&nodes);
+    nodes[2].kill();
+    nodes[1].client().check("DEBUG SLEEP 2\nINCR k => 2");
+}
+
+#[test]
+fn a_primary_with_a_full_disk_gives_way() {
+    let mut nodes = unstarted(3, sentinel_role(2, ""));
+    let disk = FaultyDisk::under(&mut nodes[0]);
+    let nodes = form_shard(nodes);
+    let ledger = Ledger::start(&nodes[..2], 5);
+    disk.begin("full");
+    nodes[1].await_info("is_primary", "1");
+    ledger.await_writes(50);
+    disk.end("full");
+    await_settled(&nodes);
+    let written = ledger.stop();
+    println!("writes paused for {:?}", written.longest_pause);
+    written.assert_kept(&nodes[..2]);
+}
+
+#[test]
+fn a_script_past_its_limit_is_killed_or_its_node_replaced() {
+    let mut nodes = with_sentinels(2, 1, "--script-time-limit 300");
+    nodes[0].client().check(&format!(
+        "SET k 1
+        EVAL \"{ENDLESS}\" 0 => !ERR Script killed, as it ran past script-time-limit...
+        EVAL \"while true do pcall(function() {ENDLESS} end) end\" 0 => !ERR Script killed...
+        INCR k => 2"
+    ));
+    let reply = nodes[0].run(&format!("EVAL \"redis.call('set', 'k', 'half') {ENDLESS}\" 0"));
+    assert_eq!(reply, "!the connection closed");
+    eventually("the replica takes writes", || nodes[1].run("INCRBY k 0") == "2");
+    assert!(nodes[0].log().contains("past script-time-limit"));
+    nodes[0].kill();
+    nodes[0].start();
+    await_settled(&nodes);
+    assert_eq!(primary(&nodes[..2]), 1);
+    nodes[0].client().check("GET k => 2");
+}
