@@ -43,13 +43,15 @@ def files(contender: Contender) -> Figures:
     for count, size in SHAPES:
         directory = Path(directory_with_aof(count, size).name)
         aof, rdb, shape = directory / AOF, directory / "dump.rdb", f"{count // 1_000_000} million values of {size} bytes"
-        length = aof.stat().st_size
+        before = aof.stat()
         with loaded(contender, count, aof, "--dir", directory, "--appendonly", "yes") as (client, seconds):
             yield Row(f"AOF replay, {shape}", "seconds"), seconds
             began = time.time()
             client.call("SAVE")
             yield Row(f"RDB save, {shape}", "seconds"), time.time() - began
-        os.truncate(aof, length)
+        os.truncate(aof, before.st_size)
+        # An AOF that looks newer than the RDB file is loaded too, to compare the two.
+        os.utime(aof, ns=(before.st_atime_ns, before.st_mtime_ns))
         with loaded(contender, count, rdb, "--dir", directory) as (_, seconds):
             yield Row(f"RDB load, {shape}", "seconds"), seconds
         rdb.unlink()
