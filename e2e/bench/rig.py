@@ -27,8 +27,8 @@ def encode(*words: object) -> bytes:
 
 
 class Client:
-    def __init__(self, port: int) -> None:
-        self.socket = socket.create_connection(("127.0.0.1", port))
+    def __init__(self, port: int, host: str = "127.0.0.1") -> None:
+        self.socket = socket.create_connection((host, port))
         self.input = self.socket.makefile("rb")
 
     def receive(self) -> object:
