@@ -220,6 +220,25 @@ fn an_undo_in_place_keeps_the_writes_that_the_backlog_no_longer_has() {
 }
 
 #[test]
+fn an_undo_in_place_waits_for_an_archiver_that_catches_up_during_the_hold() {
+    let (archive, server) = (Archive::in_directory(), Server::start(RUSSET, "--repl-backlog-size 16kb"));
+    let archiver = archive.follow(&server, "");
+    server.run("SET a 1;FLUSHALL");
+    archive.await_time(Time::now());
+    let flush = archive.writes("--command flushall")[0]["position"].as_str().unwrap().to_string();
+    archiver.signal(testkit::Signal::STOP);
+    server.run(&format!("APPEND large {};", "x".repeat(100_000)).repeat(10));
+    let mut undo = archive.spawn(&format!("restore ARCHIVE --skip {flush} --into {} --overwrite", server.url()));
+    eventually("the writers are held", || archive.log().contains("wait from now on"));
+    let end_of_log = || server.text("INFO replication").split("master_repl_offset").nth(1).unwrap()[..16].to_string();
+    let held_at = end_of_log();
+    eventually("the server logs the time", || end_of_log() != held_at);
+    archiver.signal(testkit::Signal::CONT);
+    eventually("the undo ends", || undo.has_exited());
+    assert_eq!(server.run_all("STRLEN a;STRLEN large"), [Frame::Integer(1), Frame::Integer(1_000_000)]);
+}
+
+#[test]
 fn a_function_library_of_an_empty_server_is_not_replaced() {
     let load = |server: &Server, answer: &str| {
         let code = format!("#!lua name=shop\nredis.register_function('answer', function() return {answer} end)");

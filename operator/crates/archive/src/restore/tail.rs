@@ -20,10 +20,18 @@ const STALE_AFTER: Duration = Duration::from_secs(60);
 const ARCHIVER_PATIENCE: Duration = Duration::from_secs(10);
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
-/// A primary as it was when its writers were held.
+/// A primary as it was when it was last asked.
+#[derive(Clone)]
 pub struct Held {
     endpoint: Endpoint,
     server: Server,
+}
+
+impl Held {
+    async fn ask_again(&mut self) -> Result<()> {
+        self.server = Server::ask(&mut Connection::open(&self.endpoint, Timeouts::default()).await?).await?;
+        Ok(())
+    }
 }
 
 struct Tail {
@@ -89,8 +97,9 @@ impl Restorer {
     ) -> Result<Option<Self>> {
         let deadline = Instant::now() + ARCHIVER_PATIENCE;
         let mut later = self.clone();
+        let mut primaries = primaries.to_vec();
         let tails = loop {
-            if let Some(tails) = later.tails(primaries).await? {
+            if let Some(tails) = later.tails(&primaries).await? {
                 break tails;
             } else if Instant::now() > deadline {
                 return Err(Error::Usage(format!(
@@ -103,6 +112,10 @@ impl Restorer {
             sleep(POLL_INTERVAL).await;
             let history = Some(self.plan.deployment.as_str());
             later.plan = find_plan(&self.archive, history, &Moment::Latest, skips, Duration::ZERO).await?;
+            // A server that is held still logs the time, so the archive can pass the place where the hold began.
+            for primary in &mut primaries {
+                primary.ask_again().await?;
+            }
         };
         if later.plan == *staged && tails.iter().all(|tail| !tail.has_writes) {
             return Ok(None);
