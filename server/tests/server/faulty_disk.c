@@ -1,7 +1,7 @@
 // A layer between a server and its files, loaded with LD_PRELOAD. FAULTY_DISK names a directory, in which these files
 // switch faults on:
 //
-//   full        writes get half of their bytes through, and then fail with ENOSPC
+//   full        writes get half of their bytes through, and then fail with ENOSPC. Removing a reserve makes room.
 //   fail-sync   an fsync fails with EIO, and what it would have kept never reaches the disk
 //   slow-sync   an fsync waits
 //
@@ -16,11 +16,13 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 static int control;
+static size_t room;
 
 __attribute__((constructor)) static void start(void) { control = open(getenv("FAULTY_DISK"), O_DIRECTORY); }
 
@@ -35,22 +37,32 @@ static void keep(int directory, const char *name, unsigned long inode) {
 ssize_t write(int fd, const void *bytes, size_t count) {
     struct stat file;
     if (fd > 2 && is_on("full") && fstat(fd, &file) == 0 && S_ISREG(file.st_mode)) {
-        if (count < 16) {
+        if (room > 0) {
+            count = count < room ? count : room;
+            room -= count;
+        } else if (count < 16) {
             errno = ENOSPC;
             return -1;
+        } else {
+            count /= 2;
         }
-        count /= 2;
     }
     return syscall(SYS_write, fd, bytes, count);
 }
 
-static int list_names(int fd, char *line, size_t room) {
+int unlink(const char *path) {
+    struct stat file;
+    if (is_on("full") && strstr(path, ".reserve") && stat(path, &file) == 0) room += file.st_size;
+    return unlinkat(AT_FDCWD, path, 0);
+}
+
+static int list_names(int fd, char *line, size_t size) {
     int length = 0;
     DIR *directory = fdopendir(openat(fd, ".", O_DIRECTORY));
     for (struct dirent *entry; (entry = readdir(directory));) {
         if (entry->d_type == DT_REG) {
             keep(fd, entry->d_name, entry->d_ino);
-            length += snprintf(line + length, room - length, " %s=%lu", entry->d_name, entry->d_ino);
+            length += snprintf(line + length, size - length, " %s=%lu", entry->d_name, entry->d_ino);
         }
     }
     closedir(directory);

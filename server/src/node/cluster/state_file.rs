@@ -6,10 +6,13 @@ use russet_quorum::cluster::{Record, Stored, Vote};
 use serde::{Deserialize, Serialize};
 use std::{
     collections::BTreeMap,
+    fs,
     io::{self, ErrorKind},
+    path::Path,
 };
 
 const FORMAT: u32 = 1;
+const LEAST_RESERVE: usize = 64 * 1024;
 
 #[derive(Serialize, Deserialize)]
 struct State {
@@ -43,5 +46,29 @@ pub fn read(settings: &Settings) -> anyhow::Result<Option<Stored>> {
 pub fn write(settings: &Settings, Stored { me, peers, votes, is_informed, stopped_at }: Stored) -> io::Result<()> {
     let deployment = settings.deployment_id.clone();
     let state = State { format: FORMAT, deployment, me, peers, votes, uninformed: !is_informed, stopped_at };
-    replace_file(settings.state_file.as_ref(), &serde_json::to_vec_pretty(&state)?)
+    let content = serde_json::to_vec_pretty(&state)?;
+    let path = Path::new(&settings.state_file);
+    if settings.is_managed() { replace_using_reserve(path, &content) } else { replace_file(path, &content) }
+}
+
+/// A node whose disk is full must still vote, and take a replica into its in-sync set to hand over to it. So a second
+/// file holds room for its state.
+fn replace_using_reserve(path: &Path, content: &[u8]) -> io::Result<()> {
+    let reserve = path.with_added_extension("reserve");
+    match replace_file(path, content) {
+        Err(error) if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {
+            fs::remove_file(&reserve).map_err(|_| error)?;
+            replace_file(path, content)?;
+        }
+        outcome => outcome?,
+    }
+    let length = (2 * content.len()).next_power_of_two().max(LEAST_RESERVE);
+    if !fs::metadata(&reserve).is_ok_and(|file| file.len() >= length as u64) {
+        // Zeros would take no room on a file system that compresses.
+        let mut filler = vec![0; length];
+        fastrand::fill(&mut filler);
+        // On a full disk it takes back as much as there is.
+        _ = fs::write(&reserve, filler);
+    }
+    Ok(())
 }
