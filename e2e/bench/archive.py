@@ -12,23 +12,14 @@ import sys
 import tempfile
 import time
 import urllib.request
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
-from rig import MIB, RELEASE, SHAPES, cpu_seconds, fill, free_port, kib_field, running, server, warm
+from rig import MIB, RELEASE, SHAPES, cpu_seconds, fill, free_port, kib_field, running, server, until, warm
 
 RUSSET = RELEASE / "russet"
 SERVER = [RUSSET, "server"]
 ROUNDS = int(os.environ.get("ROUNDS", 3))
-
-
-def await_that(holds: Callable[[], object]) -> None:
-    for _ in range(3000):
-        with contextlib.suppress(OSError):
-            if holds():
-                return
-        time.sleep(0.1)
-    raise TimeoutError
 
 
 @contextlib.contextmanager
@@ -43,7 +34,7 @@ def minio() -> Iterator[None]:
         command = ["minio", "server", "data", "--certs-dir", "certs", "--address", address]
         with running(*command, cwd=directory, stderr=subprocess.DEVNULL):
             direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-            await_that(lambda: direct.open(f"http://{address}/minio/health/cluster"))
+            until(lambda: direct.open(f"http://{address}/minio/health/cluster"))
             yield
 
 
@@ -51,7 +42,7 @@ def minio() -> Iterator[None]:
 def archiving(port: int, archive: str) -> Iterator[int]:
     """Gives the agent's process id once its first snapshot is stored."""
     with running(RUSSET, "agent", f"redis://127.0.0.1:{port}", "--to", archive) as agent:
-        await_that(lambda: b"restorable from" in subprocess.check_output([RUSSET, "backup", "list", archive]))
+        until(lambda: b"restorable from" in subprocess.check_output([RUSSET, "backup", "list", archive]))
         yield agent.pid
         agent.terminate()
         assert agent.wait() == 0

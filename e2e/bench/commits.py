@@ -15,12 +15,12 @@ import tempfile
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from contest import LOAD_CORE, SERVER_CORE, VALUE
 from report import cell
-from rig import RELEASE, Client, await_server, free_port, running
+from rig import RELEASE, Client, await_server, free_port, running, until
 
 SET = ["SET", "key:__rand_int__", VALUE]
 SET_AND_WAIT = [*SET, ";", "WAIT", "1", "0"]
@@ -57,15 +57,6 @@ def start(stack: contextlib.ExitStack, program: object, port: int, core: int, *o
     stack.enter_context(running("taskset", "-c", core, program, *common, *options, stderr=subprocess.DEVNULL))
     until(lambda: Client(port).call("PING") == "PONG")
     return Client(port)
-
-
-def until(holds: Callable[[], bool]) -> None:
-    for _ in range(3000):
-        with contextlib.suppress(ConnectionError):
-            if holds():
-                return
-        time.sleep(0.01)
-    raise TimeoutError("the servers do not settle")
 
 
 def russet(stack: contextlib.ExitStack, count: int, durability: str, is_distant: bool = False) -> int:

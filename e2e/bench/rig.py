@@ -6,7 +6,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 RELEASE = Path(os.environ.get("RUSSET_BUILD", Path(__file__).resolve().parents[2] / "target/release"))
@@ -58,6 +58,15 @@ def running(*command: object, **options: object) -> Iterator[subprocess.Popen]:
     finally:
         process.kill()
         process.wait()
+
+
+def until(holds: Callable[[], object]) -> None:
+    for _ in range(6000):
+        with contextlib.suppress(OSError):
+            if holds():
+                return
+        time.sleep(0.05)
+    raise TimeoutError("what was waited for did not come")
 
 
 def await_server(port: int) -> Client:

@@ -43,6 +43,12 @@ impl Ledger {
         Self::start(here, "a cluster client", &format!("--cluster {}", Client::new(here, name, 1).url("", 6379)))
     }
 
+    /// For a long scenario, or one that needs the machine's time for other things.
+    pub fn slow(here: &Namespace, name: &str) -> Self {
+        let url = Client::new(here, name, 1).url("", 6379);
+        Self::start(here, "a cluster client", &format!("--cluster --millis-between-writes 25 {url}"))
+    }
+
     pub fn of_sentinels(here: &Namespace, name: &str) -> Self {
         let url = Client::new(here, name, 1).url("-sentinel", 26379);
         Self::start(here, "a Sentinel client", &format!("--master {name} {url}"))

@@ -29,11 +29,7 @@ pub fn slow_commands_snapshots_and_a_starved_cpu_cause_no_failover(here: &Namesp
     let spin = format!("EVAL loadstring(\"{}\")() 0", SPIN.replace(' ', "\\32"));
     let commands =
         [("DEBUG SLEEP 5", "OK"), ("BGSAVE SCHEDULE", "Background"), (&spin, ""), ("BGREWRITEAOF", "Background")];
-    let ledger = Ledger::start(
-        here,
-        "a cluster client",
-        &format!("--cluster --millis-between-writes 25 {}", shop.url("", 6379)),
-    );
+    let ledger = Ledger::slow(here, "shop");
     let end = Instant::now() + Duration::from_secs(60 * number_from_env("MINUTES", 10));
     let mut count = 0;
     while Instant::now() < end {

@@ -81,7 +81,7 @@ fn a_moment_is_restored(here: &Namespace) {
 }
 
 fn a_flush_is_undone_under_writes(here: &Namespace) {
-    let (shop, ledger) = (Client::new(here, "shop", 3), slow_ledger(here));
+    let (shop, ledger) = (Client::new(here, "shop", 3), Ledger::slow(here, "shop"));
     for pod in &shop.primaries() {
         assert_eq!(shop.at(pod).call("FLUSHALL"), "OK");
     }
@@ -92,11 +92,6 @@ fn a_flush_is_undone_under_writes(here: &Namespace) {
     let written = ledger.finish("an undo in place")["acknowledged"].as_u64().unwrap();
     shop.expect_among(0..KEYS, written);
     here.wait(SHOP, "Ready");
-}
-
-fn slow_ledger(here: &Namespace) -> Ledger {
-    let url = Client::new(here, "shop", 1).url("", 6379);
-    Ledger::start(here, "a cluster client", &format!("--cluster --millis-between-writes 25 {url}"))
 }
 
 fn primaries(here: &Namespace) -> Vec<String> {
