@@ -150,8 +150,7 @@ fn check_connection(cx: &Parts, row: &Row, demands: Demands) -> Outcome {
         fail!("MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.");
     }
     if cx.core.has_writes_in_flight() && cx.node.cluster.as_ref().is_some_and(|it| it.commits.has_given_up()) {
-        let reads =
-            demands.any.contains(Flags::READONLY) || demands.any.contains(Flags::MAY_REPLICATE | Flags::SCRIPTING);
+        let reads = demands.any.may_read();
         require!(!reads, "MASTERDOWN This replica has no primary, and cannot tell that its last writes are committed.");
     }
     if client.is(State::MONITOR | State::FOLLOWER) {

@@ -83,6 +83,12 @@ impl Node {
         self.cluster.as_ref().map_or((0, 0), |cluster| cluster.commits.timings())
     }
 
+    /// How many nodes are in its shard's in-sync set.
+    pub fn in_sync_copies(&self) -> usize {
+        let count = |cluster: &Cluster| Some(cluster.members.in_sync_with(cluster.primary()?).count());
+        self.cluster.as_ref().and_then(count).unwrap_or(0)
+    }
+
     pub fn followers(&self) -> &Followers {
         &self.followers
     }

@@ -3,6 +3,7 @@
 
 mod admin;
 mod arguments;
+mod council;
 mod holdings;
 mod info;
 pub mod job;
@@ -20,6 +21,7 @@ pub mod snapshot_field;
 
 pub use admin::{AdminCommand, HoldWrites, SYSTEM_USER};
 pub use arguments::CommandError;
+pub use council::{COUNCIL_REACH, council};
 pub use holdings::Holdings;
 pub use info::{Info, Role};
 pub use log_note::{LogNote, NotedKeys};

@@ -110,7 +110,7 @@ fn commits(cx: &Parts, out: &mut Report) {
     fields! { out;
         committed_offset: committed,
         uncommitted_bytes: cx.core.log.writes_end().saturating_sub(committed),
-        in_sync_copies: cx.report().view.map_or(0, |view| view.in_sync.len()),
+        in_sync_copies: cx.node.in_sync_copies(),
         timed_commits: count,
         timed_commits_seconds: micros as f64 / 1e6,
     }

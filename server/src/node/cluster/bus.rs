@@ -1,12 +1,17 @@
 //! The engine's side of the bus: which connections there are, and which to open.
 
 use super::{
-    link::{Arrival, HEARTBEAT, Link, Mailbox, PUBLICATION, Place, QUEUE_BYTES, Terms},
+    link::{Arrival, Link, Mailbox, PUBLICATION, Place, QUEUE_BYTES, Terms},
     pulse,
 };
 use crate::base::Background;
 use russet_quorum::cluster::Heartbeat;
-use std::{collections::HashMap, io, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    io,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 use tokio::{
     net::TcpListener,
     runtime::Handle,
@@ -57,8 +62,15 @@ impl Bus {
         let turns = watch::Sender::new(false);
         let runtime = background.runtime().clone();
         runtime.spawn(pulse::stand_in(turns.subscribe(), pulses.clone()));
-        let mailbox =
-            Mailbox { terms: watcher, arrivals: sender, room, reading_room, pulses, wake: background.waker() };
+        let mailbox = Mailbox {
+            terms: watcher,
+            arrivals: sender,
+            room,
+            reading_room,
+            pulses,
+            bytes_sent: Arc::default(),
+            wake: background.waker(),
+        };
         let listeners = Some(listeners);
 
         Self {
@@ -77,6 +89,10 @@ impl Bus {
 
     pub fn counts(&self) -> Counts {
         self.counts
+    }
+
+    pub fn bytes_sent(&self) -> u64 {
+        self.mailbox.bytes_sent.load(Ordering::Relaxed)
     }
 
     pub fn is_started(&self) -> bool {
@@ -148,10 +164,11 @@ impl Bus {
     }
 
     pub fn beat(&mut self, id: &str, heartbeat: &Heartbeat) {
-        let mut payload = vec![HEARTBEAT];
-        if self.is_connected(id) && serde_json::to_writer(&mut payload, heartbeat).is_ok() {
-            let payload = payload.into();
-            self.links_to(id).for_each(|link| link.beat(&payload));
+        if self.is_connected(id)
+            && let Ok(json) = serde_json::to_vec(heartbeat)
+        {
+            let json = json.into();
+            self.links_to(id).for_each(|link| link.beat(&json));
             self.counts.sent += 1;
         }
     }

@@ -2,13 +2,14 @@
 
 use super::link::Place;
 use crate::{core::Core, settings::Settings};
+use russet_protocol::COUNCIL_REACH;
 use russet_quorum::cluster::{Claim, Contact, Membership, PeerAddress, Record, Rules, Stored};
 use sha2::{Digest, Sha256};
 
 /// Below this, a peer's ordinary pause between heartbeats would look like silence.
 const LEAST_TIMEOUT: u64 = 400;
-/// Each node beats to every other four times in a timeout, so a large deployment needs a longer one.
-const LEAST_TIMEOUT_PER_PEER: u64 = 30;
+/// A node beats to each close peer four times in a timeout, so one with very many needs a longer one.
+const LEAST_TIMEOUT_PER_PEER: u64 = 20;
 
 /// A managed node's id follows from its name, so that it survives the loss of its volume.
 pub fn derived_id(deployment: &str, name: &str) -> String {
@@ -30,8 +31,8 @@ pub fn contact(settings: &Settings, seen_as: &str) -> Contact {
     }
 }
 
-pub fn rules(settings: &Settings, peer_count: usize) -> Rules {
-    let for_its_size = if settings.is_managed() { LEAST_TIMEOUT_PER_PEER * peer_count as u64 } else { 0 };
+pub fn rules(settings: &Settings, close_peers: usize) -> Rules {
+    let for_its_size = if settings.is_managed() { LEAST_TIMEOUT_PER_PEER * close_peers as u64 } else { 0 };
     let timeout = settings.node_timeout.max(LEAST_TIMEOUT).max(for_its_size);
     Rules {
         managed: settings.is_managed(),
@@ -46,6 +47,7 @@ pub fn rules(settings: &Settings, peer_count: usize) -> Rules {
         synchronous: settings.commits_writes(),
         min_copies: settings.min_copies,
         keeps_log: settings.append_only,
+        council_reach: COUNCIL_REACH,
     }
 }
 

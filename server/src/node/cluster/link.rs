@@ -7,8 +7,16 @@ use crate::{
     net::{AsyncStream, TlsFiles},
 };
 use anyhow::ensure;
-use russet_quorum::cluster::Heartbeat;
-use std::{convert::Infallible, net::IpAddr, sync::Arc, time::Duration};
+use russet_quorum::cluster::{Decoder, Encoded, Encoder, Heartbeat};
+use std::{
+    convert::Infallible,
+    net::IpAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 use tokio::{
     net::TcpStream,
     sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit, mpsc, watch},
@@ -16,7 +24,9 @@ use tokio::{
 };
 
 /// A payload's first byte. Before these, each side sends its node id.
-pub const HEARTBEAT: u8 = b'H';
+const HEARTBEAT: u8 = b'H';
+/// A heartbeat that is compressed against the last. With nothing after it, it says that the sender reads those.
+const DELTA: u8 = b'D';
 pub const PUBLICATION: u8 = b'P';
 const PULSE: u8 = b'L';
 /// Publications that may wait in each direction. A peer that falls further behind misses some.
@@ -43,7 +53,7 @@ pub struct Link {
     pub dialled: Option<Place>,
     /// In Unix milliseconds.
     pub opened: u64,
-    /// Only the latest counts.
+    /// As JSON. Only the latest counts.
     heartbeat: watch::Sender<Arc<[u8]>>,
     publications: mpsc::UnboundedSender<(Arc<[u8]>, OwnedSemaphorePermit)>,
     room: Arc<Semaphore>,
@@ -62,8 +72,8 @@ impl Link {
         QUEUE_BYTES - self.room.available_permits()
     }
 
-    pub fn beat(&self, payload: &Arc<[u8]>) {
-        self.heartbeat.send_replace(payload.clone());
+    pub fn beat(&self, json: &Arc<[u8]>) {
+        self.heartbeat.send_replace(json.clone());
     }
 
     /// Returns whether there was room.
@@ -93,6 +103,7 @@ pub struct Mailbox {
     /// For the frames that are being read.
     pub reading_room: Arc<Semaphore>,
     pub pulses: watch::Sender<()>,
+    pub bytes_sent: Arc<AtomicU64>,
     pub wake: Wake,
 }
 
@@ -112,43 +123,70 @@ impl Mailbox {
         let link = Link { dialled, opened: 0, heartbeat, publications, room: Arc::new(Semaphore::new(QUEUE_BYTES)) };
         self.deliver(Arrival::Linked { id: id.clone(), link, near }, weight(&[])).await?;
         let mut pulses = self.pulses.subscribe();
+        let reads_deltas = AtomicBool::new(false);
         let sending = async {
+            let mut encoder = Encoder::default();
+            writer.send(&[DELTA]).await?;
             loop {
                 let (payload, _permit) = tokio::select! {
                     biased;
                     changed = heartbeats.changed() => {
                         ensure!(changed.is_ok(), "it is no longer wanted");
-                        (heartbeats.borrow_and_update().clone(), None)
+                        let json: Arc<[u8]> = heartbeats.borrow_and_update().clone();
+                        let encoded =
+                            if reads_deltas.load(Relaxed) { encoder.encode(&json) } else { Encoded::Whole(&json) };
+                        (payload_of(encoded), None)
                     }
                     Ok(()) = pulses.changed() => (Arc::from([PULSE]), None),
                     Some((payload, permit)) = queue.recv() => (payload, Some(permit)),
                 };
-                writer.send(&payload).await?;
+                let length = writer.send(&payload).await?;
+                self.bytes_sent.fetch_add(length as u64, Relaxed);
             }
         };
         tokio::select! {
             ended = sending => ended,
-            ended = self.receive(&mut reader, &id, far) => ended,
+            ended = self.receive(&mut reader, &id, far, &reads_deltas) => ended,
         }
     }
 
-    async fn receive(&self, reader: &mut Reader, id: &str, far: IpAddr) -> anyhow::Result<Infallible> {
+    async fn receive(
+        &self,
+        reader: &mut Reader,
+        id: &str,
+        far: IpAddr,
+        reads_deltas: &AtomicBool,
+    ) -> anyhow::Result<Infallible> {
+        let mut decoder = Decoder::default();
+        // A distant peer beats seldom, and says so.
+        let mut asked_patience = Duration::ZERO;
         loop {
-            let patience = self.terms.borrow().patience;
+            let patience = self.terms.borrow().patience.max(asked_patience);
             let (payload, _permit) = timeout(patience, self.read_frame(reader)).await??;
-            let weight = weight(&payload);
+            let mut size = weight(&payload);
+            let mut decode = |encoded: Encoded| {
+                let heartbeat = Box::new(decoder.decode(encoded)?);
+                ensure!(heartbeat.sender.id == id, "it changed its id");
+                asked_patience = Duration::from_millis(heartbeat.status.timeout / 2);
+                Ok(Arrival::Heartbeat { heartbeat, far })
+            };
             let arrival = match payload.split_first() {
-                Some((&HEARTBEAT, json)) => {
-                    let heartbeat: Box<Heartbeat> = serde_json::from_slice(json)?;
-                    ensure!(heartbeat.sender.id == id, "it changed its id");
-                    Arrival::Heartbeat { heartbeat, far }
+                Some((&HEARTBEAT, json)) => decode(Encoded::Whole(json))?,
+                Some((&DELTA, [])) => {
+                    reads_deltas.store(true, Relaxed);
+                    continue;
+                }
+                Some((&DELTA, delta)) => {
+                    let arrival = decode(Encoded::Delta(delta.into()))?;
+                    size = weight(decoder.last());
+                    arrival
                 }
                 Some((&PUBLICATION, _)) => Arrival::Publication { from: id.into(), payload },
                 Some((&PULSE, _)) => Arrival::Pulse { from: id.into() },
                 // From a later version.
                 _ => continue,
             };
-            self.deliver(arrival, weight).await?;
+            self.deliver(arrival, size).await?;
         }
     }
 
@@ -162,6 +200,13 @@ impl Mailbox {
     async fn deliver(&self, arrival: Arrival, weight: u32) -> anyhow::Result<()> {
         _ = self.arrivals.send((arrival, self.room.clone().acquire_many_owned(weight).await?));
         Ok(self.wake.wake())
+    }
+}
+
+fn payload_of(heartbeat: Encoded) -> Arc<[u8]> {
+    match heartbeat {
+        Encoded::Whole(json) => [&[HEARTBEAT], json].concat().into(),
+        Encoded::Delta(delta) => [&[DELTA], &delta[..]].concat().into(),
     }
 }
 

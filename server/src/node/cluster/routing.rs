@@ -104,9 +104,8 @@ impl Router<'_> {
         let script_waits =
             flags.contains(Flags::MAY_REPLICATE | Flags::SCRIPTING) && !routes.is_past_grace(self.core.clock.millis());
         // Another primary may have taken writes that a read here would miss.
-        let may_be_stale = self.core.committed.holds_replies()
-            && !self.core.settings.reads_when_down
-            && (flags.contains(Flags::READONLY) || flags.contains(Flags::MAY_REPLICATE | Flags::SCRIPTING));
+        let may_be_stale =
+            self.core.committed.holds_replies() && !self.core.settings.reads_when_down && flags.may_read();
         if flags.contains(Flags::WRITE) || script_waits || may_be_stale {
             return Err(Obstacle(self.lease_error(), true));
         }

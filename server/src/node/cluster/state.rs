@@ -161,7 +161,7 @@ impl Cluster {
         let contact = contact(settings, &members.me.contact.host);
         members.is_unsaved |= contact != members.me.contact;
         members.me.contact = contact;
-        members.rules = rules(settings, members.peers.len());
+        members.rules = rules(settings, members.close_peer_count());
         members.keeps_office = sessions.pause.is_held();
         members.settle(local);
         if members.is_unsaved {

@@ -51,11 +51,14 @@ impl<T> Half<T> {
 }
 
 impl Writer {
-    pub async fn send(&mut self, payload: &[u8]) -> io::Result<()> {
+    /// Returns the frame's length.
+    pub async fn send(&mut self, payload: &[u8]) -> io::Result<usize> {
         let length = u32::try_from(payload.len()).map_err(io::Error::other)?;
         let tag = self.sign(payload).finalize().into_bytes();
-        self.stream.write_all(&[&length.to_be_bytes(), payload, &tag].concat()).await?;
-        self.stream.flush().await
+        let frame = [&length.to_be_bytes(), payload, &tag].concat();
+        self.stream.write_all(&frame).await?;
+        self.stream.flush().await?;
+        Ok(frame.len())
     }
 }
 

@@ -57,6 +57,7 @@ fn info(cx: &mut Parts, _: &Args) -> Outcome {
             ("my_epoch", members.leader().unwrap_or(&members.me).epoch()),
             ("stats_messages_sent", bus.counts().sent),
             ("stats_messages_received", bus.counts().received),
+            ("stats_bytes_sent", bus.bytes_sent()),
             ("stats_publications_dropped", bus.counts().dropped_publications),
         ];
         let state = if routes.is_down() || is_cut_off || assigned == 0 { "fail" } else { "ok" };

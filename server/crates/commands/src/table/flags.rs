@@ -87,6 +87,11 @@ impl Flags {
         if self.contains(Self::FAST) { self } else { self.union(Self::SLOW) }
     }
 
+    /// A read, or a script, which may turn out to be one.
+    pub fn may_read(self) -> bool {
+        self.contains(Self::READONLY) || self.contains(Self::MAY_REPLICATE | Self::SCRIPTING)
+    }
+
     pub fn category(name: &[u8]) -> Option<Self> {
         CATEGORIES.iter().find(|(known, _)| crate::args::is(name, known)).map(|(_, category)| *category)
     }

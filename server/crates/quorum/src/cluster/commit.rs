@@ -51,6 +51,17 @@ struct Progress {
     is_prompt: bool,
 }
 
+impl Progress {
+    fn has_reached_goal(&self) -> bool {
+        self.offset >= Some(self.goal)
+    }
+
+    fn set_goal(&mut self, end: u64, now: u64) {
+        self.goal = end;
+        self.goal_set_at = now;
+    }
+}
+
 impl Commit {
     pub(super) fn offset_of(&self, id: &str, run: u64) -> Option<u64> {
         self.replicas.get(id).filter(|replica| replica.run == run)?.offset
@@ -81,8 +92,7 @@ impl Membership {
     pub fn note_acknowledgement(&mut self, acknowledgement: Acknowledgement, end: u64) -> bool {
         let Acknowledgement { id, run, offset } = acknowledgement;
         let now = self.now;
-        let is_sibling = self.record(id).is_some_and(|record| record.shard == self.me.shard);
-        if !self.is_committing() || !is_sibling || self.run_of(id) != Some(run) {
+        if !self.is_committing() || !self.is_sibling(id) || self.run_of(id) != Some(run) {
             return false;
         }
         if self.commit.replicas.get(id).is_none_or(|replica| replica.run != run) {
@@ -93,10 +103,9 @@ impl Membership {
         let before = (replica.is_prompt, replica.offset.is_some());
         // A link that is made again starts from nought, and the replica still has what it had.
         replica.offset = offset.map(|offset| offset.max(replica.offset.unwrap_or(0)));
-        if replica.offset >= Some(replica.goal) {
+        if replica.has_reached_goal() {
             replica.is_prompt = now - replica.goal_set_at <= self.rules.timeout / 4;
-            replica.goal = end;
-            replica.goal_set_at = now;
+            replica.set_goal(end, now);
         }
         replica.is_prompt &= offset.is_some();
         before != (replica.is_prompt, replica.offset.is_some())
@@ -107,11 +116,8 @@ impl Membership {
         let now = self.now;
         let commit = &mut self.commit;
         commit.synced = own.synced;
-        for replica in commit.replicas.values_mut() {
-            if replica.offset >= Some(replica.goal) {
-                replica.goal = own.end;
-                replica.goal_set_at = now;
-            }
+        for replica in commit.replicas.values_mut().filter(|replica| replica.has_reached_goal()) {
+            replica.set_goal(own.end, now);
         }
         if let Some(awaited) = &commit.awaited
             && now < commit.lease
@@ -129,17 +135,19 @@ impl Membership {
     }
 
     pub(super) fn update_commit(&mut self) {
-        let is_in_office = self.me.is_primary() && self.status.has_data && !self.is_recovering();
-        if !is_in_office || !self.rules.synchronous {
+        if !self.is_in_office() || !self.rules.synchronous {
             self.commit = Commit::default();
-            if is_in_office && self.me.in_sync().is_some() {
+            if self.is_in_office() && self.me.in_sync().is_some() {
                 self.amend_claim(|claim| claim.in_sync = None);
             }
             return;
         }
         self.commit.since.get_or_insert(self.now);
         self.commit.lease = self.read_lease();
-        let wanted = self.wanted_set();
+        let replicas = self.replicas_in_sync();
+        self.commit.is_alone = replicas.is_empty();
+        self.commit.is_short = 1 + replicas.len() < self.rules.min_copies;
+        let wanted = self.set_with(replicas);
         if self.me.in_sync() != Some(&wanted) {
             self.amend_claim(|claim| claim.in_sync = Some(wanted));
             self.note_stored_claim();
@@ -147,22 +155,22 @@ impl Membership {
         self.update_awaited();
     }
 
-    fn wanted_set(&mut self) -> InSync {
-        let listed = self.me.in_sync().cloned().unwrap_or_default();
-        let mut wanted = listed.clone();
+    /// The members that may stay, and the replicas that may join.
+    fn replicas_in_sync(&self) -> InSync {
+        let mut wanted = self.me.in_sync().cloned().unwrap_or_default();
         wanted.retain(|id, _| *id != self.me.id && !self.must_leave(id));
         let is_awaited = |member: &(String, u64)| self.commit.awaited.iter().any(|awaited| awaited.contains(member));
         let has_all = |(id, run): &(String, u64)| self.commit.offset_of(id, *run) >= Some(self.commit.offset);
         wanted.extend(self.prompt_replicas().filter(is_awaited).filter(has_all));
-
-        self.commit.is_alone = wanted.is_empty();
-        self.commit.is_short = 1 + wanted.len() < self.rules.min_copies;
-        // Its last member stays until what only that one would keep through a power cut here is on this node's disk.
-        if wanted.is_empty() && self.commit.synced < self.commit.offset {
-            wanted = listed;
-        }
-        wanted.insert(self.me.id.clone(), self.run);
         wanted
+    }
+
+    /// The last member stays until what only that one would keep through a power cut here is on this node's disk.
+    fn set_with(&self, replicas: InSync) -> InSync {
+        let keeps_last_member = replicas.is_empty() && self.commit.synced < self.commit.offset;
+        let mut set = if keeps_last_member { self.me.in_sync().cloned().unwrap_or_default() } else { replicas };
+        set.insert(self.me.id.clone(), self.run);
+        set
     }
 
     /// One that joins is waited for first, so that it cannot miss a write while the voters store the new set.
@@ -183,17 +191,20 @@ impl Membership {
         self.commit.replicas.iter().filter(is_ready).map(|(id, replica)| (id.clone(), replica.run))
     }
 
+    fn is_sibling(&self, id: &str) -> bool {
+        self.record(id).is_some_and(|record| record.shard == self.me.shard)
+    }
+
     fn must_leave(&self, id: &str) -> bool {
         self.me.in_sync().and_then(|set| set.get(id)).is_none_or(|run| !self.keeps_up(id, *run))
     }
 
     /// A replica that is merely out of reach has the whole timeout, so that a short outage leaves no write on one node.
     fn keeps_up(&self, id: &str, run: u64) -> bool {
-        let is_same_node = self.record(id).is_some_and(|record| record.shard == self.me.shard)
-            && self.run_of(id).is_none_or(|latest| latest == run);
+        let is_same_node = self.is_sibling(id) && !self.has_restarted(id, run);
         let waited_since = match self.commit.replicas.get(id).filter(|replica| replica.run == run) {
             Some(Progress { offset: None, .. }) => return false,
-            Some(replica) if replica.offset >= Some(replica.goal) => self.now,
+            Some(replica) if replica.has_reached_goal() => self.now,
             Some(replica) => replica.goal_set_at,
             None => self.commit.since.unwrap_or(self.now),
         };

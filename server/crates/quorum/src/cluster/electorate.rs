@@ -5,6 +5,7 @@
 //! members: the old and the new must both agree until that claim is committed.
 
 use super::{Membership, Peer, Record};
+use russet_protocol::council;
 use std::{collections::BTreeSet, sync::Arc};
 
 /// Shards, by the ends of their names. A record is copied into many heartbeats, which share this part of it.
@@ -19,7 +20,7 @@ fn short_name(shard: &str) -> &str {
 }
 
 impl Membership {
-    /// Whether this node is in a shard that owns slots, as far as is known here.
+    /// Whether that node should vote on this node's shard, as far as is known here.
     pub fn is_voter(&self, id: &str) -> bool {
         self.voters.contains(id)
     }
@@ -51,8 +52,18 @@ impl Membership {
         };
         match primary.claim.as_ref().filter(|claim| !claim.electorates.is_empty()) {
             Some(claim) => claim.electorates.iter().map(members).collect(),
-            None => vec![self.voters.iter().collect()],
+            None => vec![self.rightful_voters(&primary.shard)],
         }
+    }
+
+    /// Who should vote on a shard, as far as is known here. Its primary's claim follows that.
+    pub(super) fn rightful_voters(&self, shard: &str) -> Vec<&String> {
+        if !self.rules.sharded {
+            return self.records().map(|record| &record.id).collect();
+        }
+        let shards = council(shard, &self.owners, self.rules.council_reach).filter_map(|name| self.shards.get(name));
+        let witnesses = self.witnesses.iter().filter(|_| !self.owners.is_empty());
+        shards.flat_map(|(ids, _)| ids).chain(witnesses).collect()
     }
 
     /// Whether such nodes are enough to elect this primary's successor.
@@ -107,11 +118,11 @@ impl Membership {
         }
     }
 
-    /// The shards that own slots, as far as is known here, and any witnesses.
+    /// The shards of this one's rightful voters, and any witnesses.
     fn electorate(&self) -> Electorate {
-        let owners = self.shards.iter().filter(|(_, (ids, _))| ids.first().is_some_and(|id| self.is_voter(id)));
+        let shards = council(&self.me.shard, &self.owners, self.rules.council_reach);
         let witnesses = self.witnesses.first().map(|_| WITNESSES);
-        Arc::new(owners.map(|(name, _)| short_name(name)).chain(witnesses).map(Into::into).collect())
+        Arc::new(shards.map(|name| short_name(name)).chain(witnesses).map(Into::into).collect())
     }
 
     pub(super) fn update_electorate(&mut self) {

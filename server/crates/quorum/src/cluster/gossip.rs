@@ -1,15 +1,23 @@
 //! Sending and receiving heartbeats, and telling who is down.
 
-use super::{Heartbeat, Membership, Peer, Record, message::Answer};
+use super::{Heartbeat, Membership, Peer, Record, Status, message::Answer, pace::SMALL_CLUSTER};
 use std::collections::BTreeSet;
 
 const MAX_NODES: usize = 1024;
 /// How long a forgotten node stays out, which gives time to tell every other node to forget it too.
 const BAN_MILLIS: u64 = 60_000;
-/// Up to this many nodes beat at the shortest interval. Beyond it, each node's rate of messages stays level.
-const SMALL_CLUSTER: u64 = 25;
-const SHORTEST_BEAT: u64 = 250;
 const RANDOM_RECORDS: usize = 2;
+/// Random records are most of what heartbeats cost, so in a large cluster only one in this many has them.
+const GOSSIP_RARITY: u8 = 8;
+
+/// How much a record has told that was not known.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Learnt {
+    Nothing,
+    /// Such as who is in sync, which changes often. A large cluster's view takes too long to derive anew for that.
+    Detail,
+    Standing,
+}
 
 impl Membership {
     /// The heartbeats that are due, each with its recipient's id.
@@ -21,14 +29,14 @@ impl Membership {
         if due.is_empty() {
             return Vec::new();
         }
-        let spread = SHORTEST_BEAT * (self.peers.len() as u64).max(SMALL_CLUSTER) / SMALL_CLUSTER;
-        let interval = spread.min(self.rules.timeout / 4).max(1);
+        let close_pace = self.close_pace();
         let up: Vec<String> = self.peers.keys().filter(|id| self.is_up(id)).cloned().collect();
         let mut messages = Vec::new();
         for id in due {
-            let heartbeat = self.heartbeat(&id, &up);
+            let pace = if self.is_distant(&id) { self.distant_pace() } else { close_pace };
+            let heartbeat = self.heartbeat(&id, pace.timeout, &up);
             if let Some(peer) = self.peers.get_mut(&id) {
-                peer.next_beat = now + self.random.u64(interval * 3 / 4..=interval);
+                peer.next_beat = now + self.random.u64(pace.interval * 3 / 4..=pace.interval);
                 peer.told = heartbeat.answer.map(|answer| answer.stance).unwrap_or_default();
             }
             messages.push((id, heartbeat));
@@ -38,8 +46,10 @@ impl Membership {
 
     /// It always has the recipient's primary, and a stranger gets every record. Each record comes with that of its
     /// primary, so that no node learns of a demotion without its cause.
-    fn heartbeat(&mut self, recipient: &str, up: &[String]) -> Heartbeat {
-        let chosen = [(); RANDOM_RECORDS].map(|()| self.random.choice(up));
+    fn heartbeat(&mut self, recipient: &str, timeout: u64, up: &[String]) -> Heartbeat {
+        let is_large = self.peers.len() as u64 > SMALL_CLUSTER;
+        let gossips = !is_large || self.random.u8(..GOSSIP_RARITY) == 0;
+        let chosen = [(); RANDOM_RECORDS].map(|()| self.random.choice(up).filter(|_| gossips));
         self.sequence += 1;
         let peer = self.peers.get(recipient);
         let mut ids: BTreeSet<&String> = chosen.into_iter().flatten().chain([&self.me.id]).collect();
@@ -50,7 +60,6 @@ impl Membership {
             let leaders = self.ownership.keys();
             let siblings = peer.into_iter().flat_map(|peer| self.shard(&peer.record.shard)).map(|it| &it.id);
             // In a large cluster, every record from every node would swamp one that has just started.
-            let is_large = self.peers.len() as u64 > SMALL_CLUSTER;
             let knows_all = |peer: &Peer| is_large && peer.peer_count >= self.peers.len();
             let needs_all = peer.is_none_or(|peer| self.is_up(recipient) && !knows_all(peer));
             // One that has lost its disk must know who else may lead this node's shard, even if they are down.
@@ -62,7 +71,7 @@ impl Membership {
         let answer = |peer: &Peer| Answer { run: peer.last.0, sent_at: peer.last.2, stance: self.stance(&peer.record) };
         Heartbeat {
             sender: self.me.clone(),
-            status: self.status.clone(),
+            status: Status { timeout, ..self.status.clone() },
             run: self.run,
             sequence: self.sequence,
             sent_at: self.now,
@@ -71,13 +80,25 @@ impl Membership {
             peer_count: self.peers.len(),
             suspects: self.suspects.clone(),
             answer: peer.filter(|peer| peer.heard_at.is_some()).map(answer),
+            is_distant: !self.needs_beats_from(recipient),
         }
     }
 
     /// Returns whether it held news, so that [`Self::settle`] should run now rather than at the next tick.
     pub fn receive(&mut self, heartbeat: Heartbeat) -> bool {
-        let Heartbeat { sender, status, run, sequence, sent_at, meet, others, peer_count, suspects, answer } =
-            heartbeat;
+        let Heartbeat {
+            sender,
+            status,
+            run,
+            sequence,
+            sent_at,
+            meet,
+            others,
+            peer_count,
+            suspects,
+            answer,
+            is_distant,
+        } = heartbeat;
         let (id, now) = (sender.id.clone(), self.now);
         self.banned.retain(|_, until| now < *until);
         let is_welcome = match self.peers.get(&id) {
@@ -91,21 +112,23 @@ impl Membership {
         // Only a peer that has heard from this run knows to send the whole shard along with this node's old role.
         let me = self.me.id.clone();
         let others = others.into_iter().filter(|record| record.id != me || answer.is_some());
-        let changed = others.fold(self.learn(sender, true), |any, record| self.learn(record, false) | any);
-        if changed {
-            self.is_unsaved = true;
+        let learnt = others.fold(self.learn(sender, true), |most, record| self.learn(record, false).max(most));
+        let changed = learnt != Learnt::Nothing;
+        self.is_unsaved |= changed;
+        if learnt == Learnt::Standing {
             self.derive();
         }
         let Some(peer) = self.peers.get_mut(&id) else { return changed };
         let is_new_run = peer.heard_at.is_none() || peer.last.0 != run;
-        let is_news = (super::Status { offset: peer.status.offset, ..status.clone() }) != peer.status
+        let is_news = (Status { offset: peer.status.offset, ..status.clone() }) != peer.status
             || answer.map(|it| it.stance) != peer.answer.map(|it| it.stance)
             || suspects != peer.suspects;
+        let has_come_close = std::mem::replace(&mut peer.is_distant, is_distant) && !is_distant;
         (peer.status, peer.suspects, peer.answer) = (status, suspects, answer);
         (peer.heard_at, peer.last, peer.peer_count) = (Some(now), (run, sequence, sent_at), peer_count);
         self.consider_vote(&id);
         let stance = self.record(&id).map(|record| self.stance(record));
-        let owed = self.peers.get_mut(&id).filter(|peer| is_new_run || Some(peer.told) != stance);
+        let owed = self.peers.get_mut(&id).filter(|peer| is_new_run || has_come_close || Some(peer.told) != stance);
         owed.map(|peer| peer.next_beat = 0).is_some() || changed || is_news
     }
 
@@ -117,26 +140,29 @@ impl Membership {
     }
 
     /// A claim is replaced only by a newer one, so peers remember the role of a node that has lost its own state.
-    fn learn(&mut self, record: Record, first_hand: bool) -> bool {
+    fn learn(&mut self, record: Record, first_hand: bool) -> Learnt {
         if record.id == self.me.id {
-            return self.learn_of_self(record);
+            return if self.learn_of_self(record) { Learnt::Standing } else { Learnt::Nothing };
         }
         let has_room = self.peers.len() < MAX_NODES && !self.banned.contains_key(&record.id);
         let Some(Peer { record: known, .. }) = self.peers.get_mut(&record.id) else {
-            if has_room {
-                self.peers.insert(record.id.clone(), Peer { record, known_since: self.now, ..Peer::default() });
+            if !has_room {
+                return Learnt::Nothing;
             }
-            return has_room;
+            self.peers.insert(record.id.clone(), Peer { record, known_since: self.now, ..Peer::default() });
+            return Learnt::Standing;
         };
         let is_newer = record.version() > known.version() || (first_hand && record.version() == known.version());
         if is_newer && record != *known {
+            let learnt = if record.has_same_standing(known) { Learnt::Detail } else { Learnt::Standing };
             *known = record;
+            learnt
         } else if first_hand && record.contact != known.contact {
             known.contact = record.contact;
+            Learnt::Detail
         } else {
-            return false;
+            Learnt::Nothing
         }
-        true
     }
 
     fn learn_of_self(&mut self, record: Record) -> bool {

@@ -29,6 +29,11 @@ impl Membership {
         self.peers.get(id).filter(|peer| peer.heard_at.is_some()).map(|peer| peer.last.0)
     }
 
+    /// Whether a node is known to have started again since that run.
+    pub(super) fn has_restarted(&self, id: &str, run: u64) -> bool {
+        self.run_of(id).is_some_and(|latest| latest != run)
+    }
+
     /// Whether a node is in this primary's set, and has not started again since it joined.
     pub fn is_in_sync(&self, primary: &Record, id: &str) -> bool {
         let joined_as = primary.in_sync().and_then(|set| set.get(id));
@@ -38,7 +43,7 @@ impl Membership {
     /// The members of this primary's set, but for those that are known to have started again.
     pub fn in_sync_with<'a>(&'a self, primary: &'a Record) -> impl Iterator<Item = &'a Record> {
         let members = primary.in_sync().into_iter().flatten();
-        let intact = members.filter(|(id, run)| self.run_of(id).is_none_or(|latest| latest == **run));
+        let intact = members.filter(|(id, run)| !self.has_restarted(id, **run));
         intact.filter_map(|(id, _)| self.record(id))
     }
 

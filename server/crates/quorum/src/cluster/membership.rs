@@ -43,6 +43,8 @@ pub struct Rules {
     pub min_copies: usize,
     /// It has an AOF.
     pub keeps_log: bool,
+    /// How many shards on each side of its own vote on it.
+    pub council_reach: usize,
 }
 
 /// What the server knows of its own data.
@@ -73,6 +75,8 @@ pub struct Peer {
     /// What it was last told.
     pub(super) told: Stance,
     pub(super) next_beat: u64,
+    /// It has said that it needs no frequent heartbeats from this node.
+    pub(super) is_distant: bool,
 }
 
 /// Times are milliseconds on a clock that never jumps.
@@ -104,7 +108,12 @@ pub struct Membership {
     /// Each shard's nodes that hold data, and its primary.
     pub(super) shards: BTreeMap<String, (Vec<String>, Option<String>)>,
     pub(super) witnesses: Vec<String>,
+    /// The shards that own slots, in order.
+    pub(super) owners: Vec<String>,
+    /// Those who should vote on this node's shard.
     pub(super) voters: BTreeSet<String>,
+    /// The peers from which it needs frequent heartbeats. `None` for all of them.
+    pub(super) close: Option<BTreeSet<String>>,
     pub(super) suspects: Vec<String>,
     /// The slots of this primary's last committed claim, less those that it had on offer.
     pub(super) committed_slots: SlotSet,
@@ -142,7 +151,9 @@ impl Membership {
             votes,
             shards: BTreeMap::new(),
             witnesses: Vec::new(),
+            owners: Vec::new(),
             voters: BTreeSet::new(),
+            close: None,
             suspects: Vec::new(),
             committed_slots: SlotSet::default(),
             settled_version: None,
@@ -176,9 +187,14 @@ impl Membership {
         self.now - self.resumed_at >= self.rules.timeout / 4
     }
 
+    /// Whether this is a primary that has its shard's data, and is sure of that.
+    pub(super) fn is_in_office(&self) -> bool {
+        self.me.is_primary() && self.status.has_data && !self.is_recovering()
+    }
+
     /// For the last state that it stores, once its whole log is on its disk.
     pub fn note_clean_stop(&mut self, end: u64) {
-        if self.me.is_primary() && self.status.has_data && !self.is_recovering() {
+        if self.is_in_office() {
             self.stopped_at = Some(end);
         }
     }
@@ -289,22 +305,21 @@ impl Membership {
         self.records().filter(|it| !it.witness).for_each(|it| by_shard.entry(&it.shard).or_default().push(it));
         let leaders: Vec<Option<&Record>> = by_shard.values().map(|records| leader_among(records)).collect();
         let ownership = ownership_among(&leaders.iter().flatten().copied().collect::<Vec<_>>());
-        let (mut shards, mut voters) = (BTreeMap::new(), BTreeSet::new());
+        let mut shards = BTreeMap::new();
+        let mut owners = Vec::new();
         for ((shard, records), leader) in by_shard.into_iter().zip(leaders) {
             let ids: Vec<String> = records.iter().map(|record| record.id.clone()).collect();
             if leader.is_some_and(|leader| ownership.get(&leader.id).is_some_and(|slots| !slots.is_empty())) {
-                voters.extend(ids.iter().cloned());
+                owners.push(shard.to_owned());
             }
             shards.insert(shard.to_owned(), (ids, leader.map(|leader| leader.id.clone())));
         }
-        if !self.rules.sharded {
-            voters = self.records().map(|record| record.id.clone()).collect();
-        }
         self.witnesses = self.records().filter(|it| it.witness).map(|it| it.id.clone()).collect();
-        if !voters.is_empty() {
-            voters.extend(self.witnesses.iter().cloned());
-        }
-        (self.shards, self.voters, self.ownership) = (shards, voters, ownership);
+        self.shards = shards;
+        self.owners = owners;
+        self.ownership = ownership;
+        self.voters = self.rightful_voters(&self.me.shard).into_iter().cloned().collect();
+        self.update_close();
     }
 }
 

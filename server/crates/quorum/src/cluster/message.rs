@@ -20,6 +20,9 @@ pub struct Heartbeat {
     /// The nodes that the sender has not heard from within the timeout.
     pub suspects: Vec<String>,
     pub answer: Option<Answer>,
+    /// The sender needs no frequent heartbeats from the recipient.
+    #[serde(default)]
+    pub is_distant: bool,
 }
 
 /// What a node says of itself first hand. It is neither stored nor passed on.
@@ -46,7 +49,7 @@ pub struct Status {
     /// It is stopping, or cannot write its files, so no write should wait for it.
     #[serde(default)]
     pub is_unfit: bool,
-    /// How long its lease lasts, and so how long a voter must wait for it, whatever the voter's own timeout is.
+    /// How long the recipient must wait for it, whatever the recipient's own timeout is. Its lease lasts no longer.
     #[serde(default = "usual_timeout")]
     pub timeout: u64,
 }

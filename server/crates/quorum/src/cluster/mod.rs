@@ -1,5 +1,6 @@
 //! The nodes on one bus. `docs/cluster.md` explains the protocol.
 
+mod codec;
 mod commit;
 mod election;
 mod electorate;
@@ -8,9 +9,11 @@ mod in_sync;
 mod lease;
 mod membership;
 mod message;
+mod pace;
 mod record;
 mod transfer;
 
+pub use codec::{CodecError, Decoder, Encoded, Encoder};
 pub use commit::{Acknowledgement, OwnLog};
 pub use election::{Urgency, Vote};
 pub use in_sync::InSync;

@@ -91,6 +91,20 @@ impl Record {
         self.claim.as_ref().map(|claim| claim.version)
     }
 
+    /// Whether both give the same primaries, owners of slots and voters.
+    pub(super) fn has_same_standing(&self, other: &Self) -> bool {
+        let has_same_claim = match (&self.claim, &other.claim) {
+            (Some(ours), Some(theirs)) => {
+                ours.follows == theirs.follows
+                    && ours.epoch == theirs.epoch
+                    && ours.slots == theirs.slots
+                    && ours.electorates == theirs.electorates
+            }
+            (ours, theirs) => ours.is_none() && theirs.is_none(),
+        };
+        has_same_claim && self.shard == other.shard && self.witness == other.witness
+    }
+
     pub fn offer(&self) -> Option<&Offer> {
         self.claim.as_ref()?.offer.as_ref()
     }

@@ -7,6 +7,7 @@ mod checks;
 mod commits;
 mod faults;
 mod log;
+mod meter;
 mod moves;
 mod node;
 mod phases;

@@ -5,7 +5,7 @@ use super::{
     tally::Tally,
     world::World,
 };
-use russet_protocol::{MoveState, Phase};
+use russet_protocol::{COUNCIL_REACH, MoveState, Phase};
 use russet_quorum::cluster::Rules;
 
 const SLOTS: u16 = 12;
@@ -19,6 +19,7 @@ fn rules(sharded: bool) -> Rules {
         validity: 20_000,
         may_stand: true,
         keeps_log: true,
+        council_reach: COUNCIL_REACH,
         ..Rules::default()
     }
 }
@@ -35,10 +36,15 @@ fn await_convergence(world: &mut World) {
 fn run(seed: u64) -> World {
     let mut random = fastrand::Rng::with_seed(seed);
     let sharded = !seed.is_multiple_of(4);
-    let shard_count = if sharded { random.usize(2..=4) } else { 1 };
+    // A small cluster with small councils stands in for a large one.
+    let has_councils = seed % 4 == 3;
+    let shard_count = if sharded { random.usize(if has_councils { 4..=6 } else { 2..=4 }) } else { 1 };
     let shards: Vec<usize> = (0..shard_count).map(|_| random.usize(1..=3)).collect();
     let witnesses = if sharded { usize::from(random.u8(..4) == 0) } else { random.usize(1..=3) };
     let mut world = World::blank(seed, rules(sharded), &shards, witnesses, SLOTS);
+    if has_councils {
+        world.rules.council_reach = 1;
+    }
     world.is_persistent = random.u8(..6) != 0;
     world.rules.keeps_log = world.is_persistent;
     world.rules.synchronous = random.u8(..4) != 0;
@@ -84,6 +90,21 @@ fn no_slot_has_two_owners_no_acknowledged_write_is_lost_and_the_nodes_converge()
     }
 }
 
+/// Moves some slots, and then stops both ends and wipes the target.
+fn lose_target_after_move(world: &mut World, source: usize, target: usize) {
+    let before = world.process(target).members.open_slots();
+    let has_accepted = (0..100).any(|_| {
+        world.start_move(source, target);
+        world.run_for(400);
+        world.process(target).members.open_slots() != before
+    });
+    assert!(has_accepted);
+    world.crash(source);
+    world.crash(target);
+    world.nodes[target].stored = None;
+    world.nodes[target].drop_data();
+}
+
 /// A shard takes slots, loses every copy, and is told to start empty while those that knew of the move are away.
 #[test]
 fn a_shard_that_starts_empty_keeps_the_slots_that_it_had_just_taken() {
@@ -92,16 +113,7 @@ fn a_shard_that_starts_empty_keeps_the_slots_that_it_had_just_taken() {
     world.start_formed();
     world.run_for(1000);
     world.crash(bystander);
-    let has_accepted = (0..100).any(|_| {
-        world.start_move(source, target);
-        world.run_for(400);
-        world.process(target).members.open_slots().len() != 4
-    });
-    assert!(has_accepted);
-    world.crash(source);
-    world.crash(target);
-    world.nodes[target].stored = None;
-    world.nodes[target].drop_data();
+    lose_target_after_move(&mut world, source, target);
     world.start(bystander);
     world.start(target);
     world.run_for(5000);
@@ -121,16 +133,7 @@ fn a_voter_that_lost_its_disk_elects_no_primary_that_lacks_slots() {
     world.run_for(1000);
     // It keeps running, and hears nothing of the move.
     let sleeper = world.nodes[replica].process.take();
-    let has_accepted = (0..100).any(|_| {
-        world.start_move(source, target);
-        world.run_for(400);
-        world.process(target).members.open_slots().len() != 6
-    });
-    assert!(has_accepted);
-    world.crash(source);
-    world.crash(target);
-    world.nodes[target].stored = None;
-    world.nodes[target].drop_data();
+    lose_target_after_move(&mut world, source, target);
     world.nodes[replica].process = sleeper;
     world.nodes[replica].starts += 1;
     world.start(target);

@@ -4,17 +4,19 @@ use super::{
     checks::History,
     commits::Promises,
     log::{Change, Log, Write},
+    meter::Meter,
     moves::Stream,
     node::{Node, Process, id_of, index_of},
     tally::Tally,
 };
 use crate::network::Network;
+use russet_protocol::council;
 use russet_quorum::{
     cluster::{Claim, Heartbeat, Holdings, Local, Membership, Record, Rules, Stored},
     lifecycle::PhaseEvent,
 };
 use russet_resp::SlotSet;
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 const TICK: u64 = 100;
 
@@ -47,9 +49,8 @@ pub struct World {
     pub history: History,
     pub promises: Promises,
     pub tally: Tally,
-    pub heartbeats: u64,
-    /// The size of one heartbeat in a hundred, in a large cluster.
-    pub sampled_bytes: u64,
+    /// What some nodes have sent, by their indexes.
+    pub meters: BTreeMap<usize, Meter>,
 }
 
 impl World {
@@ -73,8 +74,7 @@ impl World {
             history: History::default(),
             promises: Promises::default(),
             tally: Tally::default(),
-            heartbeats: 0,
-            sampled_bytes: 0,
+            meters: BTreeMap::new(),
         };
         for index in 0..world.nodes.len() {
             let delay = world.network.random.u64(..TICK);
@@ -85,7 +85,8 @@ impl World {
 
     /// Gives each disk the state of a deployment that has formed, and starts every node.
     pub fn start_formed(&mut self) {
-        let electorate = Arc::new((0..self.shard_count).map(|shard| format!("s{shard}")).collect());
+        let mut owners: Vec<String> = (0..self.shard_count).map(|shard| format!("s{shard}")).collect();
+        owners.sort();
         let mut records: Vec<Record> = self.nodes.iter().map(|node| node.blank.clone()).collect();
         for shard in 0..self.shard_count {
             let members = self.nodes_of(shard);
@@ -96,7 +97,8 @@ impl World {
                     claim.follows = Some(id_of(members[0]));
                 } else if self.rules.sharded {
                     claim.slots = Holdings::default().with(&self.first_slots(shard), 1);
-                    claim.electorates.push(Arc::clone(&electorate));
+                    let electorate = council(&records[index].shard, &owners, self.rules.council_reach);
+                    claim.electorates.push(Arc::new(electorate.cloned().collect()));
                 }
                 records[index].claim = Some(claim);
                 self.nodes[index].log = log.clone();
@@ -258,9 +260,8 @@ impl World {
     }
 
     fn send(&mut self, from: usize, to: usize, heartbeat: Heartbeat) {
-        self.heartbeats += 1;
-        if self.heartbeats.is_multiple_of(100) && self.nodes.len() > 100 {
-            self.sampled_bytes += serde_json::to_vec(&heartbeat).unwrap().len() as u64;
+        if let Some(meter) = self.meters.get_mut(&from) {
+            meter.count(to, &heartbeat);
         }
         self.network.send(from, to, Event::Beat(to, self.nodes[to].starts, Box::new(heartbeat)));
     }
