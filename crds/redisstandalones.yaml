@@ -692,6 +692,15 @@ spec:
                 x-kubernetes-validations:
                 - message: give at most one of time, backup and before
                   rule: '[has(self.time), has(self.backup), has(self.before)].filter(given, given).size() <= 1'
+              spreadRepair:
+                description: Whether the operator moves pods where the loss of one node or zone would stop writes. `ReplaceVolumes` gives a pod a new claim if its volume cannot follow it. `KeepVolumes` moves a server only with its volume. When absent, `ReplaceVolumes`.
+                enum:
+                - ReplaceVolumes
+                - KeepVolumes
+                - Never
+                - null
+                nullable: true
+                type: string
               tls:
                 description: When present, clients and nodes connect only with TLS. It cannot be added or removed later.
                 nullable: true
@@ -1102,6 +1111,72 @@ spec:
                   - name
                   type: object
                 type: array
+              spread:
+                description: Present while a pod moves to restore the spread, and after a move that did not help.
+                nullable: true
+                properties:
+                  failures:
+                    description: The moves that have not helped, since `FaultTolerant` was last true.
+                    nullable: true
+                    properties:
+                      count:
+                        description: How many there were.
+                        format: uint16
+                        maximum: 65535.0
+                        minimum: 0.0
+                        type: integer
+                      last:
+                        description: What came of the last.
+                        type: string
+                      nextTry:
+                        description: No move begins before this time.
+                        format: date-time
+                        type: string
+                    required:
+                    - count
+                    - last
+                    - nextTry
+                    type: object
+                  leftover:
+                    description: The stand-in of a move that has ended, until its claim is deleted.
+                    nullable: true
+                    type: string
+                  moving:
+                    description: The move that is under way. It is stored before any step of it is taken.
+                    nullable: true
+                    properties:
+                      dropsCopy:
+                        description: Whether it leaves its data behind, and copies its primary.
+                        type: boolean
+                      from:
+                        description: The node that it was on.
+                        type: string
+                      pod:
+                        description: The pod's name.
+                        type: string
+                      since:
+                        description: When the move began.
+                        format: date-time
+                        type: string
+                      standIn:
+                        description: The pod of one more replica, which its shard has meanwhile.
+                        nullable: true
+                        type: string
+                      to:
+                        description: The node that it is meant for.
+                        type: string
+                      uid:
+                        description: Its UID before the move. No later pod of that name is deleted.
+                        type: string
+                    required:
+                    - dropsCopy
+                    - from
+                    - pod
+                    - since
+                    - to
+                    - uid
+                    type: object
+                type: object
               takenOver:
                 description: What came of `russet failover --force`, while its annotation `russet.dev/take-over` is set.
                 nullable: true

@@ -42,10 +42,20 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, create, patch]
-  # The operator cannot delete a volume.
   - apiGroups: [""]
-    resources: [configmaps, persistentvolumeclaims]
+    resources: [configmaps]
     verbs: [get, list, watch, create, patch]
+  # It deletes a claim only to move a pod that its volume cannot follow.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get, list, watch, create, patch, delete]
+  # For zones, and for where a pod and its volume can go. Without these it moves no pod.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [get]
   - apiGroups: [""]
     resources: [services]
     verbs: [get, list, watch, create, patch, delete]

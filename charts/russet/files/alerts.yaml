@@ -18,7 +18,7 @@ groups:
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: "The loss of one node would stop a shard of {{ $labels.namespace }}/{{ $labels.name }}"
+          summary: "The loss of one node or zone would stop a shard of {{ $labels.namespace }}/{{ $labels.name }}"
       - alert: RussetNotDurable
         expr: russet_deployment_condition{condition="Durable"} == 0
         for: 15m

@@ -37,10 +37,22 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, create, patch]
-  # The operator cannot delete a volume.
   - apiGroups: [""]
-    resources: [configmaps, persistentvolumeclaims]
+    resources: [configmaps]
     verbs: [get, list, watch, create, patch]
+  # It deletes a claim only to move a pod that its volume cannot follow.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get, list, watch, create, patch, delete]
+  {{- if not .Values.watchNamespace }}
+  # For zones, and for where a pod and its volume can go. Without these it moves no pod.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [get]
+  {{- end }}
   {{- range $group, $resource := dict "" "services" "apps" "statefulsets" "policy" "poddisruptionbudgets" "networking.k8s.io" "networkpolicies" }}
   - apiGroups: [{{ quote $group }}]
     resources: [{{ $resource }}]

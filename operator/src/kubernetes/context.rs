@@ -8,7 +8,7 @@ use kube::{
     runtime::events::{Event, EventType, Recorder},
 };
 
-use super::{metrics::Metrics, namespace::plain, object::digest};
+use super::{cache::MachineStore, metrics::Metrics, namespace::plain, object::digest};
 
 /// The API server's limit on an event's note.
 const MAX_NOTE: usize = 1024;
@@ -18,12 +18,13 @@ pub struct Context {
     image: String,
     events: Recorder,
     metrics: Metrics,
+    machines: MachineStore,
 }
 
 impl Context {
     pub fn new(client: Client, image: String) -> Self {
         let events = Recorder::new(client.clone(), "russet".into());
-        Self { client, image, events, metrics: Metrics::new() }
+        Self { client, image, events, metrics: Metrics::new(), machines: MachineStore::default() }
     }
 
     pub fn client(&self) -> &Client {
@@ -41,6 +42,10 @@ impl Context {
 
     pub fn metrics(&self) -> &Metrics {
         &self.metrics
+    }
+
+    pub fn machines(&self) -> &MachineStore {
+        &self.machines
     }
 
     /// Logs an event and publishes it. One that is lost is no reason to stop.

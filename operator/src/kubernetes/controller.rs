@@ -32,6 +32,8 @@ const PASS_LIMIT: Duration = Duration::from_secs(120);
 const AFTER_ERROR: Duration = Duration::from_secs(5);
 /// Changes that come together bring one pass.
 const DEBOUNCE: Duration = Duration::from_millis(30);
+/// A pass that came before their list would see no zones, and change conditions for nothing.
+const WAIT_FOR_NODES: Duration = Duration::from_secs(5);
 
 pub struct Controller {
     context: Arc<Context>,
@@ -54,7 +56,12 @@ impl Controller {
     /// Dropping the future stops every pass that is under way.
     pub async fn run(self: &Arc<Self>, watches: Watches) {
         let (watching, queues) = watches.start();
-        tokio::join!(watching, join_all(queues.into_iter().map(|queue| self.work_through(queue))));
+        let machines = self.context.machines();
+        let working = async {
+            tokio::time::timeout(WAIT_FOR_NODES, machines.answered()).await.ok();
+            join_all(queues.into_iter().map(|queue| self.work_through(queue))).await;
+        };
+        tokio::join!(watching, machines.keep_up(self.context.client()), working);
     }
 
     async fn work_through(self: &Arc<Self>, Queue { subject, store, requests }: Queue) {

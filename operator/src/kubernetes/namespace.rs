@@ -140,8 +140,9 @@ impl Namespace {
     pub async fn delete<K: Stored>(&self, read: &ObjectMeta) -> anyhow::Result<()> {
         let same = Preconditions { uid: read.uid.clone(), resource_version: None };
         let kind = K::kind(&());
-        // A pod owns nothing, and would wait for the garbage collector to find that out.
-        let parameters = if kind == "Pod" { DeleteParams::default() } else { DeleteParams::foreground() };
+        // These own nothing, and would wait for the garbage collector to find that out.
+        let owns_nothing = kind == "Pod" || kind == "PersistentVolumeClaim";
+        let parameters = if owns_nothing { DeleteParams::default() } else { DeleteParams::foreground() };
         let deleted = self.api_of(&K::resource()).delete(name_of(read), &parameters.preconditions(same)).await;
         was_done(deleted).map(drop).with_context(|| format!("cannot delete {kind} {}", name_of(read)))
     }

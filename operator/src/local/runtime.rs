@@ -171,6 +171,7 @@ impl Runtime {
         let reads_users = self.servers[&id].program.arguments.iter().any(|argument| argument == "--aclfile");
         let outdated = reads_users != self.deployment.spec.auth.users_secret.is_some();
         Instance {
+            uid: None,
             outdated,
             machine: None,
             settings,

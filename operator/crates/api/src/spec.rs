@@ -81,6 +81,17 @@ pub struct CommonSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_object")]
     pub pod_template: Option<Value>,
+    /// Whether the operator moves pods where the loss of one node or zone would stop writes. `ReplaceVolumes` gives a pod a new claim if its volume cannot follow it. `KeepVolumes` moves a server only with its volume. When absent, `ReplaceVolumes`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spread_repair: Option<SpreadRepair>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum SpreadRepair {
+    #[default]
+    ReplaceVolumes,
+    KeepVolumes,
+    Never,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -170,6 +181,7 @@ impl CommonSpec {
             replica_of: _,
             external_access: _,
             network_policy: _,
+            spread_repair: _,
         } = self;
         let mut fields = vec![
             ("auth.usersSecret", json!(auth.users_secret)),

@@ -47,6 +47,9 @@ pub struct DeploymentStatus {
     /// Present while slots must move.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rebalance: Option<RebalanceProgress>,
+    /// Present while a pod moves to restore the spread, and after a move that did not help.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spread: Option<SpreadProgress>,
     /// The resourceVersion of each Secret, as of when every node last had all that they hold in force.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub secret_versions: BTreeMap<String, String>,
@@ -103,6 +106,51 @@ pub struct RebalanceProgress {
     pub slots_moved: u32,
     /// How many are moving, or have yet to.
     pub slots_left: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SpreadProgress {
+    /// The move that is under way. It is stored before any step of it is taken.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub moving: Option<PodMove>,
+    /// The stand-in of a move that has ended, until its claim is deleted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub leftover: Option<String>,
+    /// The moves that have not helped, since `FaultTolerant` was last true.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failures: Option<FailedMoves>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PodMove {
+    /// The pod's name.
+    pub pod: String,
+    /// Its UID before the move. No later pod of that name is deleted.
+    pub uid: String,
+    /// The node that it was on.
+    pub from: String,
+    /// The node that it is meant for.
+    pub to: String,
+    /// Whether it leaves its data behind, and copies its primary.
+    pub drops_copy: bool,
+    /// The pod of one more replica, which its shard has meanwhile.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stand_in: Option<String>,
+    /// When the move began.
+    pub since: Time,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct FailedMoves {
+    /// How many there were.
+    pub count: u16,
+    /// What came of the last.
+    pub last: String,
+    /// No move begins before this time.
+    pub next_try: Time,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

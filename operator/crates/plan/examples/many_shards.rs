@@ -44,6 +44,7 @@ fn instance(id: NodeId, all: &[NodeId], owners: u16, settings: &Wanted) -> Insta
     };
     let (settings, server) = (settings.of(id).clone(), Ok(server));
     Instance {
+        uid: None,
         outdated: false,
         machine: None,
         settings,

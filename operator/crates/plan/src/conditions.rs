@@ -1,4 +1,4 @@
-//! The conditions beside Ready.
+//! The conditions beside Ready and FaultTolerant.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use russet_api::{
 };
 
 use crate::{
-    Agent, Server, durability, majority,
+    Agent, Server, durability,
     members::Situation,
     reason,
     report::listed,
@@ -20,9 +20,8 @@ const MAX_VOLUME_USE: f64 = 0.8;
 
 pub(crate) fn all(now: &Situation) -> impl Iterator<Item = Finding> {
     let always = [available(now), credentials(now), memory_pressure(now)];
-    let others = [volume_pressure(now), archiving(now), verified(now), following(now)];
-    let against_faults = [majority::tolerance(now), durability::condition(now)];
-    always.into_iter().chain(others.into_iter().chain(against_faults).flatten())
+    let others = [volume_pressure(now), archiving(now), verified(now), following(now), durability::condition(now)];
+    always.into_iter().chain(others.into_iter().flatten())
 }
 
 fn names(now: &Situation, is_meant: impl Fn(&Server) -> bool) -> Option<String> {

@@ -7,8 +7,10 @@ mod backlog;
 pub mod balance;
 mod budget;
 mod conditions;
+mod demands;
 mod durability;
 mod form;
+mod machine;
 mod majority;
 mod members;
 mod memory;
@@ -24,17 +26,21 @@ mod report;
 mod revive;
 mod roles;
 mod settings;
+mod spread;
 mod step;
 mod update;
 mod volume;
 mod world;
 
 pub use backlog::Meter;
+pub use machine::{Machine, Machines, ZONE};
 pub use node_id::{NodeId, SENTINELS, group_name};
-pub use plan::Plan;
+pub use plan::{Plan, Steering};
 pub use planner::{check, plan};
 pub use preview::{Action, Change, preview};
 pub use settings::{Settings, Wanted};
 pub use step::Step;
 pub use volume::{volume_shortfall, volume_size};
-pub use world::{Agent, Instance, Job, Memory, Moving, Node, Outcome, Server, Success, Task, Traffic, World};
+pub use world::{
+    Agent, Claim, Instance, Job, Memory, Moving, Node, Outcome, Server, Success, Task, Traffic, Volume, World,
+};

@@ -1,8 +1,6 @@
-//! Whether the nodes can elect a primary: now, and after the loss of any one machine.
+//! Whether the nodes can elect a primary, and the way out when they cannot.
 
-use std::collections::BTreeSet;
-
-use russet_api::{FAULT_TOLERANT, Finding, TAKE_OVER, Takeover};
+use russet_api::{TAKE_OVER, Takeover};
 
 use crate::{NodeId, Step, members::Situation, obstacle::Obstacle, reason, report::listed};
 
@@ -58,30 +56,4 @@ fn leader(now: &Situation, shard: u16, scope: &str) -> Option<NodeId> {
     }
     let copies = now.world.servers_of(shard).filter(|(id, server)| is_asked(*id) && !server.is_empty());
     copies.max_by_key(|(_, server)| (server.epoch, server.offset)).map(|(id, _)| id)
-}
-
-/// `None` for a deployment with no replicas, and until every node has a machine.
-pub(crate) fn tolerance(now: &Situation) -> Option<Finding> {
-    let machine = |id: &NodeId| Some((*id, now.world.instance(*id)?.machine.as_deref()?));
-    let placed: Vec<_> = now.members.iter().map(machine).collect::<Option<_>>()?;
-    if now.topology.replicas == 0 {
-        return None;
-    }
-    let weakness = |lost: &str| {
-        let left: Vec<_> = placed.iter().filter(|(_, machine)| *machine != lost).map(|(id, _)| *id).collect();
-        if let Some(shard) = now.shards().find(|shard| left.iter().all(|id| id.shard != *shard)) {
-            return Some(("CopiesTogether", format!("the node {lost} has every copy of shard {shard}")));
-        }
-        let (gone, all) = (placed.len() - left.len(), placed.len());
-        let message = format!("the node {lost} has {gone} of the {all} voters, so no shard could fail over without it");
-        (left.len() * 2 <= all).then_some(("VotersTogether", message))
-    };
-    let machines: BTreeSet<_> = placed.iter().map(|(_, machine)| *machine).collect();
-    Some(match machines.into_iter().find_map(weakness) {
-        Some((reason, message)) => Finding::new(FAULT_TOLERANT, false, reason, message),
-        None => {
-            let message = "the loss of any one node leaves a majority, and a copy of each shard";
-            Finding::new(FAULT_TOLERANT, true, "Spread", message)
-        }
-    })
 }

@@ -14,6 +14,19 @@ pub(crate) struct Situation<'a> {
     /// What it is heading for.
     pub topology: Topology,
     pub members: BTreeSet<NodeId>,
+    /// The member that a shard has beyond its replicas, while one of its pods moves.
+    pub stand_in: Option<NodeId>,
+}
+
+/// The place of a shard's stand-in: the next in its StatefulSet.
+pub(crate) fn stand_in_of(shard: u16, topology: Topology) -> NodeId {
+    NodeId { shard, ordinal: topology.replicas.saturating_add(1) }
+}
+
+/// After an edit of the counts, it is a replica or a spare like any other.
+fn stand_in(deployment: &Deployment) -> Option<NodeId> {
+    let id: NodeId = deployment.status.spread.as_ref()?.moving.as_ref()?.stand_in.as_ref()?.parse().ok()?;
+    (id.shard < deployment.topology.shards && id == stand_in_of(id.shard, deployment.topology)).then_some(id)
 }
 
 /// A server that predates committed writes would count no witness, and show it to clients as a primary.
@@ -32,14 +45,20 @@ impl<'a> Situation<'a> {
             topology.sentinels = 0;
         }
         let kept = world.nodes.iter().filter(|(_, node)| !matches!(node, Node::Leaving)).map(|(id, _)| *id);
-        let mut situation = Self { deployment, world, topology, members: kept.chain(NodeId::all(topology)).collect() };
+        let stand_in = stand_in(deployment);
+        let members = kept.chain(NodeId::all(topology)).chain(stand_in).collect();
+        let mut situation = Self { deployment, world, topology, members, stand_in };
         let leavers = if deployment.status.formed { situation.leavers() } else { situation.leavers_before_forming() };
         situation.members.retain(|id| !leavers.contains(id));
         situation
     }
 
     pub fn spares(&self) -> impl Iterator<Item = NodeId> {
-        self.members.iter().copied().filter(|id| !id.is_in(self.topology))
+        self.members.iter().copied().filter(|id| self.is_spare(*id))
+    }
+
+    pub fn is_spare(&self, id: NodeId) -> bool {
+        !id.is_in(self.topology) && Some(id) != self.stand_in
     }
 
     /// A shard that has never had a primary must not wait for one: its spare pods may be what holds it up.

@@ -16,11 +16,23 @@ pub struct Plan {
     pub fragile: BTreeSet<u16>,
     /// The spec would harm the data, so nodes must go on starting as they did before.
     pub held: bool,
+    pub steering: Option<Steering>,
     /// To be taken in order, up to the first that fails.
     pub steps: Vec<Step>,
     /// Its conditions are still the earlier ones; `findings` replace them.
     pub status: DeploymentStatus,
     pub findings: Vec<Finding>,
+}
+
+/// Where a shard's next pod should go, while one of its pods moves.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Steering {
+    pub shard: u16,
+    pub machine: String,
+    /// That machine's, if the fallback is in another. In a large cluster the scheduler looks at only some machines.
+    pub zone: Option<String>,
+    /// The machine for when the first has no room.
+    pub fallback: String,
 }
 
 impl Plan {

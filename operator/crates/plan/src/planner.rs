@@ -12,6 +12,7 @@ use crate::{
     obstacle::Obstacle,
     proven, reason, rebalance, report, revive, roles,
     settings::{Wanted, follows_outside},
+    spread::{self, OtherWork},
     update, volume,
 };
 
@@ -46,17 +47,6 @@ pub fn plan(deployment: &Deployment, world: &World, address: &dyn Fn(NodeId) -> 
     let (takeovers, taken_over) = majority::takeovers(now);
     steps.splice(..0, takeovers);
 
-    let status = DeploymentStatus {
-        formed: formation.formed,
-        forming_shards: formation.shards,
-        following: follows_outside(deployment),
-        taken_over,
-        restore: formation.restore,
-        rebalance: rebalance.progress,
-        backlog_bytes: Some(backlog),
-        backlog_seconds: backlog::seconds_covered(backlog, world.traffic),
-        ..report::status(now)
-    };
     let held = overfull.is_some();
     let outdated = update.outdated.map(|id| Obstacle::new(reason::UPDATING, format!("{} must restart", now.name(id))));
     let obstacle = (revival.obstacle.or_else(|| majority::obstacle(now)).or(overfull).or(formation.obstacle))
@@ -64,9 +54,41 @@ pub fn plan(deployment: &Deployment, world: &World, address: &dyn Fn(NodeId) -> 
         .or_else(|| report::unwell(now))
         .or(outdated.or(rebalance.refusal).or(rebalance.obstacle))
         .or_else(|| report::loose_ends(now, &steps));
+
+    // Pods move last, when nothing else is left to do.
+    let other_work = match &obstacle {
+        _ if held || update.outdated.is_some() || rebalance.progress.is_some() => OtherWork::Change,
+        None if steps.is_empty() => OtherWork::None,
+        _ => OtherWork::Healing,
+    };
+    let spread = spread::restore(now, other_work);
+    steps.extend(spread.step);
+
+    let status = DeploymentStatus {
+        formed: formation.formed,
+        forming_shards: formation.shards,
+        following: follows_outside(deployment),
+        taken_over,
+        restore: formation.restore,
+        rebalance: rebalance.progress,
+        spread: spread.progress,
+        backlog_bytes: Some(backlog),
+        backlog_seconds: backlog::seconds_covered(backlog, world.traffic),
+        ..report::status(now)
+    };
+    let ready = report::ready(obstacle.or(spread.obstacle));
     let findings =
-        [report::ready(obstacle)].into_iter().chain(conditions::all(now)).chain(formation.restored).collect();
+        [ready].into_iter().chain(conditions::all(now)).chain(spread.finding).chain(formation.restored).collect();
     let behind = world.servers().filter(|(id, it)| !it.is_in_sync() && now.members_of(id.shard).count() > 1);
     let fragile = behind.map(|(id, _)| id.shard).collect();
-    Ok(Plan { members: now.members.clone(), settings, fragile, held, steps, status, findings })
+    Ok(Plan {
+        members: now.members.clone(),
+        settings,
+        fragile,
+        held,
+        steering: spread.steering,
+        steps,
+        status,
+        findings,
+    })
 }

@@ -120,8 +120,8 @@ fn shortfall(now: &Situation, id: NodeId) -> Option<String> {
 /// What is left once every node is well and every slot in its place.
 pub(crate) fn loose_ends(now: &Situation, steps: &[Step]) -> Option<Obstacle> {
     let world = now.world;
-    let is_removing = world.nodes.keys().any(|id| !id.is_in(now.topology))
-        || steps.iter().any(|step| matches!(step, Step::Forget { .. }));
+    let is_removing =
+        world.nodes.keys().any(|id| now.is_spare(*id)) || steps.iter().any(|step| matches!(step, Step::Forget { .. }));
     // A stock client may ask any node for the map, or any Sentinel for the replicas.
     let is_behind = |server: &Server| {
         server.known.len() + 1 < now.members.len() || now.deployment.is_cluster() && !server.sees_cluster

@@ -31,6 +31,16 @@ pub enum Step {
         node: NodeId,
         why: String,
     },
+    /// Delete a pod, and perhaps its claim, so that it is scheduled anew.
+    Reschedule {
+        node: NodeId,
+        to: String,
+        drops_claim: bool,
+    },
+    /// Delete the claim of a stand-in that has gone.
+    DropClaim {
+        node: NodeId,
+    },
     /// Make a primary swap roles with a replica, and lose no write.
     HandOver {
         node: NodeId,
@@ -75,6 +85,11 @@ impl Step {
                 ("Configure", format!("set {} on {}", names.join(", "), name(node)))
             }
             Self::Restart { node, why } => ("Restart", format!("restart {}, as {why}", name(node))),
+            Self::Reschedule { node, to, drops_claim } => {
+                let what = if *drops_claim { " and its claim" } else { "" };
+                ("MovePod", format!("delete {}{what}, to move it to the node {to}", name(node)))
+            }
+            Self::DropClaim { node } => ("DropClaim", format!("delete the claim of the stand-in {}", name(node))),
             Self::HandOver { node, to, why } => {
                 ("HandOver", format!("hand over from {} to {}, as {why}", name(node), name(to)))
             }
@@ -93,7 +108,7 @@ impl Step {
 
     /// After it, what was observed may be wrong.
     pub(crate) fn is_disruptive(&self) -> bool {
-        matches!(self, Self::Restart { .. } | Self::HandOver { .. })
+        matches!(self, Self::Restart { .. } | Self::Reschedule { .. } | Self::HandOver { .. })
     }
 
     /// The server that it concerns, and the command that takes it. Other steps are the runtime's own.
@@ -112,7 +127,11 @@ impl Step {
                 let pairs = changes.iter().flat_map(|(name, value)| [name.as_str(), value]);
                 return Some((*node, ["CONFIG", "SET"].into_iter().chain(pairs).map(Into::into).collect()));
             }
-            Self::Restart { .. } | Self::StartJob { .. } | Self::DropJob => return None,
+            Self::Restart { .. }
+            | Self::Reschedule { .. }
+            | Self::DropClaim { .. }
+            | Self::StartJob { .. }
+            | Self::DropJob => return None,
         };
         Some((*node, command.words()))
     }

@@ -2,13 +2,14 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use k8s_openapi::{api::core::v1::NodeSelector, jiff::Timestamp};
 use russet_api::RestoreFrom;
 use russet_client::Address;
 use russet_protocol::{Durability, Phase, Role};
 use russet_resp::SlotSet;
 use serde::{Deserialize, Serialize};
 
-use crate::{NodeId, Settings};
+use crate::{Machines, NodeId, Settings};
 
 #[derive(Clone, Debug, Default)]
 pub struct World {
@@ -21,6 +22,28 @@ pub struct World {
     pub credentials: String,
     /// The bytes in each slot, where shards are balanced by memory.
     pub weights: Option<Arc<[u64]>>,
+    /// `None` where the runtime has none, or may not see them.
+    pub machines: Option<Arc<Machines>>,
+    /// Those of removed nodes too.
+    pub claims: BTreeMap<NodeId, Claim>,
+    /// When this was observed.
+    pub time: Timestamp,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Claim {
+    /// It is deleted, and lasts only as long as its pod.
+    pub is_doomed: bool,
+    /// It is looked up only while `FaultTolerant` is false.
+    pub volume: Option<Arc<Volume>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Volume {
+    /// The machines that can mount it. `None` for all.
+    pub reach: Option<NodeSelector>,
+    /// It was made for its claim, so a new claim would get one too.
+    pub is_provisioned: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -43,6 +66,8 @@ pub enum Node {
 /// A pod, or a local process.
 #[derive(Clone, Debug)]
 pub struct Instance {
+    /// It tells a pod from a later one of the same name.
+    pub uid: Option<String>,
     /// It differs from the spec in a way that only a new instance can mend, such as its image.
     pub outdated: bool,
     /// The Kubernetes node that it is on.

@@ -2,7 +2,10 @@
 
 use anyhow::Context as _;
 use k8s_openapi::{
-    api::{batch::v1::Job, core::v1::Pod},
+    api::{
+        batch::v1::Job,
+        core::v1::{PersistentVolumeClaim, Pod},
+    },
     jiff::Timestamp,
 };
 use kube::runtime::events::EventType;
@@ -94,7 +97,7 @@ impl<'a> Actor<'a> {
     fn must_wait(&self, step: &Step) -> bool {
         match step {
             // A StatefulSet that has not seen its new template would make the pod from the old one.
-            Step::Restart { node, .. } => {
+            Step::Restart { node, .. } | Step::Reschedule { node, .. } => {
                 let name = render::shard_name(self.survey.deployment(), node.shard);
                 let Some(set) = self.objects.sets.named(&name) else { return true };
                 set.status.as_ref().and_then(|status| status.observed_generation) != set.metadata.generation
@@ -117,12 +120,26 @@ impl<'a> Actor<'a> {
                 self.patch(*node, &role(false)).await
             }
             Step::Restart { node, .. } => view.delete::<Pod>(&survey.pod(*node)?.metadata).await,
+            Step::Reschedule { node, drops_claim, .. } => {
+                let pod = survey.pod(*node)?;
+                // The claim outlasts its pod, and no new pod is made until it has gone.
+                if *drops_claim {
+                    self.delete_claim(*node).await?;
+                }
+                view.delete::<Pod>(&pod.metadata).await
+            }
+            Step::DropClaim { node } => self.delete_claim(*node).await,
             Step::StartJob { task, targets } => {
                 view.create(&render::restore_job(survey.deployment(), task, targets)?).await.map(drop)
             }
             Step::DropJob => view.delete::<Job>(survey.job().context("it has gone")?).await,
             _ => Ok(()),
         }
+    }
+
+    async fn delete_claim(&self, id: NodeId) -> anyhow::Result<()> {
+        let claim = self.objects.claims.named(&render::claim_name(self.survey.deployment(), id));
+        self.view.delete::<PersistentVolumeClaim>(&claim.context("it has no claim")?.metadata).await
     }
 
     async fn patch(&self, id: NodeId, patch: &MetadataPatch) -> anyhow::Result<()> {
@@ -150,4 +167,58 @@ fn marks(id: NodeId, pod: &Pod, world: &World) -> Option<MetadataPatch> {
         return None;
     }
     Some(MetadataPatch::default().label(labels::ROLE, role).annotation(render::CREDENTIALS, Some(digest)))
+}
+
+#[cfg(test)]
+mod tests {
+    use russet_api::{DeploymentRef, Kind};
+    use russet_plan::Steering;
+    use serde_json::json;
+
+    use super::*;
+    use crate::kubernetes::{
+        namespace::Namespace,
+        tests::rig::{Rig, those},
+    };
+
+    const REPLICA: NodeId = NodeId { shard: 0, ordinal: 1 };
+
+    /// No server answers here, so the planner would never give the step itself. Gives what was deleted.
+    async fn deleted_by(rig: &Rig, step: Step) -> Vec<String> {
+        let namespace = Namespace::new(rig.api.client(), "prod".into());
+        let view = View::live(&namespace);
+        let shop = view.deployment(&DeploymentRef { kind: Kind::RedisCluster, name: "shop".into() }).await.unwrap();
+        let (survey, objects) = Survey::take(&view, shop.unwrap(), "russet:1", None).await.unwrap();
+        let (claims, mut meter, mut scales) = Default::default();
+        let (world, mut plan) = survey.plan(None, claims, &mut meter, &mut scales).await.unwrap();
+        plan.steps = vec![step];
+        plan.steering = Some(Steering { shard: 0, machine: "c1".into(), zone: None, fallback: "a1".into() });
+        let actor = Actor::new(&rig.context, &view, &survey, objects);
+        actor.act(&world, &mut plan, &mut Applied::default()).await.unwrap();
+        those(&rig.api.take_requests(), "delete").into_iter().map(Into::into).collect()
+    }
+
+    #[tokio::test]
+    async fn a_pod_is_deleted_after_its_claim_and_once_its_stateful_set_would_steer_the_next() {
+        let cases: [(bool, &[&str]); 2] = [
+            (false, &["delete pods/shop-0-1"]),
+            (true, &["delete persistentvolumeclaims/data-shop-0-1", "delete pods/shop-0-1"]),
+        ];
+        for (drops_claim, deleted) in cases {
+            let rig = Rig::with_shop(json!({})).await;
+            rig.make_pod("shop-0", 1);
+            let step = Step::Reschedule { node: REPLICA, to: "c1".into(), drops_claim };
+            assert!(deleted_by(&rig, step.clone()).await.is_empty());
+            let generation = rig.get("statefulsets", "shop-0")["metadata"]["generation"].take();
+            rig.edit("statefulsets", "shop-0", json!({"status": {"observedGeneration": generation}}));
+            assert_eq!(deleted_by(&rig, step).await, deleted);
+        }
+    }
+
+    #[tokio::test]
+    async fn only_the_claim_that_a_step_names_is_deleted() {
+        let rig = Rig::with_shop(json!({})).await;
+        deleted_by(&rig, Step::DropClaim { node: REPLICA }).await;
+        assert_eq!(rig.names("persistentvolumeclaims"), ["data-shop-0-0"]);
+    }
 }

@@ -7,7 +7,7 @@ use std::{
 
 use russet_plan::Meter;
 
-use super::{children::Applied, secrets::Secrets, verify::EndedTrial};
+use super::{children::Applied, reach::Reaches, secrets::Secrets, verify::EndedTrial};
 use crate::{kubernetes::object::DeploymentKey, nodes::Scales};
 
 #[derive(Default)]
@@ -17,6 +17,7 @@ pub(super) struct Memo {
     pub applied: Applied,
     pub meter: Meter,
     pub scales: Scales,
+    pub reaches: Reaches,
     /// Kept only while every server has what they hold.
     pub secrets: Option<Secrets>,
     pub trial: Option<EndedTrial>,

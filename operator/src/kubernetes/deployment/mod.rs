@@ -4,6 +4,7 @@ mod actor;
 mod children;
 mod memo;
 mod pass;
+mod reach;
 mod secrets;
 mod spec;
 mod status;

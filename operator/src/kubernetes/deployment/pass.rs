@@ -58,7 +58,8 @@ async fn converge(context: &Context, view: &View<'_>, stored: Deployment, memo: 
     let (deployment, refusal) = spec::in_force(view.namespace(), stored).await?;
     let (survey, objects) = Survey::take(view, deployment, context.image(), memo.secrets.take()).await?;
     let deployment = survey.deployment();
-    let (world, mut plan) = survey.plan(&mut memo.meter, &mut memo.scales).await?;
+    let claims = memo.reaches.observe(context, deployment, objects.claims.all()).await;
+    let (world, mut plan) = survey.plan(context.machines().all(), claims, &mut memo.meter, &mut memo.scales).await?;
 
     let secrets = survey.secrets();
     if finds(&plan, CREDENTIALS_LOADED) {

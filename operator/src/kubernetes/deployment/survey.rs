@@ -2,19 +2,23 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    sync::Arc,
     time::Instant,
 };
 
 use anyhow::Context;
 use futures::future::join_all;
-use k8s_openapi::api::{
-    apps::v1::StatefulSet,
-    core::v1::{PersistentVolumeClaim, Pod, Service},
+use k8s_openapi::{
+    api::{
+        apps::v1::StatefulSet,
+        core::v1::{PersistentVolumeClaim, Pod, Service},
+    },
+    jiff::Timestamp,
 };
 use kube::core::ObjectMeta;
 use russet_api::{Deployment, Kind};
 use russet_client::Address;
-use russet_plan::{Instance, Meter, Node, NodeId, Plan, Server, Settings, World};
+use russet_plan::{Claim, Instance, Machines, Meter, Node, NodeId, Plan, Server, Settings, World};
 
 use super::{children::Children, secrets::Secrets, volumes};
 use crate::{
@@ -116,7 +120,13 @@ impl Survey {
     }
 
     /// Asks the servers, and then the planner.
-    pub async fn plan(&self, meter: &mut Meter, scales: &mut Scales) -> anyhow::Result<(World, Plan)> {
+    pub async fn plan(
+        &self,
+        machines: Option<Arc<Machines>>,
+        claims: BTreeMap<NodeId, Claim>,
+        meter: &mut Meter,
+        scales: &mut Scales,
+    ) -> anyhow::Result<(World, Plan)> {
         let nodes = self.nodes();
         let running =
             self.pods.iter().filter(|(id, pod)| self.kept.contains(id) && pod.metadata.deletion_timestamp.is_none());
@@ -125,6 +135,9 @@ impl Survey {
             nodes: self.pods.keys().map(|id| (*id, Node::Leaving)).collect(),
             job: self.job.as_ref().map(|job| job.observed.clone()),
             credentials: self.secrets.credentials().digest.clone(),
+            machines,
+            claims,
+            time: Timestamp::now(),
             ..World::default()
         };
         world.nodes.extend(self.kept.iter().map(|id| (*id, Node::Absent)));
@@ -148,6 +161,7 @@ impl Survey {
         let has_its_role = label(&pod.metadata, labels::ROLE) == Some(labels::role(is_primary));
         let outside = || self.outside.get(&id).cloned().ok_or_else(|| "its Service has no outside address yet".into());
         Instance {
+            uid: pod.metadata.uid.clone(),
             outdated: annotation(&pod.metadata, render::REVISION) != Some(&render::revision(deployment, id.shard)),
             machine: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
             settings: Settings::parse(annotation(&pod.metadata, render::CONFIG).unwrap_or_default()),

@@ -49,6 +49,10 @@ pub fn address(deployment: &Deployment, id: NodeId) -> Address {
     Address::new(host(deployment, id.shard, &id.name(deployment)), port(id.shard))
 }
 
+pub fn claim_name(deployment: &Deployment, id: NodeId) -> String {
+    format!("{DATA_VOLUME}-{}", id.name(deployment))
+}
+
 pub fn outside_name(deployment: &Deployment, id: NodeId) -> String {
     format!("{}-external", id.name(deployment))
 }

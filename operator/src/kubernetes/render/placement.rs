@@ -9,18 +9,21 @@
 use k8s_openapi::{
     api::{
         apps::v1::StatefulSet,
-        core::v1::{Affinity, PodAffinityTerm, PodAntiAffinity, TopologySpreadConstraint, WeightedPodAffinityTerm},
+        core::v1::{
+            Affinity, NodeSelectorRequirement, NodeSelectorTerm, PodAffinityTerm, PodAntiAffinity, PodSpec,
+            PreferredSchedulingTerm, TopologySpreadConstraint, WeightedPodAffinityTerm,
+        },
     },
     apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement},
     jiff::Timestamp,
 };
 use russet_api::Deployment;
-use russet_plan::{SENTINELS, group_name};
+use russet_plan::{SENTINELS, Steering, ZONE, group_name};
 
 use super::metadata::matching;
 use crate::kubernetes::labels;
 
-const DOMAINS: [&str; 2] = ["kubernetes.io/hostname", "topology.kubernetes.io/zone"];
+const DOMAINS: [&str; 2] = ["kubernetes.io/hostname", ZONE];
 const CORE: [u16; 4] = [0, 1, 2, SENTINELS];
 
 const TWIN_WEIGHT: i32 = 100;
@@ -28,6 +31,9 @@ const TWIN_WEIGHT: i32 = 100;
 const CORE_WEIGHT: i32 = 95;
 /// So low that a new, empty node does not draw both copies of a shard.
 const LATER_WEIGHT: i32 = 2;
+const STEERING_WEIGHT: i32 = 100;
+/// So that a pod with no room at its goal goes back, and not to a node that is worse.
+const FALLBACK_WEIGHT: i32 = 40;
 
 /// The StatefulSets of the core come first, and are at most this many.
 const IN_TURN: usize = 3;
@@ -78,6 +84,24 @@ pub(super) fn spread(deployment: &Deployment, shard: u16) -> Option<Vec<Topology
         ..Default::default()
     };
     Some(DOMAINS.map(even).into())
+}
+
+/// Draws a pod that is being moved to its node. It adds to what the user's affinity says, and takes nothing away.
+pub(super) fn steer(pod: &mut PodSpec, steering: &Steering) {
+    let is = |key: &str, value: &String| {
+        Some(vec![NodeSelectorRequirement {
+            key: key.into(),
+            operator: "In".into(),
+            values: Some(vec![value.clone()]),
+        }])
+    };
+    let on_node = |name| NodeSelectorTerm { match_fields: is("metadata.name", name), match_expressions: None };
+    let in_zone = |name| NodeSelectorTerm { match_fields: None, match_expressions: is(ZONE, name) };
+    let mut terms = vec![(STEERING_WEIGHT, on_node(&steering.machine)), (FALLBACK_WEIGHT, on_node(&steering.fallback))];
+    terms.extend(steering.zone.as_ref().map(|zone| (STEERING_WEIGHT, in_zone(zone))));
+    let affinity = pod.affinity.get_or_insert_default().node_affinity.get_or_insert_default();
+    let preferences = affinity.preferred_during_scheduling_ignored_during_execution.get_or_insert_default();
+    preferences.extend(terms.into_iter().map(|(weight, preference)| PreferredSchedulingTerm { weight, preference }));
 }
 
 /// Of the StatefulSets that are wanted, those to apply in this pass.

@@ -12,7 +12,7 @@ use k8s_openapi::{
 use kube::core::ObjectMeta;
 use russet_api::{Amounts, BackupPolicy, Deployment};
 use russet_client::Address;
-use russet_plan::{SENTINELS, Settings, group_name};
+use russet_plan::{SENTINELS, Settings, Steering, group_name};
 
 use super::{
     metadata::{CONFIG, REVISION},
@@ -39,14 +39,20 @@ pub fn revision(deployment: &Deployment, shard: u16) -> String {
     digest(&deployment.pod_fields(shard == SENTINELS))
 }
 
-pub(super) fn template(deployment: &Deployment, shard: u16, settings: &Settings) -> anyhow::Result<PodTemplateSpec> {
+pub(super) fn template(
+    deployment: &Deployment,
+    shard: u16,
+    settings: &Settings,
+    steering: Option<&Steering>,
+) -> anyhow::Result<PodTemplateSpec> {
     let backup = if shard == SENTINELS { None } else { deployment.spec.backup.as_ref() };
     let spec = PodSpec {
         containers: vec![server(deployment, shard)],
         init_containers: Some(backup.map(|backup| agent(deployment, backup)).into_iter().collect()),
         volumes: Some(volumes(deployment, shard, backup)),
-        affinity: Some(placement::affinity(deployment, shard)),
-        topology_spread_constraints: placement::spread(deployment, shard),
+        // These would count a stand-in, and could outweigh the steering.
+        affinity: steering.is_none().then(|| placement::affinity(deployment, shard)),
+        topology_spread_constraints: placement::spread(deployment, shard).filter(|_| steering.is_none()),
         termination_grace_period_seconds: Some(60),
         ..Default::default()
     };
@@ -58,7 +64,11 @@ pub(super) fn template(deployment: &Deployment, shard: u16, settings: &Settings)
         ("kubectl.kubernetes.io/default-container".into(), container_name(shard).into()),
     ];
     let metadata = ObjectMeta { labels: Some(labels), annotations: Some(annotations.into()), ..Default::default() };
-    Ok(pod::template(metadata, spec, overrides(deployment, shard, backup.is_some())?))
+    let mut template = pod::template(metadata, spec, overrides(deployment, shard, backup.is_some())?);
+    if let (Some(spec), Some(steering)) = (&mut template.spec, steering) {
+        placement::steer(spec, steering);
+    }
+    Ok(template)
 }
 
 /// The user's, less those for Russet's containers that this pod does not have.

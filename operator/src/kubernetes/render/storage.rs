@@ -11,7 +11,7 @@ use russet_plan::{NodeId, SENTINELS, volume_size};
 
 use super::{
     metadata::{owned, unowned},
-    names::{DATA_VOLUME, MANIFEST_KEY, manifest_name},
+    names::{DATA_VOLUME, MANIFEST_KEY, claim_name, manifest_name},
 };
 use crate::{
     credentials::{PASSWORD, system_secret},
@@ -55,7 +55,7 @@ pub fn claims(
     let mut nodes: BTreeSet<_> = members.iter().copied().filter(|id| !id.is_sentinel()).collect();
     nodes.extend(existing.iter().filter_map(|claim| name_of(&claim.metadata).parse::<NodeId>().ok()));
     let claim = |id: NodeId| {
-        let name = format!("{DATA_VOLUME}-{}", id.name(deployment));
+        let name = claim_name(deployment, id);
         let metadata = match deployment.spec.persistence.when_deleted {
             WhenDeleted::Delete => owned(deployment, &name),
             WhenDeleted::Retain => unowned(deployment, &name),

@@ -12,7 +12,7 @@ use super::{
 use crate::kubernetes::{fixtures::shop, labels};
 
 fn pod_of(deployment: &Deployment) -> Value {
-    json!(template(deployment, 0, &Settings::default()).unwrap())
+    json!(template(deployment, 0, &Settings::default(), None).unwrap())
 }
 
 #[test]
@@ -66,7 +66,7 @@ fn outside_clients_are_sent_to_the_load_balancer_or_the_node() {
 fn a_sentinel_has_no_agent_no_claim_and_only_its_own_overrides() {
     let containers = json!([{"name": "server", "env": [{"name": "A"}]}, {"name": "sentinel", "env": [{"name": "B"}]}]);
     let shop = shop(json!({"backup": {"destination": "s3://b"}, "podTemplate": {"spec": {"containers": containers}}}));
-    let pod = json!(template(&shop, SENTINELS, &Settings::default()).unwrap())["spec"].take();
+    let pod = json!(template(&shop, SENTINELS, &Settings::default(), None).unwrap())["spec"].take();
     let [container] = &pod["containers"].as_array().unwrap()[..] else { panic!("{pod}") };
     assert_eq!([&container["env"][1]["name"], &pod["initContainers"]], [&json!("B"), &json!([])]);
     assert!(pod["volumes"].as_array().unwrap().contains(&json!({"name": "data", "emptyDir": {}})));

@@ -25,9 +25,10 @@ pub fn stateful_set(
     existing: Option<&StatefulSet>,
 ) -> anyhow::Result<StatefulSet> {
     let existing = existing.and_then(|set| set.spec.as_ref());
+    let steering = plan.steering.as_ref().filter(|steering| steering.shard == shard);
     let template = match existing {
         Some(existing) if plan.held => existing.template.clone(),
-        _ => server_pod::template(deployment, shard, plan.settings.of(NodeId { shard, ordinal: 0 }))?,
+        _ => server_pod::template(deployment, shard, plan.settings.of(NodeId { shard, ordinal: 0 }), steering)?,
     };
     // The API server refuses any change to these.
     let mut claims = existing.and_then(|existing| existing.volume_claim_templates.clone());

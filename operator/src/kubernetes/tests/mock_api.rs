@@ -41,6 +41,8 @@ struct Inner {
     held: Vec<String>,
     /// The plurals whose watches fail.
     broken: Vec<String>,
+    /// The plurals that the role is taken to lack.
+    forbidden: Vec<String>,
     pod_log: String,
 }
 
@@ -92,6 +94,11 @@ impl MockApi {
         self.0.lock().unwrap().broken = plurals.iter().map(ToString::to_string).collect();
     }
 
+    /// From now on, every request for just these is refused.
+    pub fn forbid(&self, plurals: &[&str]) {
+        self.0.lock().unwrap().forbidden = plurals.iter().map(ToString::to_string).collect();
+    }
+
     pub fn set_pod_log(&self, log: String) {
         self.0.lock().unwrap().pod_log = log;
     }
@@ -102,7 +109,7 @@ impl MockApi {
         let target = [&call.plural, &call.name, &call.subresource].map(String::as_str).join("/");
         inner.requests.push(format!("{} {}", call.verb, target.trim_end_matches('/')));
         let reply = match call.verb {
-            _ if !call.is_allowed() => Err(StatusCode::FORBIDDEN),
+            _ if !call.is_allowed() || inner.forbidden.contains(&call.plural) => Err(StatusCode::FORBIDDEN),
             "watch" => return (StatusCode::OK, self.watch(call)),
             "get" if call.subresource == "log" => return (StatusCode::OK, whole(inner.pod_log.clone())),
             _ => call.run(&mut inner.state),
@@ -149,7 +156,8 @@ impl MockApi {
 impl Call {
     async fn read(request: Request<Body>) -> Self {
         let (head, body) = request.into_parts();
-        let (_, path) = head.uri.path().split_once(&format!("/namespaces/{NAMESPACE}/")).unwrap();
+        let namespaced = head.uri.path().split_once(&format!("/namespaces/{NAMESPACE}/"));
+        let (_, path) = namespaced.or_else(|| head.uri.path().split_once("/api/v1/")).unwrap();
         let part = |at| path.split('/').nth(at).unwrap_or_default().to_string();
         let query = url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
         let query: BTreeMap<_, _> = query.into_owned().collect();

@@ -7,3 +7,4 @@ mod mock_api;
 mod mock_state;
 mod operations;
 pub mod rig;
+mod spread;

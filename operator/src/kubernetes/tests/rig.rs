@@ -20,28 +20,43 @@ pub const SHOP: Subject = Subject::Deployment(Kind::RedisCluster);
 
 pub struct Rig {
     pub api: MockApi,
+    pub context: Arc<Context>,
     pub controller: Arc<Controller>,
 }
 
 impl Rig {
     /// Only the watches run.
     pub async fn new() -> Self {
-        Self::start(false).await
+        Self::on(MockApi::default()).await
+    }
+
+    pub async fn on(api: MockApi) -> Self {
+        Self::start(api, false).await
     }
 
     /// The operator runs its own passes.
     pub async fn running() -> Self {
-        Self::start(true).await
+        Self::running_on(MockApi::default()).await
     }
 
-    async fn start(runs_passes: bool) -> Self {
-        let api = MockApi::default();
+    pub async fn running_on(api: MockApi) -> Self {
+        Self::start(api, true).await
+    }
+
+    async fn start(api: MockApi, runs_passes: bool) -> Self {
         let context = Arc::new(Context::new(api.client(), "russet:1".into()));
-        let (controller, watches) = Controller::new(context, Some(NAMESPACE));
-        let own = controller.clone();
-        tokio::spawn(async move { if runs_passes { own.run(watches).await } else { watches.start().0.await } });
+        let (controller, watches) = Controller::new(context.clone(), Some(NAMESPACE));
+        if runs_passes {
+            let controller = controller.clone();
+            tokio::spawn(async move { controller.run(watches).await });
+        } else {
+            let context = context.clone();
+            tokio::spawn(watches.start().0);
+            tokio::spawn(async move { context.machines().keep_up(context.client()).await });
+        }
+        context.machines().answered().await;
         eventually(|| controller.stores().are_synced()).await;
-        Self { api, controller }
+        Self { api, context, controller }
     }
 
     /// With the RedisCluster `shop`, of one shard, and its objects.

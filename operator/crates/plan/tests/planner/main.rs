@@ -5,4 +5,6 @@ mod outages;
 mod properties;
 mod scaling;
 mod scenarios;
+mod spread;
+mod tolerance;
 mod volumes;

@@ -1,4 +1,4 @@
-use russet_api::{ACCEPT_LOSS, AVAILABLE, FAULT_TOLERANT, FOLLOWING, PROMOTE, READY, TAKE_OVER};
+use russet_api::{ACCEPT_LOSS, AVAILABLE, FOLLOWING, PROMOTE, READY, TAKE_OVER};
 use russet_plan::{NodeId, Step};
 use serde_json::json;
 
@@ -145,21 +145,6 @@ fn a_primary_with_too_few_voters_is_not_available_until_it_is_forced_and_that_ac
     // The majority is lost again, with the annotation still there.
     model.taken.clear();
     assert_eq!((model.settle().reason, &model.taken[..]), ("NoMajority", &[][..]));
-}
-
-#[test]
-fn a_node_whose_loss_would_stop_a_shard_is_named() {
-    let mut model = Model::ready(json!({}));
-    let cases = [
-        ("abcabc", "Spread", "any one node"),
-        ("abacab", "VotersTogether", "the node a has 3 of the 6 voters"),
-        ("aabcbc", "CopiesTogether", "the node a has every copy of shard 0"),
-    ];
-    for (machines, reason, words) in cases {
-        model.machines = model.members.iter().copied().zip(machines.chars().map(String::from)).collect();
-        let finding = model.finding(FAULT_TOLERANT);
-        assert!(finding.reason == reason && finding.message.contains(words), "{finding:?}");
-    }
 }
 
 #[test]

@@ -1,5 +1,5 @@
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
-use russet_api::READY;
+use russet_api::{FAULT_TOLERANT, READY};
 use russet_plan::{
     NodeId,
     balance::{Holdings, Measure, transfers},
@@ -7,7 +7,7 @@ use russet_plan::{
 use serde_json::{Value, json};
 use testkit::number_from_env;
 
-use crate::model::{BAD_IMAGE, Model};
+use crate::model::{BAD_IMAGE, Cluster, Model, Tie};
 
 #[derive(Clone, Debug)]
 enum Event {
@@ -22,6 +22,8 @@ enum Event {
     Reconnect,
     LoseVolume(usize),
     DeleteJob,
+    /// Minutes go by.
+    Wait(i64),
     Edit(&'static str, Value),
 }
 
@@ -47,6 +49,10 @@ fn event() -> impl Strategy<Value = Event> {
     ]
 }
 
+fn event_amid_moves() -> impl Strategy<Value = Event> {
+    prop_oneof![5 => event(), 2 => (1..6usize).prop_map(Event::Run), 2 => select(vec![1, 1, 6, 90]).prop_map(Event::Wait)]
+}
+
 fn happen(model: &mut Model, spec: &mut Value, event: Event) {
     let pick = |at: usize| model.pods.keys().copied().cycle().nth(at);
     match event {
@@ -61,6 +67,7 @@ fn happen(model: &mut Model, spec: &mut Value, event: Event) {
         Event::CutOff(at) => drop(pick(at).map(|id| model.pods.entry(id).and_modify(|pod| pod.is_cut_off = true))),
         Event::Reconnect => model.pods.values_mut().for_each(|pod| pod.is_cut_off = false),
         Event::LoseVolume(at) => pick(at).into_iter().for_each(|id| model.lose_volume(id)),
+        Event::Wait(minutes) => model.wait(minutes),
         Event::DeleteJob => model.job = None,
         Event::Edit(field, value) => {
             // Each kind reads the fields that it has.
@@ -129,5 +136,38 @@ proptest! {
         }
         prop_assert!((0..shards).all(|shard| [share, share + 1].contains(&holdings[&shard].len())));
         prop_assert_eq!(transfers(&holdings, shards, Measure::Slots), []);
+    }
+}
+
+proptest! {
+    // Each case takes many more passes.
+    #![proptest_config(ProptestConfig { cases: config().cases / 4, ..config() })]
+
+    /// Every new pod that is not steered lands on the same node.
+    #[test]
+    fn the_spread_is_restored_safely_after_any_faults_and_edits(
+        kind in select(vec!["RedisCluster", "RedisCluster", "RedisSentinel"]),
+        shards in 1..5u16,
+        tie in select(vec![Tie::None, Tie::Zone, Tie::Machine]),
+        events in prop::collection::vec(event_amid_moves(), 0..100),
+    ) {
+        let mut spec = json!({"kind": kind, "shards": shards, "replicas": 1});
+        let mut model = Model::placed(spec.clone(), Cluster { tie, ..Cluster::of("a1 a2 b1 c1") }, "");
+        let mend = [("image", json!("a")), ("balance", json!("Slots")), ("replicas", json!(1))];
+        let mend = mend.map(|(field, value)| Event::Edit(field, value));
+        for event in events.into_iter().chain([Event::Reconnect]).chain(mend) {
+            happen(&mut model, &mut spec, event);
+        }
+        for _ in 0..30 {
+            model.run_for(1, 7 * 24 * 60);
+            if model.finding(FAULT_TOLERANT).holds {
+                break;
+            }
+        }
+        for kind in [READY, FAULT_TOLERANT] {
+            prop_assert!(model.finding(kind).holds, "{:?}", model.finding(kind));
+        }
+        prop_assert!(model.pods.keys().copied().eq(NodeId::all(model.deployment.topology)));
+        prop_assert_eq!(&model.deployment.status.spread, &None);
     }
 }

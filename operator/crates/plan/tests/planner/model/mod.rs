@@ -1,16 +1,20 @@
 //! Pods, volumes and servers as docs/managed-nodes.md describes them. It panics at any step that could lose data.
 
 mod observe;
+mod scheduler;
 mod servers;
 mod steps;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use russet_api::{API_VERSION, Deployment, Finding, READY};
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use russet_api::{API_VERSION, Deployment, DeploymentStatus, Finding, READY};
 use russet_client::Address;
-use russet_plan::{Job, NodeId, Plan, Settings, Step, Wanted};
+use russet_plan::{Job, NodeId, Plan, Settings, Steering, Step, Wanted};
 use russet_resp::SlotSet;
 use serde_json::{Value, json};
+
+pub use self::scheduler::{Cluster, Tie};
 
 pub const BAD_IMAGE: &str = "missing";
 /// Its servers predate committed writes.
@@ -42,6 +46,9 @@ pub struct Data {
 
 #[derive(Clone, Debug, Default)]
 pub struct Pod {
+    pub uid: u64,
+    /// What its template had when it was made.
+    pub steering: Option<Steering>,
     pub image: Option<String>,
     pub settings: Settings,
     /// From the operator.
@@ -72,7 +79,12 @@ pub struct Model {
     /// Nodes that do not start.
     pub held_back: BTreeSet<NodeId>,
     pub members: BTreeSet<NodeId>,
-    pub machines: BTreeMap<NodeId, String>,
+    /// With none, pods run nowhere in particular, as under `russet up`.
+    pub cluster: Option<Cluster>,
+    /// Claims that are deleted, and still have their pods.
+    pub doomed: BTreeSet<NodeId>,
+    time: Timestamp,
+    steering: Option<Steering>,
     /// The nodes hear from too few voters to elect.
     pub lacks_majority: bool,
     template: Option<(Option<String>, Wanted)>,
@@ -85,7 +97,7 @@ impl Model {
     pub fn new(spec: Value) -> Self {
         let (pods, volumes, job, moves, taken, held_back, members, template, born, clock) = Default::default();
         let (deployment, weights) = (deployment(spec), vec![0; 16384]);
-        let (machines, lacks_majority) = Default::default();
+        let (cluster, doomed, time, steering, lacks_majority) = Default::default();
         Self {
             deployment,
             pods,
@@ -96,7 +108,10 @@ impl Model {
             taken,
             held_back,
             members,
-            machines,
+            cluster,
+            doomed,
+            time,
+            steering,
             lacks_majority,
             template,
             born,
@@ -135,6 +150,11 @@ impl Model {
         panic!("it never comes to rest: {:?}", self.taken.last());
     }
 
+    /// Nothing else moves the time on.
+    pub fn wait(&mut self, minutes: i64) {
+        self.time += SignedDuration::from_mins(minutes);
+    }
+
     pub fn plan(&self) -> Plan {
         russet_plan::plan(&self.deployment, &self.world(), &|id| Address::new(id.to_string(), 6379)).unwrap()
     }
@@ -151,7 +171,9 @@ impl Model {
             self.take(step.clone());
         }
         if steps > plan.steps.len() {
-            self.deployment.status = plan.status;
+            let earlier = &self.deployment.status.conditions;
+            let conditions = plan.findings.into_iter().map(|finding| finding.stamp(earlier, None, self.time)).collect();
+            self.deployment.status = DeploymentStatus { conditions, ..plan.status };
         }
     }
 
@@ -180,7 +202,8 @@ impl Model {
 
     fn runs(&self, id: NodeId) -> bool {
         let can_start = |pod: &Pod| pod.settings.get("unixsocket") != Some(BAD_SOCKET);
-        self.pods.get(&id).is_some_and(|pod| pod.image.as_deref() != Some(BAD_IMAGE) && can_start(pod))
+        let is_placed = self.cluster.as_ref().is_none_or(|cluster| cluster.places.contains_key(&id));
+        is_placed && self.pods.get(&id).is_some_and(|pod| pod.image.as_deref() != Some(BAD_IMAGE) && can_start(pod))
     }
 
     fn running_primary(&self, shard: u16) -> Option<NodeId> {

@@ -4,7 +4,7 @@ use russet_api::Balance;
 use russet_plan::{Instance, Memory, Moving, Node, NodeId, Server, Step, World};
 use russet_protocol::{Durability, Phase, Role};
 
-use super::{Model, OLD_IMAGE};
+use super::{Cluster, Model, OLD_IMAGE};
 
 impl Model {
     pub fn world(&self) -> World {
@@ -12,7 +12,8 @@ impl Model {
             let Some(pod) = self.pods.get(&id) else { return Node::Absent };
             Node::Present(Box::new(Instance {
                 outdated: pod.image != self.deployment.spec.image,
-                machine: self.machines.get(&id).cloned(),
+                uid: Some(pod.uid.to_string()),
+                machine: self.cluster.as_ref().and_then(|cluster| cluster.places.get(&id).cloned()),
                 settings: pod.settings.clone(),
                 pending: !self.runs(id),
                 failure: (!self.runs(id)).then(|| "ErrImagePull".into()),
@@ -26,6 +27,9 @@ impl Model {
             nodes: self.members.iter().map(|&id| (id, observe(id))).collect(),
             job: self.job.clone().map(|(job, _)| job),
             weights: (self.deployment.balance == Balance::Memory).then(|| self.weights[..].into()),
+            machines: self.cluster.as_ref().and_then(Cluster::machines),
+            claims: self.claims(),
+            time: self.time,
             ..World::default()
         }
     }

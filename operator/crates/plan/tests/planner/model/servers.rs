@@ -21,17 +21,37 @@ impl Model {
             let Some((image, settings)) = self.template.as_ref().filter(|_| !self.pods.contains_key(&id)) else {
                 continue;
             };
-            self.pods.insert(id, Pod { image: image.clone(), settings: settings.of(id).clone(), ..Pod::default() });
+            let (image, settings) = (image.clone(), settings.of(id).clone());
+            let steering = self.steering.clone().filter(|steering| steering.shard == id.shard);
+            self.pods.insert(id, Pod { uid: self.clock, steering, image, settings, ..Pod::default() });
         }
+        self.schedule();
         self.end_job();
         self.check_slots();
     }
 
     /// A pod that is deleted, or dies.
     pub fn stop(&mut self, id: NodeId) {
-        self.pods.remove(&id);
+        self.remove_pod(id);
         if self.primary(id.shard) == Some(id) {
             self.moves.retain(|from, (_, to)| *from != id && *to != id.shard);
+        }
+    }
+
+    pub(super) fn remove_pod(&mut self, id: NodeId) {
+        self.pods.remove(&id);
+        if let Some(cluster) = &mut self.cluster {
+            cluster.places.remove(&id);
+        }
+        if self.doomed.remove(&id) {
+            self.delete_volume(id);
+        }
+    }
+
+    pub(super) fn delete_volume(&mut self, id: NodeId) {
+        self.volumes.remove(&id);
+        if let Some(cluster) = &mut self.cluster {
+            cluster.claims.remove(&id);
         }
     }
 
@@ -48,7 +68,7 @@ impl Model {
                 self.promote(heir);
             }
             self.stop(id);
-            self.volumes.remove(&id);
+            self.delete_volume(id);
         }
     }
 

@@ -11,7 +11,7 @@ impl Model {
             let data = self.volumes.get(&id).filter(|data| data.is_primary);
             assert!(data.is_none_or(|data| data.slots.is_empty()), "{id} was removed as the primary of some slots");
             assert!(self.moves.values().all(|(_, to)| data.is_none() || *to != id.shard), "{id} was taking slots");
-            self.pods.remove(&id);
+            self.remove_pod(id);
         }
         self.members.clone_from(&plan.members);
         for id in self.members.iter().filter(|id| id.ordinal > 0) {
@@ -19,6 +19,7 @@ impl Model {
         }
         if !plan.held {
             self.template = Some((self.deployment.spec.image.clone(), plan.settings.clone()));
+            self.steering.clone_from(&plan.steering);
         }
         self.check_slots();
     }
@@ -33,6 +34,12 @@ impl Model {
                 self.promote(node);
             }
             Step::Restart { node, .. } => self.restart(node),
+            Step::Reschedule { node, drops_claim, .. } => self.reschedule(node, drops_claim),
+            Step::DropClaim { node } => {
+                assert!(!self.members.contains(&node), "the claim of {node} was deleted while it was in use");
+                assert!(self.others_in_sync(node) >= 2, "the claim of {node} was deleted while its shard needed it");
+                self.delete_volume(node);
+            }
             Step::HandOver { node, to, .. } => {
                 assert!(self.primary(to.shard) == Some(node) && self.is_in_sync(to), "{to} cannot take over");
                 self.promote(to);
@@ -83,6 +90,22 @@ impl Model {
             assert!(self.moves.is_empty(), "{node} was restarted during a move");
         }
         self.stop(node);
+    }
+
+    fn reschedule(&mut self, node: NodeId, drops_claim: bool) {
+        let spec = &self.deployment.spec;
+        let drops_copy = !node.is_sentinel() && (drops_claim || !spec.persistence.enabled);
+        let least = usize::from(spec.min_copies.unwrap_or(1)).max(if drops_copy { 2 } else { 1 });
+        assert!(node.is_sentinel() || self.others_in_sync(node) >= least, "{node} left too few copies behind");
+        assert!(self.members.iter().all(|id| self.is_in_sync(*id)), "{node} was moved while another was down");
+        self.restart(node);
+        if drops_copy {
+            self.delete_volume(node);
+        }
+    }
+
+    fn others_in_sync(&self, node: NodeId) -> usize {
+        self.members.iter().filter(|id| id.shard == node.shard && **id != node && self.is_in_sync(**id)).count()
     }
 
     fn start_move(&mut self, node: NodeId, slots: SlotSet, to: u16) {

@@ -1,0 +1,88 @@
+//! Which nodes can mount each claim's volume. A volume is read once, and only when a pod may have to move.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
+use kube::Api;
+use russet_api::{Deployment, FAULT_TOLERANT, SpreadRepair, condition};
+use russet_plan::{Claim, NodeId, Volume};
+
+use crate::kubernetes::{
+    context::Context,
+    namespace::plain,
+    object::{annotation, name_of},
+};
+
+const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
+const AFTER_FAILURE: Duration = Duration::from_secs(300);
+
+#[derive(Default)]
+pub struct Reaches {
+    /// By the volume's name. `None` for one that does not say.
+    known: HashMap<String, Option<Arc<Volume>>>,
+    failed_at: Option<Instant>,
+}
+
+impl Reaches {
+    /// The claims, as the planner sees them.
+    pub async fn observe(
+        &mut self,
+        context: &Context,
+        deployment: &Deployment,
+        claims: &[PersistentVolumeClaim],
+    ) -> BTreeMap<NodeId, Claim> {
+        if may_move_pods(deployment) && context.machines().all().is_some() {
+            self.look_up(context, claims.iter().filter_map(volume_name).collect()).await;
+        } else {
+            *self = Self::default();
+        }
+        let observe = |claim: &PersistentVolumeClaim| {
+            let volume = volume_name(claim).and_then(|name| self.known.get(name)?.clone());
+            let is_doomed = claim.metadata.deletion_timestamp.is_some();
+            Some((name_of(&claim.metadata).parse().ok()?, Claim { is_doomed, volume }))
+        };
+        claims.iter().filter_map(observe).collect()
+    }
+
+    /// A failure holds up only the moves.
+    async fn look_up(&mut self, context: &Context, mut names: Vec<&str>) {
+        self.known.retain(|name, _| names.contains(&name.as_str()));
+        if self.failed_at.is_some_and(|time| time.elapsed() < AFTER_FAILURE) {
+            return;
+        }
+        names.retain(|name| !self.known.contains_key(*name));
+        let volumes = Api::<PersistentVolume>::all(context.client().clone());
+        for name in names {
+            match volumes.get_opt(name).await {
+                Ok(volume) => _ = self.known.insert(name.into(), volume.and_then(read).map(Arc::new)),
+                Err(error) => {
+                    tracing::warn!("cannot read the PersistentVolume {name}: {}", plain(error));
+                    self.failed_at = Some(Instant::now());
+                    return;
+                }
+            }
+        }
+    }
+}
+
+fn may_move_pods(deployment: &Deployment) -> bool {
+    let is_weak = condition(&deployment.status.conditions, FAULT_TOLERANT).is_some_and(|it| it.status == "False");
+    is_weak && deployment.spec.spread_repair != Some(SpreadRepair::Never)
+}
+
+fn volume_name(claim: &PersistentVolumeClaim) -> Option<&str> {
+    claim.spec.as_ref()?.volume_name.as_deref().filter(|name| !name.is_empty())
+}
+
+fn read(volume: PersistentVolume) -> Option<Volume> {
+    let is_provisioned = annotation(&volume.metadata, PROVISIONED_BY).is_some();
+    let spec = volume.spec?;
+    let reach = spec.node_affinity.and_then(|affinity| affinity.required);
+    // On another node, such a volume would mount as an empty folder.
+    let hides_its_node = spec.host_path.is_some() && reach.is_none();
+    (!hides_its_node).then_some(Volume { reach, is_provisioned })
+}
