@@ -105,9 +105,15 @@ pub struct Topology {
     pub sentinels: u16,
 }
 
+impl Topology {
+    pub fn servers(self) -> usize {
+        usize::from(self.shards) * (usize::from(self.replicas) + 1)
+    }
+}
+
 /// Of two or four voters, one of three zones must hold half. So such a cluster gets one more, which has no data.
-fn witnesses(shards: u16, replicas: u16) -> u16 {
-    u16::from(matches!((shards, replicas), (1, 1 | 3) | (2, 1)))
+pub fn needs_witness(servers: usize, replicas: u16) -> bool {
+    replicas > 0 && matches!(servers, 2 | 4)
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -157,7 +163,7 @@ impl Deployment {
                 let spec: ClusterSpec = part(object, "spec")?;
                 topology.shards = spec.shards;
                 topology.replicas = spec.replicas_per_shard;
-                topology.sentinels = witnesses(spec.shards, spec.replicas_per_shard);
+                topology.sentinels = needs_witness(topology.servers(), topology.replicas).into();
                 balance = spec.balance;
                 spec.common
             }

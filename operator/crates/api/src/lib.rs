@@ -24,7 +24,9 @@ pub mod yaml;
 pub use access::*;
 pub use archive::{BackupPolicy, Expiry, OnConflict, RestoreChoice, RestoreFrom, S3, SecretFile};
 pub use capacity::*;
-pub use deployment::{ACCEPT_LOSS, Deployment, DeploymentRef, Kind, PAUSED, PROMOTE, TAKE_OVER, Topology};
+pub use deployment::{
+    ACCEPT_LOSS, Deployment, DeploymentRef, Kind, PAUSED, PROMOTE, TAKE_OVER, Topology, needs_witness,
+};
 pub use invalid::Invalid;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 pub use kinds::{API_VERSION, Balance, RedisCluster, RedisSentinel, RedisStandalone};

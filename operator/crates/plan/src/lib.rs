@@ -30,6 +30,7 @@ mod spread;
 mod step;
 mod update;
 mod volume;
+mod witness;
 mod world;
 
 pub use backlog::Meter;

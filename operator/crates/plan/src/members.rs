@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BTreeSet};
 use russet_api::{Deployment, Topology};
 use russet_protocol::Phase;
 
-use crate::{Node, NodeId, Server, Step, World};
+use crate::{Node, NodeId, Server, Step, World, witness};
 
 /// A deployment, what was observed of it, and the nodes that it should have for now.
 pub(crate) struct Situation<'a> {
@@ -29,20 +29,12 @@ fn stand_in(deployment: &Deployment) -> Option<NodeId> {
     (id.shard < deployment.topology.shards && id == stand_in_of(id.shard, deployment.topology)).then_some(id)
 }
 
-/// A server that predates committed writes would count no witness, and show it to clients as a primary.
-fn takes_witness(deployment: &Deployment, world: &World) -> bool {
-    let is_new = !deployment.status.formed;
-    let has_one = world.nodes.keys().any(|id| id.is_sentinel());
-    let all_have_answered = world.nodes.keys().all(|id| world.server(*id).is_some());
-    (is_new || has_one || all_have_answered) && world.servers().all(|(_, server)| server.durability.is_some())
-}
-
 impl<'a> Situation<'a> {
     pub fn new(deployment: &'a Deployment, world: &'a World) -> Self {
         let forming = deployment.status.forming_shards.filter(|_| !deployment.status.formed);
         let mut topology = Topology { shards: forming.unwrap_or(deployment.topology.shards), ..deployment.topology };
-        if deployment.is_cluster() && !takes_witness(deployment, world) {
-            topology.sentinels = 0;
+        if deployment.is_cluster() {
+            topology.sentinels = witness::is_due(deployment, world, topology).into();
         }
         let kept = world.nodes.iter().filter(|(_, node)| !matches!(node, Node::Leaving)).map(|(id, _)| *id);
         let stand_in = stand_in(deployment);

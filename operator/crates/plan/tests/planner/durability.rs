@@ -19,6 +19,27 @@ fn a_cluster_of_two_or_four_servers_has_a_witness() {
 }
 
 #[test]
+fn the_witness_is_there_whenever_only_four_servers_vote() {
+    let witness = node(SENTINELS, 0);
+    let mut model = Model::ready(json!({"shards": 2}));
+    model.held_back.insert(node(2, 0));
+    model.edit(json!({"shards": 3}));
+    assert_eq!(model.settle().reason, "WaitingForNodes");
+    assert!(model.pods.contains_key(&witness), "it left before the new shard had a vote");
+    model.held_back.clear();
+    assert_eq!((model.settle().reason, model.pods.contains_key(&witness)), (READY, false));
+
+    model.edit(json!({"shards": 2}));
+    for _ in 0..30 {
+        model.pass(usize::MAX);
+        model.tick();
+        let voting_shards = model.primaries().iter().filter(|data| !data.slots.is_empty()).count();
+        assert!(voting_shards == 3 || model.pods.contains_key(&witness));
+    }
+    assert_eq!((model.finding(READY).holds, model.pods.len()), (true, 5));
+}
+
+#[test]
 fn servers_that_cannot_commit_get_no_witness_and_are_not_called_durable() {
     let mut model = Model::ready(json!({"shards": 1, "image": OLD_IMAGE}));
     assert_eq!((model.members.len(), model.finding(DURABLE).reason), (2, "ImageTooOld"));

@@ -45,10 +45,9 @@ fn a_scale_in_that_would_not_fit_is_held_with_the_numbers_before_a_slot_moves() 
     model.edit(spec(2));
     let ready = model.settle();
     assert_eq!(ready.message, "with 2 shards, shard 1 would hold about 120Mi, and maxmemory is 100Mi");
-    // The witness of the smaller cluster is there already.
-    assert_eq!((ready.reason, model.slots_moved(), model.pods.len()), ("DataWouldNotFit", 0, 7));
+    assert_eq!((ready.reason, &model.taken[..], model.pods.len()), ("DataWouldNotFit", &[][..], 6));
     model.edit(json!({"shards": 2, "memory": {"max": "130Mi"}}));
-    assert_eq!(model.settle().reason, READY);
+    assert_eq!((model.settle().reason, model.pods.len()), (READY, 5));
 }
 
 #[test]
