@@ -1219,6 +1219,10 @@ spec:
                 - pods
                 - request
                 type: object
+              witness:
+                description: The pod of a cluster's witness, while it has one.
+                nullable: true
+                type: string
             type: object
         required:
         - spec

@@ -2,13 +2,15 @@
 
 use anyhow::Context;
 use futures::future::join_all;
-use russet_api::{Deployment, format_bytes};
+use russet_api::{Deployment, Topology, format_bytes};
 use russet_client::{Address, Connection, Endpoint, Info, NodeState, Role, Timeouts};
 use russet_plan::NodeId;
+use russet_protocol::NodeReport;
 use serde::Serialize;
 
 use crate::{
     kubernetes::{HEALTH_PORT, Namespace},
+    nodes::is_left_out,
     output::{or_dash, table},
 };
 
@@ -30,6 +32,8 @@ pub struct Node {
     /// It holds its shard's data and gets every write, or is a Sentinel that runs.
     pub in_sync: bool,
     #[serde(skip)]
+    pub is_witness: bool,
+    #[serde(skip)]
     has_data: bool,
     #[serde(skip)]
     position: Option<(String, u64)>,
@@ -50,11 +54,11 @@ impl Node {
         let holds_data = role != "sentinel";
         let is_whole = info.node_state().is_none_or(|state| state == NodeState::Serving && info.flag("ready"));
         let is_linked = role != "replica" || info.text("master_link_status") == Some("up");
-        let set = info.text("in_sync").filter(|names| holds_data && !names.is_empty());
-        let is_counted = set.is_none_or(|names| names.split(',').any(|name| info.text("node_name") == Some(name)));
+        let is_counted = !matches!(NodeReport::read(&info), Ok(Some(report)) if is_left_out(&report));
         Self {
             address,
             in_sync: is_whole && is_linked && is_counted,
+            is_witness: false,
             has_data: is_whole && holds_data,
             shard: info.get("shard_name").filter(|name: &String| !name.is_empty()),
             role: Some(role),
@@ -68,6 +72,11 @@ impl Node {
         }
     }
 
+    /// A witness calls itself a Sentinel.
+    pub fn into_witness(self) -> Self {
+        Self { is_witness: true, role: self.role.and(Some("witness")), ..self }
+    }
+
     pub fn is_primary(&self) -> bool {
         self.role == Some("primary")
     }
@@ -79,15 +88,23 @@ impl Node {
 
 /// Through the API server, which can reach pods when this machine cannot.
 pub async fn of_deployment(namespace: &Namespace, deployment: &Deployment) -> Vec<Node> {
-    let shards = deployment.topology.shards.max(deployment.status.shards.len() as u16);
     let ask = async |id: NodeId| {
         let pod = id.name(deployment);
         let info = namespace.ask_pod(&pod, HEALTH_PORT, "info").await.map_err(|error| format!("{error:#}"));
         let shard = (!id.is_sentinel()).then(|| id.shard.to_string());
-        Node { shard, ..Node::new(pod, info.map(|text| Info::parse(&text))) }
+        let node = Node { shard, ..Node::new(pod, info.map(|text| Info::parse(&text))) };
+        if id.is_witness(deployment) { node.into_witness() } else { node }
     };
-    let nodes = NodeId::all(russet_api::Topology { shards, ..deployment.topology });
-    arrange(join_all(nodes.filter(|id| !id.is_witness(deployment)).map(ask)).await)
+    arrange(join_all(pods_of(deployment).map(ask)).await)
+}
+
+/// Only the status knows whether a cluster has a witness now, or a stand-in.
+pub fn pods_of(deployment: &Deployment) -> impl Iterator<Item = NodeId> {
+    let status = &deployment.status;
+    let shards = deployment.topology.shards.max(status.shards.len() as u16);
+    let stand_in = status.spread.as_ref().and_then(|spread| spread.moving.as_ref()?.stand_in.as_ref());
+    let others = status.witness.iter().chain(stand_in).filter_map(|pod| pod.parse().ok());
+    NodeId::all(Topology { shards, ..deployment.topology }).filter(|id| !id.is_witness(deployment)).chain(others)
 }
 
 /// The node at a URL, and those that it knows.

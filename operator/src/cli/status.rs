@@ -93,10 +93,12 @@ impl Report {
         holds(&self.deployment.status.conditions, READY) && !self.nodes.iter().all(|node| node.in_sync)
     }
 
+    /// As in `status.nodes`, a witness does not count.
     fn count_nodes(&self) -> String {
-        let in_sync = self.nodes.iter().filter(|node| node.in_sync).count();
-        let count = format!("{in_sync}/{} in sync", counted(self.nodes.len() as u64, "node"));
-        match self.nodes.iter().filter(|node| node.is_unreachable()).count() {
+        let nodes = || self.nodes.iter().filter(|node| !node.is_witness);
+        let in_sync = nodes().filter(|node| node.in_sync).count();
+        let count = format!("{in_sync}/{} in sync", counted(nodes().count() as u64, "node"));
+        match nodes().filter(|node| node.is_unreachable()).count() {
             0 => count,
             unreachable => format!("{count}, {unreachable} unreachable"),
         }
@@ -131,6 +133,7 @@ impl Report {
 #[cfg(test)]
 mod tests {
     use russet_client::Info;
+    use russet_plan::NodeId;
     use serde_json::json;
 
     use super::*;
@@ -145,5 +148,25 @@ mod tests {
         let text =
             Report { deployment: Deployment::from_stored(&stored).unwrap(), nodes, restorable_to: None }.describe();
         assert!(text.contains("1/3 nodes in sync, 1 unreachable") && text.contains("do not bear out"), "{text}");
+    }
+
+    #[test]
+    fn a_witness_is_listed_while_the_status_has_one_and_a_replica_outside_the_set_is_not_in_sync() {
+        let shop = |status| {
+            let stored = json!({"kind": "RedisCluster", "spec": {"shards": 1}, "status": status});
+            Deployment::from_stored(&stored).unwrap()
+        };
+        assert_eq!(node_table::pods_of(&shop(json!({}))).count(), 2);
+        let deployment = shop(json!({"witness": "shop-sentinel-0"}));
+        let answer = |id: NodeId| {
+            let own = format!("node_name:{id}\nis_primary:{}", u8::from(id == NodeId { shard: 0, ordinal: 0 }));
+            let info = Info::parse(&format!("node_state:serving\nready:1\nmaster_link_status:up\nin_sync:0-0\n{own}"));
+            let node = Node::new(id.to_string(), Ok(info));
+            if id.is_sentinel() { node.into_witness() } else { node }
+        };
+        let nodes: Vec<_> = node_table::pods_of(&deployment).map(answer).collect();
+        assert_eq!(Vec::from_iter(nodes.iter().map(|node| node.in_sync)), [true, false, true]);
+        let text = Report { deployment, nodes, restorable_to: None }.describe();
+        assert!(text.contains("1/2 nodes in sync") && text.contains("witness"), "{text}");
     }
 }

@@ -10,6 +10,7 @@ use std::time::Duration;
 pub use admission::admit;
 pub use agent::{AgentStatus, observe_agent};
 use anyhow::Context;
+pub use observe::is_left_out;
 use russet_api::Deployment;
 use russet_client::{Address, Connection, Endpoint, Timeouts};
 use russet_plan::{NodeId, Step};

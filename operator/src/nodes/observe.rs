@@ -42,10 +42,18 @@ async fn refuses_writes(connection: &mut Connection) -> anyhow::Result<bool> {
     Ok(matches!(&replies[..], [Frame::Error(error)] if is_for_want_of_voters(error)))
 }
 
+/// Its shard commits writes, and does not count this server among those in sync.
+pub fn is_left_out(report: &NodeReport) -> bool {
+    let is_sentinel = report.node_name.parse().is_ok_and(NodeId::is_sentinel);
+    let lacks_it = |view: &ShardView| !view.in_sync.is_empty() && !view.in_sync.contains(&report.node_name);
+    !is_sentinel && report.view.as_ref().is_some_and(lacks_it)
+}
+
 fn read(id: NodeId, info: &Info, report: NodeReport, sees_cluster: bool) -> Server {
     let number = |field| info.get(field).unwrap_or(0u64);
     let others = |names: &[String]| names.iter().filter_map(|name| name.parse().ok()).filter(|it| *it != id).collect();
     let mounts = MountReport::read(info);
+    let is_left_out = is_left_out(&report);
     let view = report.view.unwrap_or_else(|| ShardView { has_majority: true, ..ShardView::default() });
     let linked =
         if id.is_sentinel() { !view.primary.is_empty() } else { info.text("master_link_status") == Some("up") };
@@ -57,7 +65,7 @@ fn read(id: NodeId, info: &Info, report: NodeReport, sees_cluster: bool) -> Serv
         unready: report.unready_reason,
         linked,
         durability: view.durability,
-        is_left_out: !id.is_sentinel() && !view.in_sync.is_empty() && !view.in_sync.contains(&id.to_string()),
+        is_left_out,
         follows_outside: view.is_primary && info.role() == Some(Role::Replica),
         sync_error: is_sync_failing.then_some(report.sync_error),
         awaiting: others(&view.awaiting),

@@ -59,6 +59,9 @@ pub struct DeploymentStatus {
     /// Ready servers out of those wanted, such as `5/6`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nodes: Option<String>,
+    /// The pod of a cluster's witness, while it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub witness: Option<String>,
     /// Each shard's primary and slots.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub shards: Vec<ShardStatus>,

@@ -35,6 +35,7 @@ pub(crate) fn status(now: &Situation) -> DeploymentStatus {
     DeploymentStatus {
         observed_generation: deployment.metadata.generation,
         nodes: Some(format!("{ready}/{}", counted.count())),
+        witness: now.members.iter().find(|id| id.is_witness(deployment)).map(|id| now.name(*id)),
         scale: scale as u16,
         shards,
         restorable_from: deployment.spec.backup.as_ref().and(window),

@@ -13,6 +13,7 @@ fn a_cluster_of_two_or_four_servers_has_a_witness() {
         model.edit(json!({"shards": shards, "replicasPerShard": replicas}));
         assert_eq!(model.settle().reason, READY);
         assert_eq!(model.members.contains(&node(SENTINELS, 0)), has_witness, "{shards} shards, {replicas} replicas");
+        assert_eq!(model.deployment.status.witness.as_deref(), has_witness.then_some("shop-sentinel-0"));
         let servers = shards * (replicas + 1);
         assert_eq!(model.deployment.status.nodes, Some(format!("{servers}/{servers}")));
     }
