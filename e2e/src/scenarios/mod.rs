@@ -14,6 +14,7 @@ mod outages;
 mod rollouts;
 mod scaling;
 mod security;
+mod spread;
 mod steadiness;
 mod strain;
 mod upgrade;
@@ -65,6 +66,7 @@ const OTHERS: &[(&str, Scenario)] = named![
     scaling::a_new_cluster_is_ready_soon_after_its_last_pod_starts,
     scaling::three_shards_go_to_five_and_back_with_the_operator_killed,
     security::passwords_users_and_certificates_rotate,
+    spread::pods_that_piled_up_are_spread_again_under_writes,
     steadiness::applying_it_again_and_again_with_other_labels_changes_nothing,
     strain::slow_commands_snapshots_and_a_starved_cpu_cause_no_failover,
     upgrade::all_three_kinds_go_from_the_last_release_to_this_build_under_writes,
