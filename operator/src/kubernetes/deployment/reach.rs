@@ -1,7 +1,7 @@
 //! Which nodes can mount each claim's volume. A volume is read once, and only when a pod may have to move.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -49,8 +49,8 @@ impl Reaches {
     }
 
     /// A failure holds up only the moves.
-    async fn look_up(&mut self, context: &Context, mut names: Vec<&str>) {
-        self.known.retain(|name, _| names.contains(&name.as_str()));
+    async fn look_up(&mut self, context: &Context, mut names: BTreeSet<&str>) {
+        self.known.retain(|name, _| names.contains(name.as_str()));
         if self.failed_at.is_some_and(|time| time.elapsed() < AFTER_FAILURE) {
             return;
         }

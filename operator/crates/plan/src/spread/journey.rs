@@ -21,6 +21,7 @@ pub(crate) enum OtherWork {
     Change,
 }
 
+#[allow(clippy::large_enum_variant, reason = "a pass makes one")]
 pub(super) enum Turn {
     Wait,
     Take(Step),
