@@ -13,9 +13,31 @@ fn a_cluster_of_two_or_four_servers_has_a_witness() {
         model.edit(json!({"shards": shards, "replicasPerShard": replicas}));
         assert_eq!(model.settle().reason, READY);
         assert_eq!(model.members.contains(&node(SENTINELS, 0)), has_witness, "{shards} shards, {replicas} replicas");
+        assert_eq!(model.deployment.status.witness.as_deref(), has_witness.then_some("shop-sentinel-0"));
         let servers = shards * (replicas + 1);
         assert_eq!(model.deployment.status.nodes, Some(format!("{servers}/{servers}")));
     }
+}
+
+#[test]
+fn the_witness_is_there_whenever_only_four_servers_vote() {
+    let witness = node(SENTINELS, 0);
+    let mut model = Model::ready(json!({"shards": 2}));
+    model.held_back.insert(node(2, 0));
+    model.edit(json!({"shards": 3}));
+    assert_eq!(model.settle().reason, "WaitingForNodes");
+    assert!(model.pods.contains_key(&witness), "it left before the new shard had a vote");
+    model.held_back.clear();
+    assert_eq!((model.settle().reason, model.pods.contains_key(&witness)), (READY, false));
+
+    model.edit(json!({"shards": 2}));
+    for _ in 0..30 {
+        model.pass(usize::MAX);
+        model.tick();
+        let voting_shards = model.primaries().iter().filter(|data| !data.slots.is_empty()).count();
+        assert!(voting_shards == 3 || model.pods.contains_key(&witness));
+    }
+    assert_eq!((model.finding(READY).holds, model.pods.len()), (true, 5));
 }
 
 #[test]
