@@ -7,6 +7,7 @@ mod backlog;
 pub mod balance;
 mod budget;
 mod conditions;
+mod councils;
 mod demands;
 mod durability;
 mod form;

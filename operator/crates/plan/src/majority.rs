@@ -2,7 +2,9 @@
 
 use russet_api::{TAKE_OVER, Takeover};
 
-use crate::{NodeId, Step, members::Situation, obstacle::Obstacle, reason, report::listed};
+use crate::{
+    NodeId, Server, Step, councils::votes_as_a_whole, members::Situation, obstacle::Obstacle, reason, report::listed,
+};
 
 /// The shards that hold data, and have no primary that takes writes.
 fn stuck(now: &Situation) -> Vec<u16> {
@@ -11,16 +13,28 @@ fn stuck(now: &Situation) -> Vec<u16> {
     now.shards().filter(is_stuck).collect()
 }
 
-/// Every node that holds data says that it hears from no more than half of the voters.
-fn is_lost(now: &Situation) -> bool {
-    let mut witnesses = now.world.servers().filter(|(_, server)| !server.is_empty()).peekable();
-    now.deployment.status.formed && witnesses.peek().is_some() && witnesses.all(|(_, server)| !server.has_majority)
+/// Whether these servers hold data, and each that does says that it hears from no more than half of its voters.
+fn lack_majority<'a>(servers: impl Iterator<Item = (NodeId, &'a Server)>) -> bool {
+    let mut witnesses = servers.filter(|(_, server)| !server.is_empty()).peekable();
+    witnesses.peek().is_some() && witnesses.all(|(_, server)| !server.has_majority)
+}
+
+/// What cannot happen for want of a majority.
+fn lost(now: &Situation) -> Option<String> {
+    if lack_majority(now.world.servers()) {
+        return Some("no shard can fail over".into());
+    }
+    if votes_as_a_whole(now.shards().count()) {
+        return None;
+    }
+    let shards = now.shards().filter(|shard| lack_majority(now.world.servers_of(*shard)));
+    listed(shards.map(|shard| shard.to_string())).map(|shards| format!("shard {shards} cannot fail over"))
 }
 
 pub(crate) fn obstacle(now: &Situation) -> Option<Obstacle> {
     let silent = now.members.iter().filter(|id| now.world.server(**id).is_none());
-    let silent = listed(silent.map(|id| now.name(*id))).filter(|_| is_lost(now))?;
-    let mut message = format!("the majority is lost, so no shard can fail over; bring back {silent}");
+    let silent = listed(silent.map(|id| now.name(*id))).filter(|_| now.deployment.status.formed)?;
+    let mut message = format!("the majority is lost, so {}; bring back {silent}", lost(now)?);
     let has_copy = |shard: &u16| now.world.servers_of(*shard).any(|(_, server)| !server.is_empty());
     if stuck(now).iter().any(has_copy) {
         message += &format!(

@@ -1,8 +1,16 @@
 //! Where a deployment's pods are, which losses would stop its writes, and what a move would change of that.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::RangeInclusive,
+};
 
-use crate::{Machine, NodeId, demands::Demands, members::Situation};
+use crate::{
+    Machine, NodeId,
+    councils::{Council, councils},
+    demands::Demands,
+    members::Situation,
+};
 
 /// Of two places, one always has half of the voters or more.
 const PLACES_FOR_A_MAJORITY: usize = 3;
@@ -18,8 +26,25 @@ pub(super) struct Layout<'a> {
 pub(super) struct Places<'a> {
     of_pod: BTreeMap<NodeId, &'a str>,
     voters: BTreeMap<&'a str, usize>,
+    electorates: Vec<Electorate<'a>>,
     /// How many the pods have or may use, counted no further than a majority needs.
     pub room: usize,
+}
+
+/// Where the voters of one council are.
+struct Electorate<'a> {
+    council: Council,
+    voters: BTreeMap<&'a str, usize>,
+    size: usize,
+}
+
+/// A place whose loss would leave no majority.
+pub(super) struct Crowd<'a> {
+    pub place: &'a str,
+    pub voters: usize,
+    pub all_voters: usize,
+    /// The shard on which they vote, unless that is every one.
+    pub shard: Option<u16>,
 }
 
 /// What a move adds to the weaknesses, the gravest kind first. So one that compares below the default helps.
@@ -74,6 +99,44 @@ impl<'a> Layout<'a> {
     }
 }
 
+impl<'a> Electorate<'a> {
+    fn new(council: Council, of_pod: &BTreeMap<NodeId, &'a str>) -> Self {
+        let servers = council.shards.iter().flat_map(|shard| of_pod.range(pods_of(*shard)));
+        let witnesses = of_pod.iter().rev().take_while(|(id, _)| id.is_sentinel());
+        let voters = count_places(servers.chain(witnesses).map(|(_, place)| *place));
+        Self { council, size: voters.values().sum(), voters }
+    }
+
+    fn is_too_many(&self, voters: usize) -> bool {
+        voters * 2 >= self.size
+    }
+
+    fn crowds(&self) -> impl Iterator<Item = Crowd<'a>> {
+        let crowded = self.voters.iter().filter(|(_, voters)| self.is_too_many(**voters));
+        crowded.map(|(&place, &voters)| Crowd { place, voters, all_voters: self.size, shard: self.council.subject })
+    }
+
+    fn excess_added(&self, pod: NodeId, from: &str, to: &str) -> i8 {
+        if !pod.is_sentinel() && !self.council.shards.contains(&pod.shard) {
+            return 0;
+        }
+        let voters_in = |place: &str| self.voters.get(place).copied().unwrap_or(0);
+        i8::from(self.is_too_many(voters_in(to) + 1)) - i8::from(self.is_too_many(voters_in(from)))
+    }
+}
+
+fn pods_of(shard: u16) -> RangeInclusive<NodeId> {
+    NodeId { shard, ordinal: 0 }..=NodeId { shard, ordinal: u16::MAX }
+}
+
+fn count_places<'a>(places: impl Iterator<Item = &'a str>) -> BTreeMap<&'a str, usize> {
+    let mut counts = BTreeMap::new();
+    for place in places {
+        *counts.entry(place).or_default() += 1;
+    }
+    counts
+}
+
 impl<'a> Places<'a> {
     fn new(
         of_pod: BTreeMap<NodeId, &'a str>,
@@ -81,10 +144,9 @@ impl<'a> Places<'a> {
         demands: &Demands,
         place_of: impl Fn(&'a Machine) -> Option<&'a str>,
     ) -> Self {
-        let mut voters = BTreeMap::new();
-        for place in of_pod.values() {
-            *voters.entry(*place).or_default() += 1;
-        }
+        let voters = count_places(of_pod.values().copied());
+        let shards = of_pod.keys().filter(|id| !id.is_sentinel()).map(|id| id.shard).collect();
+        let electorates = councils(shards).into_iter().map(|council| Electorate::new(council, &of_pod)).collect();
         let mut usable: BTreeSet<_> = voters.keys().copied().take(PLACES_FOR_A_MAJORITY).collect();
         for machine in machines {
             if usable.len() == PLACES_FOR_A_MAJORITY {
@@ -92,15 +154,11 @@ impl<'a> Places<'a> {
             }
             usable.extend(place_of(machine).filter(|place| !usable.contains(place) && demands.permit(machine)));
         }
-        Self { of_pod, voters, room: usable.len() }
+        Self { of_pod, voters, electorates, room: usable.len() }
     }
 
     pub fn pods(&self) -> impl Iterator<Item = (NodeId, &'a str)> {
         self.of_pod.iter().map(|(id, place)| (*id, *place))
-    }
-
-    pub fn all_voters(&self) -> usize {
-        self.of_pod.len()
     }
 
     pub fn voters_in(&self, place: &str) -> usize {
@@ -113,18 +171,13 @@ impl<'a> Places<'a> {
         firsts.find(|(id, place)| self.are_twins_in(*id, place)).map(|(id, place)| (id.shard, place))
     }
 
-    /// The places whose loss would leave no majority. There are two at most.
-    pub fn crowded(&self) -> impl Iterator<Item = &'a str> {
-        self.voters.iter().filter(|(_, voters)| self.is_too_many(**voters)).map(|(place, _)| *place)
-    }
-
-    fn is_too_many(&self, voters: usize) -> bool {
-        voters * 2 >= self.all_voters()
+    pub fn crowds(&self) -> impl Iterator<Item = Crowd<'a>> {
+        self.electorates.iter().flat_map(Electorate::crowds)
     }
 
     /// Whether every other copy of a server's shard is there.
     fn are_twins_in(&self, pod: NodeId, place: &str) -> bool {
-        let mut copies = self.of_pod.range(NodeId { ordinal: 0, ..pod }..=NodeId { ordinal: u16::MAX, ..pod });
+        let mut copies = self.of_pod.range(pods_of(pod.shard));
         !pod.is_sentinel() && copies.all(|(id, own)| *id == pod || *own == place)
     }
 
@@ -133,7 +186,7 @@ impl<'a> Places<'a> {
         let confined_shards = i8::from(self.are_twins_in(pod, to)) - i8::from(self.are_twins_in(pod, from));
         let excess_voters = match self.room {
             PLACES_FOR_A_MAJORITY.. => {
-                i8::from(self.is_too_many(self.voters_in(to) + 1)) - i8::from(self.is_too_many(self.voters_in(from)))
+                self.electorates.iter().map(|it| it.excess_added(pod, from, to)).fold(0, i8::saturating_add)
             }
             _ => 0,
         };

@@ -3,9 +3,11 @@
 //! Where the pods have too few zones to choose from, no placement outlives the loss of each. The message then says
 //! so, and the condition stays true, as an alert that nobody can mend would hide those that can be.
 
+use std::collections::BTreeSet;
+
 use russet_api::{FAULT_TOLERANT, Finding};
 
-use super::layout::{Layout, Places};
+use super::layout::{Crowd, Layout, Places};
 use crate::members::Situation;
 
 pub(super) fn condition(now: &Situation, layout: &Layout) -> Finding {
@@ -18,7 +20,7 @@ pub(super) fn condition(now: &Situation, layout: &Layout) -> Finding {
             if now.world.machines.is_some() { "not every node has one" } else { "the operator cannot read Nodes" };
         return outlives_a_node("ZonesUnknown", &format!("zones are not checked, as {why}"));
     };
-    let crowded = zones.crowded().collect::<Vec<_>>().join(" or ");
+    let crowded = Vec::from_iter(zones.crowds().map(|crowd| crowd.place).collect::<BTreeSet<_>>()).join(" or ");
     match zones.room {
         ..=1 => outlives_a_node(
             "OneZone",
@@ -48,8 +50,11 @@ fn copies_together(places: &Places, kind: &str) -> Option<Finding> {
 }
 
 fn voters_together(places: &Places, kind: &str) -> Option<Finding> {
-    let place = places.crowded().next()?;
-    let (own, all) = (places.voters_in(place), places.all_voters());
-    let message = format!("the {kind} {place} has {own} of the {all} voters, so no shard could fail over without it");
+    let Crowd { place, voters, all_voters, shard } = places.crowds().next()?;
+    let outcome = match shard {
+        Some(shard) => format!(" of shard {shard}, which could not fail over without it"),
+        None => ", so no shard could fail over without it".into(),
+    };
+    let message = format!("the {kind} {place} has {voters} of the {all_voters} voters{outcome}");
     Some(Finding::new(FAULT_TOLERANT, false, "VotersTogether", message))
 }

@@ -100,7 +100,7 @@ fn a_cut_over_reaches_the_primary_last_and_kept_data_never_follows_again() {
 #[test]
 fn a_lost_majority_is_named_and_a_takeover_is_forced_only_when_asked() {
     let mut model = Model::ready(json!({}));
-    model.lacks_majority = true;
+    model.lacks_majority = [0, 1, 2].into();
     for shard in 0..3 {
         model.stop(node(shard, 0));
         model.held_back.insert(node(shard, 0));
@@ -133,9 +133,20 @@ fn a_primary_that_only_the_operator_cannot_reach_gets_no_rival() {
 }
 
 #[test]
+fn in_a_large_cluster_the_shards_that_have_lost_their_majority_are_named() {
+    let mut model = Model::ready(json!({"shards": 26}));
+    model.lacks_majority = [7].into();
+    model.stop(node(7, 0));
+    model.held_back.insert(node(7, 0));
+    let ready = model.settle();
+    assert_eq!(ready.reason, "NoMajority");
+    assert!(ready.message.contains("so shard 7 cannot fail over; bring back shop-7-0,"), "{ready:?}");
+}
+
+#[test]
 fn a_primary_with_too_few_voters_is_not_available_until_it_is_forced_and_that_acts_once() {
     let mut model = Model::ready(json!({"kind": SENTINEL}));
-    model.lacks_majority = true;
+    model.lacks_majority = [0].into();
     model.pods.iter_mut().for_each(|(id, pod)| pod.is_cut_off = *id != node(0, 0));
     assert_eq!([model.settle().reason, model.finding(AVAILABLE).reason], ["NoMajority"; 2]);
     model.annotate(TAKE_OVER, "all@token");

@@ -31,6 +31,21 @@ fn a_node_or_a_zone_whose_loss_would_stop_a_shard_is_named() {
 }
 
 #[test]
+fn in_a_large_cluster_each_shards_own_voters_count() {
+    // By their names, the shards from 5 to 9 are the five that do not vote on shard 2.
+    let places = (0..30).map(|shard| match shard {
+        5..=9 => "b1 c1",
+        _ if shard % 2 == 0 => "a1 b1",
+        _ => "a2 c1",
+    });
+    let places = places.collect::<Vec<_>>().join(" ");
+    let mut model = Model::placed(json!({"shards": 30}), Cluster::of("a1 a2 b1 c1"), &places);
+    assert_says(model.finding(FAULT_TOLERANT), false, "VotersTogether", "zone a has 25 of the 50 voters of shard 2,");
+    model.run_for(3, 2);
+    assert_says(model.finding(FAULT_TOLERANT), true, "Spread", "any one node or zone");
+}
+
+#[test]
 fn with_too_few_zones_it_says_so_and_is_false_only_for_what_can_be_mended() {
     let one = finding(Cluster::of("a1 a2 a3"), "a1 a2 a3 a1 a2 a3");
     assert_says(one, true, "OneZone", "only the zone a, whose loss would stop writes");

@@ -85,8 +85,8 @@ pub struct Model {
     pub doomed: BTreeSet<NodeId>,
     time: Timestamp,
     steering: Option<Steering>,
-    /// The nodes hear from too few voters to elect.
-    pub lacks_majority: bool,
+    /// The shards whose nodes hear from too few voters to elect.
+    pub lacks_majority: BTreeSet<u16>,
     template: Option<(Option<String>, Wanted)>,
     /// Every slot that has had an owner, and so must keep one.
     born: SlotSet,

@@ -67,8 +67,10 @@ impl Model {
             sync_error: pod.sync_error.clone(),
             awaiting: awaited.into_iter().collect(),
             known: pod.known.iter().copied().collect(),
-            has_majority: !self.lacks_majority,
-            is_cut_off: is_primary && self.lacks_majority && !self.taken.contains(&Step::TakeOver { node: id }),
+            has_majority: !self.lacks_majority.contains(&id.shard),
+            is_cut_off: is_primary
+                && self.lacks_majority.contains(&id.shard)
+                && !self.taken.contains(&Step::TakeOver { node: id }),
             sees_cluster: true,
             run_id: "feedfacecafe".into(),
             epoch: data.map_or(0, |data| data.epoch),

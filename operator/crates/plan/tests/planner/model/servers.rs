@@ -96,7 +96,7 @@ impl Model {
     /// Only a replica that was there when its primary went is sure to have its data.
     fn stand_for_election(&mut self, id: NodeId) {
         let is_current = self.pods[&id].is_caught_up && self.volumes.contains_key(&id);
-        if is_current && !self.lacks_majority && self.running_primary(id.shard).is_none() {
+        if is_current && !self.lacks_majority.contains(&id.shard) && self.running_primary(id.shard).is_none() {
             self.promote(id);
         }
     }
