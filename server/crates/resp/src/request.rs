@@ -161,6 +161,17 @@ fn number_line(input: &[u8], too_big: ProtocolError) -> Result<Option<(Option<i6
 }
 
 fn longer_number_line(input: &[u8], too_big: ProtocolError) -> Result<Option<(Option<i64>, usize)>, ProtocolError> {
+    // Most values are under 10,000 bytes long, and their line is too short to gain from a search.
+    let digit = |byte: u8| i64::from(byte - b'0');
+    match *input {
+        [_, a @ b'1'..=b'9', b @ b'0'..=b'9', c @ b'0'..=b'9', b'\r', b'\n', ..] => {
+            return Ok(Some((Some(digit(a) * 100 + digit(b) * 10 + digit(c)), 6)));
+        }
+        [_, a @ b'1'..=b'9', b @ b'0'..=b'9', c @ b'0'..=b'9', d @ b'0'..=b'9', b'\r', b'\n', ..] => {
+            return Ok(Some((Some(digit(a) * 1000 + digit(b) * 100 + digit(c) * 10 + digit(d)), 7)));
+        }
+        _ => {}
+    }
     match memchr::memchr(b'\r', &input[..input.len().min(MAX_LINE)]) {
         None if input.len() > MAX_LINE => Err(too_big),
         Some(end) if end + 1 < input.len() => {
@@ -239,6 +250,16 @@ mod tests {
         for (input, limits, error) in cases {
             assert_eq!(RequestParser::default().parse(input.as_bytes(), &limits), Err(error), "{input}");
         }
+    }
+
+    #[test]
+    fn a_length_of_any_number_of_digits_is_read() {
+        for length in [0, 9, 10, 99, 100, 123, 999, 1000, 4321, 9999, 10_000] {
+            let mut input = Vec::new();
+            encode_command(&mut input, &[vec![b'x'; length]]);
+            assert_eq!(RequestParser::default().parse(&input, &CLIENT), Ok(Some(input.len())));
+        }
+        assert_eq!(RequestParser::default().parse(b"*1\r\n$012\r\n", &CLIENT), Err(ProtocolError::BadLength));
     }
 
     proptest! {

@@ -1,10 +1,12 @@
 //! Hash slots, and sets of them.
 
+use crc::{CRC_16_XMODEM, Crc, Table};
 use std::{fmt, ops::RangeInclusive, str::FromStr};
 
 pub const SLOT_COUNT: usize = 16384;
 
-static CRC: crc::Crc<u16> = crc::Crc::<u16>::new(&crc::CRC_16_XMODEM);
+/// It takes 16 bytes a step. A byte at a time, it was a quarter of the work of importing a slot.
+static CRC: Crc<u16, Table<16>> = Crc::<u16, Table<16>>::new(&CRC_16_XMODEM);
 
 /// The slot of a key. Only the text in its first `{...}` counts, unless that is empty.
 pub fn key_slot(key: &[u8]) -> u16 {
