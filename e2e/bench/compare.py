@@ -64,8 +64,10 @@ def main() -> None:
     os.sched_setaffinity(0, {LOAD_CORE})
     results: report.Results = defaultdict(lambda: defaultdict(list))
     for name in options.works or WORKS:
-        for _ in range(options.rounds):
-            for contender, (row, figure) in play_round(name, contenders):
+        for number in range(options.rounds):
+            # The first to run pays for memory that the machine has not yet touched, so each has that place in turn.
+            first = number % len(contenders)
+            for contender, (row, figure) in play_round(name, contenders[first:] + contenders[:first]):
                 print(f"{contender.title}: {row.title}: {figure:.2f} {row.unit}", file=sys.stderr)
                 results[row][contender.title].append(figure)
     print(report.tables(results))

@@ -1,6 +1,5 @@
 """Commands per second, and per second of the server's CPU time, under stock redis-benchmark."""
 
-import statistics
 import subprocess
 import time
 
@@ -97,13 +96,14 @@ def io_threads(contender: Contender) -> Figures:
 
 
 def scale(contender: Contender) -> Figures:
-    """The cost at ten times the keys, as a multiple of the cost at 3 million."""
-    costs = []
-    for keys in [KEYS, 10 * KEYS]:
-        with contender.start() as node:
-            fill_strings(node[2], keys)
-            runs = [measure("", node, 2_000_000, keys, *command) for command in [("GET", KEY), ("SET", KEY, VALUE)]]
-            rates = [statistics.median(rate for row, rate in run if "CPU" in row.unit) for run in runs]
-            costs.append([1 / rates[0], 1 / rates[1], kib_field(node[0], "status", "VmRSS") / keys])
-    for title, few, many in zip(["CPU time per GET", "CPU time per SET", "Bytes per key"], *costs):
-        yield Row(title, "times as much at 30 million keys as at 3 million"), many / few
+    """The cost at ten times the keys, as a multiple of the cost at 3 million. The two servers take turns."""
+    unit, many_keys = "times as much at 30 million keys as at 3 million", 10 * KEYS
+    with contender.start() as few, contender.start() as many:
+        fill_strings(few[2], KEYS)
+        fill_strings(many[2], many_keys)
+        for command in [("GET", KEY), ("SET", KEY, VALUE)]:
+            slices = zip(measure("", few, 2_000_000, KEYS, *command), measure("", many, 2_000_000, many_keys, *command), strict=True)
+            for (row, rate_with_few), (_, rate_with_many) in slices:
+                if "CPU" in row.unit:
+                    yield Row(f"CPU time per {command[0]}", unit), rate_with_few / rate_with_many
+        yield Row("Bytes per key", unit), kib_field(many[0], "status", "VmRSS") / kib_field(few[0], "status", "VmRSS") / 10
