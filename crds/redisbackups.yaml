@@ -73,6 +73,12 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a URL with its scheme and no login or query, such as http://minio:9000
                       rule: self.matches('^https?://[^/@?#[:space:]]+(/[^?#[:space:]]*)?$')
+                  kmsKey:
+                    description: A KMS key's id, ARN or alias, with which the store encrypts each new object. When absent, as the bucket says.
+                    maxLength: 2048
+                    nullable: true
+                    pattern: ^[-_.:/0-9A-Za-z]+$
+                    type: string
                   pathStyle:
                     description: Whether the bucket goes in a request's path, and not its host. When absent, true with an `endpoint`.
                     nullable: true
@@ -82,6 +88,15 @@ spec:
                     nullable: true
                     pattern: ^[-._0-9A-Za-z]*$
                     type: string
+                  snapshotClass:
+                    description: The storage class of new snapshots, such as `STANDARD_IA`. When absent, the bucket's usual one.
+                    maxLength: 64
+                    nullable: true
+                    pattern: ^[A-Z_]+$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be one that can be read at once, such as STANDARD_IA or GLACIER_IR
+                      rule: self != 'GLACIER' && self != 'DEEP_ARCHIVE'
                 type: object
               source:
                 description: A deployment in this namespace.

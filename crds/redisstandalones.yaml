@@ -63,6 +63,14 @@ spec:
                       rule: '!self.matches(''^s3://([^/]*[@?#][^/]*|[^/]*:[0-9]*)(/|$)'')'
                     - message: must not have . or .. as a part of its prefix, or end in a space
                       rule: '!self.matches(''/[.][.]?(/|$)|[[:space:]]$'')'
+                  interval:
+                    description: How often the log is uploaded while there are writes, from `1s`, as when this is absent, to `1m`. A longer one costs fewer requests, and the loss of a whole shard loses that much more.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be from 1s to 60s, or 1m
+                      rule: self.matches('^(([1-9]|[1-5][0-9]|60)s|1m)$')
                   keepBackups:
                     description: This many backups stay, however old. With no `retention`, so does every moment since the oldest of them.
                     format: uint16
@@ -110,6 +118,12 @@ spec:
                         x-kubernetes-validations:
                         - message: must be a URL with its scheme and no login or query, such as http://minio:9000
                           rule: self.matches('^https?://[^/@?#[:space:]]+(/[^?#[:space:]]*)?$')
+                      kmsKey:
+                        description: A KMS key's id, ARN or alias, with which the store encrypts each new object. When absent, as the bucket says.
+                        maxLength: 2048
+                        nullable: true
+                        pattern: ^[-_.:/0-9A-Za-z]+$
+                        type: string
                       pathStyle:
                         description: Whether the bucket goes in a request's path, and not its host. When absent, true with an `endpoint`.
                         nullable: true
@@ -119,9 +133,18 @@ spec:
                         nullable: true
                         pattern: ^[-._0-9A-Za-z]*$
                         type: string
+                      snapshotClass:
+                        description: The storage class of new snapshots, such as `STANDARD_IA`. When absent, the bucket's usual one.
+                        maxLength: 64
+                        nullable: true
+                        pattern: ^[A-Z_]+$
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be one that can be read at once, such as STANDARD_IA or GLACIER_IR
+                          rule: self != 'GLACIER' && self != 'DEEP_ARCHIVE'
                     type: object
                   schedule:
-                    description: 'When to take snapshots: a cron expression in UTC, such as `0 3 * * *`. With retention and no schedule, daily.'
+                    description: 'When to take snapshots, beside those that keep a restore short: a cron expression in UTC, such as `0 3 * * *`. With retention and no schedule, daily.'
                     maxLength: 256
                     nullable: true
                     pattern: ^\s*(@[a-zA-Z]+|\S+(\s+\S+){4,5})\s*$
@@ -650,6 +673,12 @@ spec:
                         x-kubernetes-validations:
                         - message: must be a URL with its scheme and no login or query, such as http://minio:9000
                           rule: self.matches('^https?://[^/@?#[:space:]]+(/[^?#[:space:]]*)?$')
+                      kmsKey:
+                        description: A KMS key's id, ARN or alias, with which the store encrypts each new object. When absent, as the bucket says.
+                        maxLength: 2048
+                        nullable: true
+                        pattern: ^[-_.:/0-9A-Za-z]+$
+                        type: string
                       pathStyle:
                         description: Whether the bucket goes in a request's path, and not its host. When absent, true with an `endpoint`.
                         nullable: true
@@ -659,6 +688,15 @@ spec:
                         nullable: true
                         pattern: ^[-._0-9A-Za-z]*$
                         type: string
+                      snapshotClass:
+                        description: The storage class of new snapshots, such as `STANDARD_IA`. When absent, the bucket's usual one.
+                        maxLength: 64
+                        nullable: true
+                        pattern: ^[A-Z_]+$
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be one that can be read at once, such as STANDARD_IA or GLACIER_IR
+                          rule: self != 'GLACIER' && self != 'DEEP_ARCHIVE'
                     type: object
                   skip:
                     description: Positions of writes to leave out. Later writes are kept.
@@ -906,6 +944,12 @@ spec:
                             x-kubernetes-validations:
                             - message: must be a URL with its scheme and no login or query, such as http://minio:9000
                               rule: self.matches('^https?://[^/@?#[:space:]]+(/[^?#[:space:]]*)?$')
+                          kmsKey:
+                            description: A KMS key's id, ARN or alias, with which the store encrypts each new object. When absent, as the bucket says.
+                            maxLength: 2048
+                            nullable: true
+                            pattern: ^[-_.:/0-9A-Za-z]+$
+                            type: string
                           pathStyle:
                             description: Whether the bucket goes in a request's path, and not its host. When absent, true with an `endpoint`.
                             nullable: true
@@ -915,6 +959,15 @@ spec:
                             nullable: true
                             pattern: ^[-._0-9A-Za-z]*$
                             type: string
+                          snapshotClass:
+                            description: The storage class of new snapshots, such as `STANDARD_IA`. When absent, the bucket's usual one.
+                            maxLength: 64
+                            nullable: true
+                            pattern: ^[A-Z_]+$
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be one that can be read at once, such as STANDARD_IA or GLACIER_IR
+                              rule: self != 'GLACIER' && self != 'DEEP_ARCHIVE'
                         type: object
                       skip:
                         description: Positions of writes to leave out. Later writes are kept.
@@ -1015,6 +1068,12 @@ spec:
                             x-kubernetes-validations:
                             - message: must be a URL with its scheme and no login or query, such as http://minio:9000
                               rule: self.matches('^https?://[^/@?#[:space:]]+(/[^?#[:space:]]*)?$')
+                          kmsKey:
+                            description: A KMS key's id, ARN or alias, with which the store encrypts each new object. When absent, as the bucket says.
+                            maxLength: 2048
+                            nullable: true
+                            pattern: ^[-_.:/0-9A-Za-z]+$
+                            type: string
                           pathStyle:
                             description: Whether the bucket goes in a request's path, and not its host. When absent, true with an `endpoint`.
                             nullable: true
@@ -1024,6 +1083,15 @@ spec:
                             nullable: true
                             pattern: ^[-._0-9A-Za-z]*$
                             type: string
+                          snapshotClass:
+                            description: The storage class of new snapshots, such as `STANDARD_IA`. When absent, the bucket's usual one.
+                            maxLength: 64
+                            nullable: true
+                            pattern: ^[A-Z_]+$
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be one that can be read at once, such as STANDARD_IA or GLACIER_IR
+                              rule: self != 'GLACIER' && self != 'DEEP_ARCHIVE'
                         type: object
                       skip:
                         description: Positions of writes to leave out. Later writes are kept.

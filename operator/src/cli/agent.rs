@@ -10,7 +10,9 @@ use std::{
 use anyhow::{Context, anyhow};
 use prometheus_client::{encoding::text::encode, metrics::gauge::Gauge, registry::Registry};
 use russet_api::BackupPolicy;
-use russet_archive::{Archive, Archiving, Policy, Progress, Status, Time, archive_node, parse_duration};
+use russet_archive::{
+    Archive, Archiving, Policy, Progress, Status, Time, archive_node, parse_duration, parse_interval,
+};
 use russet_protocol::job::flag;
 use tokio::sync::watch;
 
@@ -28,8 +30,8 @@ pub struct Args {
     #[arg(long = flag::TO, value_name = "ARCHIVE")]
     to: String,
 
-    /// The deployment's manifest as JSON, to keep in the archive. Its spec.backup gives the schedules and retention
-    /// that no flag does. It may change while this runs
+    /// The deployment's manifest as JSON, to keep in the archive. Its spec.backup gives the interval, schedules and
+    /// retention that no flag does. It may change while this runs
     #[arg(long = flag::SPEC_FILE, value_name = "FILE")]
     spec_file: Option<PathBuf>,
 
@@ -93,6 +95,8 @@ fn read_policy(file: &Path, mut policy: Policy) -> anyhow::Result<Policy> {
     let age = backup.retention.as_deref().map(parse_duration).transpose().context("retention")?;
     policy.retention.age = policy.retention.age.or(age);
     policy.retention.backups = policy.retention.backups.or(backup.keep_backups.map(usize::from));
+    let interval = backup.interval.as_deref().map(parse_interval).transpose();
+    policy.interval = policy.interval.or(interval.map_err(anyhow::Error::msg).context("interval")?);
     Ok(policy)
 }
 
@@ -100,22 +104,23 @@ fn page(url: &str, progress: &watch::Receiver<Progress>) -> Option<(&'static str
     let status = progress.borrow().status();
     match url {
         "/status" => Some(("application/json", serde_json::to_string(&status).ok()?)),
-        "/metrics" => Some((http::OPEN_METRICS, metrics(&status, Time::now())?)),
+        "/metrics" => Some((http::OPEN_METRICS, metrics(&status)?)),
         _ => None,
     }
 }
 
 /// A figure that this agent does not have, as beside a replica, is left out.
-fn metrics(status: &Status, now: Time) -> Option<String> {
+fn metrics(status: &Status) -> Option<String> {
     let flag = |holds: bool| f64::from(u8::from(holds));
     let seconds = |time: Time| time.0 as f64 / 1000.0;
     let if_active = |time: Option<Time>| if status.active { time } else { None };
     let end = if_active(status.archived_to);
+    let lag = status.lag_millis.filter(|_| status.active).map(|millis| millis as f64 / 1000.0);
     let is_healthy = status.error.is_none() && status.upkeep_error.is_none();
     let figures = [
         ("active", "Whether this node is the one that archives its shard", Some(flag(status.active))),
-        ("healthy", "Whether the log, scheduled snapshots and pruning all work", Some(flag(is_healthy))),
-        ("lag_seconds", "The age of the end of the archived log", end.map(|end| now.since(end).as_secs_f64())),
+        ("healthy", "Whether the log, snapshots, compaction and pruning all work", Some(flag(is_healthy))),
+        ("lag_seconds", "How long ago the archive last had every write", lag),
         ("spooled_bytes", "Compressed log that waits for the store", Some(status.spooled_bytes as f64)),
         (
             "restorable_from_timestamp_seconds",

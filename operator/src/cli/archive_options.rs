@@ -7,7 +7,7 @@ use clap::builder::NonEmptyStringValueParser;
 use russet_api::DeploymentRef;
 use russet_archive::{
     Archive, Archiving, Origin, Plan, Policy, Retention, Schedule, Target, Time, WritePosition, find_plan,
-    parse_duration, parse_time, plan_files,
+    parse_duration, parse_interval, parse_time, plan_files,
 };
 use russet_protocol::job::{ARCHIVE_VARIABLE, HISTORY_VARIABLE, flag};
 use tokio::sync::watch;
@@ -41,6 +41,10 @@ pub struct ArchiverOptions {
     /// How much compressed log each shard may keep in $TMPDIR while uploads fail
     #[arg(long, value_name = "MIB", default_value_t = 1024)]
     spool_mib: u32,
+
+    /// How often to upload the log while there are writes, from 1s to 1m [default: 1s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_interval)]
+    interval: Option<Duration>,
 
     /// When to take snapshots, in UTC, such as '0 3 * * *'
     #[arg(long, value_name = "CRON")]
@@ -114,7 +118,7 @@ impl ArchiverOptions {
     pub fn policy(&self) -> Policy {
         let schedule = self.schedule.clone();
         let verify_schedule = self.verify_schedule.clone();
-        Policy { schedule, retention: self.retention.retention(), verify_schedule }
+        Policy { schedule, retention: self.retention.retention(), verify_schedule, interval: self.interval }
     }
 
     pub fn archiving(&self) -> Archiving {

@@ -83,7 +83,7 @@ impl Options {
     }
 
     async fn connect(&self) -> anyhow::Result<Namespace> {
-        self.s3(None).iter().try_for_each(|s3| s3.validate("--s3-endpoint"))?;
+        self.s3(None).iter().try_for_each(|s3| s3.validate_endpoint("--s3-endpoint"))?;
         self.cluster.connect().await
     }
 
@@ -96,7 +96,7 @@ impl Options {
             credentials_secret: self.s3_secret.clone().or(own.credentials_secret.clone()),
             ca_secret: self.s3_ca_secret.clone().or(own.ca_secret.clone()),
             encryption_secret: self.s3_encryption_secret.clone().or(own.encryption_secret.clone()),
-            path_style: own.path_style,
+            ..own.clone()
         };
         (s3 != own).then_some(s3)
     }

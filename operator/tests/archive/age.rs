@@ -1,11 +1,17 @@
-//! An archive's age costs no memory. `RUSSET_DAYS` sets the length of the generated log.
+//! What keeps an old archive as quick as a young one. `RUSSET_DAYS` sets the length of the generated log.
 
-use std::{fs, process::Command};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+    thread::sleep,
+    time::{Duration, Instant, SystemTime},
+};
 
 use russet_archive::Time;
-use testkit::number_from_env;
+use testkit::{REDIS, eventually, number_from_env};
 
-use crate::rig::{Archive, Clock, Server};
+use crate::rig::{Archive, Clock, RUSSET, Server, Workload};
 
 /// The peak of a command's resident memory, in MiB, and what it prints.
 fn measure(command: &mut Command) -> (u64, String) {
@@ -15,7 +21,7 @@ fn measure(command: &mut Command) -> (u64, String) {
         let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
         let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
         peak = line.map_or(peak, |line| line.trim().trim_end_matches(" kB").parse::<u64>().unwrap() / 1024);
-        std::thread::sleep(std::time::Duration::from_millis(5));
+        sleep(Duration::from_millis(5));
     }
     let output = child.wait_with_output().unwrap();
     assert!(output.status.success() && peak > 0);
@@ -59,4 +65,81 @@ fn a_log_of_one_second_segments_is_planned_in_little_memory() {
         // Most of it is the pages of the program, which an unoptimised build has many more of.
         assert!(peak <= if cfg!(debug_assertions) { young + 16 } else { 64 }, "{line}: {peak} MiB");
     }
+}
+
+fn segments(archive: &Archive) -> Vec<PathBuf> {
+    let entries = fs::read_dir(archive.path("archive/v1/shop/shards/0/log")).into_iter().flatten();
+    entries.map(|entry| entry.unwrap().path()).filter(|path| path.extension().is_some_and(|it| it == "zst")).collect()
+}
+
+#[test]
+fn an_archiver_compacts_the_log_that_it_finds_and_every_moment_stays() {
+    require!(REDIS);
+    let (archive, clock) = (Archive::in_directory(), Clock::new());
+    // Noon, two days ago, so that no day ends during the test.
+    let behind = (Time::now().0 / 1000 % 86_400 + 36 * 3600) as i64;
+    clock.set(-behind);
+    let server = Server::start_with_clock(&clock, "");
+    let line = format!("archive {} --to ARCHIVE --deployment-id shop", server.url());
+    let mut archiver = archive.spawn_command(clock.give_to(&mut archive.command(&line)));
+    eventually("the log is stored", || !segments(&archive).is_empty());
+    let mut moments = Vec::new();
+    while segments(&archive).len() < 14 {
+        server.run(&format!("RPUSH list {0};SET key{0} 1", moments.len()));
+        sleep(Duration::from_millis(2));
+        moments.push((Time::now().minus(Duration::from_secs(behind as u64)), server.contents()));
+        sleep(Duration::from_millis(700));
+    }
+    archiver.stop();
+    let parts = segments(&archive);
+
+    archiver = archive.spawn(&line);
+    eventually("the parts are merged", || segments(&archive).iter().any(|path| holds_several(path, &parts)));
+    archiver.kill();
+    archive.check(&moments[2..4]);
+    for path in segments(&archive) {
+        let file = fs::File::options().write(true).open(path).unwrap();
+        file.set_modified(SystemTime::now() - Duration::from_secs(2 * 3600)).unwrap();
+    }
+    let _archiver = archive.spawn(&line);
+    eventually("the parts are removed", || parts.iter().filter(|path| !path.exists()).count() >= 2);
+    archive.check(&moments.into_iter().step_by(3).collect::<Vec<_>>());
+}
+
+/// Whether a segment begins as one of the others does, and ends as another.
+fn holds_several(segment: &Path, others: &[PathBuf]) -> bool {
+    let field =
+        |path: &Path, index| path.file_name().unwrap().to_str().unwrap().split('-').nth(index).map(String::from);
+    let shares = |index| others.iter().any(|other| field(other, index) == field(segment, index));
+    !others.iter().any(|other| other == segment) && shares(0) && shares(3)
+}
+
+#[test]
+fn a_log_that_has_outgrown_its_snapshot_gets_another_with_no_schedule() {
+    let (archive, server) = (Archive::in_directory(), Server::start(RUSSET, "--repl-backlog-size 300mb"));
+    let _archiver = archive.follow(&server, "--deployment-id shop");
+    let snapshots = || fs::read_dir(archive.path("archive/v1/shop/manifests")).unwrap().count();
+    let command = vec![vec!["SET".to_string(), "large".into(), "x".repeat(1 << 20)]];
+    let write = |mebibytes| (0..mebibytes).for_each(|_| _ = server.send(&command).unwrap());
+    write(240);
+    archive.await_time(Time::now());
+    assert_eq!(snapshots(), 1);
+    write(20);
+    eventually("a snapshot is taken", || snapshots() == 2);
+    archive.await_time(Time::now());
+    assert_eq!(archive.windows().len(), 1);
+    assert_eq!(archive.run("backup verify ARCHIVE")["comparedShards"], 1);
+}
+
+#[test]
+fn a_longer_interval_makes_fewer_segments() {
+    let (archive, server) = (Archive::in_directory(), Server::start(RUSSET, ""));
+    let _archiver = archive.follow(&server, "--deployment-id shop --interval 4s");
+    let (mut workload, before, began) = (Workload::new(5), segments(&archive).len(), Instant::now());
+    eventually("three more are stored", || {
+        workload.write(&server, 5);
+        segments(&archive).len() >= before + 3
+    });
+    assert!(began.elapsed() >= Duration::from_secs(7));
+    archive.refuses(&format!("archive {} --to ARCHIVE --interval 5m", server.url()), "from 1s to 1m");
 }

@@ -7,7 +7,7 @@ use testkit::{MINIO, Process, REDIS, SEAWEEDFS, eventually, free_port};
 
 use crate::{
     damage,
-    rig::{Archive, Fault, Server, Store, Workload, minio},
+    rig::{Archive, Fault, KMS_KEY, RUSSET, Server, Store, Workload, agent_status, minio},
     scenarios,
     stock::moment,
 };
@@ -65,6 +65,50 @@ fn a_store_with_a_private_authority_is_trusted_only_with_its_certificate() {
     let list = || archive.command("backup list ARCHIVE").env("SSL_CERT_FILE", "certs/public.crt").output().unwrap();
     eventually("the store is trusted", || list().status.success());
     archive.refuses("backup list ARCHIVE", "invalid peer certificate");
+}
+
+#[test]
+fn a_bucket_with_object_lock_is_archived_to_and_nothing_in_it_is_hidden() {
+    require!(REDIS);
+    let Some(store) = Store::start(MINIO) else { return };
+    let (archive, server, port) = (store.locked_archive(), Server::start(RUSSET, ""), free_port());
+    write_noise(&server, 14);
+    let options = format!("--retention 1s --status-address 127.0.0.1:{port}");
+    let mut agent = archive.spawn(&format!("agent {} --to ARCHIVE {options}", server.url()));
+    let backups = || archive.run("backup list ARCHIVE")["histories"][0]["backups"].as_array().map_or(0, Vec::len);
+    eventually("backups pass their retention", || backups() >= 3);
+    eventually("it is healthy", || {
+        let status = agent_status(port);
+        status["restorableFrom"].is_string() && status["error"].is_null() && status["upkeepError"].is_null()
+    });
+    agent.stop();
+    assert_eq!(archive.run("backup prune ARCHIVE --keep-backups 1")["snapshots"], 0);
+    assert_eq!(store.delete_markers(), 0);
+    assert!(archive.restore("") == server.contents());
+}
+
+#[test]
+fn the_store_is_asked_for_a_kms_key_and_for_the_class_of_snapshots() {
+    require!(REDIS);
+    let Some(store) = Store::start(MINIO) else { return };
+    let (archive, server) = (store.archive("kms"), Server::start(RUSSET, ""));
+    let back_up = |class: &str| {
+        let mut backup = archive.command(&format!("backup {} --to ARCHIVE", server.url()));
+        backup.envs([("RUSSET_S3_KMS_KEY", KMS_KEY), ("RUSSET_S3_SNAPSHOT_CLASS", class)]).output().unwrap()
+    };
+    assert!(back_up("REDUCED_REDUNDANCY").status.success());
+    write_noise(&server, 14);
+    assert!(back_up("reduced_redundancy").status.success());
+    assert!(String::from_utf8_lossy(&back_up("GLACIER").stderr).contains("a restore could not read"));
+    let keys = store.objects("kms/");
+    assert_eq!(keys.len(), 4);
+    for key in keys {
+        let head = store.head(&key);
+        assert!(head.ssekms_key_id().is_some_and(|id| id.ends_with(KMS_KEY)), "{key}");
+        let class = head.storage_class().map(|class| class.as_str());
+        assert_eq!(class == Some("REDUCED_REDUNDANCY"), key.contains("/snapshots/"), "{key}");
+    }
+    assert!(archive.restore("") == server.contents());
 }
 
 /// Writes values that do not compress.

@@ -8,11 +8,23 @@ use crate::{
     invalid::{Invalid, check_field},
     places::{S3_URL, archive_rules, check_archive, check_endpoint, endpoint_rule},
     rules::{OBJECT_NAME, rule},
-    times::{CRON, check_duration, check_schedule, check_time, duration_rules, schedule_rule, time_rules},
+    times::{
+        CRON, check_duration, check_interval, check_schedule, check_time, duration_rules, interval_rule, schedule_rule,
+        time_rules,
+    },
 };
 
 const POSITION: &str = "^[0-9]+-[0-9a-f]+-[0-9]+$";
 const ONE_TARGET: &str = "give at most one of time, backup and before";
+const OFFLINE_CLASS: &str = "must be one that can be read at once, such as STANDARD_IA or GLACIER_IR";
+
+fn class_rule() -> Rule {
+    rule("self != 'GLACIER' && self != 'DEEP_ARCHIVE'", OFFLINE_CLASS)
+}
+
+fn check_class(class: &str) -> Result<(), &'static str> {
+    if matches!(class, "GLACIER" | "DEEP_ARCHIVE") { Err(OFFLINE_CLASS) } else { Ok(()) }
+}
 
 pub(crate) fn target_rule() -> Rule {
     rule("[has(self.time), has(self.backup), has(self.before)].filter(given, given).size() <= 1", ONE_TARGET)
@@ -27,7 +39,11 @@ pub struct BackupPolicy {
     /// How to reach the store.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub s3: Option<S3>,
-    /// When to take snapshots: a cron expression in UTC, such as `0 3 * * *`. With retention and no schedule, daily.
+    /// How often the log is uploaded while there are writes, from `1s`, as when this is absent, to `1m`. A longer one costs fewer requests, and the loss of a whole shard loses that much more.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 32), extend("x-kubernetes-validations" = [interval_rule()]))]
+    pub interval: Option<String>,
+    /// When to take snapshots, beside those that keep a restore short: a cron expression in UTC, such as `0 3 * * *`. With retention and no schedule, daily.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(pattern(CRON), length(max = 256), extend("x-kubernetes-validations" = [schedule_rule()]))]
     pub schedule: Option<String>,
@@ -135,12 +151,21 @@ pub struct S3 {
     /// Whether the bucket goes in a request's path, and not its host. When absent, true with an `endpoint`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path_style: Option<bool>,
+    /// A KMS key's id, ARN or alias, with which the store encrypts each new object. When absent, as the bucket says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern(r"^[-_.:/0-9A-Za-z]+$"), length(max = 2048))]
+    pub kms_key: Option<String>,
+    /// The storage class of new snapshots, such as `STANDARD_IA`. When absent, the bucket's usual one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern("^[A-Z_]+$"), length(max = 64), extend("x-kubernetes-validations" = [class_rule()]))]
+    pub snapshot_class: Option<String>,
 }
 
 impl BackupPolicy {
     pub fn validate(&self) -> Result<(), Invalid> {
         check_field("spec.backup.destination", Some(&self.destination), check_archive)?;
-        self.s3.iter().try_for_each(|s3| s3.validate("spec.backup.s3.endpoint"))?;
+        self.s3.iter().try_for_each(|s3| s3.validate("spec.backup.s3"))?;
+        check_field("spec.backup.interval", self.interval.as_ref(), check_interval)?;
         check_field("spec.backup.schedule", self.schedule.as_ref(), check_schedule)?;
         check_field("spec.backup.verifySchedule", self.verify_schedule.as_ref(), check_schedule)?;
         check_field("spec.backup.retention", self.retention.as_ref(), check_duration)?;
@@ -154,7 +179,7 @@ impl BackupPolicy {
 impl RestoreFrom {
     pub fn validate(&self) -> Result<(), Invalid> {
         check_field("spec.restoreFrom.source", Some(&self.source), check_archive)?;
-        self.s3.iter().try_for_each(|s3| s3.validate("spec.restoreFrom.s3.endpoint"))?;
+        self.s3.iter().try_for_each(|s3| s3.validate("spec.restoreFrom.s3"))?;
         check_field("spec.restoreFrom.time", self.time.as_ref(), check_time)?;
         match [&self.time, &self.choice.backup, &self.choice.before].into_iter().flatten().count() {
             0 | 1 => Ok(()),
@@ -173,8 +198,13 @@ impl RestoreFrom {
 
 impl S3 {
     /// `field` is where the user gave the endpoint.
-    pub fn validate(&self, field: &str) -> Result<(), Invalid> {
+    pub fn validate_endpoint(&self, field: &str) -> Result<(), Invalid> {
         check_field(field, self.endpoint.as_ref(), check_endpoint)
+    }
+
+    fn validate(&self, field: &str) -> Result<(), Invalid> {
+        self.validate_endpoint(&format!("{field}.endpoint"))?;
+        check_field(&format!("{field}.snapshotClass"), self.snapshot_class.as_ref(), check_class)
     }
 
     /// The settings that are no secret, as variables.
@@ -184,6 +214,8 @@ impl S3 {
             ("AWS_ENDPOINT_URL", self.endpoint.as_deref()),
             ("AWS_REGION", self.region.as_deref()),
             ("RUSSET_S3_PATH_STYLE", path_style),
+            ("RUSSET_S3_KMS_KEY", self.kms_key.as_deref()),
+            ("RUSSET_S3_SNAPSHOT_CLASS", self.snapshot_class.as_deref()),
         ];
         settings.into_iter().filter_map(|(name, value)| Some((name, value?)))
     }

@@ -8,11 +8,13 @@ use crate::rules::{matches, rule};
 pub(crate) const CRON: &str = r"^\s*(@[a-zA-Z]+|\S+(\s+\S+){4,5})\s*$";
 
 const DURATION: &str = "^([0-9]+[wdhms])+$";
+const INTERVAL: &str = "^(([1-9]|[1-5][0-9]|60)s|1m)$";
 /// People write it for minutes and for months.
 const CAPITAL_M: &str = "[0-9] *M([^A-Za-z]|$)";
 
 const AMBIGUOUS: &str = "is ambiguous, as M could be minutes or months; write m for minutes, or days such as 180d";
 const NOT_A_DURATION: &str = "must be a duration in w, d, h, m (minutes) or s, such as 7d or 36h";
+const NOT_AN_INTERVAL: &str = "must be from 1s to 60s, or 1m";
 const NOT_A_TIME: &str =
     "must have its zone, as 2026-12-25T10:15:30.250Z and '2026-12-25 18:15:30+08:00' do, or be like '10m ago'";
 const NOT_A_SCHEDULE: &str =
@@ -32,6 +34,14 @@ pub(crate) fn time_rules() -> [Rule; 2] {
 
 pub(crate) fn duration_rules() -> [Rule; 2] {
     [rule(&format!("self.matches('{DURATION}')"), NOT_A_DURATION), unambiguous_rule()]
+}
+
+pub(crate) fn interval_rule() -> Rule {
+    rule(&format!("self.matches('{INTERVAL}')"), NOT_AN_INTERVAL)
+}
+
+pub(crate) fn check_interval(text: &str) -> Result<(), &'static str> {
+    if matches(INTERVAL, text) { Ok(()) } else { Err(NOT_AN_INTERVAL) }
 }
 
 /// Each matches a schedule that has such a number in one field. A step follows a slash, and may be larger.

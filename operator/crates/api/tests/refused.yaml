@@ -64,3 +64,6 @@
 - {says: no port, spec: {externalAccess: {type: NodePort, host: "{pod}.example:6379"}}}
 - {says: usersSecret, spec: {auth: {usersSecret: My_Users}}}
 - {says: skip, spec: {restoreFrom: {source: "s3://b/p", skip: [yesterday]}}}
+- {says: from 1s to 60s, spec: {backup: {destination: "s3://b/p", interval: 5m}}}
+- {says: from 1s to 60s, spec: {backup: {destination: "s3://b/p", interval: 0s}}}
+- {says: read at once, spec: {backup: {destination: "s3://b/p", s3: {snapshotClass: DEEP_ARCHIVE}}}}

@@ -6,7 +6,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use crate::{
     Error, Result, Time,
     format::{cipher::Keys, envelope, layout},
-    store::Store,
+    store::{Kind, Store},
 };
 
 const PARALLEL_READS: usize = 16;
@@ -157,7 +157,7 @@ impl Archive {
     }
 
     pub(crate) async fn write_object(&self, name: &str, stored: &[u8]) -> Result<()> {
-        let mut upload = self.store.upload(name).await?;
+        let mut upload = self.store.upload(name, Kind::Other).await?;
         upload.write(stored).await?;
         upload.finish().await
     }

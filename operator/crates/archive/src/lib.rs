@@ -6,6 +6,7 @@
 mod archive;
 mod backup;
 mod catalog;
+mod compact;
 mod count;
 mod error;
 mod format;
@@ -31,7 +32,7 @@ pub use format::{Manifest, ManifestKind, Snapshot, WritePosition};
 pub use inspect::{Inspection, Inspector};
 pub use printable::printable;
 pub use prune::Pruned;
-pub use record::{Archiving, Policy, Progress, Status, archive_deployment, archive_node};
+pub use record::{Archiving, Policy, Progress, Status, archive_deployment, archive_node, parse_interval};
 pub use restore::{
     Conflict, FileForm, Live, Restored, Restorer, ServerCommand, Side, Verified, check_no_key_is_in_transit,
     check_whole_flush, find_history, find_plan, plan_files,

@@ -8,12 +8,15 @@ use serde::Serialize;
 use crate::{
     Archive, History, Result, Retention, Time,
     format::{Basis, Claim, Segment, layout},
+    store::Description,
 };
 
 /// A snapshot with no manifest, or an unfinished upload, is surely abandoned after this long.
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
 /// One request each, as many stores refuse the SDK's batches.
 const PARALLEL_DELETES: usize = 8;
+/// A lock counts from the upload, which comes after the time in the name.
+const LATE_UPLOAD: Duration = Duration::from_secs(3600);
 /// A store gives its time in whole seconds.
 const STORE_CLOCK_STEP: Duration = Duration::from_secs(2);
 
@@ -32,7 +35,8 @@ impl Archive {
         let now = Time::now().min(second_clock);
         let name = &history.deployment;
         let mut pruned = Pruned::default();
-        let (expiry, abandoned) = (history.expiry(retention, now), now.minus(ABANDONED_AFTER));
+        let (expiry, abandoned) =
+            (history.expiry(retention, now, self.locked_since(history, now).await?), now.minus(ABANDONED_AFTER));
         let remove = |names: Vec<String>| self.remove(if dry_run { Vec::new() } else { names });
         remove(expiry.manifests.iter().map(|manifest| manifest.object.clone()).collect()).await?;
 
@@ -64,6 +68,13 @@ impl Archive {
         Ok(pruned)
     }
 
+    /// The time from which the history's objects may still be under Object Lock, going by its newest manifest.
+    async fn locked_since(&self, history: &History, now: Time) -> Result<Time> {
+        let Some(newest) = history.manifests.last() else { return Ok(Time::MAX) };
+        let Description { modified, locked_until } = self.store.describe(&newest.object).await?;
+        Ok(locked_until.map_or(Time::MAX, |until| now.minus(until.since(modified) + LATE_UPLOAD)))
+    }
+
     async fn prune_log(&self, folder: &str, floor: Time, dry_run: bool) -> Result<usize> {
         let mut pages = self.store.list(folder, "", Some(&layout::time_prefix(floor)));
         let mut total = 0;
@@ -78,7 +89,7 @@ impl Archive {
         Ok(total)
     }
 
-    async fn remove(&self, names: Vec<String>) -> Result<()> {
+    pub(crate) async fn remove(&self, names: Vec<String>) -> Result<()> {
         let deletes = stream::iter(names).map(|name| async move { self.store.delete(&name).await });
         deletes.buffered(PARALLEL_DELETES).try_collect().await
     }

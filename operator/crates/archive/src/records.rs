@@ -1,6 +1,6 @@
 //! The log's bytes with their times, out of a series of segments.
 
-use std::ops::Range;
+use std::{cmp::Reverse, collections::VecDeque, ops::Range, time::Duration};
 
 use futures::{
     StreamExt, TryStreamExt,
@@ -9,17 +9,22 @@ use futures::{
 
 use crate::{
     Archive, Error, Result, Time,
+    compact::LONGEST_SPAN,
     format::{Position, RecordHeader, Segment, envelope::Reader, layout},
     store::Pages,
 };
 
-/// Most segments are small, so a request's round trip is most of their cost.
-const SEGMENTS_AHEAD: usize = 8;
+/// The newest segments are small, so a request's round trip is most of their cost.
+const SEGMENTS_AHEAD: usize = 32;
 
-/// One object, and the offsets that are wanted of it.
+/// A segment or a stretch, and the offsets that are wanted of it.
 type Piece = (Segment, Range<u64>);
 
 pub struct Records {
+    archive: Archive,
+    folder: String,
+    /// What no segment has been opened for yet.
+    unopened: VecDeque<Piece>,
     opened: BoxStream<'static, Result<Open>>,
     current: Option<Open>,
 }
@@ -36,16 +41,32 @@ struct Open {
 
 impl Records {
     /// Each stretch comes with the offsets that are wanted of it.
-    pub fn new(archive: &Archive, folder: String, log: Vec<(Segment, Range<u64>)>) -> Self {
-        let segments = {
-            let (archive, folder) = (archive.clone(), folder.clone());
-            stream::iter(log).flat_map(move |(stretch, wanted)| segments_of(&archive, &folder, stretch, wanted))
+    pub fn new(archive: &Archive, folder: String, log: Vec<Piece>) -> Self {
+        let unopened: VecDeque<Piece> = log.into_iter().filter(|(_, wanted)| !wanted.is_empty()).collect();
+        let opened = open_each(archive, &folder, unopened.clone(), false);
+        Self { archive: archive.clone(), folder, unopened, opened, current: None }
+    }
+
+    async fn open_next(&mut self) -> Result<Option<Open>> {
+        let open = match self.opened.next().await.transpose() {
+            // A compaction may have merged it into a longer one since it was listed.
+            Err(missing @ Error::Missing { .. }) => {
+                self.opened = open_each(&self.archive, &self.folder, self.unopened.clone(), true);
+                match self.opened.next().await.transpose() {
+                    Err(Error::Missing { .. }) => return Err(missing),
+                    other => other?,
+                }
+            }
+            other => other?,
         };
-        let archive = archive.clone();
-        let opening = segments.map(move |listed| tokio::spawn(Open::new(archive.clone(), folder.clone(), listed)));
-        let opened =
-            opening.buffered(SEGMENTS_AHEAD).map(|task| task.map_err(|error| Error::Restore(error.to_string()))?);
-        Self { opened: opened.boxed(), current: None }
+        if let Some(open) = &open
+            && let Some((stretch, wanted)) = self.unopened.front_mut()
+        {
+            stretch.first = stretch.first.max(open.time);
+            wanted.start = open.wanted.end;
+            self.unopened.pop_front_if(|(_, wanted)| wanted.is_empty());
+        }
+        Ok(open)
     }
 
     /// The time and position of the next byte, or `None` at the end.
@@ -57,7 +78,7 @@ impl Records {
                 return Ok(Some((open.time, open.position)));
             }
             self.verify().await?;
-            self.current = self.opened.next().await.transpose()?;
+            self.current = self.open_next().await?;
             if self.current.is_none() {
                 return Ok(None);
             }
@@ -78,6 +99,25 @@ impl Records {
     }
 }
 
+/// With `is_stale`, the names that were listed may have gone.
+fn open_each(
+    archive: &Archive,
+    folder: &str,
+    log: VecDeque<Piece>,
+    is_stale: bool,
+) -> BoxStream<'static, Result<Open>> {
+    let segments = {
+        let (archive, folder) = (archive.clone(), folder.to_owned());
+        stream::iter(log).flat_map(move |(stretch, wanted)| match stretch.pieces {
+            1 if !is_stale => stream::iter([Ok((stretch, wanted))]).boxed(),
+            _ => segments_of(&archive, &folder, stretch, wanted),
+        })
+    };
+    let (archive, folder) = (archive.clone(), folder.to_owned());
+    let opening = segments.map(move |listed| tokio::spawn(Open::new(archive.clone(), folder.clone(), listed)));
+    opening.buffered(SEGMENTS_AHEAD).map(|task| task.map_err(|error| Error::Restore(error.to_string()))?).boxed()
+}
+
 /// Lists a stretch again as it is read, so that its segments are never all in memory.
 fn segments_of(
     archive: &Archive,
@@ -85,10 +125,8 @@ fn segments_of(
     stretch: Segment,
     wanted: Range<u64>,
 ) -> BoxStream<'static, Result<Piece>> {
-    if stretch.pieces == 1 {
-        return stream::iter([Ok((stretch, wanted))]).boxed();
-    }
-    let until = layout::time_prefix(stretch.last.next());
+    // Its end may have been merged into a segment that ends later.
+    let until = layout::time_prefix(stretch.last.plus(Duration::from_millis(LONGEST_SPAN)));
     let pages = archive.store.list(folder, &layout::time_prefix(stretch.first), Some(&until));
     let walk = Walk { pages, stretch, wanted, location: archive.store.locate(folder) };
     let pages = stream::try_unfold(walk, |mut walk| async move {
@@ -116,10 +154,13 @@ impl Walk {
                 object: format!("the segment with byte {offset} of {id} in {}", self.location),
             });
         };
+        let parsed = names.iter().filter_map(|name| Segment::parse(name));
+        let mut segments: Vec<Segment> = parsed.filter(|segment| segment.id == self.stretch.id).collect();
+        // A merged segment is taken in place of its parts.
+        segments.sort_by_key(|segment| (segment.start, Reverse(segment.end)));
         let mut pieces = Vec::new();
-        for segment in names.iter().filter_map(|name| Segment::parse(name)) {
-            let goes_on = segment.id == self.stretch.id && (segment.start..segment.end).contains(&self.wanted.start);
-            if goes_on && !self.wanted.is_empty() {
+        for segment in segments {
+            if (segment.start..segment.end).contains(&self.wanted.start) && !self.wanted.is_empty() {
                 let end = segment.end.min(self.wanted.end);
                 pieces.push((segment, self.wanted.start..end));
                 self.wanted.start = end;

@@ -14,7 +14,8 @@ use crate::{
     settings::{follows_outside, outside_address},
 };
 
-const MAX_ARCHIVE_LAG: Duration = Duration::from_secs(30);
+/// An idle shard's log is stored once a minute. An agent that is behind with writes says so far sooner.
+const MAX_ARCHIVE_LAG: Duration = Duration::from_secs(90);
 /// Rewriting the log needs room for another copy of the data.
 const MAX_VOLUME_USE: f64 = 0.8;
 
@@ -93,7 +94,7 @@ fn archiving(now: &Situation) -> Option<Finding> {
             Some(Err(error)) => ("AgentUnreachable", error.as_str()),
             Some(Ok(Agent { error: Some(error), .. })) => ("ArchiveFailing", error.as_str()),
             Some(Ok(Agent { lag: None, .. })) => (reason::WAITING, "its agent has stored nothing yet"),
-            Some(Ok(Agent { lag: Some(lag), .. })) if *lag > MAX_ARCHIVE_LAG => ("Lagging", "it is over 30 s behind"),
+            Some(Ok(Agent { lag: Some(lag), .. })) if *lag > MAX_ARCHIVE_LAG => ("Lagging", "it is over 90 s behind"),
             Some(Ok(Agent { upkeep_error: Some(error), .. })) => ("UpkeepFailing", error.as_str()),
             Some(Ok(_)) => return None,
         };

@@ -60,7 +60,7 @@ pub struct Args {
     expiry: Expiry,
 
     /// How long to wait for the archived log to reach the time
-    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse_duration)]
+    #[arg(long, value_name = "DURATION", default_value = "75s", value_parser = parse_duration)]
     wait: Duration,
 
     /// The redis:// URL of a server, or of any node of a cluster. Or a deployment, which is created if it is missing

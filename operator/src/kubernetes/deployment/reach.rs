@@ -1,7 +1,7 @@
 //! Which nodes can mount each claim's volume. A volume is read once, and only when a pod may have to move.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, HashMap},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -18,6 +18,8 @@ use crate::kubernetes::{
 };
 
 const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
+/// Kubernetes sets this on a claim that it hands to a provisioner. Not every provisioner sets the other.
+const PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner";
 const AFTER_FAILURE: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
@@ -36,7 +38,7 @@ impl Reaches {
         claims: &[PersistentVolumeClaim],
     ) -> BTreeMap<NodeId, Claim> {
         if may_move_pods(deployment) && context.machines().all().is_some() {
-            self.look_up(context, claims.iter().filter_map(volume_name).collect()).await;
+            self.look_up(context, claims).await;
         } else {
             *self = Self::default();
         }
@@ -49,16 +51,17 @@ impl Reaches {
     }
 
     /// A failure holds up only the moves.
-    async fn look_up(&mut self, context: &Context, mut names: BTreeSet<&str>) {
-        self.known.retain(|name, _| names.contains(name.as_str()));
+    async fn look_up(&mut self, context: &Context, claims: &[PersistentVolumeClaim]) {
+        let mut by_volume: BTreeMap<_, _> = claims.iter().filter_map(|it| Some((volume_name(it)?, it))).collect();
+        self.known.retain(|name, _| by_volume.contains_key(name.as_str()));
         if self.failed_at.is_some_and(|time| time.elapsed() < AFTER_FAILURE) {
             return;
         }
-        names.retain(|name| !self.known.contains_key(*name));
+        by_volume.retain(|name, _| !self.known.contains_key(*name));
         let volumes = Api::<PersistentVolume>::all(context.client().clone());
-        for name in names {
+        for (name, claim) in by_volume {
             match volumes.get_opt(name).await {
-                Ok(volume) => _ = self.known.insert(name.into(), volume.and_then(read).map(Arc::new)),
+                Ok(volume) => _ = self.known.insert(name.into(), volume.and_then(|it| read(it, claim)).map(Arc::new)),
                 Err(error) => {
                     tracing::warn!("cannot read the PersistentVolume {name}: {}", plain(error));
                     self.failed_at = Some(Instant::now());
@@ -78,8 +81,9 @@ fn volume_name(claim: &PersistentVolumeClaim) -> Option<&str> {
     claim.spec.as_ref()?.volume_name.as_deref().filter(|name| !name.is_empty())
 }
 
-fn read(volume: PersistentVolume) -> Option<Volume> {
-    let is_provisioned = annotation(&volume.metadata, PROVISIONED_BY).is_some();
+fn read(volume: PersistentVolume, claim: &PersistentVolumeClaim) -> Option<Volume> {
+    let is_provisioned =
+        annotation(&volume.metadata, PROVISIONED_BY).or(annotation(&claim.metadata, PROVISIONER)).is_some();
     let spec = volume.spec?;
     let reach = spec.node_affinity.and_then(|affinity| affinity.required);
     // On another node, such a volume would mount as an empty folder.

@@ -155,13 +155,19 @@ fn lose_objects(store: &Store, model: &mut Model, first: RangeInclusive<Time>, s
         store.objects(&format!("{PREFIX}/{folder}/")).iter().find(|key| first.contains(&time_in(key, 0))).unwrap(),
     );
 
-    let log = store.objects(&format!("{PREFIX}/shards/1/log/"));
+    let all = store.objects(&format!("{PREFIX}/shards/1/log/"));
+    let covers = |whole: &String, part: &String| {
+        whole != part && time_in(whole, 1) <= time_in(part, 1) && time_in(part, 0) <= time_in(whole, 0)
+    };
+    let is_merged = |key: &String| all.iter().filter(|part| covers(key, part)).count() >= 2;
+    let log: Vec<String> = all.iter().filter(|key| !is_merged(key)).cloned().collect();
     let between: Vec<_> = log
         .windows(2)
         .filter(|pair| time_in(&pair[0], 0) > *first.end() && time_in(&pair[1], 0) < *second.start())
         .collect();
     let [previous, lost] = between[model.ledger.random.usize(..between.len())] else { unreachable!() };
     store.delete(lost);
+    all.iter().filter(|key| covers(key, lost) && !log.contains(key)).for_each(|merged| store.delete(merged));
     model.absent.push(time_in(previous, 0)..=*second.end());
     model.lost_log = Some(time_in(previous, 0)..=*second.end());
 

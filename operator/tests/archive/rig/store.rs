@@ -3,6 +3,8 @@ use std::process::{Command, Stdio};
 use aws_sdk_s3::{
     Client,
     config::{BehaviorVersion, Credentials, Region, RequestChecksumCalculation, retry::RetryConfig},
+    operation::head_object::HeadObjectOutput,
+    types::{DefaultRetention, ObjectLockConfiguration, ObjectLockEnabled, ObjectLockRetentionMode, ObjectLockRule},
 };
 use tempfile::TempDir;
 use testkit::{MINIO, Process, SEAWEEDFS, eventually, free_port, has};
@@ -12,6 +14,8 @@ use super::{Archive, Relay};
 
 pub const KEY: &str = "test-key";
 pub const SECRET: &str = "test-secret";
+pub const KMS_KEY: &str = "archive-key";
+const LOCKED_BUCKET: &str = "locked";
 const BUCKET: &str = "backups";
 
 /// A real S3 server with one bucket.
@@ -27,6 +31,7 @@ pub fn minio(port: u16) -> Command {
     let mut command = Command::new(MINIO);
     command.args(["server", "data", "--certs-dir", "certs", "--address", &format!("127.0.0.1:{port}")]);
     command.envs([("MINIO_ROOT_USER", KEY), ("MINIO_ROOT_PASSWORD", SECRET)]);
+    command.env("MINIO_KMS_SECRET_KEY", format!("{KMS_KEY}:{}=", "A".repeat(43)));
     command.envs([("MINIO_BROWSER", "off"), ("MINIO_UPDATE", "off")]);
     command
 }
@@ -90,6 +95,31 @@ impl Store {
         (archive.location, archive.endpoint) =
             (format!("s3://{BUCKET}/{prefix}"), format!("http://127.0.0.1:{}", self.port));
         archive
+    }
+
+    /// In a new bucket that locks each object for a day.
+    pub fn locked_archive(&self) -> Archive {
+        let create = self.client.create_bucket().bucket(LOCKED_BUCKET).object_lock_enabled_for_bucket(true);
+        self.runtime.block_on(create.send()).unwrap();
+        let retention = DefaultRetention::builder().mode(ObjectLockRetentionMode::Compliance).days(1).build();
+        let lock = ObjectLockConfiguration::builder()
+            .object_lock_enabled(ObjectLockEnabled::Enabled)
+            .rule(ObjectLockRule::builder().default_retention(retention).build());
+        let configure = self.client.put_object_lock_configuration().bucket(LOCKED_BUCKET);
+        self.runtime.block_on(configure.object_lock_configuration(lock.build()).send()).unwrap();
+        let mut archive = self.archive("");
+        archive.location = format!("s3://{LOCKED_BUCKET}");
+        archive
+    }
+
+    /// How many objects of the locked bucket a delete has hidden.
+    pub fn delete_markers(&self) -> usize {
+        let listed = self.runtime.block_on(self.client.list_object_versions().bucket(LOCKED_BUCKET).send());
+        listed.unwrap().delete_markers().len()
+    }
+
+    pub fn head(&self, key: &str) -> HeadObjectOutput {
+        self.runtime.block_on(self.client.head_object().bucket(BUCKET).key(key).send()).unwrap()
     }
 
     /// An archive whose commands reach the store through a relay. Each connection ends after `reply_limit` bytes.

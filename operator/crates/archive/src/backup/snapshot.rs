@@ -11,7 +11,7 @@ use crate::{
     format::{Ownership, Position, envelope, layout},
     printable,
     source::{Link, Server},
-    store::Upload,
+    store::{Kind, Upload},
 };
 
 /// Holds the auxiliary fields, however scattered the slots are.
@@ -43,7 +43,8 @@ impl Announced<'_> {
     /// The snapshot exists only once a manifest names it.
     pub async fn store(self) -> Result<Snapshot> {
         let (time, file, name) = self.name();
-        let mut upload = self.archive.store.upload(&name).await?;
+        let mut upload =
+            self.archive.store.upload(&name, Kind::Snapshot { data_bytes: self.server.used_memory }).await?;
         let snapshot = self.receive(time, file, &name, &mut upload).await?;
         upload.finish().await.map(|()| snapshot)
     }

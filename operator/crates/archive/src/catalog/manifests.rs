@@ -33,7 +33,8 @@ impl Selection {
             *earlier += usize::from(Some(snapshot.time) <= self.from || self.stride.is_some());
             let others = self.others.entry(snapshot.shard.clone()).or_default();
             *others += 1;
-            let is_sampled = |stride: usize| manifest.kind == ManifestKind::Base || others.is_multiple_of(stride);
+            let may_begin_log = manifest.kind == ManifestKind::Base && !manifest.shortens_replay;
+            let is_sampled = |stride: usize| may_begin_log || others.is_multiple_of(stride);
             is_kept |= *earlier <= EARLIER_SNAPSHOTS || self.stride.is_some_and(is_sampled);
         }
         is_kept

@@ -25,13 +25,15 @@ pub(crate) struct Expiry<'a> {
 }
 
 impl History {
-    pub(crate) fn expiry(&self, retention: Retention, now: Time) -> Expiry<'_> {
+    /// Nothing expires that is from `locked_since` or later.
+    pub(crate) fn expiry(&self, retention: Retention, now: Time, locked_since: Time) -> Expiry<'_> {
         let newest: Vec<_> = self.backups().rev().take(retention.backups.unwrap_or(1).max(1)).collect();
         let horizon = match (retention.age, retention.backups, newest.last()) {
             (Some(age), ..) => now.minus(age),
             (None, Some(count), Some(oldest)) if newest.len() >= count => oldest.time(),
             _ => return Expiry::default(),
         };
+        let horizon = horizon.min(locked_since);
         let owners = [horizon, Time::MAX].map(|time| self.grants.owners(time));
         let is_retired =
             |name: &str| owners.iter().all(|owners| owners.as_ref().is_ok_and(|it| !it.contains_key(name)));

@@ -199,7 +199,8 @@ impl Shard {
                     let later = self.bases(&path).filter(|snapshot| snapshot.position.offset >= segment.end);
                     unsupported.push(segment.first..later.map(|snapshot| snapshot.time).min().unwrap_or(Time::MAX));
                 }
-                known = if segment.end <= span.end { segment.last } else { segment.first };
+                // A merged segment is followed by those of its parts that are still there.
+                known = known.max(if segment.end <= span.end { segment.last } else { segment.first });
             }
         }
         let from = self.bases(&path).map(|snapshot| snapshot.time).min();

@@ -349,7 +349,7 @@ fn pruning_that_stops_anywhere_leaves_every_retained_moment_as_it_was() {
         assert_eq!(outline.windows(), before.windows(), "seed {seed}");
         let (horizon, count) = (random.u64(..450), random.usize(1..4));
         let retention = Retention { age: Some(Duration::from_millis(1000 - horizon)), backups: Some(count) };
-        let expiry = outline.expiry(retention, Time(1000));
+        let expiry = outline.expiry(retention, Time(1000), Time::MAX);
         let share = [random.f64(), 1.0][random.usize(..2)];
         let (mut snapshots, mut segments) = (snapshots.clone(), segments.clone());
         snapshots.retain(|one| expiry.manifests.iter().all(|it| it.id != one.file) || random.f64() > share);
@@ -378,7 +378,7 @@ fn a_count_alone_keeps_the_log_since_the_oldest_backup_and_a_drained_shard_goes(
         Vec::new(),
     );
     assert_eq!(history.backups().map(|backup| backup.snapshots.len()).collect::<Vec<_>>(), [2, 1, 1]);
-    let expiry = |backups| history.expiry(Retention { age: None, backups }, Time(1000));
+    let expiry = |backups| history.expiry(Retention { age: None, backups }, Time(1000), Time::MAX);
     assert!([None, Some(4)].into_iter().all(|backups| expiry(backups).floors.is_empty()));
     assert_eq!(expiry(Some(2)).floors, [("0", Time(45)), ("1", Time(40))].into());
     assert_eq!(expiry(Some(2)).manifests.iter().map(|it| &*it.id).collect::<Vec<_>>(), ["10", "10"]);

@@ -13,6 +13,9 @@ pub struct Manifest {
     pub id: String,
     pub kind: ManifestKind,
     pub snapshots: Vec<Snapshot>,
+    /// A base that no log begins with: the one before it leads here too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) shortens_replay: bool,
     /// The name of the object that it was read from.
     #[serde(skip)]
     pub(crate) object: String,
@@ -105,7 +108,7 @@ pub struct Ownership {
 
 impl Manifest {
     pub(crate) fn new(id: String, kind: ManifestKind, snapshots: Vec<Snapshot>) -> Self {
-        Self { id, kind, snapshots, object: String::new() }
+        Self { id, kind, snapshots, shortens_replay: false, object: String::new() }
     }
 
     pub fn time(&self) -> Time {

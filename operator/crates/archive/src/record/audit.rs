@@ -1,18 +1,19 @@
 //! Checks that a shard's latest state can be restored from what is in the store, and mends it by a new snapshot.
+//! It also asks for one when that restore would have too much log to replay.
 
-use std::time::Duration;
+use std::{ops::Range, time::Duration};
 
 use tokio::time::{Instant, sleep};
 
 use super::{
     recorder::Unsupported,
     status::Chore,
-    upkeep::{Duty, Upkeep},
+    upkeep::{Duty, Occasion, Upkeep},
 };
 use crate::{
-    Error, ManifestKind, Result, Source,
+    Error, Result, Source, Time,
     catalog::{Depth, Shard},
-    format::layout,
+    format::{Segment, layout},
 };
 
 /// A young archiver looks this often, and an older one after a tenth of its age, up to the second limit.
@@ -26,6 +27,19 @@ const MEND_DELAY: Duration = Duration::from_secs(2);
 /// A fault that keeps coming back must not cost a snapshot each time.
 const SHORTEST_REST: Duration = Duration::from_secs(5);
 const LONGEST_REST: Duration = Duration::from_secs(6 * 3600);
+const LEAST_LOG_PER_SNAPSHOT: u64 = 256 << 20;
+/// What fetching a segment costs, as bytes of log. It tells only where the store allows no compaction.
+const BYTES_PER_SEGMENT: u64 = 16 << 10;
+const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// Whether the log since a snapshot has outgrown it, or has writes and is a week long.
+fn needs_snapshot(source: &Source, last_write: Time) -> bool {
+    let weight =
+        |(segment, range): &(Segment, Range<u64>)| range.end - range.start + segment.pieces * BYTES_PER_SEGMENT;
+    let has_outgrown =
+        source.log.iter().map(weight).sum::<u64>() > source.snapshot.rdb_bytes.max(LEAST_LOG_PER_SNAPSHOT);
+    has_outgrown || (last_write > source.snapshot.time && source.time.since(source.snapshot.time) >= WEEK)
+}
 
 /// The source of the shard's latest state, or why there is none that would restore.
 fn judge(shard: &Shard, unsupported: Option<&Unsupported>) -> std::result::Result<Source, String> {
@@ -65,7 +79,11 @@ impl Upkeep {
                 continue;
             }
             sound = None;
-            let outcome = self.audit_and_mend(&duty, write.as_ref(), &mut last_mend).await.map(|source| {
+            let outcome = self.audit_and_mend(&duty, write.as_ref(), &mut last_mend).await;
+            let last_write = self.options.progress.borrow().last_write;
+            let too_old = outcome.as_ref().ok().filter(|source| needs_snapshot(source, last_write));
+            self.outgrown.send_replace(too_old.map(|source| source.snapshot.time));
+            let outcome = outcome.map(|source| {
                 let log_length = source.time.since(source.snapshot.time);
                 let pause = (log_length / LOG_LENGTH_PER_LISTING).min(LONGEST_LISTING_INTERVAL);
                 sound = Some((duty, source, Instant::now() + pause));
@@ -113,8 +131,29 @@ impl Upkeep {
         let recent = last_mend.filter(|(time, rest)| time.elapsed() < *rest * 4);
         let rest = recent.map_or(SHORTEST_REST, |(_, rest)| (rest * 2).min(LONGEST_REST));
         *last_mend = Some((Instant::now(), rest));
-        self.add_snapshot(duty, ManifestKind::Base, None).await?;
+        self.add_snapshot(duty, Occasion::Base).await?;
         let write = self.unsupported.borrow().clone();
         self.audit(duty, write.as_ref()).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Snapshot;
+
+    #[test]
+    fn a_snapshot_is_due_when_the_log_has_outgrown_the_last_or_has_a_week_of_writes() {
+        let needs = |snapshot_mib: u64, log_mib: u64, pieces, days: u64, last_write| {
+            let stretch = Segment { pieces, ..Segment::starting(Default::default(), 0, Time(0)) };
+            let snapshot = Snapshot { rdb_bytes: snapshot_mib << 20, time: Time(5), ..Snapshot::default() };
+            let time = Time(5 + days * 24 * 3_600_000);
+            let source = Source { snapshot, time, log: vec![(stretch, 0..log_mib << 20)], ..Source::default() };
+            needs_snapshot(&source, Time(last_write))
+        };
+        assert_eq!([needs(1, 250, 90, 1, 9), needs(1, 257, 90, 1, 9)], [false, true]);
+        assert_eq!([needs(900, 800, 90, 1, 9), needs(900, 901, 90, 1, 9)], [false, true]);
+        assert_eq!([needs(1, 1, 10_000, 1, 9), needs(1, 1, 20_000, 1, 9)], [false, true]);
+        assert_eq!([needs(1, 1, 9, 6, 9), needs(1, 1, 9, 7, 9), needs(1, 1, 9, 30, 4)], [false, true, false]);
     }
 }

@@ -99,6 +99,16 @@ impl Cutter {
         self.position
     }
 
+    /// How far the log that has arrived reaches.
+    pub fn time(&self) -> Time {
+        self.time
+    }
+
+    /// Before its first write, the time at which it began.
+    pub fn last_write(&self) -> Time {
+        self.last_write
+    }
+
     pub fn add_probe(&mut self, probe: Probe) {
         if let Some(stamps) = &mut self.stamps {
             stamps.add(probe);

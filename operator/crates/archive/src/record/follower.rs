@@ -99,6 +99,7 @@ impl Follower {
             duty: self.duty.subscribe(),
             timeline: self.timeline.clone(),
             unsupported: self.unsupported.subscribe(),
+            outgrown: watch::Sender::default(),
         };
         upkeep.spawn(chores.run());
         while !stop.is_cancelled() {
@@ -148,9 +149,10 @@ impl Follower {
                 ended => return ended.and(recorder.seal()),
             },
         };
-        let (progress, only_while_primary) = (&self.options.progress, self.only_while_primary);
+        let Archiving { progress, policy, .. } = &self.options;
+        let only_while_primary = self.only_while_primary;
         tokio::select! {
-            outcome = Session { recorder, watcher, link, progress, only_while_primary }.run(stop) => outcome,
+            outcome = Session { recorder, watcher, link, progress, policy, only_while_primary }.run(stop) => outcome,
             () = specs => Ok(()),
         }
     }

@@ -2,9 +2,11 @@
 
 mod audit;
 mod capture;
+mod compaction;
 mod cutter;
 mod deployment;
 mod follower;
+mod pace;
 mod recorder;
 mod session;
 mod spool;
@@ -16,5 +18,7 @@ mod watch;
 
 pub use deployment::archive_deployment;
 pub use follower::{Archiving, archive_node};
+pub(crate) use pace::LONGEST_INTERVAL;
+pub use pace::parse_interval;
 pub use status::{Progress, Status};
 pub use upkeep::Policy;

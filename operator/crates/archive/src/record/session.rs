@@ -8,17 +8,18 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Progress, recorder::Recorder, watch::Watcher};
+use super::{
+    Policy, Progress,
+    pace::{USUAL_INTERVAL, time_between_segments},
+    recorder::Recorder,
+    watch::Watcher,
+};
 use crate::{
     Error, Result,
     source::{Link, SILENCE_LIMIT, Server},
 };
 
 pub const TICK: Duration = Duration::from_millis(250);
-/// Bounds the writes that are lost with the machine.
-const TICKS_PER_SEGMENT: u32 = 4;
-/// Stores charge by the request.
-const TICKS_PER_IDLE_SEGMENT: u32 = 20;
 const TICKS_PER_CHECK: u32 = 4;
 const CATCH_UP_LIMIT: Duration = Duration::from_secs(5);
 
@@ -27,6 +28,7 @@ pub struct Session<'a> {
     pub watcher: Watcher,
     pub link: Link,
     pub progress: &'a watch::Sender<Progress>,
+    pub policy: &'a watch::Receiver<Policy>,
     pub only_while_primary: bool,
 }
 
@@ -44,6 +46,7 @@ impl Session<'_> {
         let mut heard = Instant::now();
         let mut ticks = 0u32;
         let mut sealed_at = 0;
+        let mut busy_at = 0;
         loop {
             if Instant::now() >= next_tick {
                 next_tick = Instant::now() + TICK;
@@ -52,12 +55,17 @@ impl Session<'_> {
                     return Ok(());
                 }
             }
+            let interval = self.interval();
             let recorder = &mut self.recorder;
             recorder.cut()?;
-            let wait = if recorder.cutter.is_idle() { TICKS_PER_IDLE_SEGMENT } else { TICKS_PER_SEGMENT };
+            let is_idle = recorder.cutter.is_idle();
+            if !is_idle {
+                busy_at = ticks;
+            }
+            let wait = time_between_segments(interval, is_idle.then(|| TICK * ticks.wrapping_sub(busy_at)));
+            let is_due = TICK * ticks.wrapping_sub(sealed_at) >= wait;
             // While uploads are behind, segments grow instead of multiplying.
-            if ticks.wrapping_sub(sealed_at) >= wait && recorder.cutter.is_between_units() && recorder.spool.is_empty()
-            {
+            if is_due && recorder.cutter.is_between_units() && recorder.spool.is_empty() {
                 recorder.seal()?;
                 sealed_at = ticks;
             }
@@ -79,6 +87,25 @@ impl Session<'_> {
         }
     }
 
+    fn interval(&self) -> Duration {
+        self.policy.borrow().interval.unwrap_or(USUAL_INTERVAL)
+    }
+
+    fn publish_progress(&self) {
+        let Recorder { cutter, spool, timeline, .. } = &self.recorder;
+        // With every write stored, the archive is not behind, though the time marks since then wait.
+        let has_every_write = cutter.is_idle() && spool.is_empty();
+        let heard_as_of = std::time::Instant::now().checked_sub(timeline.now().time.since(cutter.time()));
+        self.progress.send_modify(|progress| {
+            progress.is_undated = cutter.is_undated();
+            progress.last_write = cutter.last_write();
+            progress.interval = self.interval();
+            if has_every_write && progress.archived_as_of.is_some() {
+                progress.archived_as_of = heard_as_of;
+            }
+        });
+    }
+
     /// Whether to go on.
     async fn tick(&mut self, checks: bool) -> Result<bool> {
         // Offset 0 satisfies no WAIT.
@@ -96,8 +123,7 @@ impl Session<'_> {
 
     /// Whether to go on. A change of slots is noted for the next segment's claim.
     async fn check(&mut self) -> Result<bool> {
-        let is_undated = self.recorder.cutter.is_undated();
-        self.progress.send_modify(|progress| progress.is_undated = is_undated);
+        self.publish_progress();
         let now = Server::ask(&mut self.watcher.connection).await?;
         if now.lacks_replicas {
             return self.catch_up().await.map(|()| false);

@@ -15,6 +15,7 @@ use crate::{
     Archive, Error, Result,
     backup::snapshot::Held,
     format::{Claim, layout},
+    store::Kind,
 };
 
 const RETRY_DELAY: Duration = Duration::from_secs(1);
@@ -108,6 +109,7 @@ async fn upload_all(
             progress.store_problem = None;
             progress.spooled_bytes -= object.length();
             if let Object::Segment { sealed, as_of, .. } = &object {
+                progress.segments_stored += 1;
                 progress.archived_as_of = *as_of;
                 progress.archived_to = Some(sealed.segment.last);
             }
@@ -124,7 +126,7 @@ impl Object {
     async fn upload(&mut self, archive: &Archive) -> Result<()> {
         match self {
             Self::Segment { folder, sealed: Sealed { segment, file, .. }, .. } => {
-                let mut upload = archive.store.upload(&(folder.clone() + &segment.file_name())).await?;
+                let mut upload = archive.store.upload(&(folder.clone() + &segment.file_name()), Kind::Other).await?;
                 let mut piece = vec![0; READ_SIZE];
                 file.rewind().map_err(Error::file(std::env::temp_dir()))?;
                 while let count @ 1.. = file.read(&mut piece).map_err(Error::file(std::env::temp_dir()))? {

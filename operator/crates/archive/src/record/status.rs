@@ -7,21 +7,24 @@ use serde::Serialize;
 
 use crate::{Time, Window};
 
-/// An idle shard's log is stored every five seconds, and one upload may hang and be tried again.
-const MAX_LAG: Duration = Duration::from_secs(15);
+/// Beyond the interval between uploads. One of them may hang and be tried again.
+const LAG_ALLOWANCE: Duration = Duration::from_secs(14);
 
 /// How archiving is going.
 #[derive(Clone, Debug, Default)]
 pub struct Progress {
     pub(super) active: bool,
     pub(super) archived_to: Option<Time>,
-    /// The same moment by a clock that never jumps.
+    /// The last moment at which the archive had every write, by a clock that never jumps.
     pub(super) archived_as_of: Option<Instant>,
+    pub(super) interval: Duration,
+    pub(super) last_write: Time,
+    pub(super) segments_stored: u64,
     pub(super) is_undated: bool,
     pub(super) spooled_bytes: u64,
     pub(super) source_problem: Option<String>,
     pub(super) store_problem: Option<String>,
-    pub(super) chore_problems: [Option<String>; 3],
+    pub(super) chore_problems: [Option<String>; 4],
     pub(super) last_snapshot: Option<Time>,
     /// As they were when last surveyed.
     pub(super) windows: Vec<Window>,
@@ -32,6 +35,7 @@ pub struct Progress {
 pub(super) enum Chore {
     Snapshot,
     Survey,
+    Compaction,
     Audit,
 }
 
@@ -48,11 +52,13 @@ pub struct Status {
     pub active: bool,
     /// The time of the last record that the store has taken.
     pub archived_to: Option<Time>,
+    /// How long ago the archive last had every write. An idle shard's stays low, though its log is stored seldom.
+    pub lag_millis: Option<u64>,
     /// The compressed log that waits for the store.
     pub spooled_bytes: u64,
     /// Why the present might not be restorable.
     pub error: Option<String>,
-    /// A scheduled snapshot or pruning failed.
+    /// A snapshot, compaction or pruning failed.
     pub upkeep_error: Option<String>,
     pub last_snapshot: Option<Time>,
     /// The start of the history's last unbroken window, and the holes before it. One archiver of a history gives them.
@@ -64,8 +70,9 @@ pub struct Status {
 impl fmt::Display for Chore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::Snapshot => "take the scheduled snapshot",
+            Self::Snapshot => "take the snapshot that is due",
             Self::Survey => "survey and prune the archive",
+            Self::Compaction => "compact the log",
             Self::Audit => "vouch for the archive",
         })
     }
@@ -78,13 +85,16 @@ impl Progress {
             return problem;
         }
         let lag = self.archived_as_of.map(|as_of| as_of.elapsed());
+        let most_lag = self.interval + LAG_ALLOWANCE;
         match (&self.chore_problems[Chore::Audit as usize], lag) {
             (Some(problem), _) => Some(problem.clone()),
             _ if self.is_undated => {
                 Some("the shard's clock is wrong or has jumped, so these times will be a hole".into())
             }
             (_, None) => Some("none of the log has been stored yet".into()),
-            (_, Some(lag)) if lag > MAX_LAG => Some(format!("the archived log is over {}s behind", MAX_LAG.as_secs())),
+            (_, Some(lag)) if lag > most_lag => {
+                Some(format!("the archived log is over {}s behind", most_lag.as_secs()))
+            }
             _ => None,
         }
     }
@@ -96,6 +106,7 @@ impl Progress {
         Status {
             active: self.active,
             archived_to: self.archived_to,
+            lag_millis: self.archived_as_of.map(|as_of| as_of.elapsed().as_millis() as u64),
             spooled_bytes: self.spooled_bytes,
             error: self.problem(),
             upkeep_error: self.chore_problems[..Chore::Audit as usize].iter().flatten().find(|_| self.active).cloned(),

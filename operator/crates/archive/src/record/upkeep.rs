@@ -1,9 +1,12 @@
-//! What an archiver does beside following the log: the audit and scheduled snapshots of its shard and, in the one archiver that has
-//! the lowest slot, pruning, the restore window and scheduled verification for the whole history.
+//! What an archiver does beside following the log: the audit, snapshots and compaction of its shard and, in the one
+//! archiver that has the lowest slot, pruning, the restore window and scheduled verification for the whole history.
 
 use std::time::Duration;
 
-use tokio::{sync::watch, time::sleep};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep},
+};
 
 use super::{
     Archiving,
@@ -29,6 +32,9 @@ pub(super) const RETRY: Duration = Duration::from_secs(60);
 /// Listing a long log takes many requests.
 const SURVEY_INTERVAL: Duration = Duration::from_secs(3600);
 const FIRST_SURVEY_INTERVAL: Duration = Duration::from_secs(2);
+/// A survey reads every manifest, and a busy shard adds many. So one that has taken long is followed by a longer rest.
+const LONG_SURVEY: Duration = Duration::from_secs(10);
+const REST_PER_SURVEY: u32 = 200;
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -36,6 +42,8 @@ pub struct Policy {
     pub schedule: Option<Schedule>,
     pub retention: Retention,
     pub verify_schedule: Option<Schedule>,
+    /// How often the log is uploaded while there are writes.
+    pub interval: Option<Duration>,
 }
 
 /// The shard that a follower is archiving.
@@ -45,6 +53,17 @@ pub(super) struct Duty {
     pub shard: String,
 }
 
+/// Why an archiver takes a snapshot.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Occasion {
+    /// The log before it cannot be restored.
+    Base,
+    /// The log since the last one would take too long to replay.
+    LongLog,
+    /// It was due at this time.
+    Schedule(Time),
+}
+
 pub(super) struct Upkeep {
     pub archive: Archive,
     pub origin: Origin,
@@ -52,6 +71,8 @@ pub(super) struct Upkeep {
     pub duty: watch::Receiver<Option<Duty>>,
     pub timeline: Timeline,
     pub unsupported: watch::Receiver<Option<Unsupported>>,
+    /// The time of the shard's last snapshot, if the audit has found the log since then too long.
+    pub outgrown: watch::Sender<Option<Time>>,
 }
 
 impl Policy {
@@ -68,7 +89,13 @@ impl Policy {
 impl Upkeep {
     /// Never ends.
     pub async fn run(self) {
-        tokio::join!(self.audit_shard(), self.take_snapshots(), self.survey_history(), self.verify_history());
+        tokio::join!(
+            self.audit_shard(),
+            self.take_snapshots(),
+            self.compact_log(),
+            self.survey_history(),
+            self.verify_history()
+        );
     }
 
     /// Nothing is done while the clock is in doubt.
@@ -96,13 +123,16 @@ impl Upkeep {
         problem.is_none()
     }
 
-    /// `id` is by default its time.
-    pub(super) async fn add_snapshot(&self, duty: &Duty, kind: ManifestKind, id: Option<String>) -> Result<Time> {
+    pub(super) async fn add_snapshot(&self, duty: &Duty, occasion: Occasion) -> Result<Time> {
         let began = self.timeline.now().time;
         let snapshot = snapshot_shard(&self.archive, &self.origin, &duty.history).await?;
         check_time(&snapshot, began, self.timeline.now().time)?;
         let time = snapshot.time;
-        let manifest = Manifest::new(id.unwrap_or_else(|| default_id(time)), kind, vec![snapshot]);
+        let mut manifest = match occasion {
+            Occasion::Schedule(due) => Manifest::new(default_id(due), ManifestKind::Scheduled, vec![snapshot]),
+            Occasion::Base | Occasion::LongLog => Manifest::new(default_id(time), ManifestKind::Base, vec![snapshot]),
+        };
+        manifest.shortens_replay = occasion == Occasion::LongLog;
         self.archive.write_json(&layout::manifests(&duty.history), time, &manifest).await?;
         self.options.progress.send_modify(|progress| progress.last_snapshot = Some(time));
         Ok(time)
@@ -113,11 +143,17 @@ impl Upkeep {
         loop {
             let (duty, policy) = self.next_tick().await;
             let due = Some(policy.snapshot_due(self.timeline.now().time));
-            if due != handled {
-                match self.report(Chore::Snapshot, self.take_snapshot(&duty, due.flatten()).await) {
-                    true => handled = due,
-                    false => sleep(RETRY).await,
-                }
+            let outgrown = *self.outgrown.borrow();
+            let last_snapshot = self.options.progress.borrow().last_snapshot;
+            let outcome = if due != handled {
+                self.take_snapshot(&duty, due.flatten()).await.map(|()| handled = due)
+            } else if outgrown.is_some() && outgrown >= last_snapshot {
+                self.add_snapshot(&duty, Occasion::LongLog).await.map(|_| _ = self.outgrown.send_replace(None))
+            } else {
+                continue;
+            };
+            if !self.report(Chore::Snapshot, outcome) {
+                sleep(RETRY).await;
             }
         }
     }
@@ -132,7 +168,7 @@ impl Upkeep {
                 && manifests.iter().all(|it| it.id != default_id(*due))
         };
         let last = match due.filter(is_owed) {
-            Some(due) => Some(self.add_snapshot(duty, ManifestKind::Scheduled, Some(default_id(due))).await?),
+            Some(due) => Some(self.add_snapshot(duty, Occasion::Schedule(due)).await?),
             None => manifests.iter().map(Manifest::time).max(),
         };
         self.options.progress.send_modify(|progress| progress.last_snapshot = last);
@@ -146,11 +182,14 @@ impl Upkeep {
 
     async fn survey_history(&self) {
         let (mut next_look, mut next_survey) = (Time(0), Time(0));
+        let mut rests_until = Time(0);
         let (mut known_manifests, mut occasion) = (Vec::new(), None);
         loop {
             let (Duty { history, .. }, Policy { retention, .. }) = self.next_tick().await;
             let now = (retention, self.options.progress.borrow().last_snapshot, history.clone());
-            if occasion.replace(now.clone()) != Some(now) {
+            if self.timeline.now().time < rests_until {
+                continue;
+            } else if occasion.replace(now.clone()) != Some(now) {
                 next_survey = Time(0);
             } else if self.timeline.now().time < next_look {
                 continue;
@@ -164,7 +203,11 @@ impl Upkeep {
                 }
                 let manifests = self.archive.names(&layout::manifests(&history)).await?;
                 if manifests != known_manifests || self.timeline.now().time >= next_survey {
+                    let began = Instant::now();
                     let is_settled = self.survey(&history, retention).await?;
+                    if is_settled && began.elapsed() > LONG_SURVEY {
+                        rests_until = self.timeline.now().time.plus((began.elapsed() * REST_PER_SURVEY).min(DAY));
+                    }
                     next_survey =
                         self.timeline.now().time.plus(if is_settled { SURVEY_INTERVAL } else { FIRST_SURVEY_INTERVAL });
                     (known_manifests, next_look) = (manifests, next_look.min(next_survey));

@@ -10,11 +10,12 @@ use super::{Restorer, find_plan, target::Target};
 use crate::{
     Error, Plan, Result, Source, Time, WritePosition,
     catalog::Target as Moment,
+    record::LONGEST_INTERVAL,
     scratch::{Scratch, ScratchWriter},
     source::{Link, SILENCE_LIMIT, Scanner, Server, Started, Unit},
 };
 
-/// An archive that is older than this has stopped.
+/// An archive that is older than this, and than the longest time between segments, has stopped.
 const STALE_AFTER: Duration = Duration::from_secs(60);
 /// A running archiver stores a write well within this.
 const ARCHIVER_PATIENCE: Duration = Duration::from_secs(10);
@@ -62,12 +63,11 @@ impl Restorer {
     /// Refuses to overwrite data with the end of an archive that has stopped.
     pub(super) async fn check_archive_is_current(&self, primaries: &[Held]) -> Result<()> {
         let end = self.plan.earliest_time();
-        let mut has_stopped = Time::now().since(end) > STALE_AFTER;
-        if !has_stopped && self.plan.sources.iter().any(Source::has_log) && self.is_history_of(primaries) {
-            let has_it_all = self.tails(primaries).await?.is_some_and(|tails| tails.iter().all(|it| !it.has_writes));
-            let now = Moment::Time(Time::now());
-            let reaches_now = find_plan(&self.archive, Some(&self.plan.deployment), &now, &[], ARCHIVER_PATIENCE);
-            has_stopped = !has_it_all && reaches_now.await.is_err();
+        let has_log = self.plan.sources.iter().any(Source::has_log);
+        let most_age = if has_log { STALE_AFTER + LONGEST_INTERVAL } else { STALE_AFTER };
+        let mut has_stopped = Time::now().since(end) > most_age;
+        if !has_stopped && has_log && self.is_history_of(primaries) {
+            has_stopped = !self.gets_every_write_of(primaries).await?;
         }
         if !has_stopped {
             return Ok(());
@@ -77,6 +77,26 @@ impl Restorer {
              help: if that is meant, name the time: --time latest, or one that `russet backup list` shows",
             self.plan.deployment
         )))
+    }
+
+    /// Whether the archive has the writes that the primaries have made so far, or soon does.
+    async fn gets_every_write_of(&self, primaries: &[Held]) -> Result<bool> {
+        let asked = Time::now();
+        let deadline = Instant::now() + ARCHIVER_PATIENCE;
+        let tails = self.tails(primaries).await?.unwrap_or_default();
+        // An idle shard's next segment may be a minute away, and is not needed.
+        let without_writes = self.plan.sources.iter().zip(&tails).filter(|(_, tail)| !tail.has_writes);
+        let idle: Vec<&str> = without_writes.map(|(source, _)| source.snapshot.shard.as_str()).collect();
+        let has_them = |source: &Source| source.time > asked || idle.contains(&source.snapshot.shard.as_str());
+        let mut plan = self.plan.clone();
+        while !plan.sources.iter().all(has_them) {
+            if Instant::now() > deadline {
+                return Ok(false);
+            }
+            sleep(POLL_INTERVAL).await;
+            plan = find_plan(&self.archive, Some(&plan.deployment), &Moment::Latest, &[], Duration::ZERO).await?;
+        }
+        Ok(true)
     }
 
     /// Plans again if the target's backlog has left the plan behind. That may take long, so it comes before the hold.

@@ -108,7 +108,9 @@ impl Archive {
         let read =
             |name: String| async move { self.read_object(&format!("{folder}{name}")).await?.verify_rest().await };
         let outcomes: Vec<Result<()>> = stream::iter(names).map(read).buffered(PARALLEL_READS).collect().await;
-        problems.extend(outcomes.into_iter().filter_map(|outcome| Some(outcome.err()?.to_string())));
+        // One that was there when it was listed has been compacted or pruned since.
+        let faults = outcomes.into_iter().filter_map(Result::err).filter(|it| !matches!(it, Error::Missing { .. }));
+        problems.extend(faults.map(|fault| fault.to_string()));
         total
     }
 }

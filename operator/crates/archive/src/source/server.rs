@@ -40,6 +40,7 @@ pub struct Server {
     pub is_backlog_full: bool,
     pub has_evicted: bool,
     pub keys: u64,
+    pub used_memory: u64,
     /// Only [`Self::connect`] asks for it.
     pub databases: Option<u32>,
     pub cluster: Option<Ownership>,
@@ -96,6 +97,7 @@ impl Server {
             is_backlog_full: info.get::<u64>("repl_backlog_histlen") >= info.get("repl_backlog_size"),
             has_evicted: info.get::<u64>("evicted_keys") > Some(0),
             keys: info.keys(),
+            used_memory: info.get("used_memory").unwrap_or(0),
             databases: None,
             cluster: None,
             nodes: Vec::new(),

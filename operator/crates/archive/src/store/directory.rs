@@ -12,7 +12,7 @@ use tokio::{
     sync::mpsc,
 };
 
-use super::{Pages, sorted::Sorter};
+use super::{Description, Pages, sorted::Sorter};
 use crate::{Error, Result, Time};
 
 const READ_SIZE: u64 = 256 << 10;
@@ -96,6 +96,11 @@ impl Directory {
         let (file, temporary) =
             NamedTempFile::with_prefix_in(TEMPORARY_PREFIX, folder).map_err(Error::file(folder))?.into_parts();
         Ok(Upload { file: file.into(), temporary, path })
+    }
+
+    pub async fn describe(&self, name: &str) -> Result<Description> {
+        let modified = self.download(name).await?.modified().await;
+        Ok(Description { modified: modified.unwrap_or(Time::MAX), locked_until: None })
     }
 
     pub async fn download(&self, name: &str) -> Result<Download> {

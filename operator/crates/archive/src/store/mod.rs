@@ -35,6 +35,23 @@ pub enum Download {
     S3(s3::Download),
 }
 
+/// What a store may want to know of an object before it has any of it.
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Other,
+    Snapshot {
+        /// Its server's data takes this much memory.
+        data_bytes: u64,
+    },
+}
+
+pub struct Description {
+    /// By the store's clock.
+    pub modified: Time,
+    /// Present on an object that was written under Object Lock, even once that time has passed.
+    pub locked_until: Option<Time>,
+}
+
 impl Store {
     pub async fn open(location: &str) -> Result<Self> {
         match location.split_once("://") {
@@ -96,10 +113,17 @@ impl Store {
         }
     }
 
-    pub async fn upload(&self, name: &str) -> Result<Upload> {
+    pub async fn describe(&self, name: &str) -> Result<Description> {
+        match self {
+            Self::Directory(directory) => directory.describe(name).await,
+            Self::S3(bucket) => bucket.describe(name).boxed().await,
+        }
+    }
+
+    pub async fn upload(&self, name: &str, kind: Kind) -> Result<Upload> {
         Ok(match self {
             Self::Directory(directory) => Upload::Directory(directory.upload(name).await?),
-            Self::S3(bucket) => Upload::S3(bucket.upload(name)),
+            Self::S3(bucket) => Upload::S3(bucket.upload(name, kind)),
         })
     }
 

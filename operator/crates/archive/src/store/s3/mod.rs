@@ -1,4 +1,6 @@
 mod listing;
+mod upload;
+mod write_options;
 
 use std::{
     mem,
@@ -16,12 +18,13 @@ use aws_sdk_s3::{
     error::{ProvideErrorMetadata, SdkError},
     operation::get_object::GetObjectOutput,
     primitives::ByteStream,
-    types::{CompletedMultipartUpload, CompletedPart},
 };
-use tokio::task::{JoinHandle, JoinSet};
+use tokio::task::JoinHandle;
+pub use upload::Upload;
+use write_options::WriteOptions;
 
 use super::{
-    key_files,
+    Description, key_files,
     store_clock::{StoreClock, time_of},
 };
 use crate::{Error, Result, Time};
@@ -31,15 +34,7 @@ const PATH_STYLE: &str = "RUSSET_S3_PATH_STYLE";
 const ATTEMPTS: u32 = 5;
 /// For a request with no body, up to the start of its answer.
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(15);
-/// An upload gets this long, and the time that its bytes take at [`SLOWEST_UPLOAD`]. The log waits behind one that hangs.
-const UPLOAD_TIMEOUT: Duration = Duration::from_secs(5);
-const SLOWEST_UPLOAD: usize = 64 << 10;
-/// A store may take minutes to put a large object's parts together.
-const COMPLETION_TIMEOUT: Duration = Duration::from_secs(600);
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(5);
-const FIRST_PART_SIZE: usize = 8 << 20;
-/// S3 takes 10,000 parts. Doubling their size this often reaches 1.2 TiB, and keeps the first 11 GiB in small parts.
-const PARTS_PER_DOUBLING: usize = 1500;
 
 #[derive(Clone)]
 pub struct Bucket {
@@ -47,18 +42,9 @@ pub struct Bucket {
     name: String,
     /// Empty, or ends in a slash.
     prefix: String,
+    write_options: WriteOptions,
     aborts: Arc<Mutex<Vec<JoinHandle<()>>>>,
     pub clock: StoreClock,
-}
-
-/// Sends one part while it fills the next.
-pub struct Upload {
-    bucket: Bucket,
-    name: String,
-    buffer: Vec<u8>,
-    multipart: Option<String>,
-    sending: JoinSet<Result<CompletedPart>>,
-    sent: Vec<CompletedPart>,
 }
 
 pub struct Download {
@@ -95,6 +81,7 @@ impl Bucket {
         let typed = std::env::var("AWS_ENDPOINT_URL").ok();
         typed.iter().chain(&endpoint).try_for_each(|endpoint| check_endpoint(endpoint))?;
         let custom_endpoint = endpoint.is_some();
+        let write_options = WriteOptions::from_environment()?;
         let clock = StoreClock::default();
         let path_style =
             std::env::var(PATH_STYLE).map_or(Ok(custom_endpoint), |text| text.trim().to_lowercase().parse());
@@ -106,7 +93,14 @@ impl Bucket {
             .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
             .response_checksum_validation(ResponseChecksumValidation::WhenRequired);
         let prefix = prefix.split('/').filter(|part| !part.is_empty()).map(|part| format!("{part}/")).collect();
-        Ok(Self { client: Client::from_conf(config.build()), name: name.into(), prefix, aborts: Arc::default(), clock })
+        Ok(Self {
+            client: Client::from_conf(config.build()),
+            name: name.into(),
+            prefix,
+            write_options,
+            aborts: Arc::default(),
+            clock,
+        })
     }
 
     pub fn locate(&self, name: &str) -> String {
@@ -142,9 +136,17 @@ impl Bucket {
         Ok(count)
     }
 
-    pub fn upload(&self, name: &str) -> Upload {
-        let (bucket, name) = (self.clone(), name.into());
-        Upload { bucket, name, buffer: Vec::new(), multipart: None, sending: JoinSet::new(), sent: Vec::new() }
+    pub async fn describe(&self, name: &str) -> Result<Description> {
+        match self.client.head_object().bucket(&self.name).key(self.key(name)).send().await {
+            Ok(head) => Ok(Description {
+                modified: head.last_modified().and_then(time_of).unwrap_or(Time::MAX),
+                locked_until: head.object_lock_retain_until_date().and_then(time_of),
+            }),
+            Err(error) if error.as_service_error().is_some_and(|error| error.is_not_found()) => {
+                Err(Error::Missing { object: self.locate(name) })
+            }
+            Err(error) => Err(self.failure("read", name)(error)),
+        }
     }
 
     pub async fn download(&self, name: &str) -> Result<Download> {
@@ -192,104 +194,9 @@ fn check_endpoint(endpoint: &str) -> Result<()> {
     Err(Error::Usage(format!("the S3 endpoint is not an http:// or https:// URL\nhelp: {help}")))
 }
 
-fn attempt_limit(limit: Duration) -> aws_sdk_s3::config::Builder {
-    aws_sdk_s3::Config::builder().timeout_config(TimeoutConfig::builder().operation_attempt_timeout(limit).build())
-}
-
-fn upload_limit(length: usize) -> aws_sdk_s3::config::Builder {
-    attempt_limit(UPLOAD_TIMEOUT + Duration::from_secs((length / SLOWEST_UPLOAD) as u64))
-}
-
 fn causes(error: &(dyn std::error::Error + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |error| error.source());
     chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
-}
-
-fn part_size(parts_before: usize) -> usize {
-    FIRST_PART_SIZE << (parts_before / PARTS_PER_DOUBLING).min(8)
-}
-
-impl Upload {
-    pub async fn write(&mut self, mut bytes: &[u8]) -> Result<()> {
-        while !bytes.is_empty() {
-            let size = part_size(self.sent.len() + self.sending.len());
-            if self.buffer.len() == size {
-                self.send_part().await?;
-                continue;
-            }
-            if self.multipart.is_some() {
-                self.buffer.reserve_exact(size - self.buffer.len());
-            }
-            let (now, later) = bytes.split_at(bytes.len().min(size - self.buffer.len()));
-            self.buffer.extend_from_slice(now);
-            bytes = later;
-        }
-        Ok(())
-    }
-
-    async fn send_part(&mut self) -> Result<()> {
-        self.await_part().await?;
-        let (bucket, name) = (self.bucket.clone(), self.name.clone());
-        if self.multipart.is_none() {
-            let request = bucket.client.create_multipart_upload().bucket(&bucket.name).key(bucket.key(&name));
-            self.multipart = request.send().await.map_err(bucket.failure("write", &name))?.upload_id;
-        }
-        let number = self.sent.len() as i32 + 1;
-        let request = bucket.client.upload_part().bucket(&bucket.name).key(bucket.key(&name)).part_number(number);
-        let limit = upload_limit(self.buffer.len());
-        let request = request.set_upload_id(self.multipart.clone()).body(mem::take(&mut self.buffer).into());
-        let request = request.customize().config_override(limit);
-        self.sending.spawn(async move {
-            let tag = request.send().await.map_err(bucket.failure("write", &name))?.e_tag;
-            Ok(CompletedPart::builder().part_number(number).set_e_tag(tag).build())
-        });
-        Ok(())
-    }
-
-    async fn await_part(&mut self) -> Result<()> {
-        let object = self.bucket.locate(&self.name);
-        if let Some(outcome) = self.sending.join_next().await {
-            let part = outcome.map_err(|error| Error::Store { action: "write", object, cause: error.to_string() })?;
-            self.sent.push(part?);
-        }
-        Ok(())
-    }
-
-    pub async fn finish(mut self) -> Result<()> {
-        let (bucket, key) = (self.bucket.clone(), self.bucket.key(&self.name));
-        if self.multipart.is_none() {
-            let request = bucket.client.put_object().bucket(&bucket.name).key(key);
-            let limit = upload_limit(self.buffer.len());
-            let request = request.body(mem::take(&mut self.buffer).into()).customize().config_override(limit);
-            return request.send().await.map(drop).map_err(bucket.failure("write", &self.name));
-        }
-        self.send_part().await?;
-        self.await_part().await?;
-        let parts = CompletedMultipartUpload::builder().set_parts(Some(mem::take(&mut self.sent))).build();
-        let request = bucket.client.complete_multipart_upload().bucket(&bucket.name).key(key).multipart_upload(parts);
-        let request = request.set_upload_id(self.multipart.clone()).customize();
-        let request = request.config_override(attempt_limit(COMPLETION_TIMEOUT));
-        request.send().await.map_err(bucket.failure("write", &self.name))?;
-        self.multipart = None;
-        Ok(())
-    }
-}
-
-impl Drop for Upload {
-    /// Parts that were sent are billed until their upload is aborted.
-    fn drop(&mut self) {
-        let (Some(id), Ok(runtime)) = (self.multipart.take(), tokio::runtime::Handle::try_current()) else { return };
-        let (bucket, name) = (self.bucket.clone(), mem::take(&mut self.name));
-        let abort = runtime.spawn(async move {
-            let request = bucket.client.abort_multipart_upload().bucket(&bucket.name).key(bucket.key(&name));
-            if let Err(error) = request.upload_id(id).send().await {
-                tracing::warn!("{}", bucket.failure("abort the upload of", &name)(error));
-            }
-        });
-        let mut aborts = self.bucket.aborts.lock().unwrap_or_else(PoisonError::into_inner);
-        aborts.retain(|abort| !abort.is_finished());
-        aborts.push(abort);
-    }
 }
 
 impl Download {
@@ -312,16 +219,5 @@ impl Download {
             }
             attempts += 1;
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_terabyte_fits_in_the_parts_that_s3_allows() {
-        assert!((0..10_000).map(part_size).sum::<usize>() > 1 << 40);
-        assert!((0..10_000).map(part_size).all(|size| (5 << 20..=5 << 30).contains(&size)));
     }
 }
