@@ -93,6 +93,7 @@ fn an_archiver_compacts_the_log_that_it_finds_and_every_moment_stays() {
     archiver.stop();
     let parts = segments(&archive);
 
+    clock.set(0);
     archiver = archive.spawn(&line);
     eventually("the parts are merged", || segments(&archive).iter().any(|path| holds_several(path, &parts)));
     archiver.kill();

@@ -17,6 +17,17 @@ pub fn moment(contents: Contents) -> (Time, Contents) {
 }
 
 #[test]
+fn an_archiver_that_is_stopped_between_two_connections_reads_the_rest() {
+    require!(REDIS);
+    let (archive, server) = (Archive::in_directory(), Server::start(REDIS, ""));
+    let mut archiver = archive.follow(&server, "");
+    server.run("CLIENT KILL TYPE replica;SET last 1");
+    eventually("it notices", || archive.log().contains("WARN"));
+    archiver.stop();
+    assert_eq!(archive.restore(""), server.contents());
+}
+
+#[test]
 fn a_backup_gives_back_every_key() {
     require!(REDIS, VALKEY);
     for (program, options) in [(REDIS, ""), (REDIS, "--repl-diskless-sync no"), (VALKEY, "")] {

@@ -8,6 +8,7 @@ use crate::{
     Archive, Error, Result, Time, Window, WritePosition,
     catalog::Depth,
     format::{Position, ReplicationId, layout},
+    record::LONGEST_INTERVAL,
     records::Records,
 };
 
@@ -50,7 +51,7 @@ struct ShardWrites {
 
 /// A range with no start begins where the archive does, and the present has had no time to be archived.
 fn holes_between(windows: &[Window], since: Time, until: Time, now: Time) -> Vec<(Time, Time)> {
-    const USUAL_LAG: Duration = Duration::from_secs(15);
+    const USUAL_LAG: Duration = LONGEST_INTERVAL.saturating_add(Duration::from_secs(15));
     let mut holes = Vec::new();
     let start = if since > Time(0) { Some(since) } else { windows.first().map(|window| window.from) };
     let mut known = start.map(Time::previous);

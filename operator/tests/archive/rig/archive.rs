@@ -76,10 +76,12 @@ impl Archive {
         error
     }
 
-    /// Starts `russet archive`, and waits until the present can be restored.
+    /// Starts `russet archive`, and waits until it has stored some log. Until then a FLUSHALL can break a stock sync.
     pub fn follow(&self, server: &Server, options: &str) -> Process {
         let process = self.spawn(&format!("archive {} --to ARCHIVE {options}", server.url()));
-        self.await_time(Time::now());
+        let began = Time::now();
+        let has_log = |(from, to): &(Time, Time)| from < to && *to >= began;
+        eventually("the log is stored", || self.windows().last().is_some_and(has_log));
         process
     }
 

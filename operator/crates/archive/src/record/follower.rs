@@ -27,6 +27,7 @@ use crate::{
 
 /// Each attempt costs the server a snapshot.
 const MAX_SNAPSHOT_DELAY: Duration = Duration::from_secs(60);
+const LAST_ATTEMPT: Duration = Duration::from_secs(1);
 const SPEC_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
@@ -102,8 +103,11 @@ impl Follower {
             outgrown: watch::Sender::default(),
         };
         upkeep.spawn(chores.run());
+        let mut has_failed = false;
         while !stop.is_cancelled() {
-            if let Err(error) = self.attempt(&stop).await {
+            let outcome = self.attempt(&stop).await;
+            has_failed = outcome.is_err();
+            if let Err(error) = outcome {
                 self.starter.report(Some(error.to_string()));
             }
             self.duty.send_replace(None);
@@ -111,6 +115,9 @@ impl Follower {
             stop.run_until_cancelled(sleep(delay.min(MAX_SNAPSHOT_DELAY))).await;
         }
         upkeep.shutdown().await;
+        if has_failed && self.tip.is_some() {
+            self.last_attempt().await;
+        }
         match timeout(DRAIN_LIMIT, self.spool.drained()).await {
             Ok(()) if !self.starter.has_dropped_log() => Ok(()),
             _ => Err(Error::Store {
@@ -119,6 +126,21 @@ impl Follower {
                 cause: format!("it was not taken within {DRAIN_LIMIT:?} of the stop"),
             }),
         }
+    }
+
+    /// For a stop that comes between two connections. The server may have writes that were not read.
+    async fn last_attempt(&mut self) {
+        let stop = CancellationToken::new();
+        let countdown = async {
+            sleep(LAST_ATTEMPT).await;
+            stop.cancel();
+            std::future::pending().await
+        };
+        let outcome = tokio::select! {
+            outcome = self.attempt(&stop) => outcome,
+            never = countdown => never,
+        };
+        self.starter.report(outcome.err().map(|error| error.to_string()));
     }
 
     async fn attempt(&mut self, stop: &CancellationToken) -> Result<()> {
