@@ -50,8 +50,16 @@ impl Target {
         if self == Self::Cluster { pick % 2 } else { 0 }
     }
 
+    /// A primary that is being scaled away may be gone before a fault reaches it, so this waits for its heir.
     pub fn primary(self, here: &Namespace, shard: usize) -> String {
-        let status = here.get(&self.object())["status"].take();
-        status["shards"][shard]["primary"].as_str().map_or(format!("{}-{shard}-0", self.name()), Into::into)
+        let look = || {
+            let object = here.get(&self.object());
+            let primary = object["status"]["shards"][shard]["primary"].as_str();
+            let primary = primary.map_or(format!("{}-{shard}-0", self.name()), String::from);
+            let ordinal: u64 = primary.rsplit('-').next().unwrap().parse().unwrap();
+            let stays = object["spec"]["replicas"].as_u64().is_none_or(|replicas| ordinal <= replicas);
+            stays.then_some(primary)
+        };
+        eventually(look, Option::is_some).unwrap()
     }
 }

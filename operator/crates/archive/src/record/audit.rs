@@ -1,7 +1,7 @@
 //! Checks that a shard's latest state can be restored from what is in the store, and mends it by a new snapshot.
 //! It also asks for one when that restore would have too much log to replay.
 
-use std::{ops::Range, time::Duration};
+use std::{ops::Range, sync::atomic::Ordering::Relaxed, time::Duration};
 
 use tokio::time::{Instant, sleep};
 
@@ -81,8 +81,8 @@ impl Upkeep {
             sound = None;
             let outcome = self.audit_and_mend(&duty, write.as_ref(), &mut last_mend).await;
             let last_write = self.options.progress.borrow().last_write;
-            let too_old = outcome.as_ref().ok().filter(|source| needs_snapshot(source, last_write));
-            self.outgrown.send_replace(too_old.map(|source| source.snapshot.time));
+            let is_log_long = outcome.as_ref().is_ok_and(|source| needs_snapshot(source, last_write));
+            self.needs_snapshot.store(is_log_long, Relaxed);
             let outcome = outcome.map(|source| {
                 let log_length = source.time.since(source.snapshot.time);
                 let pause = (log_length / LOG_LENGTH_PER_LISTING).min(LONGEST_LISTING_INTERVAL);

@@ -20,26 +20,30 @@ const LONGEST_INTERVAL: Duration = Duration::from_secs(3600);
 impl Upkeep {
     /// Never ends.
     pub(super) async fn compact_log(&self) {
+        // It outlasts a lost connection, as a new one would list the whole log.
+        let mut known: Option<(Duty, Compactor)> = None;
         loop {
             let (duty, _) = self.next_tick().await;
+            known.take_if(|(former, _)| *former != duty);
+            let new = || (duty.clone(), Compactor::new(self.archive.clone(), &duty.history, &duty.shard));
+            let (_, compactor) = known.get_or_insert_with(new);
             let mut duties = self.duty.clone();
             tokio::select! {
-                () = self.compact_while_on(&duty) => {}
+                () = self.compact_while_on(&duty, compactor) => {}
                 _ = duties.wait_for(|now| now.as_ref() != Some(&duty)) => {}
             }
             self.report(Chore::Compaction, Ok(()));
         }
     }
 
-    async fn compact_while_on(&self, duty: &Duty) {
-        let mut compactor = Compactor::new(self.archive.clone(), &duty.history, &duty.shard);
+    async fn compact_while_on(&self, duty: &Duty, compactor: &mut Compactor) {
         let segments_stored = || self.options.progress.borrow().segments_stored;
         let mut known_obstacle = None;
         // The archiver before this one may still be storing the end of its log.
         let mut now = self.timeline.now().time.minus(LONGEST_INTERVAL);
         loop {
             let (began, stored_before) = (Instant::now(), segments_stored());
-            let outcome = self.compact_once(&mut compactor, duty, now).await.map(|obstacle| {
+            let outcome = self.compact_once(compactor, duty, now).await.map(|obstacle| {
                 if let Some(obstacle) = obstacle.as_ref().filter(|_| obstacle != known_obstacle) {
                     tracing::warn!("the log is not compacted, as {obstacle}; snapshots are taken more often instead");
                 }

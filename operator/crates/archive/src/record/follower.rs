@@ -100,7 +100,7 @@ impl Follower {
             duty: self.duty.subscribe(),
             timeline: self.timeline.clone(),
             unsupported: self.unsupported.subscribe(),
-            outgrown: watch::Sender::default(),
+            needs_snapshot: false.into(),
         };
         upkeep.spawn(chores.run());
         let mut has_failed = false;

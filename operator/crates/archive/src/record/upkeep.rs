@@ -1,7 +1,10 @@
 //! What an archiver does beside following the log: the audit, snapshots and compaction of its shard and, in the one
 //! archiver that has the lowest slot, pruning, the restore window and scheduled verification for the whole history.
 
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::Duration,
+};
 
 use tokio::{
     sync::watch,
@@ -71,8 +74,8 @@ pub(super) struct Upkeep {
     pub duty: watch::Receiver<Option<Duty>>,
     pub timeline: Timeline,
     pub unsupported: watch::Receiver<Option<Unsupported>>,
-    /// The time of the shard's last snapshot, if the audit has found the log since then too long.
-    pub outgrown: watch::Sender<Option<Time>>,
+    /// The audit has found the log since the last snapshot too long.
+    pub needs_snapshot: AtomicBool,
 }
 
 impl Policy {
@@ -135,6 +138,7 @@ impl Upkeep {
         manifest.shortens_replay = occasion == Occasion::LongLog;
         self.archive.write_json(&layout::manifests(&duty.history), time, &manifest).await?;
         self.options.progress.send_modify(|progress| progress.last_snapshot = Some(time));
+        self.needs_snapshot.store(false, Relaxed);
         Ok(time)
     }
 
@@ -143,12 +147,10 @@ impl Upkeep {
         loop {
             let (duty, policy) = self.next_tick().await;
             let due = Some(policy.snapshot_due(self.timeline.now().time));
-            let outgrown = *self.outgrown.borrow();
-            let last_snapshot = self.options.progress.borrow().last_snapshot;
             let outcome = if due != handled {
                 self.take_snapshot(&duty, due.flatten()).await.map(|()| handled = due)
-            } else if outgrown.is_some() && outgrown >= last_snapshot {
-                self.add_snapshot(&duty, Occasion::LongLog).await.map(|_| _ = self.outgrown.send_replace(None))
+            } else if self.needs_snapshot.load(Relaxed) {
+                self.add_snapshot(&duty, Occasion::LongLog).await.map(drop)
             } else {
                 continue;
             };
