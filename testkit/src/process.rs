@@ -1,6 +1,6 @@
 //! A child process that does not outlive its test.
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use std::process::{Child, Command, Stdio};
 
 /// Killed when dropped.
@@ -19,8 +19,14 @@ impl Process {
         self.0.try_wait().unwrap().is_some()
     }
 
+    /// After `STOP`, none of its threads runs any more.
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.0), signal).unwrap();
+        let pid = Pid::from_child(&self.0);
+        kill_process(pid, signal).unwrap();
+        if signal == Signal::STOP {
+            let options = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+            waitid(WaitId::Pid(pid), options).unwrap();
+        }
     }
 
     /// Asks it to stop, and expects a clean exit.

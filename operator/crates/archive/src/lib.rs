@@ -11,6 +11,7 @@ mod count;
 mod error;
 mod format;
 mod inspect;
+mod pace;
 mod printable;
 mod prune;
 mod record;
@@ -30,9 +31,10 @@ pub use count::count;
 pub use error::{Error, Result, TargetState, shell_word};
 pub use format::{Manifest, ManifestKind, Snapshot, WritePosition};
 pub use inspect::{Inspection, Inspector};
+pub use pace::parse_interval;
 pub use printable::printable;
 pub use prune::Pruned;
-pub use record::{Archiving, Policy, Progress, Status, archive_deployment, archive_node, parse_interval};
+pub use record::{Archiving, Policy, Progress, Status, archive_deployment, archive_node};
 pub use restore::{
     Conflict, FileForm, Live, Restored, Restorer, ServerCommand, Side, Verified, check_no_key_is_in_transit,
     check_whole_flush, find_history, find_plan, plan_files,

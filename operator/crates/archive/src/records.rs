@@ -9,8 +9,7 @@ use futures::{
 
 use crate::{
     Archive, Error, Result, Time,
-    compact::LONGEST_SPAN,
-    format::{Position, RecordHeader, Segment, envelope::Reader, layout},
+    format::{LONGEST_SPAN, Position, RecordHeader, Segment, envelope::Reader, layout},
     store::Pages,
 };
 

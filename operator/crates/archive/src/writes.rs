@@ -8,7 +8,7 @@ use crate::{
     Archive, Error, Result, Time, Window, WritePosition,
     catalog::Depth,
     format::{Position, ReplicationId, layout},
-    record::LONGEST_INTERVAL,
+    pace::LONGEST_INTERVAL,
     records::Records,
 };
 

@@ -6,11 +6,11 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::{
     merge::{Outcome, merge},
-    plan::{Group, LONGEST_SPAN, Surroundings, end_of_span, plan},
+    plan::{Group, Surroundings, end_of_span, plan},
 };
 use crate::{
     Archive, Error, Manifest, Result, Time,
-    format::{Segment, layout},
+    format::{LONGEST_SPAN, Segment, layout},
 };
 
 /// A listing that is under way may have passed the place of a new segment, and must still find its parts.

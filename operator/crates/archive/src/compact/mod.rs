@@ -10,4 +10,3 @@ mod plan;
 mod tests;
 
 pub(crate) use compactor::Compactor;
-pub(crate) use plan::LONGEST_SPAN;

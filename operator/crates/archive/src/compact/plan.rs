@@ -8,13 +8,12 @@ use std::{
 
 use crate::{
     Time,
-    format::{ReplicationId, Segment},
+    format::{LONGEST_SPAN, ReplicationId, Segment},
 };
 
 const MINUTE: u64 = 60_000;
 /// The segments that end in one such span are merged once it is over. So a week of log is under 100 objects.
 const SPANS: [u64; 5] = [LONGEST_SPAN, 240 * MINUTE, 30 * MINUTE, 5 * MINUTE, MINUTE];
-pub const LONGEST_SPAN: u64 = 24 * 60 * MINUTE;
 /// These count bytes of log. A restore reads its last segment to the end, and gains nothing from a longer one.
 const LARGEST_MERGED: u64 = 256 << 20;
 const LARGEST_PART: u64 = 32 << 20;

@@ -6,12 +6,12 @@ use tempfile::TempDir;
 use super::{
     Compactor,
     compactor::GRACE,
-    plan::{LONGEST_SPAN, Surroundings, end_of_span, plan},
+    plan::{Surroundings, end_of_span, plan},
 };
 use crate::{
     Archive, Manifest, ManifestKind, Snapshot, Source, Target, Time,
     catalog::Depth,
-    format::{Position, RecordHeader, ReplicationId, Segment, envelope, layout},
+    format::{LONGEST_SPAN, Position, RecordHeader, ReplicationId, Segment, envelope, layout},
     records::Records,
 };
 

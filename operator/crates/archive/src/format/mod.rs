@@ -10,4 +10,4 @@ mod segment;
 pub use metadata::{Basis, Claim, Manifest, ManifestKind, Ownership, Snapshot};
 pub use position::{Position, ReplicationId, WritePosition};
 pub use russet_protocol::Holdings;
-pub use segment::{RecordHeader, Segment};
+pub use segment::{LONGEST_SPAN, RecordHeader, Segment};

@@ -4,6 +4,8 @@ use super::ReplicationId;
 use crate::Time;
 
 const SUFFIX: &str = ".log.zst";
+/// A merged segment ends less than this many milliseconds after any of its parts.
+pub const LONGEST_SPAN: u64 = 24 * 3_600_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Segment {

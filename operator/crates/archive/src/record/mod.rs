@@ -6,7 +6,6 @@ mod compaction;
 mod cutter;
 mod deployment;
 mod follower;
-mod pace;
 mod recorder;
 mod session;
 mod spool;
@@ -18,7 +17,5 @@ mod watch;
 
 pub use deployment::archive_deployment;
 pub use follower::{Archiving, archive_node};
-pub(crate) use pace::LONGEST_INTERVAL;
-pub use pace::parse_interval;
 pub use status::{Progress, Status};
 pub use upkeep::Policy;

@@ -8,14 +8,10 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    Policy, Progress,
-    pace::{USUAL_INTERVAL, time_between_segments},
-    recorder::Recorder,
-    watch::Watcher,
-};
+use super::{Policy, Progress, recorder::Recorder, watch::Watcher};
 use crate::{
     Error, Result,
+    pace::{USUAL_INTERVAL, time_between_segments},
     source::{Link, SILENCE_LIMIT, Server},
 };
 

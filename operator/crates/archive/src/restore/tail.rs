@@ -10,7 +10,7 @@ use super::{Restorer, find_plan, target::Target};
 use crate::{
     Error, Plan, Result, Source, Time, WritePosition,
     catalog::Target as Moment,
-    record::LONGEST_INTERVAL,
+    pace::LONGEST_INTERVAL,
     scratch::{Scratch, ScratchWriter},
     source::{Link, SILENCE_LIMIT, Scanner, Server, Started, Unit},
 };
