@@ -230,7 +230,7 @@ fn an_undo_in_place_waits_for_an_archiver_that_catches_up_during_the_hold() {
     server.run(&format!("APPEND large {};", "x".repeat(100_000)).repeat(10));
     let mut undo = archive.spawn(&format!("restore ARCHIVE --skip {flush} --into {} --overwrite", server.url()));
     eventually("the writers are held", || archive.log().contains("wait from now on"));
-    let end_of_log = || server.text("INFO replication").split("master_repl_offset").nth(1).unwrap()[..16].to_string();
+    let end_of_log = || server.info("master_repl_offset");
     let held_at = end_of_log();
     eventually("the server logs the time", || end_of_log() != held_at);
     archiver.signal(testkit::Signal::CONT);

@@ -156,6 +156,10 @@ impl Archive {
         envelope::Reader::of_download(download, name, self.store.locate(name), &self.keys).await
     }
 
+    pub(crate) async fn verify_object(&self, name: &str) -> Result<()> {
+        self.read_object(name).await?.verify_rest().await
+    }
+
     pub(crate) async fn write_object(&self, name: &str, stored: &[u8]) -> Result<()> {
         let mut upload = self.store.upload(name, Kind::Other).await?;
         upload.write(stored).await?;

@@ -66,6 +66,11 @@ impl Error {
         }
     }
 
+    /// Whether the store gave an object, and this process cannot read it however often it tries.
+    pub(crate) fn is_unreadable(&self) -> bool {
+        matches!(self, Self::Damaged { .. } | Self::NoKey { .. } | Self::TooNew { .. })
+    }
+
     pub fn target_state(&self) -> TargetState {
         if let Self::Unfinished { state, .. } = self { *state } else { TargetState::Untouched }
     }

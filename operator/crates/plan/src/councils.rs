@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use russet_protocol::{COUNCIL_REACH, council};
+use russet_protocol::{COUNCIL_REACH, council, council_size};
 
 /// The shards that vote on a shard. Any Sentinels or witnesses do too.
 pub(crate) struct Council {
@@ -12,7 +12,7 @@ pub(crate) struct Council {
 }
 
 pub(crate) fn votes_as_a_whole(shard_count: usize) -> bool {
-    shard_count <= 2 * COUNCIL_REACH + 1
+    shard_count <= council_size(COUNCIL_REACH)
 }
 
 pub(crate) fn councils(shards: BTreeSet<u16>) -> Vec<Council> {

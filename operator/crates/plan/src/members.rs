@@ -113,7 +113,7 @@ impl<'a> Situation<'a> {
     }
 
     pub fn members_of(&self, shard: u16) -> impl Iterator<Item = NodeId> {
-        self.members.range(NodeId { shard, ordinal: 0 }..=NodeId { shard, ordinal: u16::MAX }).copied()
+        self.members.range(NodeId::in_shard(shard)).copied()
     }
 
     /// `None` while any is unheard.

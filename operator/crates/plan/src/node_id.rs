@@ -1,6 +1,6 @@
 //! A node's place. It says nothing of its role.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, ops::RangeInclusive, str::FromStr};
 
 use russet_api::{Deployment, Topology};
 
@@ -23,6 +23,11 @@ impl NodeId {
     pub fn all(Topology { shards, replicas, sentinels }: Topology) -> impl Iterator<Item = Self> {
         let servers = (0..shards).flat_map(move |shard| (0..=replicas).map(move |ordinal| Self { shard, ordinal }));
         servers.chain((0..sentinels).map(|ordinal| Self { shard: SENTINELS, ordinal }))
+    }
+
+    /// Every id that the shard can have, to find its nodes in a sorted collection.
+    pub(crate) fn in_shard(shard: u16) -> RangeInclusive<Self> {
+        Self { shard, ordinal: 0 }..=Self { shard, ordinal: u16::MAX }
     }
 
     pub fn is_sentinel(self) -> bool {

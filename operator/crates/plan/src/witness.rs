@@ -22,7 +22,7 @@ fn voting_servers(deployment: &Deployment, world: &World, topology: Topology) ->
     let with_slots = deployment.status.shards.iter().filter(|shard| shard.slots.is_some());
     let servers_of = |shard: u16| match shard < topology.shards {
         true => usize::from(topology.replicas) + 1,
-        false => world.nodes.range(NodeId { shard, ordinal: 0 }..=NodeId { shard, ordinal: u16::MAX }).count(),
+        false => world.nodes.range(NodeId::in_shard(shard)).count(),
     };
     let servers = with_slots.filter_map(|shard| shard.name.parse().ok()).map(servers_of).sum();
     if deployment.status.formed && servers > 0 { servers } else { topology.servers() }

@@ -238,7 +238,7 @@ impl World {
     }
 
     pub fn servers_of(&self, shard: u16) -> impl Iterator<Item = (NodeId, &Server)> {
-        let ids = self.nodes.range(NodeId { shard, ordinal: 0 }..=NodeId { shard, ordinal: u16::MAX });
+        let ids = self.nodes.range(NodeId::in_shard(shard));
         ids.filter_map(|(&id, _)| Some((id, self.server(id)?)))
     }
 

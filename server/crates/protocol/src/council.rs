@@ -3,9 +3,14 @@
 /// How many shards on each side of one vote on it. So a cluster of up to 25 shards votes as a whole.
 pub const COUNCIL_REACH: usize = 12;
 
+/// Up to this many shards, every one votes on each.
+pub const fn council_size(reach: usize) -> usize {
+    2 * reach + 1
+}
+
 /// Of the sorted names of the shards that own slots, taken as a ring, those within `reach` of where `shard` stands.
 pub fn council<'a>(shard: &str, owners: &'a [String], reach: usize) -> impl Iterator<Item = &'a String> + use<'a> {
-    let size = owners.len().min(2 * reach + 1);
+    let size = owners.len().min(council_size(reach));
     let place = owners.partition_point(|owner| owner.as_str() < shard);
     owners.iter().cycle().skip(place + owners.len() - size / 2).take(size)
 }

@@ -21,7 +21,7 @@ pub mod snapshot_field;
 
 pub use admin::{AdminCommand, HoldWrites, SYSTEM_USER};
 pub use arguments::CommandError;
-pub use council::{COUNCIL_REACH, council};
+pub use council::{COUNCIL_REACH, council, council_size};
 pub use holdings::Holdings;
 pub use info::{Info, Role};
 pub use log_note::{LogNote, NotedKeys};

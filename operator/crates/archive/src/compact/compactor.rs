@@ -137,14 +137,19 @@ impl Compactor {
         for group in &work.merges {
             match unless_gone(merge(&self.archive, &self.folder, group).await)? {
                 Some(Outcome::Written) => pass.done.written += 1,
-                Some(Outcome::Unreadable(part, error)) => {
-                    self.surroundings.unreadable.insert(part.file_name());
-                    pass.done.damaged.extend(matches!(error, Error::Damaged { .. }).then_some((part, error)));
-                }
+                Some(Outcome::Unreadable(part, error)) => self.set_aside(part, error, pass),
                 None => {}
             }
         }
         Ok(())
+    }
+
+    /// Later plans leave it alone. Only damage is reported, as another key or release may read the rest.
+    fn set_aside(&mut self, segment: Segment, error: Error, pass: &mut Pass) {
+        self.surroundings.unreadable.insert(segment.file_name());
+        if matches!(error, Error::Damaged { .. }) {
+            pass.done.damaged.push((segment, error));
+        }
     }
 
     fn name_of(&self, segment: &Segment) -> String {
@@ -174,17 +179,14 @@ impl Compactor {
         if written.plus(GRACE) > now || self.surroundings.unreadable.contains(&whole.file_name()) {
             return Ok(());
         }
-        match async { self.archive.read_object(&name).await?.verify_rest().await }.await {
+        match self.archive.verify_object(&name).await {
             Ok(()) => {
                 self.archive.remove(parts.iter().map(|part| self.name_of(part)).collect()).await?;
                 pass.done.removed += parts.len();
             }
             // The next pass writes it again.
             Err(Error::Damaged { .. }) if are_whole(whole, parts) => self.archive.store.delete(&name).await?,
-            Err(error @ (Error::Damaged { .. } | Error::NoKey { .. } | Error::TooNew { .. })) => {
-                self.surroundings.unreadable.insert(whole.file_name());
-                pass.done.damaged.extend(matches!(error, Error::Damaged { .. }).then_some((*whole, error)));
-            }
+            Err(error) if error.is_unreadable() => self.set_aside(*whole, error, pass),
             Err(error) => return Err(error),
         }
         Ok(())

@@ -41,9 +41,7 @@ pub async fn merge(archive: &Archive, folder: &str, Group { whole, parts }: &Gro
         let copied = async { merger.copy(&mut reader?, part.start, offset..part.end).await };
         match copied.await {
             Ok(()) => offset = part.end,
-            Err(error @ (Error::Damaged { .. } | Error::NoKey { .. } | Error::TooNew { .. })) => {
-                return Ok(Outcome::Unreadable(part, error));
-            }
+            Err(error) if error.is_unreadable() => return Ok(Outcome::Unreadable(part, error)),
             Err(error) => return Err(error),
         }
     }

@@ -15,7 +15,9 @@ const MINUTE: Duration = Duration::from_secs(60);
 const PAST_THE_MINUTE: Duration = Duration::from_secs(7);
 /// A pass costs two listings, so it waits for this many new segments, or for an hour.
 const SEGMENTS_PER_PASS: u64 = 45;
-const LONGEST_INTERVAL: Duration = Duration::from_secs(3600);
+const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
+/// The archiver before this one may still be storing the end of its log, so the first pass leaves this much alone.
+const LEFT_TO_PREDECESSOR: Duration = Duration::from_secs(3600);
 
 impl Upkeep {
     /// Never ends.
@@ -39,8 +41,7 @@ impl Upkeep {
     async fn compact_while_on(&self, duty: &Duty, compactor: &mut Compactor) {
         let segments_stored = || self.options.progress.borrow().segments_stored;
         let mut known_obstacle = None;
-        // The archiver before this one may still be storing the end of its log.
-        let mut now = self.timeline.now().time.minus(LONGEST_INTERVAL);
+        let mut now = self.timeline.now().time.minus(LEFT_TO_PREDECESSOR);
         loop {
             let (began, stored_before) = (Instant::now(), segments_stored());
             let outcome = self.compact_once(compactor, duty, now).await.map(|obstacle| {
@@ -52,7 +53,7 @@ impl Upkeep {
             let has_failed = !self.report(Chore::Compaction, outcome);
             let is_busy = || known_obstacle.is_none() && segments_stored() >= stored_before + SEGMENTS_PER_PASS;
             self.next_minute().await;
-            while !has_failed && !is_busy() && began.elapsed() < LONGEST_INTERVAL {
+            while !has_failed && !is_busy() && began.elapsed() < LONGEST_PAUSE {
                 self.next_minute().await;
             }
             self.next_tick().await;

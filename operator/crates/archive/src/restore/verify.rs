@@ -105,8 +105,7 @@ impl Archive {
     /// Returns their count.
     async fn read_objects(&self, folder: &str, names: Vec<String>, problems: &mut Vec<String>) -> usize {
         let total = names.len();
-        let read =
-            |name: String| async move { self.read_object(&format!("{folder}{name}")).await?.verify_rest().await };
+        let read = |name: String| async move { self.verify_object(&format!("{folder}{name}")).await };
         let outcomes: Vec<Result<()>> = stream::iter(names).map(read).buffered(PARALLEL_READS).collect().await;
         // One that was there when it was listed has been compacted or pruned since.
         let faults = outcomes.into_iter().filter_map(Result::err).filter(|it| !matches!(it, Error::Missing { .. }));

@@ -1,9 +1,6 @@
 //! Where a deployment's pods are, which losses would stop its writes, and what a move would change of that.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    ops::RangeInclusive,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     Machine, NodeId,
@@ -101,7 +98,7 @@ impl<'a> Layout<'a> {
 
 impl<'a> Electorate<'a> {
     fn new(council: Council, of_pod: &BTreeMap<NodeId, &'a str>) -> Self {
-        let servers = council.shards.iter().flat_map(|shard| of_pod.range(pods_of(*shard)));
+        let servers = council.shards.iter().flat_map(|shard| of_pod.range(NodeId::in_shard(*shard)));
         let witnesses = of_pod.iter().rev().take_while(|(id, _)| id.is_sentinel());
         let voters = count_places(servers.chain(witnesses).map(|(_, place)| *place));
         Self { council, size: voters.values().sum(), voters }
@@ -123,10 +120,6 @@ impl<'a> Electorate<'a> {
         let voters_in = |place: &str| self.voters.get(place).copied().unwrap_or(0);
         i8::from(self.is_too_many(voters_in(to) + 1)) - i8::from(self.is_too_many(voters_in(from)))
     }
-}
-
-fn pods_of(shard: u16) -> RangeInclusive<NodeId> {
-    NodeId { shard, ordinal: 0 }..=NodeId { shard, ordinal: u16::MAX }
 }
 
 fn count_places<'a>(places: impl Iterator<Item = &'a str>) -> BTreeMap<&'a str, usize> {
@@ -177,7 +170,7 @@ impl<'a> Places<'a> {
 
     /// Whether every other copy of a server's shard is there.
     fn are_twins_in(&self, pod: NodeId, place: &str) -> bool {
-        let mut copies = self.of_pod.range(pods_of(pod.shard));
+        let mut copies = self.of_pod.range(NodeId::in_shard(pod.shard));
         !pod.is_sentinel() && copies.all(|(id, own)| *id == pod || *own == place)
     }
 

@@ -5,6 +5,7 @@
 //! silent, and the recipient waits at least that long, so the pace has no say in what is safe.
 
 use super::{Membership, Peer};
+use russet_protocol::council_size;
 use std::collections::BTreeSet;
 
 const DISTANT_TIMEOUT: u64 = 30_000;
@@ -47,7 +48,7 @@ impl Membership {
     }
 
     pub(super) fn update_close(&mut self) {
-        let is_one_council = !self.rules.sharded || self.shards.len() <= 2 * self.rules.council_reach + 1;
+        let is_one_council = !self.rules.sharded || self.shards.len() <= council_size(self.rules.council_reach);
         let close = (!is_one_council).then(|| self.siblings_and_voters());
         let before = std::mem::replace(&mut self.close, close);
         let Some(before) = before else { return };
