@@ -31,7 +31,7 @@ pub fn send_output(cx: &mut Parts) {
 }
 
 fn remove_closed_clients(cx: &mut Parts) {
-    let replayer = cx.node.replay.as_ref().map(Replay::client);
+    let replayer = cx.node.replay.as_ref().and_then(Replay::client);
     // Long work that has let other clients in may still hold these.
     let is_interleaved = cx.core.request.is_interleaved();
     let closed = cx.sessions.clients.take_closed(|key, client| {
@@ -45,7 +45,7 @@ fn remove_closed_clients(cx: &mut Parts) {
             upstream.note_lost_link(cx.core.clock.millis());
         }
         cx.sessions.remove_client(cx.core, key);
-        if replayer == Some(key) {
+        if replayer == Some(key) && !cx.node.replay.as_mut().is_some_and(Replay::lose_client) {
             abandon_replay(cx);
         }
     }

@@ -58,6 +58,32 @@ fn a_fault_names_its_cause_and_drops_the_data() {
 }
 
 #[test]
+fn a_replay_that_is_kept_outlasts_its_connection_until_it_takes_another_step() {
+    let (server, data) = (Server::russet("--replay-only yes"), snapshot("SET a 1"));
+    let fill_and_leave = |last_steps: &str| {
+        let mut client = server.client();
+        client.check("REPLAY BEGIN");
+        assert_eq!(send_source(&mut client, "", &data, "INCR a"), None);
+        client.check(last_steps);
+        drop(client);
+        server.await_info("connected_clients", "1");
+    };
+    fill_and_leave("REPLAY KEEP first => OK\nREPLAY SOURCE => OK");
+    server.client().check("REPLAY RESUME first => 0");
+    assert_eq!([server.info("db0"), server.info("node_state")], ["", "fenced"]);
+
+    fill_and_leave("REPLAY KEEP first => OK");
+    assert_eq!(server.info("node_state"), "replaying");
+    server.client().check(
+        "REPLAY RESUME other => 0
+         REPLAY END => !ERR REPLAY BEGIN must come first...
+         REPLAY RESUME first => 1
+         REPLAY END
+         GET a => 2",
+    );
+}
+
+#[test]
 fn a_skipped_write_is_left_out_and_what_no_longer_applies_is_listed() {
     let (server, data) = (Server::russet("--replay-only yes"), snapshot("MSET a 1 b 1 old 7"));
     let mut client = server.client();

@@ -20,6 +20,10 @@ pub enum ReplayCommand<'a> {
         /// A removal in a log with no notes may be an eviction.
         may_evict: bool,
     },
+    /// Keeps the data so far under this label, should the connection close.
+    Keep(&'a [u8]),
+    /// Takes over the replay that was kept under this label. The reply says whether there was one.
+    Resume(&'a [u8]),
     End(ReplayEnd<'a>),
 }
 
@@ -77,6 +81,8 @@ impl<'a> ReplayCommand<'a> {
                     words.push(keyword("EVICTIONS"));
                 }
             }
+            Self::Keep(label) => words.extend([keyword("KEEP"), Cow::Borrowed(*label)]),
+            Self::Resume(label) => words.extend([keyword("RESUME"), Cow::Borrowed(*label)]),
             Self::End(end) => {
                 words.push(keyword("END"));
                 for pattern in &end.patterns {
@@ -102,6 +108,8 @@ impl<'a> ReplayCommand<'a> {
             (b"RDB", [piece]) => Ok(Self::Snapshot(piece)),
             (b"LOG", [piece]) => Ok(Self::Log(piece)),
             (b"SKIP", _) => parse_skip(arguments),
+            (b"KEEP", [label]) => Ok(Self::Keep(label)),
+            (b"RESUME", [label]) => Ok(Self::Resume(label)),
             (b"END", _) => parse_end(arguments).map(Self::End),
             _ => Err(CommandError::Subcommand),
         }
@@ -168,6 +176,8 @@ mod tests {
             (ReplayCommand::Skip { side: None, may_evict: false }, "REPLAY SKIP"),
             (ReplayCommand::Skip { side: Some(Side::Earlier), may_evict: false }, "REPLAY SKIP EARLIER"),
             (ReplayCommand::Skip { side: Some(Side::Later), may_evict: true }, "REPLAY SKIP LATER EVICTIONS"),
+            (ReplayCommand::Keep(b"first"), "REPLAY KEEP first"),
+            (ReplayCommand::Resume(b"first"), "REPLAY RESUME first"),
             (ReplayCommand::End(ReplayEnd::default()), "REPLAY END"),
             (ReplayCommand::End(shifted), "REPLAY END MATCH a* MATCH b* SHIFT 1500"),
             (ReplayCommand::End(ReplayEnd { tells_db: true, ..ReplayEnd::default() }), "REPLAY END WITHDB"),

@@ -19,8 +19,10 @@ commands! {
     "replay|begin", 2, [ADMIN NOSCRIPT NO_MULTI LOADING STALE], [] => |host, _| begin(&mut host.parts());
     "replay|end", -2, [ADMIN NOSCRIPT NO_MULTI LOADING STALE], [] => step;
     "replay|help", 2, [LOADING STALE], [];
+    "replay|keep", 3, [ADMIN NOSCRIPT NO_MULTI LOADING STALE], [] => step;
     "replay|log", 3, [ADMIN NOSCRIPT NO_MULTI LOADING STALE SKIP_SLOWLOG], [] => step;
     "replay|rdb", 3, [ADMIN NOSCRIPT NO_MULTI LOADING STALE SKIP_SLOWLOG], [] => step;
+    "replay|resume", 3, [ADMIN NOSCRIPT NO_MULTI LOADING STALE], [] => |host, args| resume(&mut host.parts(), args[2]);
     "replay|skip", -2, [ADMIN NOSCRIPT NO_MULTI LOADING STALE], [] => step;
     "replay|source", -2, [ADMIN NOSCRIPT NO_MULTI LOADING STALE], [] => step;
 }
@@ -34,11 +36,18 @@ fn begin(cx: &mut Parts) -> Outcome {
     Ok(cx.core.reply.ok())
 }
 
+fn resume(cx: &mut Parts, label: &[u8]) -> Outcome {
+    let client = cx.sessions.clients.current_key();
+    let is_resumed = cx.node.replay.as_mut().is_some_and(|replay| replay.resume(client, label));
+    cx.core.reply.count(usize::from(is_resumed));
+    Ok(())
+}
+
 /// Runs one step of the current client's replay. A failure drops the data.
 fn step(host: &mut dyn Host, args: &Args) -> Outcome {
     let cx = host.parts();
     let current = cx.sessions.clients.current_key();
-    let replay = cx.node.replay.take_if(|replay| replay.client() == current);
+    let replay = cx.node.replay.take_if(|replay| replay.client() == Some(current));
     let mut replay = replay.ok_or_else(|| error!("ERR REPLAY BEGIN must come first, on this connection"))?;
     let outcome = run(host, &mut replay, args);
 
@@ -51,8 +60,11 @@ fn step(host: &mut dyn Host, args: &Args) -> Outcome {
 }
 
 fn run(host: &mut dyn Host, replay: &mut Replay, args: &Args) -> Outcome {
+    // Any step may change the data.
+    replay.set_label(None);
     match ReplayCommand::parse(args).map_err(|fault| unreadable(args, fault))? {
-        ReplayCommand::Begin => return Err(Error::SYNTAX),
+        ReplayCommand::Begin | ReplayCommand::Resume(_) => return Err(Error::SYNTAX),
+        ReplayCommand::Keep(label) => replay.set_label(Some(label)),
         ReplayCommand::Source(filter) => replay.start_source(host, filter)?,
         ReplayCommand::Snapshot(piece) => replay.source()?.feed_snapshot(host, piece)?,
         ReplayCommand::Log(piece) => replay.source()?.feed_log(host, piece)?,

@@ -16,19 +16,41 @@ use russet_protocol::{ReplayConflict, ReplayEnd, ReplaySummary, SlotFilter};
 const MAX_LISTED: usize = 1000;
 
 pub struct Replay {
-    client: ClientKey,
+    /// `None` while it waits to be resumed.
+    client: Option<ClientKey>,
+    /// What its client calls the data as it is now.
+    label: Option<Vec<u8>>,
     source: Option<Source>,
     conflicts: Vec<Conflict>,
 }
 
 impl Replay {
     pub fn new(client: ClientKey) -> Self {
-        Self { client, source: None, conflicts: Vec::new() }
+        Self { client: Some(client), label: None, source: None, conflicts: Vec::new() }
     }
 
-    /// The connection that began it.
-    pub fn client(&self) -> ClientKey {
+    /// The connection that sends its steps.
+    pub fn client(&self) -> Option<ClientKey> {
         self.client
+    }
+
+    pub fn set_label(&mut self, label: Option<&[u8]>) {
+        self.label = label.map(Vec::from);
+    }
+
+    /// Returns whether it may wait for another.
+    pub fn lose_client(&mut self) -> bool {
+        self.client = None;
+        self.label.is_some()
+    }
+
+    /// Returns whether it had that label, and so is now this client's.
+    pub fn resume(&mut self, client: ClientKey, label: &[u8]) -> bool {
+        let has_label = self.label.as_deref() == Some(label);
+        if has_label {
+            self.client = Some(client);
+        }
+        has_label
     }
 
     pub fn source(&mut self) -> Outcome<&mut Source> {
