@@ -98,6 +98,12 @@ spec:
                     - message: must be one that can be read at once, such as STANDARD_IA or GLACIER_IR
                       rule: self != 'GLACIER' && self != 'DEEP_ARCHIVE'
                 type: object
+              serviceAccountName:
+                description: The identity with which its Job reaches the store. When absent, that of the source's pods.
+                maxLength: 253
+                nullable: true
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                type: string
               source:
                 description: A deployment in this namespace.
                 properties:

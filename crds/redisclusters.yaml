@@ -84,6 +84,80 @@ spec:
                     minimum: 1.0
                     nullable: true
                     type: integer
+                  mirrors:
+                    description: Further destinations, each a whole archive with an agent of its own. A change restarts the pods one by one.
+                    items:
+                      properties:
+                        destination:
+                          description: '`s3://bucket/prefix`. The bucket must exist.'
+                          maxLength: 1024
+                          pattern: ^s3://[^/\s]+(/.*)?$
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must have a bucket's name after s3://; a host, a port and keys belong in s3
+                            rule: '!self.matches(''^s3://([^/]*[@?#][^/]*|[^/]*:[0-9]*)(/|$)'')'
+                          - message: must not have . or .. as a part of its prefix, or end in a space
+                            rule: '!self.matches(''/[.][.]?(/|$)|[[:space:]]$'')'
+                        s3:
+                          description: How to reach its store. When absent, as `backup.s3` says. Otherwise only `encryptionSecret` defaults to that.
+                          nullable: true
+                          properties:
+                            caSecret:
+                              description: A Secret whose `ca.crt` is the certificate authority of the store, in place of the public ones.
+                              maxLength: 253
+                              nullable: true
+                              pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                              type: string
+                            credentialsSecret:
+                              description: A Secret with the keys `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`. When absent, the pod's own identity.
+                              maxLength: 253
+                              nullable: true
+                              pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                              type: string
+                            encryptionSecret:
+                              description: A Secret whose `key` holds encryption keys, one on each line. The first encrypts. Keep a copy elsewhere.
+                              maxLength: 253
+                              nullable: true
+                              pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                              type: string
+                            endpoint:
+                              description: For a store other than AWS, such as `http://minio:9000`.
+                              maxLength: 1024
+                              nullable: true
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be a URL with its scheme and no login or query, such as http://minio:9000
+                                rule: self.matches('^https?://[^/@?#[:space:]]+(/[^?#[:space:]]*)?$')
+                            kmsKey:
+                              description: A KMS key's id, ARN or alias, with which the store encrypts each new object. When absent, as the bucket says.
+                              maxLength: 2048
+                              nullable: true
+                              pattern: ^[-_.:/0-9A-Za-z]+$
+                              type: string
+                            pathStyle:
+                              description: Whether the bucket goes in a request's path, and not its host. When absent, true with an `endpoint`.
+                              nullable: true
+                              type: boolean
+                            region:
+                              description: Such as `eu-west-1`.
+                              nullable: true
+                              pattern: ^[-._0-9A-Za-z]*$
+                              type: string
+                            snapshotClass:
+                              description: The storage class of new snapshots, such as `STANDARD_IA`. When absent, the bucket's usual one.
+                              maxLength: 64
+                              nullable: true
+                              pattern: ^[A-Z_]+$
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be one that can be read at once, such as STANDARD_IA or GLACIER_IR
+                                rule: self != 'GLACIER' && self != 'DEEP_ARCHIVE'
+                          type: object
+                      required:
+                      - destination
+                      type: object
+                    maxItems: 3
+                    type: array
                   retention:
                     description: Every moment this recent stays restorable, and what is older is removed. Such as `7d` or `36h`.
                     maxLength: 32
@@ -158,8 +232,12 @@ spec:
                     x-kubernetes-validations:
                     - message: 'must be a cron expression such as ''0 3 * * *'': minute 0-59, hour 0-23, day 1-31, month 1-12, weekday 0-7'
                       rule: '!self.matches(''(^|[ ,-])0*([89]|[1-9][0-9]|[1-9][0-9][0-9]+)([^0-9 ][^ ]*)?( +[^ ]+){0} *$'') && !self.matches(''(^|[ ,-])0*(0|1[3-9]|[2-9][0-9]|[1-9][0-9][0-9]+)([^0-9 ][^ ]*)?( +[^ ]+){1} *$'') && !self.matches(''(^|[ ,-])0*(0|3[2-9]|[4-9][0-9]|[1-9][0-9][0-9]+)([^0-9 ][^ ]*)?( +[^ ]+){2} *$'') && !self.matches(''(^|[ ,-])0*(2[4-9]|[3-9][0-9]|[1-9][0-9][0-9]+)([^0-9 ][^ ]*)?( +[^ ]+){3} *$'') && !self.matches(''(^|[ ,-])0*([6-9][0-9]|[1-9][0-9][0-9]+)([^0-9 ][^ ]*)?( +[^ ]+){4} *$'') && !self.matches(''(^|[ ,-])0*([6-9][0-9]|[1-9][0-9][0-9]+)([^0-9 ][^ ]*)?( +[^ ]+){5} *$'')'
+                  verify:
+                    description: Whether a Job restores the latest state as a test. The condition Verified has the result. When absent, true.
+                    nullable: true
+                    type: boolean
                   verifySchedule:
-                    description: 'When to restore the latest state as a test: a cron expression in UTC. The condition Verified has the result.'
+                    description: 'When it does: a cron expression in UTC. When absent, once a week.'
                     maxLength: 256
                     nullable: true
                     pattern: ^\s*(@[a-zA-Z]+|\S+(\s+\S+){4,5})\s*$
@@ -170,6 +248,11 @@ spec:
                 required:
                 - destination
                 type: object
+                x-kubernetes-validations:
+                - message: each mirror needs a destination of its own; on another store, give it another prefix
+                  rule: '!has(self.mirrors) || self.mirrors.all(one, one.destination != self.destination && self.mirrors.exists_one(other, other.destination == one.destination))'
+                - message: 'verifySchedule does not go with verify: false'
+                  rule: '!has(self.verifySchedule) || !has(self.verify) || self.verify'
               balance:
                 default: Slots
                 description: What the shards get even shares of.
@@ -642,6 +725,17 @@ spec:
                     nullable: true
                     pattern: ^[0-9]+-[0-9a-f]+-[0-9]+$
                     type: string
+                  bucketAsOf:
+                    description: 'Reads a versioned bucket as it was at this time, such as before the archive was deleted: `2026-12-25T10:15:30Z`.'
+                    maxLength: 64
+                    nullable: true
+                    pattern: ^[0-9]{4}-
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must have its zone, as 2026-12-25T10:15:30.250Z and '2026-12-25 18:15:30+08:00' do, or be like '10m ago'
+                      rule: self.matches('(?i)^(now|.* ago|.*:[0-9.]+ ?(z|utc|[+-][0-9:]+))$')
+                    - message: is ambiguous, as M could be minutes or months; write m for minutes, or days such as 180d
+                      rule: '!self.matches(''[0-9] *M([^A-Za-z]|$)'')'
                   deploymentId:
                     description: Whose history to restore, where the archive holds more than one.
                     nullable: true
@@ -806,6 +900,30 @@ spec:
             description: It holds nothing that changes while a deployment is settled, so that it then needs no writes.
             nullable: true
             properties:
+              archive:
+                description: What the archive costs, and how long a restore would take.
+                nullable: true
+                properties:
+                  requestsPerMonth:
+                    description: An estimate, at the rate of five minutes.
+                    format: uint64
+                    minimum: 0.0
+                    type: integer
+                  restoreSeconds:
+                    description: An estimate for the latest state, at 100 MB a second.
+                    format: uint64
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  storedBytes:
+                    description: The size of this deployment's history.
+                    format: uint64
+                    minimum: 0.0
+                    type: integer
+                required:
+                - requestsPerMonth
+                - storedBytes
+                type: object
               backlogBytes:
                 description: '`repl-backlog-size`, in bytes.'
                 format: uint64
@@ -875,6 +993,49 @@ spec:
                 description: The image that runs while `spec.image` is absent.
                 nullable: true
                 type: string
+              mirrors:
+                description: One for each of `backup.mirrors`.
+                items:
+                  properties:
+                    archive:
+                      description: What it costs, and how long a restore from it would take.
+                      nullable: true
+                      properties:
+                        requestsPerMonth:
+                          description: An estimate, at the rate of five minutes.
+                          format: uint64
+                          minimum: 0.0
+                          type: integer
+                        restoreSeconds:
+                          description: An estimate for the latest state, at 100 MB a second.
+                          format: uint64
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        storedBytes:
+                          description: The size of this deployment's history.
+                          format: uint64
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - requestsPerMonth
+                      - storedBytes
+                      type: object
+                    destination:
+                      description: As in the spec.
+                      type: string
+                    problem:
+                      description: Why some shard does not stream to it. Absent while all do.
+                      nullable: true
+                      type: string
+                    restorableFrom:
+                      description: The start of its present restore window.
+                      nullable: true
+                      type: string
+                  required:
+                  - destination
+                  type: object
+                type: array
               nodes:
                 description: Ready servers out of those wanted, such as `5/6`.
                 nullable: true
@@ -922,6 +1083,17 @@ spec:
                         nullable: true
                         pattern: ^[0-9]+-[0-9a-f]+-[0-9]+$
                         type: string
+                      bucketAsOf:
+                        description: 'Reads a versioned bucket as it was at this time, such as before the archive was deleted: `2026-12-25T10:15:30Z`.'
+                        maxLength: 64
+                        nullable: true
+                        pattern: ^[0-9]{4}-
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must have its zone, as 2026-12-25T10:15:30.250Z and '2026-12-25 18:15:30+08:00' do, or be like '10m ago'
+                          rule: self.matches('(?i)^(now|.* ago|.*:[0-9.]+ ?(z|utc|[+-][0-9:]+))$')
+                        - message: is ambiguous, as M could be minutes or months; write m for minutes, or days such as 180d
+                          rule: '!self.matches(''[0-9] *M([^A-Za-z]|$)'')'
                       deploymentId:
                         description: Whose history to restore, where the archive holds more than one.
                         nullable: true
@@ -1046,6 +1218,17 @@ spec:
                         nullable: true
                         pattern: ^[0-9]+-[0-9a-f]+-[0-9]+$
                         type: string
+                      bucketAsOf:
+                        description: 'Reads a versioned bucket as it was at this time, such as before the archive was deleted: `2026-12-25T10:15:30Z`.'
+                        maxLength: 64
+                        nullable: true
+                        pattern: ^[0-9]{4}-
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must have its zone, as 2026-12-25T10:15:30.250Z and '2026-12-25 18:15:30+08:00' do, or be like '10m ago'
+                          rule: self.matches('(?i)^(now|.* ago|.*:[0-9.]+ ?(z|utc|[+-][0-9:]+))$')
+                        - message: is ambiguous, as M could be minutes or months; write m for minutes, or days such as 180d
+                          rule: '!self.matches(''[0-9] *M([^A-Za-z]|$)'')'
                       deploymentId:
                         description: Whose history to restore, where the archive holds more than one.
                         nullable: true

@@ -52,6 +52,17 @@ spec:
                 nullable: true
                 pattern: ^[0-9]+-[0-9a-f]+-[0-9]+$
                 type: string
+              bucketAsOf:
+                description: 'Reads a versioned bucket as it was at this time, such as before the archive was deleted: `2026-12-25T10:15:30Z`.'
+                maxLength: 64
+                nullable: true
+                pattern: ^[0-9]{4}-
+                type: string
+                x-kubernetes-validations:
+                - message: must have its zone, as 2026-12-25T10:15:30.250Z and '2026-12-25 18:15:30+08:00' do, or be like '10m ago'
+                  rule: self.matches('(?i)^(now|.* ago|.*:[0-9.]+ ?(z|utc|[+-][0-9:]+))$')
+                - message: is ambiguous, as M could be minutes or months; write m for minutes, or days such as 180d
+                  rule: '!self.matches(''[0-9] *M([^A-Za-z]|$)'')'
               deploymentId:
                 description: Whose history to restore, where the archive holds more than one.
                 nullable: true
@@ -101,7 +112,7 @@ spec:
                 description: Confirms that what `into` holds is to be replaced, after a safety backup of it.
                 type: boolean
               podTemplate:
-                description: Overrides for the pod that first reads the archive, such as a service account. When absent, the source's.
+                description: Overrides for the pod that first reads the archive. When absent, the source's.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               s3:
@@ -159,6 +170,12 @@ spec:
                     - message: must be one that can be read at once, such as STANDARD_IA or GLACIER_IR
                       rule: self != 'GLACIER' && self != 'DEEP_ARCHIVE'
                 type: object
+              serviceAccountName:
+                description: The identity with which its Jobs reach the store. A deployment that it creates gets that too.
+                maxLength: 253
+                nullable: true
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                type: string
               skip:
                 description: Positions of writes to leave out. Later writes are kept.
                 items:

@@ -7,6 +7,7 @@ tests:
       - {series: 'russet_deployment_condition{namespace="a", name="shop", condition="Available"}', values: 1x10 0x60}
       - {series: 'russet_deployment_condition{namespace="a", name="shop", condition="Ready"}', values: 1x10 0x60}
       - {series: 'russet_deployment_condition{namespace="a", name="shop", condition="Archiving"}', values: 1x10 0x60}
+      - {series: 'russet_deployment_condition{namespace="a", name="shop", condition="Mirrored"}', values: 1x10 0x60}
       - {series: 'russet_deployment_condition{namespace="a", name="shop", condition="Verified"}', values: 1x10 0x60}
       - {series: 'russet_deployment_condition{namespace="a", name="shop", condition="CredentialsLoaded"}', values: 1x10 0x60}
       - {series: 'russet_deployment_condition{namespace="a", name="shop", condition="MemoryPressure"}', values: 0x10 1x60}
@@ -30,6 +31,12 @@ tests:
         exp_alerts:
           - exp_labels: {namespace: a, name: shop, condition: Archiving, severity: critical}
             exp_annotations: {summary: The archive of a/shop is failing or behind}
+      - {alertname: RussetNotMirrored, eval_time: 25m}
+      - alertname: RussetNotMirrored
+        eval_time: 26m
+        exp_alerts:
+          - exp_labels: {namespace: a, name: shop, condition: Mirrored, severity: warning}
+            exp_annotations: {summary: "A mirror of a/shop's archive is failing or behind"}
       - {alertname: RussetBackupDoesNotRestore, eval_time: 11m}
       - alertname: RussetBackupDoesNotRestore
         eval_time: 12m

@@ -10,6 +10,7 @@ mod nodes;
 mod output;
 mod random;
 mod shutdown;
+mod store_endpoint;
 mod supervision;
 mod tasks;
 
@@ -20,6 +21,7 @@ use masking::{MaskedStderr, masked};
 use tracing_subscriber::EnvFilter;
 
 fn main() -> ExitCode {
+    store_endpoint::narrow_to_s3();
     supervision::die_with_parent();
     if let Some(arguments) = server_arguments() {
         return russet_server::run(arguments);

@@ -52,6 +52,11 @@ pub fn access_settings(
     settings
 }
 
+/// What the agent of a backup target is called, as a container and in a log's name.
+pub fn agent_name(target: usize) -> String {
+    if target == 0 { "agent".into() } else { format!("mirror-{target}") }
+}
+
 /// The server for a replay. It holds a shard in memory, so it must not outlive a restore that is killed.
 pub fn server_command() -> std::io::Result<Command> {
     let mut command = Command::new(std::env::current_exe()?);
@@ -125,6 +130,7 @@ impl Files {
             time: from.time.clone(),
             backup: from.choice.backup.clone(),
             before: from.choice.before.clone(),
+            bucket_as_of: from.choice.bucket_as_of.clone(),
             deployment_id: from.deployment_id.clone(),
             skip: from.choice.skip.clone(),
             on_conflict: match from.choice.on_conflict {

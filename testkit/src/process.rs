@@ -15,6 +15,10 @@ impl Process {
         }
     }
 
+    pub fn id(&self) -> u32 {
+        self.0.id()
+    }
+
     pub fn has_exited(&mut self) -> bool {
         self.0.try_wait().unwrap().is_some()
     }
@@ -40,6 +44,12 @@ impl Process {
         self.signal(signal);
         let status = self.0.wait().unwrap();
         assert!(status.success(), "it ended with {status}");
+    }
+
+    /// Asks it to stop, and says whether it ended well.
+    pub fn stops_cleanly(&mut self) -> bool {
+        self.signal(Signal::TERM);
+        self.0.wait().unwrap().success()
     }
 
     /// As `kill -9`.

@@ -39,6 +39,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The archive of {{ $labels.namespace }}/{{ $labels.name }} is failing or behind"
+      - alert: RussetNotMirrored
+        expr: russet_deployment_condition{condition="Mirrored"} == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A mirror of {{ $labels.namespace }}/{{ $labels.name }}'s archive is failing or behind"
       - alert: RussetBackupDoesNotRestore
         expr: russet_deployment_condition{condition="Verified"} == 0
         for: 1m

@@ -19,7 +19,7 @@ spec:
   podMetricsEndpoints:
     # The operator's figures carry the namespace of the deployment that they describe.
     - {port: metrics, interval: {{ .interval }}, honorLabels: true}
-    {{- range $port := list "health" "agent" }}
+    {{- range $port := list "health" "agent" "mirror-1" "mirror-2" "mirror-3" }}
     - port: {{ $port }}
       interval: {{ $.Values.monitoring.podMonitor.interval }}
       relabelings:

@@ -8,6 +8,7 @@ mod changes;
 mod installing;
 mod jobs;
 mod manual;
+mod mirrors;
 mod monitoring;
 mod network;
 mod outages;
@@ -53,6 +54,7 @@ const OTHERS: &[(&str, Scenario)] = named![
     jobs::refused_and_foreign_jobs_hold_nothing_else_up,
     manual::every_example_runs,
     manual::the_readme_s_commands_work,
+    mirrors::a_mirror_has_its_own_health_and_restores_a_deleted_deployment,
     monitoring::every_query_of_the_dashboard_and_the_alerts_finds_series,
     network::a_dns_outage_causes_no_failover_and_holds_none_up,
     network::a_full_server_is_copied_over_a_slow_link_within_its_memory_limit,

@@ -17,7 +17,7 @@ use russet_protocol::job::flag;
 use tokio::sync::watch;
 
 use super::archive_options::{ArchiverOptions, SourceOptions};
-use crate::{http, shutdown, tasks::server_command};
+use crate::{http, shutdown};
 
 const SPEC_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -35,7 +35,7 @@ pub struct Args {
     #[arg(long = flag::SPEC_FILE, value_name = "FILE")]
     spec_file: Option<PathBuf>,
 
-    /// Run the manifest's verifySchedule in a child process, which needs the memory of one shard
+    /// Verify the archive here, in a child process that needs the memory of one shard. --verify-schedule implies it
     #[arg(long)]
     verify_here: bool,
 
@@ -53,7 +53,10 @@ impl Args {
         let origin = self.source.origin()?;
         let (changes, policy) = watch::channel(self.archiver.policy());
         let mut options = Archiving { spec_file: self.spec_file.clone(), policy, ..self.archiver.archiving() };
-        options.server_command = options.server_command.or(self.verify_here.then_some(server_command));
+        // Beside a server, there is seldom memory for a second copy of its data.
+        if !self.verify_here && self.archiver.policy().verify_schedule.is_none() {
+            options.server_command = None;
+        }
         if let Some(file) = self.spec_file {
             tokio::spawn(follow_policy(file, self.archiver.policy(), changes));
         }
@@ -89,6 +92,7 @@ fn read_policy(file: &Path, mut policy: Policy) -> anyhow::Result<Policy> {
     let mut manifest: serde_json::Value = serde_json::from_slice(&std::fs::read(file)?)?;
     let Some(backup) = manifest.pointer_mut("/spec/backup").map(serde_json::Value::take) else { return Ok(policy) };
     let backup: BackupPolicy = serde_json::from_value(backup)?;
+    policy.skips_verification |= !backup.verifies() && policy.verify_schedule.is_none();
     let schedule = |text: Option<String>| text.map(|text| text.parse().map_err(anyhow::Error::msg)).transpose();
     policy.schedule = policy.schedule.or(schedule(backup.schedule)?);
     policy.verify_schedule = policy.verify_schedule.or(schedule(backup.verify_schedule)?);
@@ -128,6 +132,22 @@ fn metrics(status: &Status) -> Option<String> {
             status.restorable_from.map(seconds),
         ),
         ("restorable_to_timestamp_seconds", "The end of this shard's archived log", end.map(seconds)),
+        ("stored_bytes", "The size of the history", status.usage.map(|usage| usage.stored_bytes as f64)),
+        (
+            "requests_per_month",
+            "An estimate, at the rate of five minutes",
+            status.usage.map(|usage| usage.requests_per_month as f64),
+        ),
+        (
+            "restore_estimate_seconds",
+            "How long a restore of the latest state would take",
+            status.usage.and_then(|usage| Some(usage.restore_seconds? as f64)),
+        ),
+        (
+            "verified",
+            "Whether this agent's last trial restore worked",
+            status.verification.as_ref().map(|last| flag(last.error.is_none())),
+        ),
         ("holes", "Holes before that window", status.holes.map(|holes| holes as f64)),
         (
             "last_snapshot_timestamp_seconds",

@@ -12,7 +12,7 @@ use russet_archive::{
 use russet_protocol::job::{ARCHIVE_VARIABLE, HISTORY_VARIABLE, flag};
 use tokio::sync::watch;
 
-use super::{cluster::Cluster, relay::relay};
+use super::{cluster::JobOptions, relay::relay};
 use crate::tasks::server_command;
 
 #[derive(clap::Args)]
@@ -50,9 +50,13 @@ pub struct ArchiverOptions {
     #[arg(long, value_name = "CRON")]
     schedule: Option<Schedule>,
 
-    /// When to restore the latest state as a test, in a child process that holds one shard
+    /// When to restore the latest state as a test, in a child process that holds one shard [default: once a week]
     #[arg(long, value_name = "CRON")]
     verify_schedule: Option<Schedule>,
+
+    /// Never do that
+    #[arg(long, conflicts_with = "verify_schedule")]
+    no_verify: bool,
 
     #[command(flatten)]
     retention: RetentionOptions,
@@ -78,6 +82,10 @@ pub struct ArchiveOptions {
     /// The history, where the archive has several
     #[arg(long = flag::DEPLOYMENT_ID, value_name = "ID")]
     pub deployment_id: Option<String>,
+
+    /// Read a versioned bucket as it was at this time, such as before the archive was deleted
+    #[arg(long = flag::BUCKET_AS_OF, value_name = "TIME", value_parser = |text: &str| parse_time(text, Time::now()))]
+    pub bucket_as_of: Option<Time>,
 }
 
 #[derive(clap::Args)]
@@ -116,9 +124,13 @@ impl LoginOptions {
 
 impl ArchiverOptions {
     pub fn policy(&self) -> Policy {
-        let schedule = self.schedule.clone();
-        let verify_schedule = self.verify_schedule.clone();
-        Policy { schedule, retention: self.retention.retention(), verify_schedule, interval: self.interval }
+        Policy {
+            schedule: self.schedule.clone(),
+            retention: self.retention.retention(),
+            verify_schedule: self.verify_schedule.clone(),
+            skips_verification: self.no_verify,
+            interval: self.interval,
+        }
     }
 
     pub fn archiving(&self) -> Archiving {
@@ -128,7 +140,7 @@ impl ArchiverOptions {
             progress: Default::default(),
             policy: watch::channel(self.policy()).1,
             check_command: russet_server::check_logged,
-            server_command: self.verify_schedule.is_some().then_some(server_command),
+            server_command: Some(server_command),
         }
     }
 }
@@ -157,20 +169,20 @@ impl TargetOptions {
 
 impl ArchiveOptions {
     /// Where a deployment stands for its archive, this runs the whole command in its namespace, and gives `None`.
-    pub async fn resolve(self, cluster: &Cluster) -> anyhow::Result<Option<Self>> {
+    pub async fn resolve(self, job: &JobOptions) -> anyhow::Result<Option<Self>> {
         if !DeploymentRef::is_meant_by(&self.archive) {
-            ensure!(!cluster.is_given(), "--namespace and --context go only with a deployment's name");
+            ensure!(!job.is_given(), "--namespace, --context and --service-account go only with a deployment's name");
             return Ok(Some(self));
         }
         let Ok(archive) = std::env::var(ARCHIVE_VARIABLE) else {
-            return relay(cluster, &self.archive).await.map(|()| None);
+            return relay(job, &self.archive).await.map(|()| None);
         };
         let own = std::env::var(HISTORY_VARIABLE).ok().filter(|name| !name.is_empty());
-        Ok(Some(Self { archive, deployment_id: self.deployment_id.or(own) }))
+        Ok(Some(Self { archive, deployment_id: self.deployment_id.or(own), bucket_as_of: self.bucket_as_of }))
     }
 
     pub async fn open(&self) -> anyhow::Result<Archive> {
-        Ok(Archive::open(&self.archive).await?)
+        Ok(Archive::open_as_of(&self.archive, self.bucket_as_of).await?)
     }
 
     /// The archive may also be a user's own RDB or AOF files.
@@ -180,7 +192,7 @@ impl ArchiveOptions {
         skips: &[WritePosition],
         wait: Duration,
     ) -> anyhow::Result<(Archive, Plan)> {
-        if let Some(found) = plan_files(&self.archive).await? {
+        if let Some(found) = plan_files(&self.archive, self.bucket_as_of).await? {
             let is_plain = *target == Target::Latest && skips.is_empty() && self.deployment_id.is_none();
             ensure!(
                 is_plain,

@@ -1,13 +1,13 @@
 //! `russet backup list`
 
 use bytesize::ByteSize;
-use russet_archive::{Manifest, Time, Window};
+use russet_archive::{Manifest, Time, Usage, Window};
 use serde::Serialize;
 
 use super::{
     archive_options::ArchiveOptions,
     archive_summary::{Outcome, SummaryOptions},
-    cluster::Cluster,
+    cluster::JobOptions,
 };
 use crate::output::{Output, table};
 
@@ -22,7 +22,7 @@ pub struct Args {
     summary: SummaryOptions,
 
     #[command(flatten)]
-    cluster: Cluster,
+    job: JobOptions,
 }
 
 #[derive(Serialize)]
@@ -37,6 +37,7 @@ struct History {
     deployment_id: String,
     windows: Vec<Window>,
     backups: Vec<Backup>,
+    usage: Usage,
     /// Objects that are damaged, missing or unreadable.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     faults: Vec<String>,
@@ -66,7 +67,7 @@ impl From<&Manifest> for Backup {
 
 impl Args {
     pub async fn run(self, output: Output) -> anyhow::Result<()> {
-        let Some(options) = self.archive.resolve(&self.cluster).await? else { return Ok(()) };
+        let Some(options) = self.archive.resolve(&self.job).await? else { return Ok(()) };
         self.summary.finish(list(&options).await, output)
     }
 }
@@ -79,7 +80,8 @@ async fn list(options: &ArchiveOptions) -> anyhow::Result<Listing> {
             let history = archive.history(&deployment_id).await?;
             let backups = history.backups().map(Backup::from).collect();
             let faults = history.faults().map(String::from).collect();
-            histories.push(History { deployment_id, windows: history.windows(), backups, faults });
+            let usage = archive.usage(&history).await?;
+            histories.push(History { deployment_id, windows: history.windows(), backups, usage, faults });
         }
     }
     Ok(Listing { archive: archive.location(), histories })
@@ -115,6 +117,8 @@ impl History {
         if self.windows.is_empty() {
             lines.push("  no time is restorable yet".into());
         }
+        let Usage { stored_bytes, requests_per_month, restore_seconds } = self.usage;
+        lines.push(format!("  {}", describe_usage(stored_bytes, requests_per_month, restore_seconds)));
         lines.extend(self.faults.iter().map(|fault| format!("  Warning: {fault}")));
         if !self.backups.is_empty() {
             let rows = self.backups.iter().map(|Backup { id, time, shards, keys, stored_bytes }| {
@@ -133,6 +137,18 @@ impl History {
         }
         lines.join("\n")
     }
+}
+
+pub fn describe_usage(stored_bytes: u64, requests_per_month: u64, restore_seconds: Option<u64>) -> String {
+    let mut parts = vec![format!("{} stored", ByteSize(stored_bytes))];
+    if requests_per_month > 0 {
+        parts.push(format!("about {:.1} million requests a month", requests_per_month as f64 / 1e6));
+    }
+    if let Some(seconds) = restore_seconds {
+        let time = jiff::SignedDuration::from_secs(seconds.try_into().unwrap_or(i64::MAX));
+        parts.push(format!("a restore takes about {time:#}"));
+    }
+    parts.join("; ")
 }
 
 /// A line to scale, in which even the shortest hole shows.

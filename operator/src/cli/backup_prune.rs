@@ -5,7 +5,7 @@ use russet_archive::{Pruned, Retention, count, find_history};
 
 use super::{
     archive_options::{ArchiveOptions, RetentionOptions},
-    cluster::Cluster,
+    cluster::JobOptions,
 };
 use crate::output::Output;
 
@@ -22,14 +22,14 @@ pub struct Args {
     dry_run: bool,
 
     #[command(flatten)]
-    cluster: Cluster,
+    job: JobOptions,
 }
 
 impl Args {
     pub async fn run(self, output: Output) -> anyhow::Result<()> {
         let retention = self.retention.retention();
         ensure!(retention != Retention::default(), "say what to keep, with --retention, --keep-backups or both");
-        let Some(options) = self.archive.resolve(&self.cluster).await? else { return Ok(()) };
+        let Some(options) = self.archive.resolve(&self.job).await? else { return Ok(()) };
         let archive = options.open().await?;
         let name = find_history(&archive, options.deployment_id.as_deref()).await?;
         let pruned = archive.prune(&archive.history(&name).await?, retention, self.dry_run).await?;

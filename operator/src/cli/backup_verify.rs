@@ -8,7 +8,7 @@ use russet_protocol::job::VerifyResult;
 use super::{
     archive_options::{ArchiveOptions, TargetOptions},
     archive_summary::{Outcome, SummaryOptions},
-    cluster::Cluster,
+    cluster::JobOptions,
     progress::with_progress,
 };
 use crate::{output::Output, shutdown::unless_interrupted, tasks::server_command};
@@ -29,12 +29,12 @@ pub struct Args {
     summary: SummaryOptions,
 
     #[command(flatten)]
-    cluster: Cluster,
+    job: JobOptions,
 }
 
 impl Args {
     pub async fn run(self, output: Output) -> anyhow::Result<()> {
-        let Some(options) = self.archive.resolve(&self.cluster).await? else { return Ok(()) };
+        let Some(options) = self.archive.resolve(&self.job).await? else { return Ok(()) };
         let verify = async {
             let (archive, plan) = options.plan(&self.target.target()?, &[], Duration::ZERO).await?;
             let objects = if self.all { Some(archive.check_objects(&plan.deployment).await?) } else { None };

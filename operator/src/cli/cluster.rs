@@ -17,6 +17,22 @@ pub struct Cluster {
     context: Option<String>,
 }
 
+/// For a command that works in a Job.
+#[derive(clap::Args)]
+pub struct JobOptions {
+    #[command(flatten)]
+    pub cluster: Cluster,
+    /// The identity with which the Job reaches the store [default: that of the deployment's pods]
+    #[arg(long, value_name = "NAME")]
+    pub service_account: Option<String>,
+}
+
+impl JobOptions {
+    pub fn is_given(&self) -> bool {
+        self.cluster.is_given() || self.service_account.is_some()
+    }
+}
+
 impl Cluster {
     pub fn is_given(&self) -> bool {
         self.namespace.is_some() || self.context.is_some()

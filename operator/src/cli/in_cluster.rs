@@ -13,7 +13,7 @@ use serde::Serialize;
 use super::{
     archive_options::ArchiveOptions,
     archive_summary::Outcome,
-    cluster::{Cluster, existing},
+    cluster::{JobOptions, existing},
 };
 use crate::kubernetes::{Namespace, Stored};
 
@@ -23,7 +23,7 @@ const POLL: Duration = Duration::from_millis(500);
 #[group(id = "in_cluster")]
 pub struct Options {
     #[command(flatten)]
-    pub cluster: Cluster,
+    pub job: JobOptions,
     /// The store's URL, as pods reach it [default: as the deployment's spec.backup.s3 says]
     #[arg(long, value_name = "URL")]
     s3_endpoint: Option<String>,
@@ -74,17 +74,18 @@ pub fn refuse_flags<const N: usize>(flags: [(&str, bool); N]) -> anyhow::Result<
 
 impl Options {
     pub fn refuse_if_given(&self) -> anyhow::Result<()> {
-        let is_given = self.cluster.is_given() || self.s3(None).is_some();
+        let is_given = self.job.is_given() || self.s3(None).is_some();
         ensure!(
             !is_given,
-            "--namespace, --context and --s3-* go only with a deployment's name, such as rediscluster/shop"
+            "--namespace, --context, --service-account and --s3-* go only with a deployment's name, such as \
+             rediscluster/shop"
         );
         Ok(())
     }
 
     async fn connect(&self) -> anyhow::Result<Namespace> {
         self.s3(None).iter().try_for_each(|s3| s3.validate_endpoint("--s3-endpoint"))?;
-        self.cluster.connect().await
+        self.job.cluster.connect().await
     }
 
     /// `None` when no flag changes the deployment's own settings.
@@ -107,14 +108,19 @@ impl Options {
         let namespace = self.connect().await?;
         let own = existing(&namespace, &source).await?.spec.backup;
         ensure!(own.is_some() || destination.is_some(), "{source} has no spec.backup; give --to s3://bucket/prefix");
-        let spec = BackupSpec { source: source.clone(), destination, s3: self.s3(own.and_then(|own| own.s3)) };
+        let spec = BackupSpec {
+            source: source.clone(),
+            destination,
+            s3: self.s3(own.and_then(|own| own.s3)),
+            service_account_name: self.job.service_account.clone(),
+        };
         let backup = RedisBackup { metadata: named_after(&source), spec, status: None };
         run(&namespace, &backup, |backup| backup.status).await
     }
 
     pub async fn restore(
         &self,
-        ArchiveOptions { archive, deployment_id }: &ArchiveOptions,
+        ArchiveOptions { archive, deployment_id, .. }: &ArchiveOptions,
         Request { time, choice, keys, overwrite }: Request,
         into: Option<&str>,
     ) -> anyhow::Result<Done> {
@@ -139,6 +145,7 @@ impl Options {
             overwrite,
             deployment_id: deployment_id.clone(),
             into: into.clone(),
+            service_account_name: self.job.service_account.clone(),
             pod_template: None,
         };
         let restore = RedisRestore { metadata: named_after(&into), spec, status: None };

@@ -7,7 +7,7 @@ use russet_archive::{Inspection, Inspector, Restorer};
 
 use super::{
     archive_options::{ArchiveOptions, TargetOptions},
-    cluster::Cluster,
+    cluster::JobOptions,
     progress::with_progress,
 };
 use crate::{
@@ -37,7 +37,7 @@ pub struct Args {
     depth: u8,
 
     #[command(flatten)]
-    cluster: Cluster,
+    job: JobOptions,
 }
 
 fn one_byte(text: &str) -> Result<u8, &'static str> {
@@ -46,7 +46,7 @@ fn one_byte(text: &str) -> Result<u8, &'static str> {
 
 impl Args {
     pub async fn run(self, output: Output) -> anyhow::Result<()> {
-        let Some(options) = self.archive.resolve(&self.cluster).await? else { return Ok(()) };
+        let Some(options) = self.archive.resolve(&self.job).await? else { return Ok(()) };
         let (archive, plan) = options.plan(&self.target.target()?, &[], Duration::ZERO).await?;
         let restorer = Restorer::new(archive, plan, server_command);
         let inspector = Inspector::new(self.top.into(), self.separator, self.depth.into());

@@ -7,7 +7,7 @@ use russet_archive::{Command, Time, Write, find_history, parse_time, printable};
 use russet_server::{check_logged, key_matches, keys_of};
 use serde::Serialize;
 
-use super::{archive_options::ArchiveOptions, cluster::Cluster};
+use super::{archive_options::ArchiveOptions, cluster::JobOptions};
 use crate::output::Output;
 
 /// Without `--full`, what is shown of an argument and of a command.
@@ -39,7 +39,7 @@ pub struct Args {
     full: bool,
 
     #[command(flatten)]
-    cluster: Cluster,
+    job: JobOptions,
 }
 
 #[derive(clap::Args)]
@@ -124,7 +124,7 @@ impl Args {
             |text: &Option<String>, default| text.as_ref().map_or(Ok(default), |text| parse_time(text, Time::now()));
         let since = time(&self.since, Time(0))?;
         let until = time(&self.until, Time::MAX)?;
-        let Some(options) = self.archive.resolve(&self.cluster).await? else { return Ok(()) };
+        let Some(options) = self.archive.resolve(&self.job).await? else { return Ok(()) };
         let archive = options.open().await?;
         let history = find_history(&archive, options.deployment_id.as_deref()).await?;
         let mut writes = archive.writes(&history, since, until).await?;

@@ -140,6 +140,7 @@ mod tests {
             time: None,
             backup: None,
             before: None,
+            bucket_as_of: Some("2026-12-25T10:15:30Z".into()),
             deployment_id: Some("1d".into()),
             skip: Vec::new(),
             on_conflict: OnConflict::Earlier,

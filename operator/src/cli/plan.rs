@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::Context;
-use russet_api::{Deployment, Invalid, check_s3_url, spelling, yaml};
+use russet_api::{BackupTarget, Deployment, Invalid, check_s3_url, spelling, yaml};
 use russet_plan::preview;
 
 use super::{cluster::Cluster, node_table};
@@ -58,8 +58,11 @@ impl Args {
 
 /// Only `russet up` takes a directory for an archive.
 fn check_reachable_from_pods(deployment: &Deployment) -> Result<(), Invalid> {
-    let backup = deployment.spec.backup.as_ref().map(|it| ("spec.backup.destination", &it.destination));
+    let targets = deployment.spec.backup_targets();
+    let field =
+        |target: &BackupTarget| if target.is_mirror() { "spec.backup.mirrors" } else { "spec.backup.destination" };
+    let backup = targets.iter().map(|target| (field(target), &target.destination));
     let restore = deployment.spec.restore_from.as_ref().map(|it| ("spec.restoreFrom.source", &it.source));
     let check = |(field, url): (&str, &String)| check_s3_url(url).map_err(|problem| Invalid::new(field, problem));
-    backup.into_iter().chain(restore).try_for_each(check)
+    backup.chain(restore).try_for_each(check)
 }

@@ -6,6 +6,7 @@ use russet_api::{Deployment, DeploymentRef, DeploymentStatus, Kind, READY, count
 use serde::Serialize;
 
 use super::{
+    backup_list::describe_usage,
     cluster::{Cluster, existing},
     node_table::{self, Node},
 };
@@ -119,6 +120,14 @@ impl Report {
             let from = or_dash(status.restorable_from.as_ref());
             let to = or_dash(self.restorable_to);
             heading += &format!("\nrestorable from {from} to {to}");
+        }
+        if let Some(usage) = status.archive {
+            heading +=
+                &format!("\n{}", describe_usage(usage.stored_bytes, usage.requests_per_month, usage.restore_seconds));
+        }
+        for mirror in &status.mirrors {
+            let window = || format!("restorable from {}", or_dash(mirror.restorable_from.as_ref()));
+            heading += &format!("\nmirror {}: {}", mirror.destination, mirror.problem.clone().unwrap_or_else(window));
         }
         let conditions = status.conditions.iter().map(|it| [&it.type_, &it.status, &it.message].map(String::clone));
         let mut conditions = table(["CONDITION", "STATUS", "MESSAGE"], conditions);

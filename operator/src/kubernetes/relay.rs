@@ -22,8 +22,9 @@ pub async fn run_once(
     deployment: &Deployment,
     arguments: &[String],
     variables: &[(&str, &str)],
+    service_account: Option<&str>,
 ) -> anyhow::Result<String> {
-    let job = namespace.create(&render::relay_job(deployment, arguments, variables)?).await?;
+    let job = namespace.create(&render::relay_job(deployment, arguments, variables, service_account)?).await?;
     let printed = await_output(namespace, &job).await;
     namespace.delete::<Job>(&job.metadata).await.and(printed)
 }

@@ -13,6 +13,8 @@ use crate::nodes::bus_port;
 
 const HEALTH_OFFSET: u16 = 5_000;
 const AGENT_OFFSET: u16 = 20_000;
+/// Each mirror's agent is this far below the one before it.
+const MIRROR_STEP: u16 = 1_000;
 
 #[derive(Clone)]
 pub struct Ports {
@@ -50,8 +52,8 @@ impl Ports {
         self.at(id, HEALTH_OFFSET)
     }
 
-    pub fn agent(&self, id: NodeId) -> Address {
-        self.at(id, AGENT_OFFSET)
+    pub fn agent(&self, id: NodeId, target: usize) -> Address {
+        self.at(id, AGENT_OFFSET - MIRROR_STEP * target as u16)
     }
 
     pub fn check_free(&self, id: NodeId) -> anyhow::Result<()> {

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, ensure};
 use futures::future::join_all;
-use russet_api::{Deployment, Finding, READY, RestoreFrom, S3};
+use russet_api::{BackupTarget, Deployment, Finding, READY, RestoreFrom, S3};
 use russet_client::{Endpoint, Tls};
 use russet_operations::job::JobState;
 use russet_plan::{
@@ -27,7 +27,7 @@ use super::{
 use crate::{
     credentials::{self, Credentials, Purpose},
     nodes::{Nodes, Scales, observe_agent},
-    tasks::{access_settings, server_arguments},
+    tasks::{access_settings, agent_name, server_arguments},
 };
 
 const CONFIG: &str = "server.conf";
@@ -40,7 +40,8 @@ pub struct Runtime {
     deployment: Deployment,
     credentials: Credentials,
     servers: BTreeMap<NodeId, Process>,
-    agents: BTreeMap<NodeId, Process>,
+    /// By node, and by the number of the backup target.
+    agents: BTreeMap<(NodeId, usize), Process>,
     job: Option<(Task, Process)>,
     primaries: BTreeSet<NodeId>,
     meter: Meter,
@@ -70,10 +71,8 @@ impl Runtime {
     /// Takes a manifest as the spec from now on, or refuses it and changes nothing.
     pub fn adopt(&mut self, deployment: Deployment, secrets: &Given) -> anyhow::Result<()> {
         self.home.admit(&deployment)?;
-        let stores = [
-            deployment.spec.backup.as_ref().and_then(|it| it.s3.clone()),
-            deployment.restore_from().and_then(|it| it.s3),
-        ];
+        let mut stores: Vec<_> = deployment.spec.backup_targets().into_iter().map(|target| target.s3).collect();
+        stores.push(deployment.restore_from().and_then(|it| it.s3));
         // Going on without the key would write the archive in the clear.
         let has_key = std::env::var_os("RUSSET_ENCRYPTION_KEY_FILE").is_some();
         ensure!(
@@ -165,8 +164,9 @@ impl Runtime {
             Some(failure) => Err(failure.clone()),
             None => self.nodes().observe(id).await,
         };
-        let is_archived = self.agents.contains_key(&id) && server.as_ref().is_ok_and(Server::is_primary);
-        let agent = if is_archived { Some(observe_agent(self.ports.agent(id)).await) } else { None };
+        let is_primary = server.as_ref().is_ok_and(Server::is_primary);
+        let asked = self.agents.keys().filter(|(node, _)| is_primary && *node == id);
+        let agents = join_all(asked.map(|(_, target)| observe_agent(self.ports.agent(id, *target)))).await;
         let settings = Settings::parse(&fs::read_to_string(self.home.node_file(id, CONFIG)).unwrap_or_default());
         let reads_users = self.servers[&id].program.arguments.iter().any(|argument| argument == "--aclfile");
         let outdated = reads_users != self.deployment.spec.auth.users_secret.is_some();
@@ -180,7 +180,7 @@ impl Runtime {
             routed: true,
             outside: None,
             server,
-            agent,
+            agents,
         }
     }
 
@@ -188,7 +188,11 @@ impl Runtime {
     async fn keep_up(&mut self, plan: &Plan) -> anyhow::Result<()> {
         home::write(Path::new(&self.home.file(home::MANIFEST)), self.deployment.manifest().to_string())?;
         stop(self.servers.extract_if(.., |id, _| !plan.members.contains(id))).await?;
-        let agents: BTreeMap<_, _> = plan.members.iter().filter_map(|&id| Some((id, self.agent(id)?))).collect();
+        let mut agents = BTreeMap::new();
+        for target in self.deployment.spec.backup_targets() {
+            let servers = plan.members.iter().filter(|id| !id.is_sentinel());
+            agents.extend(servers.map(|&id| ((id, target.number), self.agent(id, &target))));
+        }
         stop(self.agents.extract_if(.., |id, agent| agents.get(id) != Some(&agent.program))).await?;
         self.servers.values_mut().chain(self.agents.values_mut()).try_for_each(Process::revive)?;
         for &id in &plan.members {
@@ -229,16 +233,13 @@ impl Runtime {
         home::write(Path::new(&self.home.node_file(id, CONFIG)), settings.to_string())
     }
 
-    fn agent(&self, id: NodeId) -> Option<Program> {
-        if id.is_sentinel() {
-            return None;
-        }
-        let backup = self.deployment.spec.backup.as_ref()?;
-        let archive = self.home.archive(&backup.destination);
-        let mut arguments =
-            self.home.files(&self.deployment).agent(self.ports.server(id), &archive, self.ports.agent(id));
+    fn agent(&self, id: NodeId, target: &BackupTarget) -> Program {
+        let archive = self.home.archive(&target.destination);
+        let status = self.ports.agent(id, target.number);
+        let mut arguments = self.home.files(&self.deployment).agent(self.ports.server(id), &archive, status);
         arguments.push("--verify-here".into());
-        Some(Program { arguments, variables: variables(backup.s3.as_ref()), log: self.home.node_file(id, "agent.log") })
+        let log = self.home.node_file(id, &format!("{}.log", agent_name(target.number)));
+        Program { arguments, variables: variables(target.s3.as_ref()), log }
     }
 
     async fn take(&mut self, step: Step, settings: &Wanted) -> anyhow::Result<()> {
@@ -278,7 +279,7 @@ impl Runtime {
     async fn await_agents(&mut self) {
         while !self.agents.is_empty() {
             let world = self.observe().await;
-            let mut agents = world.nodes.keys().filter_map(|id| world.instance(*id)?.agent.as_ref());
+            let mut agents = world.nodes.keys().filter_map(|id| world.instance(*id)).flat_map(|it| &it.agents);
             if agents.all(|agent| agent.as_ref().is_ok_and(|agent| agent.lag.is_some() && agent.error.is_none())) {
                 return;
             }

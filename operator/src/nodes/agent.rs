@@ -3,6 +3,7 @@
 use http_body_util::{BodyExt, Empty, Limited};
 use hyper_util::{client::legacy::Client, rt::TokioExecutor};
 use jiff::Timestamp;
+use russet_api::ArchiveUsage;
 use russet_client::Address;
 use russet_plan::Agent;
 use serde::Deserialize;
@@ -19,6 +20,7 @@ pub struct AgentStatus {
     error: Option<String>,
     upkeep_error: Option<String>,
     restorable_from: Option<String>,
+    usage: Option<ArchiveUsage>,
     verification: Option<Verification>,
 }
 
@@ -35,11 +37,11 @@ pub async fn observe_agent(address: Address) -> Result<Agent, String> {
         anyhow::Ok(serde_json::from_slice::<AgentStatus>(&body.to_bytes())?)
     };
     let status = tokio::time::timeout(PATIENCE, ask).await.map_err(anyhow::Error::from).flatten();
-    let AgentStatus { active, archived_to, error, upkeep_error, restorable_from, verification } =
+    let AgentStatus { active, archived_to, error, upkeep_error, restorable_from, usage, verification } =
         status.map_err(|error| format!("cannot ask the agent at {address}: {}", error.root_cause()))?;
     // One that has not yet seen its node's promotion still gives the time of an earlier term.
     let lag =
         archived_to.filter(|_| active).map(|time| Timestamp::now().duration_since(time).try_into().unwrap_or_default());
     let verification = verification.map(|last| last.error.map_or(Ok(()), Err));
-    Ok(Agent { lag, error, upkeep_error, restorable_from, verification })
+    Ok(Agent { lag, error, upkeep_error, restorable_from, usage, verification })
 }

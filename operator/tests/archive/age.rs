@@ -9,9 +9,9 @@ use std::{
 };
 
 use russet_archive::Time;
-use testkit::{REDIS, eventually, number_from_env};
+use testkit::{MINIO, REDIS, eventually, free_port, number_from_env};
 
-use crate::rig::{Archive, Clock, RUSSET, Server, Workload};
+use crate::rig::{Archive, Clock, Fault, RUSSET, Server, Store, Workload, agent_status, files_under};
 
 /// The peak of a command's resident memory, in MiB, and what it prints.
 fn measure(command: &mut Command) -> (u64, String) {
@@ -143,4 +143,80 @@ fn a_longer_interval_makes_fewer_segments() {
     });
     assert!(began.elapsed() >= Duration::from_secs(7));
     archive.refuses(&format!("archive {} --to ARCHIVE --interval 5m", server.url()), "from 1s to 1m");
+}
+
+#[test]
+fn where_it_may_not_delete_or_objects_are_locked_nothing_is_merged_and_the_agent_is_healthy() {
+    require!(MINIO);
+    let (made, clock) = (Archive::in_directory(), Clock::new());
+    clock.set(-3 * 3600);
+    let server = Server::start_with_clock(&clock, "");
+    let line = format!("archive {} --to ARCHIVE --deployment-id shop", server.url());
+    let mut archiver = made.spawn_command(clock.give_to(&mut made.command(&line)));
+    eventually("there is log to merge", || {
+        server.run("INCR n");
+        segments(&made).len() >= 12
+    });
+    archiver.stop();
+    drop(server);
+
+    let store = Store::start(MINIO).unwrap();
+    let (denied, relay) = store.relayed_archive("denied", u64::MAX);
+    relay.set(Fault::Deny("DELETE"));
+    for (archive, obstacle) in [(denied, "it may not delete"), (store.locked_archive(), "the bucket locks")] {
+        store.upload(&made.path("archive"), &archive);
+        let old_log = || archive.run(&format!("restore ARCHIVE --dry-run --time {}", made.windows()[0].1));
+        let (before, server, port) = (old_log(), Server::start(RUSSET, ""), free_port());
+        let options = format!("--deployment-id shop --status-address 127.0.0.1:{port}");
+        let _agent = archive.spawn(&format!("agent {} --to ARCHIVE {options}", server.url()));
+        eventually("it says why", || archive.log().contains(&format!("the log is not compacted, as {obstacle}")));
+        eventually("it is healthy", || {
+            let status = agent_status(port);
+            status["restorableFrom"].is_string() && status["error"].is_null() && status["upkeepError"].is_null()
+        });
+        assert_eq!(old_log(), before);
+    }
+    assert_eq!(store.delete_markers(), 0);
+}
+
+#[test]
+fn an_archive_is_verified_once_a_week_unless_that_is_turned_off() {
+    let clock = Clock::new();
+    let server = Server::start_with_clock(&clock, "--repl-timeout 1000000");
+    let archives = [Archive::in_directory(), Archive::in_directory()];
+    let start = |archive: &Archive, flag| {
+        let line = format!("archive {} --to ARCHIVE --deployment-id shop {flag}", server.url());
+        archive.spawn_command(clock.give_to(&mut archive.command(&line)))
+    };
+    let _archivers = [start(&archives[0], ""), start(&archives[1], "--no-verify")];
+    eventually("the log is stored", || archives.iter().all(|archive| !segments(archive).is_empty()));
+    clock.skip(7 * 86_400);
+    eventually("it is verified", || archives[0].log().contains("passed its verification"));
+    let stored = segments(&archives[1]).len();
+    eventually("the other goes on", || {
+        server.run("INCR n");
+        segments(&archives[1]).len() >= stored + 2
+    });
+    assert!(!archives[1].log().contains("verification"));
+}
+
+#[test]
+fn the_list_gives_the_stored_bytes_the_requests_and_the_time_to_restore() {
+    require!(MINIO);
+    let store = Store::start(MINIO).unwrap();
+    let (archive, server) = (Archive::in_directory(), Server::start(RUSSET, ""));
+    let mut archiver = archive.follow(&server, "--deployment-id shop");
+    eventually("a few seconds have writes", || {
+        server.run("INCR n");
+        segments(&archive).len() >= 6
+    });
+    archiver.stop();
+    let size: u64 = files_under(&archive.path("archive")).iter().map(|path| path.metadata().unwrap().len()).sum();
+    let copy = store.archive("copy");
+    store.upload(&archive.path("archive"), &copy);
+    for archive in [archive, copy] {
+        let usage = archive.run("backup list ARCHIVE")["histories"][0]["usage"].take();
+        assert_eq!([&usage["storedBytes"], &usage["restoreSeconds"]], [size, 2]);
+        assert!((1_000_000..9_000_000).contains(&usage["requestsPerMonth"].as_u64().unwrap()), "{usage}");
+    }
 }

@@ -27,11 +27,12 @@ fn what_is_ambiguous_or_nearly_an_address_is_refused() {
     for place in ["s3:/backups/shop", "s3:backups", "s3//backups", "minio:9000/backups", "gs://backups", "~/backups"] {
         archive.refuses(&format!("backup list {place}"), "an archive is s3://bucket/prefix or a directory");
     }
-    // Each is refused before any request, and names this machine in case it were not.
+    // Each is refused before any request, and the profile names this machine in case it were not.
     archive.location = "s3://backups".into();
+    fs::write(archive.path("config"), "[default]\nendpoint_url = http://127.0.0.1:9\n").unwrap();
     for endpoint in ["127.0.0.1:9", "http:/127.0.0.1:9", " http://127.0.0.1:9"] {
         let mut command = archive.command("backup list ARCHIVE");
-        command.env("AWS_ENDPOINT_URL", endpoint).env("AWS_ENDPOINT_URL_S3", "http://127.0.0.1:9");
+        command.env("AWS_ENDPOINT_URL", endpoint).env("AWS_CONFIG_FILE", "config");
         assert!(
             String::from_utf8_lossy(&command.output().unwrap().stderr).contains("is not an http:// or https:// URL")
         );

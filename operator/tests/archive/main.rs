@@ -13,6 +13,8 @@ mod inputs;
 mod live;
 mod managed;
 mod model;
+mod proxies;
+mod resuming;
 mod rig;
 mod s3;
 mod samples;
@@ -22,6 +24,8 @@ mod stock_cluster;
 mod undo;
 mod upkeep;
 mod usage;
+mod versions;
+mod year;
 
 fn main() -> std::process::ExitCode {
     testkit::run_tests()

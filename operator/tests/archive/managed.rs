@@ -6,7 +6,7 @@ use russet_archive::Time;
 use russet_resp::Frame;
 use testkit::{REDIS, eventually};
 
-use crate::rig::{Archive, Contents, RUSSET, Server, Workload, contents};
+use crate::rig::{Archive, Contents, Fault, RUSSET, Relay, Server, Workload, contents};
 
 /// The server dates each write, so the millisecond of the last reply holds every write so far and no later one.
 pub fn moment(servers: &[Server]) -> (Time, Contents) {
@@ -132,4 +132,20 @@ fn a_stock_servers_log_is_split_among_shards_unless_it_has_other_databases() {
     let targets = format!("{}={} {}={}", nodes[0].url(), slots[0], nodes[1].url(), slots[1]);
     archive.refuses(&format!("restore ARCHIVE --into-node {targets}"), "database 3");
     eventually("no node keeps a part", || nodes.iter().all(|node| node.info("node_state") == "fenced"));
+}
+
+#[test]
+fn an_archiver_that_cannot_read_the_last_writes_does_not_end_well() {
+    let (archive, mut server) = (Archive::in_directory(), Server::start(RUSSET, ""));
+    let relay = Relay::start(server.port, u64::MAX);
+    let mut archiver = archive.spawn(&format!("archive redis://{} --to ARCHIVE", relay.address));
+    archive.await_time(Time::now());
+    relay.set(Fault::Stall);
+    assert!(!archiver.stops_cleanly());
+    assert!(archive.log().contains("error: ") && archive.log().contains("not read before the stop"));
+
+    let archive = Archive::in_directory();
+    let mut archiver = archive.follow(&server, "");
+    server.stop();
+    archiver.stop();
 }

@@ -10,6 +10,7 @@ mod clients;
 mod edits;
 mod lifecycle;
 mod majority;
+mod mirrors;
 mod moving_in;
 mod restore;
 mod rig;

@@ -22,6 +22,8 @@ pub struct Up {
     pub host: &'static str,
     pub port: u16,
     pub url: String,
+    /// With these, it uses real S3.
+    pub s3_keys: Option<[(&'static str, &'static str); 2]>,
 }
 
 fn manifest(kind: &str, spec: Value) -> String {
@@ -52,6 +54,7 @@ impl Up {
             folder: TempDir::new().unwrap(),
             port: free_port_run(PORTS_EACH),
             url: String::new(),
+            s3_keys: None,
         };
         up.edit(kind, spec);
         up
@@ -110,6 +113,9 @@ impl Up {
         command
             .args(["up", "shop.yaml", "--host", self.host, "--port", &self.port.to_string()])
             .current_dir(&self.folder);
+        if let Some(keys) = self.s3_keys {
+            command.arg("--s3").envs(keys).env("AWS_EC2_METADATA_DISABLED", "true");
+        }
         command
     }
 

@@ -15,8 +15,14 @@ const SERVER_LAYERS: &[&str] = &[
     "settings",
     "base",
 ];
-const OPERATOR_LAYERS: &[&str] =
-    &["cli", "kubernetes", "local", "tasks", "nodes", "credentials http masking output random shutdown supervision"];
+const OPERATOR_LAYERS: &[&str] = &[
+    "cli",
+    "kubernetes",
+    "local",
+    "tasks",
+    "nodes",
+    "credentials http masking output random shutdown store_endpoint supervision",
+];
 
 fn workspace() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")

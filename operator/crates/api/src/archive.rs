@@ -1,4 +1,4 @@
-//! Where archives are.
+//! How an archive is reached, and what is restored from it.
 
 use kube::core::Rule;
 use schemars::JsonSchema;
@@ -7,14 +7,13 @@ use serde::{Deserialize, Serialize};
 use crate::{
     invalid::{Invalid, check_field},
     places::{S3_URL, archive_rules, check_archive, check_endpoint, endpoint_rule},
-    rules::{OBJECT_NAME, rule},
-    times::{
-        CRON, check_duration, check_interval, check_schedule, check_time, duration_rules, interval_rule, schedule_rule,
-        time_rules,
-    },
+    rules::{OBJECT_NAME, matches, rule},
+    times::{check_time, time_rules},
 };
 
 const POSITION: &str = "^[0-9]+-[0-9a-f]+-[0-9]+$";
+const DATED: &str = "^[0-9]{4}-";
+const NOT_DATED: &str = "must be a date and a time, as several Jobs read it";
 const ONE_TARGET: &str = "give at most one of time, backup and before";
 const OFFLINE_CLASS: &str = "must be one that can be read at once, such as STANDARD_IA or GLACIER_IR";
 
@@ -26,39 +25,12 @@ fn check_class(class: &str) -> Result<(), &'static str> {
     if matches!(class, "GLACIER" | "DEEP_ARCHIVE") { Err(OFFLINE_CLASS) } else { Ok(()) }
 }
 
-pub(crate) fn target_rule() -> Rule {
-    rule("[has(self.time), has(self.backup), has(self.before)].filter(given, given).size() <= 1", ONE_TARGET)
+fn check_exact_time(text: &str) -> Result<(), &'static str> {
+    if matches(DATED, text) { check_time(text) } else { Err(NOT_DATED) }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct BackupPolicy {
-    /// `s3://bucket/prefix`. The bucket must exist.
-    #[schemars(pattern(S3_URL), length(max = 1024), extend("x-kubernetes-validations" = archive_rules()))]
-    pub destination: String,
-    /// How to reach the store.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub s3: Option<S3>,
-    /// How often the log is uploaded while there are writes, from `1s`, as when this is absent, to `1m`. A longer one costs fewer requests, and the loss of a whole shard loses that much more.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 32), extend("x-kubernetes-validations" = [interval_rule()]))]
-    pub interval: Option<String>,
-    /// When to take snapshots, beside those that keep a restore short: a cron expression in UTC, such as `0 3 * * *`. With retention and no schedule, daily.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(pattern(CRON), length(max = 256), extend("x-kubernetes-validations" = [schedule_rule()]))]
-    pub schedule: Option<String>,
-    /// Every moment this recent stays restorable, and what is older is removed. Such as `7d` or `36h`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 32), extend("x-kubernetes-validations" = duration_rules()))]
-    pub retention: Option<String>,
-    /// This many backups stay, however old. With no `retention`, so does every moment since the oldest of them.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(range(min = 1))]
-    pub keep_backups: Option<u16>,
-    /// When to restore the latest state as a test: a cron expression in UTC. The condition Verified has the result.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(pattern(CRON), length(max = 256), extend("x-kubernetes-validations" = [schedule_rule()]))]
-    pub verify_schedule: Option<String>,
+pub(crate) fn target_rule() -> Rule {
+    rule("[has(self.time), has(self.backup), has(self.before)].filter(given, given).size() <= 1", ONE_TARGET)
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -92,6 +64,10 @@ pub struct RestoreChoice {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(pattern(POSITION))]
     pub before: Option<String>,
+    /// Reads a versioned bucket as it was at this time, such as before the archive was deleted: `2026-12-25T10:15:30Z`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern(DATED), length(max = 64), extend("x-kubernetes-validations" = time_rules()))]
+    pub bucket_as_of: Option<String>,
     /// Positions of writes to leave out. Later writes are kept.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(inner(pattern(POSITION)))]
@@ -161,26 +137,12 @@ pub struct S3 {
     pub snapshot_class: Option<String>,
 }
 
-impl BackupPolicy {
-    pub fn validate(&self) -> Result<(), Invalid> {
-        check_field("spec.backup.destination", Some(&self.destination), check_archive)?;
-        self.s3.iter().try_for_each(|s3| s3.validate("spec.backup.s3"))?;
-        check_field("spec.backup.interval", self.interval.as_ref(), check_interval)?;
-        check_field("spec.backup.schedule", self.schedule.as_ref(), check_schedule)?;
-        check_field("spec.backup.verifySchedule", self.verify_schedule.as_ref(), check_schedule)?;
-        check_field("spec.backup.retention", self.retention.as_ref(), check_duration)?;
-        match self.keep_backups {
-            Some(0) => Err(Invalid::new("spec.backup.keepBackups", "must be 1 or more")),
-            _ => Ok(()),
-        }
-    }
-}
-
 impl RestoreFrom {
     pub fn validate(&self) -> Result<(), Invalid> {
         check_field("spec.restoreFrom.source", Some(&self.source), check_archive)?;
         self.s3.iter().try_for_each(|s3| s3.validate("spec.restoreFrom.s3"))?;
         check_field("spec.restoreFrom.time", self.time.as_ref(), check_time)?;
+        check_field("spec.restoreFrom.bucketAsOf", self.choice.bucket_as_of.as_ref(), check_exact_time)?;
         match [&self.time, &self.choice.backup, &self.choice.before].into_iter().flatten().count() {
             0 | 1 => Ok(()),
             _ => Err(Invalid::new("spec.restoreFrom", ONE_TARGET)),
@@ -202,7 +164,7 @@ impl S3 {
         check_field(field, self.endpoint.as_ref(), check_endpoint)
     }
 
-    fn validate(&self, field: &str) -> Result<(), Invalid> {
+    pub(crate) fn validate(&self, field: &str) -> Result<(), Invalid> {
         self.validate_endpoint(&format!("{field}.endpoint"))?;
         check_field(&format!("{field}.snapshotClass"), self.snapshot_class.as_ref(), check_class)
     }
@@ -211,7 +173,7 @@ impl S3 {
     pub fn variables(&self) -> impl Iterator<Item = (&'static str, &str)> {
         let path_style = self.path_style.map(|is_on| if is_on { "true" } else { "false" });
         let settings = [
-            ("AWS_ENDPOINT_URL", self.endpoint.as_deref()),
+            ("AWS_ENDPOINT_URL_S3", self.endpoint.as_deref()),
             ("AWS_REGION", self.region.as_deref()),
             ("RUSSET_S3_PATH_STYLE", path_style),
             ("RUSSET_S3_KMS_KEY", self.kms_key.as_deref()),

@@ -6,6 +6,7 @@
 
 mod access;
 mod archive;
+mod backup;
 mod capacity;
 mod config;
 mod deployment;
@@ -22,7 +23,8 @@ mod units;
 pub mod yaml;
 
 pub use access::*;
-pub use archive::{BackupPolicy, Expiry, OnConflict, RestoreChoice, RestoreFrom, S3, SecretFile};
+pub use archive::{Expiry, OnConflict, RestoreChoice, RestoreFrom, S3, SecretFile};
+pub use backup::{BackupPolicy, BackupTarget, MOST_MIRRORS, Mirror};
 pub use capacity::*;
 pub use deployment::{
     ACCEPT_LOSS, Deployment, DeploymentRef, Kind, PAUSED, PROMOTE, TAKE_OVER, Topology, needs_witness,

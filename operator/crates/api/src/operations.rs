@@ -11,7 +11,7 @@ use crate::{
     deployment::DeploymentRef,
     invalid::{Invalid, known_fields},
     places::{S3_URL, archive_rules},
-    rules::{any_object, rule},
+    rules::{OBJECT_NAME, any_object, rule},
     status::Condition,
     times::time_rules,
 };
@@ -24,6 +24,7 @@ use crate::{
 #[kube(printcolumn(name = "Time", type_ = "string", json_path = ".status.time"))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 #[schemars(extend("x-kubernetes-validations" = [rule("self == oldSelf", "cannot change; create another RedisBackup")]))]
+#[serde(rename_all = "camelCase")]
 pub struct BackupSpec {
     /// A deployment in this namespace.
     pub source: DeploymentRef,
@@ -34,6 +35,10 @@ pub struct BackupSpec {
     /// How to reach the store. When absent, as the source's `backup.s3` says.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub s3: Option<S3>,
+    /// The identity with which its Job reaches the store. When absent, that of the source's pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern(OBJECT_NAME), length(max = 253))]
+    pub service_account_name: Option<String>,
 }
 
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -78,7 +83,11 @@ pub struct RestoreSpec {
     pub deployment_id: Option<String>,
     /// The deployment to fill. A missing one is created, with the spec and labels that the archive keeps. From `archive` it is archived there again; a copy of `source` is not.
     pub into: DeploymentRef,
-    /// Overrides for the pod that first reads the archive, such as a service account. When absent, the source's.
+    /// The identity with which its Jobs reach the store. A deployment that it creates gets that too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern(OBJECT_NAME), length(max = 253))]
+    pub service_account_name: Option<String>,
+    /// Overrides for the pod that first reads the archive. When absent, the source's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_object")]
     pub pod_template: Option<Value>,

@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 
 use crate::{
     access::{Auth, ExternalAccess, NetworkPolicy, ReplicaOf, Tls},
-    archive::{BackupPolicy, RestoreFrom},
+    archive::RestoreFrom,
+    backup::{BackupPolicy, BackupTarget},
     capacity::{Memory, Persistence, Replication, Resources},
     config::{check_config, config_rules},
     invalid::{Invalid, known_fields, require},
@@ -129,6 +130,11 @@ impl CommonSpec {
         self.durability != Some(Durability::Asynchronous)
     }
 
+    /// None without `backup`.
+    pub fn backup_targets(&self) -> Vec<BackupTarget> {
+        self.backup.iter().flat_map(BackupPolicy::targets).collect()
+    }
+
     /// Checks all that a schema's types and ranges leave unsaid.
     pub(crate) fn validate(&self, replicas: u16) -> Result<(), Invalid> {
         let min_copies = self.min_copies.unwrap_or(1);
@@ -190,7 +196,12 @@ impl CommonSpec {
         ];
         if !for_sentinel {
             let store = backup.as_ref().map(|backup| (&backup.destination, &backup.s3));
-            fields.extend([("resources", json!(resources)), ("backup", json!(store))]);
+            let mirrors = backup.as_ref().map(|backup| &backup.mirrors).filter(|mirrors| !mirrors.is_empty());
+            fields.extend([
+                ("resources", json!(resources)),
+                ("backup", json!(store)),
+                ("backup.mirrors", json!(mirrors)),
+            ]);
         }
         fields.retain(|(_, value)| !value.is_null());
         fields

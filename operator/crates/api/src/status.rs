@@ -56,6 +56,12 @@ pub struct DeploymentStatus {
     /// The start of the archive's present restore window.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restorable_from: Option<String>,
+    /// What the archive costs, and how long a restore would take.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub archive: Option<ArchiveUsage>,
+    /// One for each of `backup.mirrors`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mirrors: Vec<MirrorStatus>,
     /// Ready servers out of those wanted, such as `5/6`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nodes: Option<String>,
@@ -74,6 +80,35 @@ pub struct DeploymentStatus {
     /// The restore that fills or filled this deployment.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restore: Option<RestoreProgress>,
+}
+
+/// Each figure has two significant digits, and is renewed about hourly.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ArchiveUsage {
+    /// The size of this deployment's history.
+    pub stored_bytes: u64,
+    /// An estimate, at the rate of five minutes.
+    pub requests_per_month: u64,
+    /// An estimate for the latest state, at 100 MB a second.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restore_seconds: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MirrorStatus {
+    /// As in the spec.
+    pub destination: String,
+    /// Why some shard does not stream to it. Absent while all do.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub problem: Option<String>,
+    /// The start of its present restore window.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restorable_from: Option<String>,
+    /// What it costs, and how long a restore from it would take.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub archive: Option<ArchiveUsage>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -182,6 +217,7 @@ pub struct Finding {
 pub const READY: &str = "Ready";
 pub const AVAILABLE: &str = "Available";
 pub const ARCHIVING: &str = "Archiving";
+pub const MIRRORED: &str = "Mirrored";
 pub const RESTORED: &str = "Restored";
 pub const VERIFIED: &str = "Verified";
 pub const MEMORY_PRESSURE: &str = "MemoryPressure";

@@ -67,3 +67,10 @@
 - {says: from 1s to 60s, spec: {backup: {destination: "s3://b/p", interval: 5m}}}
 - {says: from 1s to 60s, spec: {backup: {destination: "s3://b/p", interval: 0s}}}
 - {says: read at once, spec: {backup: {destination: "s3://b/p", s3: {snapshotClass: DEEP_ARCHIVE}}}}
+- {says: a destination of its own, spec: {backup: {destination: "s3://b/p", mirrors: [{destination: "s3://b/p"}]}}}
+- {says: a destination of its own, spec: {backup: {destination: "s3://b/p", mirrors: [{destination: "s3://c"}, {destination: "s3://c"}]}}}
+- {says: at most 3, spec: {backup: {destination: "s3://b/p", mirrors: [{destination: "s3://c"}, {destination: "s3://d"}, {destination: "s3://e"}, {destination: "s3://f"}]}}}
+- {says: "mirrors[0].destination", spec: {backup: {destination: "s3://b/p", mirrors: [{destination: "gs://c"}]}}}
+- {says: with its scheme, spec: {backup: {destination: "s3://b/p", mirrors: [{destination: "s3://c", s3: {endpoint: "minio:9000"}}]}}}
+- {says: does not go with, spec: {backup: {destination: "s3://b/p", verify: false, verifySchedule: "@daily"}}}
+- {says: bucketAsOf, spec: {restoreFrom: {source: "s3://b/p", bucketAsOf: 10m ago}}}

@@ -9,7 +9,7 @@ use crate::{
     store::{Kind, Store},
 };
 
-const PARALLEL_READS: usize = 16;
+pub(crate) const PARALLEL_READS: usize = 32;
 const MAX_JSON: usize = 16 << 20;
 
 #[derive(Clone)]
@@ -32,6 +32,13 @@ impl Archive {
         Ok(Self { store: Store::open(location).await?, keys: Keys::from_environment() })
     }
 
+    /// With a time, a versioned bucket is read as it was then, and nothing can be written.
+    pub async fn open_as_of(location: &str, time: Option<Time>) -> Result<Self> {
+        let archive = Self::open(location).await?;
+        let Some(time) = time else { return Ok(archive) };
+        Ok(Self { store: archive.store.rewound_to(time)?, ..archive })
+    }
+
     /// Call before exiting, so that interrupted uploads are cleaned up.
     pub async fn close(&self) {
         self.store.settle().await;
@@ -50,12 +57,20 @@ impl Archive {
         }
         let mut deployments = Vec::new();
         for name in self.folders(layout::ROOT).await? {
-            let parts = self.folders(&layout::history(&name)).await?;
-            if parts.iter().any(|part| ["manifests", "shards", "specs"].contains(&part.as_str())) {
+            if self.has_history(&name).await? {
                 deployments.push(name);
             }
         }
         Ok(deployments)
+    }
+
+    async fn has_history(&self, name: &str) -> Result<bool> {
+        // A listing of versions shows the folders of every time.
+        if self.store.is_rewound() {
+            return Ok(!self.json_names(&layout::manifests(name)).await?.is_empty());
+        }
+        let parts = self.folders(&layout::history(name)).await?;
+        Ok(parts.iter().any(|part| ["manifests", "shards", "specs"].contains(&part.as_str())))
     }
 
     /// The deployment's spec at `time`, or else the earliest that is kept.
@@ -112,9 +127,11 @@ impl Archive {
         reads.buffered(PARALLEL_READS)
     }
 
-    /// One that is pruned meanwhile is left out.
-    pub(crate) async fn read_all_json<T: DeserializeOwned>(&self, folder: &str) -> Result<Documents<T>> {
-        let mut reads = self.read_each_json(folder, self.json_names(folder).await?);
+    /// Those that are dated up to `until`. One that is pruned meanwhile is left out.
+    pub(crate) async fn read_all_json<T: DeserializeOwned>(&self, folder: &str, until: Time) -> Result<Documents<T>> {
+        let mut names = self.json_names(folder).await?;
+        names.retain(|name| layout::time_in(name, layout::JSON_SUFFIX) <= Some(until));
+        let mut reads = self.read_each_json(folder, names);
         let mut documents = Documents { sound: Vec::new(), damaged: Vec::new() };
         while let Some((name, read)) = reads.next().await {
             match read {

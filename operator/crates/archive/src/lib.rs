@@ -5,6 +5,7 @@
 
 mod archive;
 mod backup;
+mod backwards;
 mod catalog;
 mod compact;
 mod count;
@@ -22,6 +23,7 @@ mod scratch;
 mod source;
 mod store;
 mod time;
+mod usage;
 mod writes;
 
 pub use archive::Archive;
@@ -39,7 +41,8 @@ pub use restore::{
     Conflict, FileForm, Live, Restored, Restorer, ServerCommand, Side, Verified, check_no_key_is_in_transit,
     check_whole_flush, find_history, find_plan, plan_files,
 };
-pub use schedule::Schedule;
+pub use schedule::{Schedule, verification_due};
 pub use time::{Time, TimeError, parse_duration, parse_time};
 pub use tokio_util::sync::CancellationToken;
+pub use usage::Usage;
 pub use writes::{Command, Write, Writes};

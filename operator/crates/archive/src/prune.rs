@@ -30,13 +30,16 @@ pub struct Pruned {
 impl Archive {
     /// With `dry_run` it only counts.
     pub async fn prune(&self, history: &History, retention: Retention, dry_run: bool) -> Result<Pruned> {
+        self.store.check_writable()?;
         // A clock that is ahead would expire everything, so a second one must agree: the store's, or else the log's.
         let second_clock = self.store.clock().map_or(history.last_time(), |time| time.plus(STORE_CLOCK_STEP));
         let now = Time::now().min(second_clock);
         let name = &history.deployment;
         let mut pruned = Pruned::default();
-        let (expiry, abandoned) =
-            (history.expiry(retention, now, self.locked_since(history, now).await?), now.minus(ABANDONED_AFTER));
+        let keeps_all = retention == Retention::default();
+        let locked_since = if keeps_all { Time::MAX } else { self.locked_since(history, now).await? };
+        let expiry = history.expiry(retention, now, locked_since);
+        let abandoned = now.minus(ABANDONED_AFTER);
         let remove = |names: Vec<String>| self.remove(if dry_run { Vec::new() } else { names });
         remove(expiry.manifests.iter().map(|manifest| manifest.object.clone()).collect()).await?;
 
@@ -54,7 +57,7 @@ impl Archive {
             remove(files).await?;
             pruned.segments += self.prune_log(&layout::log(name, shard), floor, dry_run).await?;
 
-            let claims: Vec<(String, Claim)> = self.read_all_json(&layout::claims(name, shard)).await?.sound;
+            let claims: Vec<(String, Claim)> = self.read_all_json(&layout::claims(name, shard), Time::MAX).await?.sound;
             let is_needed = |claim: &Claim| {
                 claim.since >= floor || (claim.basis != Basis::Note && history.has_branch_since(shard, claim.id, floor))
             };

@@ -1,8 +1,8 @@
 //! A RedisRestore into a deployment that is missing: it is made from the spec that the archive keeps.
 
 use russet_api::{
-    API_VERSION, ARCHIVING, BackupPolicy, Deployment, Invalid, Phase, READY, RESTORED, RedisRestore, RestoreFrom, S3,
-    condition, holds,
+    API_VERSION, ARCHIVING, BackupPolicy, Deployment, Invalid, Mirror, Phase, READY, RESTORED, RedisRestore,
+    RestoreFrom, S3, condition, holds,
 };
 use russet_plan::{reason, volume_shortfall};
 use russet_protocol::job::RestoreResult;
@@ -101,6 +101,9 @@ fn derive(restore: &RedisRestore, kept: &Value, pinned: RestoreFrom) -> Result<D
     made.spec.replica_of = None;
     made.spec.restore_from = Some(pinned);
     made.spec.pod_template = made.spec.pod_template.or(spec.pod_template.clone());
+    if let Some(account) = &spec.service_account_name {
+        made.spec.pod_template = Some(with_service_account(made.spec.pod_template, account));
+    }
     if volume_shortfall(&made.spec).is_some() {
         made.spec.persistence.size = None;
     }
@@ -111,8 +114,21 @@ fn derive(restore: &RedisRestore, kept: &Value, pinned: RestoreFrom) -> Result<D
 /// identity, and so a history of its own there.
 fn archived_again(policy: BackupPolicy, from: &RestoreFrom) -> BackupPolicy {
     let mut s3 = from.s3.clone().unwrap_or_default();
-    s3.encryption_secret = s3.encryption_secret.or(policy.s3.and_then(|kept| kept.encryption_secret));
-    BackupPolicy { destination: from.source.clone(), s3: Some(s3).filter(|s3| *s3 != S3::default()), ..policy }
+    s3.encryption_secret = s3.encryption_secret.or_else(|| policy.s3.as_ref()?.encryption_secret.clone());
+    // A mirror stays on its store, whichever `backup.s3` now names.
+    let others = policy.targets().into_iter().filter(|it| it.is_mirror() && it.destination != from.source);
+    let mirrors =
+        others.map(|it| Mirror { destination: it.destination, s3: Some(it.s3.unwrap_or_default()) }).collect();
+    BackupPolicy { destination: from.source.clone(), s3: Some(s3).filter(|s3| *s3 != S3::default()), mirrors, ..policy }
+}
+
+fn with_service_account(template: Option<Value>, account: &str) -> Value {
+    let object = |value: Option<Value>| value.and_then(|value| value.as_object().cloned()).unwrap_or_default();
+    let mut template = object(template);
+    let mut spec = object(template.remove("spec"));
+    spec.insert("serviceAccountName".into(), account.into());
+    template.insert("spec".into(), spec.into());
+    template.into()
 }
 
 /// How far the deployment that a restore has made has come.

@@ -1,8 +1,8 @@
-//! A deployment's scheduled trial restore, which is a Job.
+//! A deployment's scheduled trial restores: a Job for each of its archives, one at a time.
 //!
-//! One Job stays until the next is due, and the condition keeps the last result while that one runs.
+//! Each Job stays until the next is due, and the condition keeps the last result while that one runs.
 
-use russet_api::{ARCHIVING, Deployment, Finding, VERIFIED, condition, counted, holds};
+use russet_api::{ARCHIVING, BackupTarget, Deployment, Finding, VERIFIED, condition, counted, holds};
 use russet_protocol::job::VerifyResult;
 
 use crate::job::JobState;
@@ -14,15 +14,28 @@ pub struct Trial {
     pub due: Option<String>,
 }
 
+/// A target's Job, or why it cannot be read.
+pub type Observed = (BackupTarget, Result<Option<Trial>, String>);
+
+/// When a trial last came due.
+#[derive(Clone, Copy)]
+pub struct Due<'a> {
+    pub time: &'a str,
+    /// A deployment's first trial waits for the next time otherwise, so that a new operator does not begin them all.
+    pub may_be_first: bool,
+}
+
 #[derive(Debug, PartialEq)]
 pub enum Step<'a> {
     StartJob {
-        archive: &'a str,
+        target: &'a BackupTarget,
         history: &'a str,
         due: &'a str,
     },
     /// Make room for the next.
-    DropJob,
+    DropJob {
+        target: &'a BackupTarget,
+    },
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -32,37 +45,65 @@ pub struct Plan<'a> {
     pub finding: Option<Finding>,
 }
 
-/// `due` is when a trial last came due. `trial` is the Job, or why it cannot be read.
-pub fn plan<'a>(deployment: &'a Deployment, due: Option<&'a str>, trial: Result<Option<Trial>, String>) -> Plan<'a> {
-    let Some(policy) = deployment.spec.backup.as_ref().filter(|policy| policy.verify_schedule.is_some()) else {
+pub fn plan<'a>(deployment: &'a Deployment, due: Option<Due<'a>>, observed: &'a [Observed]) -> Plan<'a> {
+    if !deployment.spec.backup.as_ref().is_some_and(|policy| policy.verifies()) {
         return Plan::default();
-    };
+    }
     let conditions = &deployment.status.conditions;
     let earlier = condition(conditions, VERIFIED).map(|it| finding(it.status == "True", it.message.clone()));
-    let report = |finding| Plan { step: None, finding };
-    let Some((due, history)) = due.zip(deployment.status.deployment_id.as_deref()) else { return report(earlier) };
-    let is_archived = earlier.is_some() || holds(conditions, ARCHIVING);
-    if !is_archived || deployment.is_paused() {
-        return report(earlier);
+    let unchanged = Plan { step: None, finding: earlier.clone() };
+    let Some((due, history)) = due.zip(deployment.status.deployment_id.as_deref()) else { return unchanged };
+    let has_begun = earlier.is_some() || observed.iter().any(|(_, trial)| matches!(trial, Ok(Some(_))));
+    let may_begin = due.may_be_first && holds(conditions, ARCHIVING);
+    if !(has_begun || may_begin) || deployment.is_paused() {
+        return unchanged;
     }
-    let trial = match trial {
-        Ok(Some(trial)) => trial,
-        Ok(None) => {
-            let start = Step::StartJob { archive: &policy.destination, history, due };
-            return Plan { step: Some(start), finding: earlier };
+
+    let is_one_running = observed.iter().any(|(_, it)| matches!(it, Ok(Some(Trial { state: JobState::Running, .. }))));
+    let mut steps = Vec::new();
+    let mut results = Vec::new();
+    for (target, trial) in observed {
+        match trial {
+            // A mirror that has just been added holds nothing yet.
+            Ok(None) if target.is_mirror() && !is_streamed_to(deployment, target) => continue,
+            Ok(None) if !is_one_running => steps.push(Step::StartJob { target, history, due: due.time }),
+            Ok(Some(Trial { state: JobState::Running, .. })) => {}
+            Ok(Some(trial)) if trial.due.as_deref() != Some(due.time) => steps.push(Step::DropJob { target }),
+            _ => {}
         }
-        Err(cause) => return report(Some(cannot_run(&cause))),
-    };
-    let result = match trial.state {
-        JobState::Running => return report(earlier),
-        JobState::Stalled(cause) => finding(false, cause),
-        JobState::Failed(failure) => finding(false, failure.error),
-        JobState::Succeeded(VerifyResult { keys, time, .. }) => {
-            finding(true, format!("restored {} as of {time}", counted(keys, "key")))
+        results.push(result_of(target, trial));
+    }
+    Plan { step: steps.into_iter().next(), finding: summarize(results).or(earlier) }
+}
+
+fn is_streamed_to(deployment: &Deployment, mirror: &BackupTarget) -> bool {
+    deployment.status.mirrors.iter().any(|it| it.destination == mirror.destination && it.problem.is_none())
+}
+
+/// `None` until its Job has one.
+fn result_of(target: &BackupTarget, trial: &Result<Option<Trial>, String>) -> Option<Finding> {
+    let mut result = match trial.as_ref().map(|trial| trial.as_ref().map(|trial| &trial.state)) {
+        Ok(None | Some(JobState::Running)) => return None,
+        Ok(Some(JobState::Stalled(cause))) => finding(false, cause.clone()),
+        Ok(Some(JobState::Failed(failure))) => finding(false, failure.error.clone()),
+        Ok(Some(JobState::Succeeded(VerifyResult { keys, time, .. }))) => {
+            finding(true, format!("restored {} as of {time}", counted(*keys, "key")))
         }
+        Err(cause) => cannot_run(cause),
     };
-    let step = if trial.due.as_deref() == Some(due) { None } else { Some(Step::DropJob) };
-    Plan { step, finding: Some(result) }
+    if target.is_mirror() {
+        result.message = format!("{}: {}", target.destination, result.message);
+    }
+    Some(result)
+}
+
+/// One failure decides. Success needs every result.
+fn summarize(results: Vec<Option<Finding>>) -> Option<Finding> {
+    if let Some(failure) = results.iter().flatten().find(|result| !result.holds) {
+        return Some(failure.clone());
+    }
+    let messages: Vec<String> = results.into_iter().map(|result| Some(result?.message)).collect::<Option<_>>()?;
+    (!messages.is_empty()).then(|| finding(true, messages.join("; ")))
 }
 
 /// A Job that cannot be run is a failed trial, and holds up nothing else.

@@ -53,7 +53,7 @@ fn instance(id: NodeId, all: &[NodeId], owners: u16, settings: &Wanted) -> Insta
         routed: true,
         outside: None,
         server,
-        agent: None,
+        agents: Vec::new(),
     }
 }
 

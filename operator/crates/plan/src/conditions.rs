@@ -1,27 +1,28 @@
 //! The conditions beside Ready and FaultTolerant.
 
-use std::time::Duration;
-
-use russet_api::{
-    ARCHIVING, AVAILABLE, CREDENTIALS_LOADED, FOLLOWING, Finding, MEMORY_PRESSURE, VERIFIED, VOLUME_PRESSURE,
-};
+use russet_api::{AVAILABLE, CREDENTIALS_LOADED, FOLLOWING, Finding, MEMORY_PRESSURE, VOLUME_PRESSURE};
 
 use crate::{
-    Agent, Server, durability,
+    Server, archiving, durability,
     members::Situation,
     reason,
     report::listed,
     settings::{follows_outside, outside_address},
 };
 
-/// An idle shard's log is stored once a minute. An agent that is behind with writes says so far sooner.
-const MAX_ARCHIVE_LAG: Duration = Duration::from_secs(90);
 /// Rewriting the log needs room for another copy of the data.
 const MAX_VOLUME_USE: f64 = 0.8;
 
 pub(crate) fn all(now: &Situation) -> impl Iterator<Item = Finding> {
     let always = [available(now), credentials(now), memory_pressure(now)];
-    let others = [volume_pressure(now), archiving(now), verified(now), following(now), durability::condition(now)];
+    let others = [
+        volume_pressure(now),
+        archiving::archiving(now),
+        archiving::mirrored(now),
+        archiving::verified(now),
+        following(now),
+        durability::condition(now),
+    ];
     always.into_iter().chain(others.into_iter().flatten())
 }
 
@@ -82,33 +83,6 @@ fn volume_pressure(now: &Situation) -> Option<Finding> {
     now.deployment.spec.persistence.enabled.then(|| match names(now, |server| server.volume_use > MAX_VOLUME_USE) {
         Some(names) => Finding::new(VOLUME_PRESSURE, true, "NearlyFull", format!("volume over 80% full: {names}")),
         None => Finding::new(VOLUME_PRESSURE, false, "EnoughRoom", "no volume is over 80% full"),
-    })
-}
-
-fn archiving(now: &Situation) -> Option<Finding> {
-    let (destination, world) = (&now.deployment.spec.backup.as_ref()?.destination, now.world);
-    let trouble = |shard: u16| {
-        let agent = world.primary(shard).and_then(|(id, _)| world.instance(id)?.agent.as_ref());
-        let (reason, problem) = match agent {
-            None => (reason::WAITING, "it has no primary with an agent"),
-            Some(Err(error)) => ("AgentUnreachable", error.as_str()),
-            Some(Ok(Agent { error: Some(error), .. })) => ("ArchiveFailing", error.as_str()),
-            Some(Ok(Agent { lag: None, .. })) => (reason::WAITING, "its agent has stored nothing yet"),
-            Some(Ok(Agent { lag: Some(lag), .. })) if *lag > MAX_ARCHIVE_LAG => ("Lagging", "it is over 90 s behind"),
-            Some(Ok(Agent { upkeep_error: Some(error), .. })) => ("UpkeepFailing", error.as_str()),
-            Some(Ok(_)) => return None,
-        };
-        Some(Finding::new(ARCHIVING, false, reason, format!("shard {shard}: {problem}")))
-    };
-    let streaming = || Finding::new(ARCHIVING, true, "Streaming", format!("every shard streams to {destination}"));
-    Some(now.shards().find_map(trouble).unwrap_or_else(streaming))
-}
-
-fn verified(now: &Situation) -> Option<Finding> {
-    let mut agents = now.members.iter().filter_map(|id| now.world.instance(*id)?.agent.as_ref()?.as_ref().ok());
-    Some(match agents.find_map(|agent| agent.verification.clone())? {
-        Ok(()) => Finding::new(VERIFIED, true, "Restored", "the last trial restore worked"),
-        Err(cause) => Finding::new(VERIFIED, false, "VerifyFailed", cause),
     })
 }
 

@@ -3,6 +3,7 @@
 //! Nothing here does I/O, reads a clock or knows which runtime asks. No step relies on an earlier one having been
 //! taken, so a runtime may be killed anywhere.
 
+mod archiving;
 mod backlog;
 pub mod balance;
 mod budget;

@@ -3,7 +3,7 @@
 use russet_api::{Deployment, DeploymentStatus, Finding, Kind, READY, ShardStatus};
 use russet_protocol::Phase;
 
-use crate::{NodeId, Server, Step, members::Situation, obstacle::Obstacle, reason};
+use crate::{NodeId, Server, Step, archiving, members::Situation, obstacle::Obstacle, reason};
 
 const MAX_LISTED: usize = 5;
 
@@ -26,19 +26,16 @@ pub(crate) fn status(now: &Situation) -> DeploymentStatus {
         Kind::RedisCluster => shards.iter().filter(|shard| shard.slots.is_some()).count(),
         _ => shards.iter().map(|shard| shard.replicas.len()).sum(),
     };
-    let mut agents =
-        now.shards().filter_map(|shard| world.instance(world.primary(shard)?.0)?.agent.as_ref()?.as_ref().ok());
-    // The window outlasts an agent's restart, but not its word that something is wrong.
-    let is_failing = agents.clone().any(|agent| agent.error.is_some());
-    let earlier = deployment.status.restorable_from.clone().filter(|_| !is_failing);
-    let window = agents.find_map(|agent| agent.restorable_from.clone()).or(earlier);
+    let archive = archiving::main_overview(now);
     DeploymentStatus {
         observed_generation: deployment.metadata.generation,
         nodes: Some(format!("{ready}/{}", counted.count())),
         witness: now.members.iter().find(|id| id.is_witness(deployment)).map(|id| now.name(*id)),
         scale: scale as u16,
         shards,
-        restorable_from: deployment.spec.backup.as_ref().and(window),
+        restorable_from: archive.restorable_from,
+        archive: archive.usage,
+        mirrors: archiving::mirror_statuses(now),
         ..deployment.status.clone()
     }
 }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use k8s_openapi::{api::core::v1::NodeSelector, jiff::Timestamp};
-use russet_api::RestoreFrom;
+use russet_api::{ArchiveUsage, RestoreFrom};
 use russet_client::Address;
 use russet_protocol::{Durability, Phase, Role};
 use russet_resp::SlotSet;
@@ -84,8 +84,8 @@ pub struct Instance {
     pub outside: Option<Result<Address, String>>,
     /// What its server says, or why it could not be asked.
     pub server: Result<Server, String>,
-    /// What its agent says, or why it could not be asked. Only primaries' agents are asked.
-    pub agent: Option<Result<Agent, String>>,
+    /// What the agent of each backup target says, or why it could not be asked. Only primaries' agents are asked.
+    pub agents: Vec<Result<Agent, String>>,
 }
 
 /// See docs/managed-nodes.md.
@@ -158,6 +158,7 @@ pub struct Agent {
     /// Why the last scheduled snapshot or pruning failed.
     pub upkeep_error: Option<String>,
     pub restorable_from: Option<String>,
+    pub usage: Option<ArchiveUsage>,
     /// The outcome of the last trial restore, where the agent runs those itself.
     pub verification: Option<Result<(), String>>,
 }
@@ -246,6 +247,11 @@ impl World {
     pub fn primary(&self, shard: u16) -> Option<(NodeId, &Server)> {
         let claimants = self.servers_of(shard).filter(|(_, it)| it.role == Role::Primary && !it.is_empty());
         claimants.max_by_key(|(_, it)| (it.epoch, it.is_primary())).filter(|(_, it)| it.is_primary())
+    }
+
+    /// The one beside a shard's primary, for the backup target of this number.
+    pub fn agent(&self, shard: u16, target: usize) -> Option<&Result<Agent, String>> {
+        self.instance(self.primary(shard)?.0)?.agents.get(target)
     }
 
     pub fn is_moving(&self) -> bool {

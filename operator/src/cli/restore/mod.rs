@@ -119,7 +119,7 @@ impl Args {
     pub async fn run(mut self, output: Output) -> anyhow::Result<()> {
         let is_from_deployment = DeploymentRef::is_meant_by(&self.archive.archive);
         if is_from_deployment && self.dry_run {
-            let Some(archive) = self.archive.resolve(&self.in_cluster.cluster).await? else { return Ok(()) };
+            let Some(archive) = self.archive.resolve(&self.in_cluster.job).await? else { return Ok(()) };
             self.archive = archive;
             self.into = None;
         } else if is_from_deployment || self.into.as_deref().is_some_and(DeploymentRef::is_meant_by) {
@@ -155,7 +155,8 @@ impl Args {
             OnConflict::Earlier => Some(russet_api::OnConflict::Earlier),
             OnConflict::Later => Some(russet_api::OnConflict::Later),
         };
-        let mut choice = RestoreChoice { skip, expiry, on_conflict, ..RestoreChoice::default() };
+        let bucket_as_of = self.archive.bucket_as_of.map(|time| time.to_string());
+        let mut choice = RestoreChoice { skip, expiry, on_conflict, bucket_as_of, ..RestoreChoice::default() };
         let mut time = None;
         match self.target.target()? {
             Target::Latest => ensure!(!self.target.is_named(), "into a deployment, name the time itself, or none"),

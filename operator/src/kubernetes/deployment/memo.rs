@@ -7,7 +7,7 @@ use std::{
 
 use russet_plan::Meter;
 
-use super::{children::Applied, reach::Reaches, secrets::Secrets, verify::EndedTrial};
+use super::{children::Applied, reach::Reaches, secrets::Secrets, verify::EndedTrials};
 use crate::{kubernetes::object::DeploymentKey, nodes::Scales};
 
 #[derive(Default)]
@@ -20,7 +20,7 @@ pub(super) struct Memo {
     pub reaches: Reaches,
     /// Kept only while every server has what they hold.
     pub secrets: Option<Secrets>,
-    pub trial: Option<EndedTrial>,
+    pub trials: EndedTrials,
 }
 
 #[derive(Default)]

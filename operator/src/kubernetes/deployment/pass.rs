@@ -69,7 +69,7 @@ async fn converge(context: &Context, view: &View<'_>, stored: Deployment, memo: 
         // A kubelet may have given the servers newer ones.
         view.require_live()?;
     }
-    if let Some(verified) = verify(view, deployment, &mut memo.trial).await? {
+    if let Some(verified) = verify(view, deployment, &mut memo.trials).await? {
         plan.note(verified);
     }
     if let Some(flaw) = secrets.credentials().flaw() {

@@ -6,7 +6,7 @@ use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use kube::runtime::events::EventType;
 use russet_api::{
     ARCHIVING, AVAILABLE, CREDENTIALS_LOADED, Condition, Deployment, DeploymentStatus, FAULT_TOLERANT, FOLLOWING,
-    Finding, Kind, MEMORY_PRESSURE, READY, VOLUME_PRESSURE, condition,
+    Finding, Kind, MEMORY_PRESSURE, MIRRORED, READY, VOLUME_PRESSURE, condition,
 };
 use russet_plan::{Plan, reason};
 
@@ -47,7 +47,7 @@ pub fn not_ready(error: &anyhow::Error) -> Finding {
 
 /// A pass that could not ask the servers makes no claim about them.
 fn unobserved(earlier: Condition, now: Timestamp) -> Condition {
-    let claims = [AVAILABLE, ARCHIVING, CREDENTIALS_LOADED, FAULT_TOLERANT, FOLLOWING];
+    let claims = [AVAILABLE, ARCHIVING, MIRRORED, CREDENTIALS_LOADED, FAULT_TOLERANT, FOLLOWING];
     if earlier.status != "True" || !claims.contains(&earlier.type_.as_str()) {
         return earlier;
     }
@@ -67,7 +67,8 @@ fn is_routine(reason: &str) -> bool {
 
 /// Servers send no events, so a change that is under way is polled closely, and one that is stuck less so.
 pub fn pause(kind: Kind, status: &DeploymentStatus, now: Timestamp) -> Duration {
-    let awaited = [READY, ARCHIVING, CREDENTIALS_LOADED].into_iter().filter_map(|it| condition(&status.conditions, it));
+    let awaited = [READY, ARCHIVING, MIRRORED, CREDENTIALS_LOADED];
+    let awaited = awaited.into_iter().filter_map(|it| condition(&status.conditions, it));
     let millis = awaited.filter(|it| it.status != "True").map(|it| {
         let is_passing = is_routine(&it.reason) || it.reason == reason::WAITING_FOR_NODES;
         match now.duration_since(it.last_transition_time.0).as_secs() {

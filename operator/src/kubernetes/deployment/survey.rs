@@ -16,7 +16,7 @@ use k8s_openapi::{
     jiff::Timestamp,
 };
 use kube::core::ObjectMeta;
-use russet_api::{Deployment, Kind};
+use russet_api::{BackupTarget, Deployment, Kind};
 use russet_client::Address;
 use russet_plan::{Claim, Instance, Machines, Meter, Node, NodeId, Plan, Server, Settings, World};
 
@@ -26,8 +26,7 @@ use crate::{
         blocked::{Blocked, blocked},
         jobs, labels,
         object::{annotation, label, name_of},
-        pods,
-        render::{self, AGENT_PORT},
+        pods, render,
         view::View,
     },
     nodes::{Nodes, Scales, observe_agent},
@@ -152,17 +151,23 @@ impl Survey {
         let deployment = &self.deployment;
         let server = nodes.observe(id).await;
         let is_primary = server.as_ref().is_ok_and(Server::is_primary);
-        let agent = match self.address(id, AGENT_PORT) {
-            Ok(address) if is_primary && deployment.spec.backup.is_some() => Some(observe_agent(address).await),
-            _ => None,
+        let outdated = annotation(&pod.metadata, render::REVISION) != Some(&render::revision(deployment, id.shard));
+        let ask_agent = async |target: BackupTarget| {
+            if outdated && !render::has_agent_for(pod, &target) {
+                return Err("its primary's pod has yet to restart with this destination".into());
+            }
+            let address = self.address(id, render::agent_port(target.number));
+            observe_agent(address.map_err(|error| error.to_string())?).await
         };
+        let targets = if is_primary { deployment.spec.backup_targets() } else { Vec::new() };
+        let agents = join_all(targets.into_iter().map(ask_agent)).await;
         let runs = pods::is_running(pod, render::container_name(id.shard));
         let is_routed_by_role = deployment.kind == Kind::RedisSentinel && !id.is_sentinel();
         let has_its_role = label(&pod.metadata, labels::ROLE) == Some(labels::role(is_primary));
         let outside = || self.outside.get(&id).cloned().ok_or_else(|| "its Service has no outside address yet".into());
         Instance {
             uid: pod.metadata.uid.clone(),
-            outdated: annotation(&pod.metadata, render::REVISION) != Some(&render::revision(deployment, id.shard)),
+            outdated,
             machine: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
             settings: Settings::parse(annotation(&pod.metadata, render::CONFIG).unwrap_or_default()),
             pending: !runs && pods::phase(pod) == Some("Pending"),
@@ -170,7 +175,7 @@ impl Survey {
             routed: pods::is_ready(pod) && (!is_routed_by_role || has_its_role),
             outside: deployment.spec.external_access.as_ref().filter(|_| !id.is_witness(deployment)).map(|_| outside()),
             server,
-            agent,
+            agents,
         }
     }
 }

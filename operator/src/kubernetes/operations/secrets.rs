@@ -40,8 +40,10 @@ fn needed(made: &Deployment) -> Vec<Needed> {
         needed.push(Needed { name, request });
     }
     let mut others = BTreeMap::new();
-    let s3 = made.spec.backup.iter().filter_map(|policy| policy.s3.as_ref());
-    others.extend(s3.flat_map(S3::files).map(|file| (file.secret.to_string(), "spec.backup.s3")));
+    for target in made.spec.backup_targets().iter().rev() {
+        let field = if target.is_mirror() { "spec.backup.mirrors" } else { "spec.backup.s3" };
+        others.extend(target.s3.iter().flat_map(S3::files).map(|file| (file.secret.to_string(), field)));
+    }
     others.extend(made.spec.pod_template.iter().flat_map(named_in).map(|name| (name, "spec.podTemplate")));
     for (name, field) in others {
         let request = Some(format!("{name} (for {field})"));

@@ -5,7 +5,7 @@ use k8s_openapi::api::{
     core::v1::{Container, PodSpec, PodTemplateSpec},
 };
 use kube::{api::ApiResource, core::ObjectMeta};
-use russet_api::{Deployment, RedisBackup, RedisRestore, RestoreFrom, S3};
+use russet_api::{BackupTarget, Deployment, RedisBackup, RedisRestore, RestoreFrom, S3};
 use russet_client::Address;
 use russet_plan::{NodeId, Task};
 use russet_protocol::job::Destination;
@@ -15,7 +15,7 @@ use serde_json::Value;
 use super::{
     metadata::{DUE, TASK, owner_reference},
     names::{AGENT, PORT, address, in_place_job_name, operation_job_name, restore_job_name, verify_job_name},
-    pod,
+    pod::{self, StoreAccess},
 };
 use crate::kubernetes::{labels, object::Stored};
 
@@ -26,10 +26,10 @@ const LINGER_SECONDS: i32 = 600;
 
 pub fn restore_job(deployment: &Deployment, task: &Task, targets: &[(NodeId, SlotSet)]) -> anyhow::Result<Job> {
     let (Task::Pin(from) | Task::Load(from)) = task;
-    let s3 = from.s3.as_ref();
+    let store = StoreAccess::sole(from.s3.as_ref());
     let arguments = pod::files(Some(deployment)).load(from, deployment, targets, |id| address(deployment, id));
-    let container = for_replay(pod::archiver(deployment.image(), &arguments.words(), s3, Some(deployment)));
-    let pod = job_pod(container, s3, Some(deployment), deployment.spec.pod_template.as_ref())?;
+    let container = for_replay(pod::archiver(deployment.image(), &arguments.words(), store, Some(deployment)));
+    let pod = job_pod(container, store, Some(deployment), deployment.spec.pod_template.as_ref())?;
     let retries = if matches!(task, Task::Load(_)) { 3 } else { 1 };
     let metadata = ObjectMeta {
         name: Some(restore_job_name(deployment)),
@@ -48,21 +48,24 @@ pub fn in_place_job(
     into: &Deployment,
     from: &RestoreFrom,
 ) -> anyhow::Result<Job> {
-    let s3 = from.s3.as_ref();
+    let store = StoreAccess::sole(from.s3.as_ref());
     let arguments = pod::files(Some(into)).in_place(from, &restore.spec, Address::new(into.name(), PORT));
-    let container = for_replay(pod::archiver(image, &arguments.words(), s3, Some(into)));
+    let container = for_replay(pod::archiver(image, &arguments.words(), store, Some(into)));
     let overrides = restore.spec.pod_template.as_ref().or(into.spec.pod_template.as_ref());
-    let mut pod = job_pod(container, s3, Some(into), overrides)?;
+    let mut pod = job_pod(container, store, Some(into), overrides)?;
+    run_as(&mut pod, restore.spec.service_account_name.as_deref());
     pod.spec.get_or_insert_default().termination_grace_period_seconds = Some(PUT_BACK_SECONDS);
     let name = Some(in_place_job_name(restore, attempt));
     let metadata = ObjectMeta { name, ..owned_by(&RedisRestore::resource(), &restore.metadata) };
     Ok(job(metadata, JobSpec { suspend: Some(true), ..job_spec(0, pod) }))
 }
 
-pub fn verify_job(deployment: &Deployment, archive: &str, history: &str, due: &str) -> anyhow::Result<Job> {
-    let pod = reading_pod(deployment, &pod::files(None).verify(archive, history).words(), &[])?;
+pub fn verify_job(deployment: &Deployment, target: &BackupTarget, history: &str, due: &str) -> anyhow::Result<Job> {
+    let arguments = pod::files(None).verify(&target.destination, history).words();
+    let mut pod = reading_pod(deployment, target.s3.as_ref(), &arguments, &[])?;
+    request_memory_of_server(&mut pod, deployment);
     let metadata = ObjectMeta {
-        name: Some(verify_job_name(deployment)),
+        name: Some(verify_job_name(deployment, target.number)),
         annotations: Some([(DUE.into(), due.into())].into()),
         ..owned_by(&deployment.kind.resource(), &deployment.metadata)
     };
@@ -70,17 +73,26 @@ pub fn verify_job(deployment: &Deployment, archive: &str, history: &str, due: &s
 }
 
 /// Runs a user's command on a deployment's archive.
-pub fn relay_job(deployment: &Deployment, arguments: &[String], variables: &[(&str, &str)]) -> anyhow::Result<Job> {
-    let pod = reading_pod(deployment, arguments, variables)?;
+pub fn relay_job(
+    deployment: &Deployment,
+    arguments: &[String],
+    variables: &[(&str, &str)],
+    service_account: Option<&str>,
+) -> anyhow::Result<Job> {
+    let s3 = deployment.spec.backup.as_ref().and_then(|backup| backup.s3.as_ref());
+    let mut pod = reading_pod(deployment, s3, arguments, variables)?;
+    run_as(&mut pod, service_account);
     let generate_name = Some(format!("{}-read-", deployment.name()));
     let metadata = ObjectMeta { generate_name, ..owned_by(&deployment.kind.resource(), &deployment.metadata) };
     Ok(job(metadata, JobSpec { ttl_seconds_after_finished: Some(LINGER_SECONDS), ..job_spec(0, pod) }))
 }
 
 pub fn backup_job(backup: &RedisBackup, source: &Deployment, archive: &str, s3: Option<&S3>) -> anyhow::Result<Job> {
+    let store = StoreAccess::sole(s3);
     let arguments = pod::files(Some(source)).backup(Address::new(source.name(), PORT), archive);
-    let container = pod::archiver(source.image(), &arguments.words(), s3, Some(source));
-    let pod = job_pod(container, s3, Some(source), source.spec.pod_template.as_ref())?;
+    let container = pod::archiver(source.image(), &arguments.words(), store, Some(source));
+    let mut pod = job_pod(container, store, Some(source), source.spec.pod_template.as_ref())?;
+    run_as(&mut pod, backup.spec.service_account_name.as_deref());
     let name = Some(operation_job_name(&backup.metadata));
     Ok(job(ObjectMeta { name, ..owned_by(&RedisBackup::resource(), &backup.metadata) }, job_spec(2, pod)))
 }
@@ -93,13 +105,15 @@ pub fn dry_run_job(
     overrides: Option<&Value>,
     prints_result: bool,
 ) -> anyhow::Result<Job> {
+    let store = StoreAccess::sole(from.s3.as_ref());
     let arguments = pod::files(None).restore(from, Destination::DryRun { prints_result });
-    let mut container = pod::archiver(image, &arguments.words(), from.s3.as_ref(), None);
+    let mut container = pod::archiver(image, &arguments.words(), store, None);
     // The check of an undo may replay a shard.
     if !from.choice.skip.is_empty() {
         container = for_replay(container);
     }
-    let pod = job_pod(container, from.s3.as_ref(), None, overrides)?;
+    let mut pod = job_pod(container, store, None, overrides)?;
+    run_as(&mut pod, restore.spec.service_account_name.as_deref());
     let name = Some(operation_job_name(&restore.metadata));
     Ok(job(ObjectMeta { name, ..owned_by(&RedisRestore::resource(), &restore.metadata) }, job_spec(1, pod)))
 }
@@ -131,22 +145,42 @@ fn for_replay(mut container: Container) -> Container {
     container
 }
 
+/// A trial restore runs with nobody watching, so it must not take its memory from the pods beside it. A limit from
+/// the user's overrides stands, with the request that goes with it.
+fn request_memory_of_server(pod: &mut PodTemplateSpec, deployment: &Deployment) {
+    let limits = deployment.spec.resources.limits.as_ref();
+    let Some(memory) = limits.and_then(|limits| limits.memory.clone()) else { return };
+    for container in pod.spec.iter_mut().flat_map(|spec| &mut spec.containers) {
+        let resources = container.resources.get_or_insert_default();
+        if !resources.limits.as_ref().is_some_and(|limits| limits.contains_key("memory")) {
+            resources.requests.get_or_insert_default().insert("memory".into(), memory.0.clone());
+        }
+    }
+}
+
+fn run_as(pod: &mut PodTemplateSpec, service_account: Option<&str>) {
+    if let Some(name) = service_account {
+        pod.spec.get_or_insert_default().service_account_name = Some(name.into());
+    }
+}
+
 /// One that reaches a deployment's archive, and not its servers.
 fn reading_pod(
     deployment: &Deployment,
+    s3: Option<&S3>,
     arguments: &[String],
     variables: &[(&str, &str)],
 ) -> anyhow::Result<PodTemplateSpec> {
-    let s3 = deployment.spec.backup.as_ref().and_then(|backup| backup.s3.as_ref());
-    let mut container = for_replay(pod::archiver(deployment.image(), arguments, s3, None));
+    let store = StoreAccess::sole(s3);
+    let mut container = for_replay(pod::archiver(deployment.image(), arguments, store, None));
     container.env.get_or_insert_default().extend(variables.iter().map(|(name, value)| pod::variable(name, value)));
-    job_pod(container, s3, None, deployment.spec.pod_template.as_ref())
+    job_pod(container, store, None, deployment.spec.pod_template.as_ref())
 }
 
 /// It carries the deployment's labels, which let it through the NetworkPolicy.
 fn job_pod(
     container: Container,
-    s3: Option<&S3>,
+    store: StoreAccess,
     deployment: Option<&Deployment>,
     overrides: Option<&Value>,
 ) -> anyhow::Result<PodTemplateSpec> {
@@ -156,7 +190,7 @@ fn job_pod(
     let spec = PodSpec {
         restart_policy: Some("Never".into()),
         containers: vec![container],
-        volumes: Some(pod::archiver_volumes(s3, deployment)),
+        volumes: Some(pod::archiver_volumes(store, deployment)),
         ..Default::default()
     };
     Ok(pod::template(metadata, spec, for_job(pod::overrides(overrides)?)))

@@ -17,6 +17,6 @@ pub use metadata::{CONFIG, CREDENTIALS, DUE, REVISION, TASK};
 pub use names::*;
 pub use network::{network_policy, outside_address, services};
 pub use placement::due_now;
-pub use server_pod::revision;
+pub use server_pod::{has_agent_for, revision};
 pub use storage::{claims, manifest, secret, storage_request};
 pub use workload::{disruption_budget, stateful_set};

@@ -66,8 +66,18 @@ pub fn restore_job_name(deployment: &Deployment) -> String {
     format!("{}-restore", deployment.name())
 }
 
-pub fn verify_job_name(deployment: &Deployment) -> String {
-    format!("{}-verify", deployment.name())
+/// Here and below, `target` is the number of a backup target.
+pub fn agent_port(target: usize) -> u16 {
+    AGENT_PORT + target as u16
+}
+
+/// For a name of which each backup target has one.
+pub(super) fn numbered(name: &str, target: usize) -> String {
+    if target == 0 { name.into() } else { format!("{name}-{target}") }
+}
+
+pub fn verify_job_name(deployment: &Deployment, target: usize) -> String {
+    numbered(&format!("{}-verify", deployment.name()), target)
 }
 
 /// A backup's Job, or a restore's dry run.

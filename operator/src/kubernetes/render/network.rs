@@ -18,7 +18,7 @@ use russet_plan::{NodeId, SENTINELS};
 
 use super::{
     metadata::{matching, owned},
-    names::{AGENT_PORT, HEALTH_PORT, PORT, SENTINEL_PORT, headless_name, outside_name, port},
+    names::{HEALTH_PORT, PORT, SENTINEL_PORT, agent_port, headless_name, outside_name, port},
 };
 use crate::{
     kubernetes::labels::{self, Labels},
@@ -128,16 +128,17 @@ pub fn network_policy(deployment: &Deployment, operator_namespace: &str) -> Opti
         pod_selector: Some(matching(labels::of([(labels::APPLICATION, "russet"), (labels::COMPONENT, "operator")]))),
         ip_block: None,
     };
+    let agent_ports: Vec<u16> = (0..deployment.spec.backup_targets().len().max(1)).map(agent_port).collect();
     let mut ingress = vec![
         NetworkPolicyIngressRule { from: Some(vec![own_pods]), ports: None },
-        ingress_rule(&[operator], &[PORT, SENTINEL_PORT, AGENT_PORT]),
+        ingress_rule(&[operator], &[&[PORT, SENTINEL_PORT], &agent_ports[..]].concat()),
     ];
     // A rule with no peers would let everyone in.
     if !policy.allow_from.is_empty() {
         ingress.push(ingress_rule(&policy.allow_from, &[PORT, SENTINEL_PORT]));
     }
     if !policy.allow_metrics_from.is_empty() {
-        ingress.push(ingress_rule(&policy.allow_metrics_from, &[HEALTH_PORT, AGENT_PORT]));
+        ingress.push(ingress_rule(&policy.allow_metrics_from, &[&[HEALTH_PORT], &agent_ports[..]].concat()));
     }
     let spec = NetworkPolicySpec {
         pod_selector: Some(own),

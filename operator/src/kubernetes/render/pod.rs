@@ -10,12 +10,12 @@ use k8s_openapi::{
     apimachinery::pkg::api::resource::Quantity,
 };
 use kube::core::ObjectMeta;
-use russet_api::{Deployment, S3};
+use russet_api::{BackupTarget, Deployment, S3, SecretFile};
 use russet_client::Pem;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::names::{AGENT, MANIFEST_KEY, manifest_name};
+use super::names::{AGENT, MANIFEST_KEY, manifest_name, numbered};
 use crate::{
     credentials::{self, PASSWORD, Purpose, USERS, system_secret},
     tasks::Files,
@@ -25,6 +25,46 @@ use crate::{
 const GROUP: i64 = 65532;
 const MANIFEST: &str = "manifest";
 const SCRATCH: &str = "scratch";
+
+/// A container's way into a store. Each backup target's has volumes of its own, as they share a pod.
+#[derive(Clone, Copy)]
+pub(super) struct StoreAccess<'a> {
+    s3: Option<&'a S3>,
+    target: usize,
+}
+
+impl<'a> StoreAccess<'a> {
+    /// In a pod that has one.
+    pub fn sole(s3: Option<&'a S3>) -> Self {
+        Self { s3, target: 0 }
+    }
+
+    pub fn of_agent(target: &'a BackupTarget) -> Self {
+        Self { s3: target.s3.as_ref(), target: target.number }
+    }
+
+    fn files(self) -> impl Iterator<Item = SecretFile<'a>> {
+        self.s3.into_iter().flat_map(S3::files)
+    }
+
+    fn volume(self, name: &str) -> String {
+        numbered(name, self.target)
+    }
+
+    fn variables(self) -> Vec<EnvVar> {
+        let settings = self.s3.into_iter().flat_map(S3::variables);
+        let mut variables: Vec<_> = settings.map(|(name, value)| variable(name, value)).collect();
+        for file in self.files() {
+            let volume = self.volume(file.volume);
+            let place = file.key.map_or(directory(&volume), |key| path(&volume, key));
+            variables.push(variable(file.variable, &place));
+        }
+        if self.s3.is_some_and(|s3| s3.credentials_secret.is_some()) {
+            variables.push(variable("AWS_EC2_METADATA_DISABLED", "true"));
+        }
+        variables
+    }
+}
 
 fn directory(volume: &str) -> String {
     format!("/etc/russet/{volume}")
@@ -52,7 +92,7 @@ pub(super) fn files(deployment: Option<&Deployment>) -> Files {
 }
 
 /// Kubernetes would expand `$(NAME)` in an argument or a variable.
-fn literal(text: &str) -> String {
+pub(super) fn literal(text: &str) -> String {
     text.replace('$', "$$")
 }
 
@@ -90,7 +130,7 @@ pub(super) fn container(name: &str, image: &str, arguments: Vec<String>) -> Cont
 pub(super) fn archiver(
     image: &str,
     arguments: &[String],
-    s3: Option<&S3>,
+    store: StoreAccess,
     deployment: Option<&Deployment>,
 ) -> Container {
     let mut mounts = Vec::new();
@@ -98,27 +138,15 @@ pub(super) fn archiver(
         mounts.extend(login_secrets(deployment).map(|(purpose, _)| mount(purpose.folder())));
         mounts.push(mount(MANIFEST));
     }
-    mounts.extend(s3.into_iter().flat_map(S3::files).map(|file| mount(file.volume)));
-    mounts.push(writable_mount(SCRATCH, "/tmp"));
+    mounts.extend(store.files().map(|file| mount(&store.volume(file.volume))));
+    mounts.push(writable_mount(&store.volume(SCRATCH), "/tmp"));
     Container {
-        env: Some(s3.map(store_variables).unwrap_or_default()),
+        env: Some(store.variables()),
         volume_mounts: Some(mounts),
         // On a busy node the request is its share of the CPU, and with less the archive falls behind.
         resources: Some(resources("50m", "32Mi", "256Mi")),
         ..container(AGENT, image, arguments.iter().map(|argument| literal(argument)).collect())
     }
-}
-
-fn store_variables(s3: &S3) -> Vec<EnvVar> {
-    let mut variables: Vec<_> = s3.variables().map(|(name, value)| variable(name, value)).collect();
-    for file in s3.files() {
-        let place = file.key.map_or(directory(file.volume), |key| path(file.volume, key));
-        variables.push(variable(file.variable, &place));
-    }
-    if s3.credentials_secret.is_some() {
-        variables.push(variable("AWS_EC2_METADATA_DISABLED", "true"));
-    }
-    variables
 }
 
 /// Those with which Russet's own parts connect to the servers.
@@ -149,19 +177,19 @@ pub(super) fn empty_volume(name: &str) -> Volume {
 }
 
 /// Those that [`archiver`] mounts.
-pub(super) fn archiver_volumes(s3: Option<&S3>, deployment: Option<&Deployment>) -> Vec<Volume> {
+pub(super) fn archiver_volumes(store: StoreAccess, deployment: Option<&Deployment>) -> Vec<Volume> {
     let mut volumes = Vec::new();
     if let Some(deployment) = deployment {
         volumes.extend(login_secrets(deployment).map(|(purpose, name)| secret_volume(deployment, purpose, &name)));
         let manifest = ConfigMapVolumeSource { name: manifest_name(deployment), ..Default::default() };
         volumes.push(Volume { name: MANIFEST.into(), config_map: Some(manifest), ..Default::default() });
     }
-    for file in s3.into_iter().flat_map(S3::files) {
+    for file in store.files() {
         // Optional, so that a server starts whatever has become of the archive's keys.
         let secret = Some(whole_secret(file.secret, true));
-        volumes.push(Volume { name: file.volume.into(), secret, ..Default::default() });
+        volumes.push(Volume { name: store.volume(file.volume), secret, ..Default::default() });
     }
-    volumes.push(empty_volume(SCRATCH));
+    volumes.push(empty_volume(&store.volume(SCRATCH)));
     volumes
 }
 

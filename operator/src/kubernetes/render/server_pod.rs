@@ -5,21 +5,21 @@ use std::collections::BTreeMap;
 use k8s_openapi::{
     api::core::v1::{
         Container, ContainerPort, DownwardAPIVolumeFile, DownwardAPIVolumeSource, EnvVar, EnvVarSource, HTTPGetAction,
-        ObjectFieldSelector, PodSpec, PodTemplateSpec, Probe, ResourceRequirements, Volume,
+        ObjectFieldSelector, Pod, PodSpec, PodTemplateSpec, Probe, ResourceRequirements, Volume,
     },
     apimachinery::pkg::{api::resource::Quantity, util::intstr::IntOrString},
 };
 use kube::core::ObjectMeta;
-use russet_api::{Amounts, BackupPolicy, Deployment};
+use russet_api::{Amounts, BackupTarget, Deployment, MOST_MIRRORS};
 use russet_client::Address;
 use russet_plan::{SENTINELS, Settings, Steering, group_name};
+use russet_protocol::job::flag;
 
 use super::{
     metadata::{CONFIG, REVISION},
-    names::{
-        AGENT, AGENT_PORT, DATA_VOLUME, HEALTH_PORT, PORT, SENTINEL, SERVER, container_name, host, port, shard_name,
-    },
-    placement, pod,
+    names::{DATA_VOLUME, HEALTH_PORT, PORT, SENTINEL, SERVER, agent_port, container_name, host, port, shard_name},
+    placement,
+    pod::{self, StoreAccess},
     storage::has_claims,
 };
 use crate::{
@@ -27,7 +27,7 @@ use crate::{
     kubernetes::{labels, object::digest},
     nodes::bus_port,
     supervision::KEEP_ALIVE,
-    tasks::{access_settings, server_arguments},
+    tasks::{access_settings, agent_name, server_arguments},
 };
 
 const CONFIG_VOLUME: &str = "config";
@@ -45,11 +45,11 @@ pub(super) fn template(
     settings: &Settings,
     steering: Option<&Steering>,
 ) -> anyhow::Result<PodTemplateSpec> {
-    let backup = if shard == SENTINELS { None } else { deployment.spec.backup.as_ref() };
+    let targets = if shard == SENTINELS { Vec::new() } else { deployment.spec.backup_targets() };
     let spec = PodSpec {
         containers: vec![server(deployment, shard)],
-        init_containers: Some(backup.map(|backup| agent(deployment, backup)).into_iter().collect()),
-        volumes: Some(volumes(deployment, shard, backup)),
+        init_containers: Some(targets.iter().map(|target| agent(deployment, target)).collect()),
+        volumes: Some(volumes(deployment, shard, &targets)),
         // These would count a stand-in, and could outweigh the steering.
         affinity: steering.is_none().then(|| placement::affinity(deployment, shard)),
         topology_spread_constraints: placement::spread(deployment, shard).filter(|_| steering.is_none()),
@@ -64,7 +64,7 @@ pub(super) fn template(
         ("kubectl.kubernetes.io/default-container".into(), container_name(shard).into()),
     ];
     let metadata = ObjectMeta { labels: Some(labels), annotations: Some(annotations.into()), ..Default::default() };
-    let mut template = pod::template(metadata, spec, overrides(deployment, shard, backup.is_some())?);
+    let mut template = pod::template(metadata, spec, overrides(deployment, shard, targets.len())?);
     if let (Some(spec), Some(steering)) = (&mut template.spec, steering) {
         placement::steer(spec, steering);
     }
@@ -72,23 +72,25 @@ pub(super) fn template(
 }
 
 /// The user's, less those for Russet's containers that this pod does not have.
-fn overrides(deployment: &Deployment, shard: u16, has_agent: bool) -> anyhow::Result<PodTemplateSpec> {
+fn overrides(deployment: &Deployment, shard: u16, agents: usize) -> anyhow::Result<PodTemplateSpec> {
     let mut overrides = pod::overrides(deployment.spec.pod_template.as_ref())?;
     if let Some(spec) = &mut overrides.spec {
         let absent = if shard == SENTINELS { SERVER } else { SENTINEL };
         spec.containers.retain(|container| container.name != absent);
-        if !has_agent && let Some(containers) = &mut spec.init_containers {
-            containers.retain(|container| container.name != AGENT);
+        let absent_agents: Vec<String> = (agents..=MOST_MIRRORS).map(agent_name).collect();
+        if let Some(containers) = &mut spec.init_containers {
+            containers.retain(|container| !absent_agents.contains(&container.name));
         }
     }
     Ok(overrides)
 }
 
-fn volumes(deployment: &Deployment, shard: u16, backup: Option<&BackupPolicy>) -> Vec<Volume> {
-    let for_agent = backup.map(|backup| pod::archiver_volumes(backup.s3.as_ref(), Some(deployment)));
-    let mut volumes = for_agent.unwrap_or_default();
-    for (purpose, name) in credentials::secrets(deployment) {
-        let volume = pod::secret_volume(deployment, purpose, &name);
+fn volumes(deployment: &Deployment, shard: u16, targets: &[BackupTarget]) -> Vec<Volume> {
+    let for_agents = targets.iter().flat_map(|it| pod::archiver_volumes(StoreAccess::of_agent(it), Some(deployment)));
+    let for_server =
+        credentials::secrets(deployment).map(|(purpose, name)| pod::secret_volume(deployment, purpose, &name));
+    let mut volumes = Vec::new();
+    for volume in for_agents.chain(for_server) {
         if !volumes.contains(&volume) {
             volumes.push(volume);
         }
@@ -177,15 +179,26 @@ fn probe(path: &str, period_seconds: i32, failures: i32) -> Probe {
 }
 
 /// A native sidecar: it starts before the server and stops after it, so it sees the last write.
-fn agent(deployment: &Deployment, backup: &BackupPolicy) -> Container {
+fn agent(deployment: &Deployment, target: &BackupTarget) -> Container {
     let server = Address::new("127.0.0.1", PORT);
-    let status = Address::new("::", AGENT_PORT);
-    let arguments = pod::files(Some(deployment)).agent(server, &backup.destination, status);
-    let mut agent = pod::archiver(deployment.image(), &arguments, backup.s3.as_ref(), Some(deployment));
+    let port = agent_port(target.number);
+    let status = Address::new("::", port);
+    let arguments = pod::files(Some(deployment)).agent(server, &target.destination, status);
+    let mut agent = pod::archiver(deployment.image(), &arguments, StoreAccess::of_agent(target), Some(deployment));
     let variables = agent.env.get_or_insert_default();
     if let Some(format) = deployment.spec.config.get("log-format") {
         variables.push(pod::variable("RUSSET_LOG_FORMAT", format));
     }
     variables.push(pod::variable(KEEP_ALIVE, "1"));
-    Container { restart_policy: Some("Always".into()), ports: Some(vec![container_port("agent", AGENT_PORT)]), ..agent }
+    let name = agent_name(target.number);
+    let ports = Some(vec![container_port(&name, port)]);
+    Container { name, restart_policy: Some("Always".into()), ports, ..agent }
+}
+
+/// Whether a pod, which may be of an earlier spec, has an agent in this target's place that writes to its destination.
+pub fn has_agent_for(pod: &Pod, target: &BackupTarget) -> bool {
+    let wanted = pod::literal(&format!("--{}={}", flag::TO, target.destination));
+    let mut containers = pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten());
+    let agent = containers.find(|container| container.name == agent_name(target.number));
+    agent.and_then(|agent| agent.args.as_ref()).is_some_and(|arguments| arguments.contains(&wanted))
 }

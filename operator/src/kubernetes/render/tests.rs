@@ -3,10 +3,10 @@ use russet_plan::{NodeId, SENTINELS, Settings, Task};
 use serde_json::{Value, from_value, json};
 
 use super::{
-    job::restore_job,
+    job::{relay_job, restore_job, verify_job},
     names::address,
     network::{network_policy, outside_address, services},
-    server_pod::{revision, template},
+    server_pod::{has_agent_for, revision, template},
     storage::{claims, secret},
 };
 use crate::kubernetes::{fixtures::shop, labels};
@@ -99,4 +99,63 @@ fn overrides_merge_by_name_and_reach_jobs_through_the_agent() {
         [&job["serviceAccountName"], &container["env"][0]["name"], &container["args"][1]],
         ["s3", "B", "s3://b/$$(B)"]
     );
+}
+
+#[test]
+fn each_mirror_has_an_agent_with_its_own_store_and_the_same_encryption() {
+    let s3 = json!({"endpoint": "http://near", "credentialsSecret": "near", "encryptionSecret": "key"});
+    let mirrors =
+        json!([{"destination": "s3://far", "s3": {"credentialsSecret": "far"}}, {"destination": "s3://twin"}]);
+    let plain = shop(json!({"backup": {"destination": "s3://b", "s3": s3}}));
+    let shop = shop(json!({"backup": {"destination": "s3://b", "s3": s3, "mirrors": mirrors}, "networkPolicy": {}}));
+    assert_ne!(revision(&shop, 0), revision(&plain, 0));
+
+    let pod = pod_of(&shop);
+    let find =
+        |list: &Value, field, value: &Value| list.as_array().unwrap().iter().find(|it| it[field] == *value).cloned();
+    let describe = |agent: &Value| {
+        let variable = |name: &str| find(&agent["env"], "name", &json!(name)).unwrap_or_default()["value"].clone();
+        let secret_at = |path: Value| {
+            let mount = find(&agent["volumeMounts"], "mountPath", &path).unwrap();
+            find(&pod["spec"]["volumes"], "name", &mount["name"]).unwrap()["secret"]["secretName"].clone()
+        };
+        let key_folder = variable("RUSSET_ENCRYPTION_KEY_FILE").as_str().unwrap().strip_suffix("/key").map(Value::from);
+        let keys = [secret_at(variable("RUSSET_S3_KEYS")), secret_at(key_folder.unwrap())];
+        json!([agent["name"], agent["ports"][0]["containerPort"], variable("AWS_ENDPOINT_URL_S3"), keys])
+    };
+    let agents: Value = pod["spec"]["initContainers"].as_array().unwrap().iter().map(describe).collect();
+    let expected = json!([
+        ["agent", 9380, "http://near", ["near", "key"]],
+        ["mirror-1", 9381, null, ["far", "key"]],
+        ["mirror-2", 9382, "http://near", ["near", "key"]],
+    ]);
+    assert_eq!(agents, expected);
+    assert!(json!(network_policy(&shop, "system")).to_string().contains("9382"));
+
+    let has_agents = |pod: Value| {
+        let pod = from_value(pod).unwrap();
+        shop.spec.backup_targets().iter().map(|target| has_agent_for(&pod, target)).collect::<Vec<_>>()
+    };
+    assert_eq!([has_agents(pod_of(&plain)), has_agents(pod)], [[true, false, false], [true; 3]]);
+}
+
+#[test]
+fn a_trial_restore_asks_for_a_servers_memory_and_a_job_takes_a_service_account() {
+    let requested = |agent: Value| {
+        let shop = shop(json!({
+            "backup": {"destination": "s3://b"},
+            "resources": {"limits": {"memory": "3Gi"}},
+            "podTemplate": {"spec": {"initContainers": [agent]}},
+        }));
+        let job = json!(verify_job(&shop, &shop.spec.backup_targets()[0], "1d", "today").unwrap());
+        job["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]["memory"].clone()
+    };
+    assert_eq!(requested(json!({"name": "agent"})), "3Gi");
+    assert_eq!(requested(json!({"name": "agent", "resources": {"limits": {"memory": "1Gi"}}})), "32Mi");
+
+    let shop = shop(json!({"podTemplate": {"spec": {"serviceAccountName": "own"}}}));
+    let account = |given| {
+        json!(relay_job(&shop, &[], &[], given).unwrap())["spec"]["template"]["spec"]["serviceAccountName"].clone()
+    };
+    assert_eq!([account(None), account(Some("reader"))], ["own", "reader"]);
 }

@@ -1,4 +1,8 @@
-use std::{fs, path::PathBuf, process::Command};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use russet_archive::Time;
 use serde_json::Value;
@@ -111,6 +115,13 @@ impl Archive {
             assert_eq!(self.restore(&format!("--time {time}")), *expected, "moment {index}, at {time}");
         }
     }
+}
+
+/// At any depth, less the hidden ones.
+pub fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().map(Result::unwrap);
+    let paths = entries.filter(|entry| !entry.file_name().to_string_lossy().starts_with('.')).map(|entry| entry.path());
+    paths.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
 }
 
 impl Drop for Archive {

@@ -1,25 +1,47 @@
-// Moves the wall clock of the process that preloads this, by the seconds in the file that CLOCK_OFFSET_FILE names.
+// Moves the clocks of the process that preloads this, as the file that CLOCK_OFFSET_FILE names says.
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
-static volatile int64_t *offset;
+static volatile struct {
+    // The wall clock is wrong by this much.
+    int64_t wrong_seconds;
+    // This much more time has passed, by every clock.
+    int64_t skipped_seconds;
+} *offsets;
 
-__attribute__((constructor)) static void map_offset(void) {
+__attribute__((constructor)) static void map_offsets(void) {
     int file = open(getenv("CLOCK_OFFSET_FILE"), O_RDONLY);
-    offset = mmap(NULL, sizeof *offset, PROT_READ, MAP_SHARED, file, 0);
+    offsets = mmap(NULL, sizeof *offsets, PROT_READ, MAP_SHARED, file, 0);
     close(file);
 }
 
 int clock_gettime(clockid_t clock, struct timespec *time) {
     int outcome = syscall(SYS_clock_gettime, clock, time);
-    if (outcome == 0 && offset && (clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE)) {
-        time->tv_sec += *offset;
+    if (outcome != 0 || !offsets) {
+        return outcome;
     }
-    return outcome;
+    if (clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE) {
+        time->tv_sec += offsets->wrong_seconds + offsets->skipped_seconds;
+    } else if (clock == CLOCK_MONOTONIC || clock == CLOCK_MONOTONIC_COARSE) {
+        time->tv_sec += offsets->skipped_seconds;
+    }
+    return 0;
+}
+
+// Where time is skipped, a file is dated by that clock too, and no time is spent on the disk.
+int fsync(int file) {
+    if (!offsets || offsets->skipped_seconds == 0) {
+        return syscall(SYS_fsync, file);
+    }
+    struct timespec times[2];
+    clock_gettime(CLOCK_REALTIME, &times[0]);
+    times[1] = times[0];
+    return futimens(file, times);
 }

@@ -8,7 +8,7 @@ mod workload;
 mod writer;
 
 pub use agent::agent_status;
-pub use archive::Archive;
+pub use archive::{Archive, files_under};
 pub use clock::{Clock, MONTH};
 pub use relay::{Fault, Relay};
 pub use server::{Contents, Server, contents};

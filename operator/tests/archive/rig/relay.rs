@@ -7,7 +7,7 @@ use std::{
 };
 
 /// Many stores refuse a request that has one of these.
-const NEWER_FEATURES: [&str; 4] = ["x-amz-checksum", "aws-chunked", "transfer-encoding", "?delete"];
+const NEWER_FEATURES: [&str; 5] = ["x-amz-checksum", "aws-chunked", "transfer-encoding", "?delete", "x-id="];
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Fault {
@@ -19,6 +19,10 @@ pub enum Fault {
     Stall,
     /// Requests get this status and error code.
     Refuse(u16, &'static str),
+    /// Requests with this method get `AccessDenied`.
+    Deny(&'static str),
+    /// Each request waits this long.
+    Delay(Duration),
     /// Listings say that there is more, and give no token.
     CutListings,
     /// The first request with this text is never answered.
@@ -81,6 +85,11 @@ impl Relay {
         self.state.lock().unwrap().fault == Fault::None
     }
 
+    /// The request lines and headers since this was last called.
+    pub fn take_requests(&self) -> String {
+        std::mem::take(&mut self.state.lock().unwrap().heads)
+    }
+
     pub fn has_carried(&self, text: &str) -> bool {
         self.state.lock().unwrap().heads.contains(text)
     }
@@ -130,6 +139,13 @@ fn forward(mut client: &TcpStream, mut server: &TcpStream, state: &Mutex<State>)
                 while fault() == stall {
                     thread::sleep(Duration::from_millis(20));
                 }
+                server.write_all(&piece[..count])?;
+            }
+            Fault::Deny(method) if head.is_some_and(|head| head.starts_with(method)) => {
+                return answer(client, 403, "<Error><Code>AccessDenied</Code></Error>");
+            }
+            Fault::Delay(time) if head.is_some() => {
+                thread::sleep(time);
                 server.write_all(&piece[..count])?;
             }
             Fault::Down => break,

@@ -1,16 +1,23 @@
-use std::process::{Command, Stdio};
+use std::{
+    fs,
+    path::Path,
+    process::{Command, Stdio},
+};
 
 use aws_sdk_s3::{
     Client,
     config::{BehaviorVersion, Credentials, Region, RequestChecksumCalculation, retry::RetryConfig},
     operation::head_object::HeadObjectOutput,
-    types::{DefaultRetention, ObjectLockConfiguration, ObjectLockEnabled, ObjectLockRetentionMode, ObjectLockRule},
+    types::{
+        BucketVersioningStatus, DefaultRetention, ObjectLockConfiguration, ObjectLockEnabled, ObjectLockRetentionMode,
+        ObjectLockRule, VersioningConfiguration,
+    },
 };
 use tempfile::TempDir;
 use testkit::{MINIO, Process, SEAWEEDFS, eventually, free_port, has};
 use tokio::runtime::Runtime;
 
-use super::{Archive, Relay};
+use super::{Archive, Relay, files_under};
 
 pub const KEY: &str = "test-key";
 pub const SECRET: &str = "test-secret";
@@ -110,6 +117,24 @@ impl Store {
         let mut archive = self.archive("");
         archive.location = format!("s3://{LOCKED_BUCKET}");
         archive
+    }
+
+    pub fn keep_versions(&self) {
+        let versioning = VersioningConfiguration::builder().status(BucketVersioningStatus::Enabled).build();
+        let request = self.client.put_bucket_versioning().bucket(BUCKET).versioning_configuration(versioning);
+        self.runtime.block_on(request.send()).unwrap();
+    }
+
+    /// Copies all that is in a folder to where an archive is.
+    pub fn upload(&self, folder: &Path, archive: &Archive) {
+        let place = archive.location.strip_prefix("s3://").unwrap();
+        let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
+        for path in files_under(folder) {
+            let key = Path::new(prefix).join(path.strip_prefix(folder).unwrap()).display().to_string();
+            let request = self.client.put_object().bucket(bucket).key(key).body(fs::read(path).unwrap().into());
+            let request = request.checksum_algorithm(aws_sdk_s3::types::ChecksumAlgorithm::Crc32);
+            self.runtime.block_on(request.send()).unwrap();
+        }
     }
 
     /// How many objects of the locked bucket a delete has hidden.

@@ -2,10 +2,14 @@
 
 use std::time::Duration;
 
+use futures::{StreamExt, TryStreamExt, stream};
+
 use super::Origin;
 use crate::{
     Archive, Error, ManifestKind, Result, Time,
-    catalog::{Depth, Resumption},
+    archive::PARALLEL_READS,
+    backwards::Backwards,
+    catalog::{Depth, RecentManifests, Resumption},
     format::{cipher, layout},
     source::Server,
 };
@@ -77,10 +81,12 @@ async fn check_keys(archive: &Archive, all: &[String], history: &str) -> Result<
         }
     }
     let mut locked = Vec::new();
-    for name in &newest {
-        match archive.read_object(name).await {
+    let open = |name: String| async move { archive.read_object(&name).await.map(drop) };
+    let mut opened = stream::iter(newest.clone()).map(open).buffered(PARALLEL_READS);
+    while let Some(outcome) = opened.next().await {
+        match outcome {
             Err(Error::NoKey { object, .. }) => locked.push(object),
-            Ok(_) | Err(Error::Missing { .. } | Error::Damaged { .. }) => {}
+            Ok(()) | Err(Error::Missing { .. } | Error::Damaged { .. }) => {}
             Err(error) => return Err(error),
         }
     }
@@ -99,13 +105,15 @@ async fn check_keys(archive: &Archive, all: &[String], history: &str) -> Result<
 /// The last manifest and each shard's last claim, the newest at the end. Every run of an archiver writes one of them.
 async fn newest_objects(archive: &Archive, history: &str) -> Result<Vec<String>> {
     let shards = archive.folders(&layout::shards(history)).await?;
-    let folders = shards.iter().map(|shard| layout::claims(history, shard)).chain([layout::manifests(history)]);
-    let mut newest = Vec::new();
-    for folder in folders {
-        newest.extend(archive.json_names(&folder).await?.pop().map(|name| (name, folder)));
-    }
+    let mut folders: Vec<String> = shards.iter().map(|shard| layout::claims(history, shard)).collect();
+    folders.push(layout::manifests(history));
+    let newest_in = |folder: String| async move {
+        let newest = Backwards::new(&archive.store, folder.clone(), layout::JSON_SUFFIX, None).await?.next().await?;
+        Ok::<_, Error>(newest.map(|(time, name)| (time, folder + &name)))
+    };
+    let mut newest: Vec<_> = stream::iter(folders).map(newest_in).buffered(PARALLEL_READS).try_collect().await?;
     newest.sort();
-    Ok(newest.into_iter().map(|(name, folder)| folder + &name).collect())
+    Ok(newest.into_iter().flatten().map(|(_, name)| name).collect())
 }
 
 pub async fn find_place(archive: &Archive, origin: &Origin, server: &Server) -> Result<Place> {
@@ -118,7 +126,7 @@ pub async fn find_place(archive: &Archive, origin: &Origin, server: &Server) -> 
 
 /// Whether the log leads there from a snapshot is left to the audit, unless all of it has been listed.
 async fn find_end(archive: &Archive, history: &str, server: &Server) -> Result<Option<Resumption>> {
-    let mut manifests = archive.recent_manifests(history).await?;
+    let mut manifests = RecentManifests::new(history, &server.shard).read(archive).await?;
     let (snapshots, _) = archive.usable_snapshots(history, &server.shard, &manifests).await?;
     let Some(oldest) = snapshots.iter().map(|snapshot| snapshot.time).min() else { return Ok(None) };
     let depth = Depth { offsets: server.fork.iter().map(|fork| fork.offset).collect(), ..Depth::default() };

@@ -1,6 +1,9 @@
 //! Reads a history's manifests and claims, and lists its snapshots and its log.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -11,10 +14,12 @@ use super::{
 };
 use crate::{
     Archive, Manifest, Result, Snapshot, Time,
-    format::{Segment, layout},
+    format::{LONGEST_SPAN, Segment, layout},
 };
 
 const PARALLEL_SHARDS: usize = 4;
+/// The segment that holds a time may have been merged, and so may the one that shows that time to be complete.
+const LISTED_PAST_TARGET: Duration = Duration::from_millis(2 * LONGEST_SPAN);
 
 /// How much of the log to list, and where its segments must be known one by one.
 #[derive(Clone, Default)]
@@ -35,6 +40,12 @@ impl Depth {
 
     pub fn latest() -> Self {
         Self { from: Some(Time::MAX), ..Self::default() }
+    }
+
+    /// Where the listing ends, if that is before the present.
+    pub fn until(&self) -> Option<Time> {
+        let last = self.from.and(self.times.iter().max())?;
+        Some(last.plus(LISTED_PAST_TARGET)).filter(|until| *until < Time::now())
     }
 
     pub(super) fn joiner(&self, snapshots: &[Snapshot]) -> Joiner {
@@ -76,15 +87,19 @@ impl Archive {
         let (snapshots, faults) = self.usable_snapshots(deployment, shard, manifests).await?;
         let horizon = snapshots.iter().map(|one| one.time).filter(|time| Some(*time) <= depth.from).max();
         let mut since = horizon.map(|time| time.minus(CLOCK_MARGIN));
-        let mut loaded = self.load_log(deployment, shard, &snapshots, since, depth).await?;
-        // The last snapshot may be a deposed primary's, taken after the live branch's log had ended.
-        if since.is_some() && !loaded.has_log_of_top_branch() {
+        let mut depth = depth.clone();
+        let mut loaded = self.load_log(deployment, shard, &snapshots, since, &depth).await?;
+        // The last snapshot may be a deposed primary's, taken after the live branch's log had ended. Or that branch's
+        // first segment may end days later.
+        let is_partial = since.is_some() || depth.until().is_some();
+        if is_partial && !loaded.is_empty() && !loaded.has_log_of_top_branch() {
             since = None;
-            loaded = self.load_log(deployment, shard, &snapshots, since, depth).await?;
+            depth.from = None;
+            loaded = self.load_log(deployment, shard, &snapshots, since, &depth).await?;
         }
         let forks = loaded.forks_of_unknown_time();
         if !forks.is_empty() {
-            let depth = Depth { offsets: [&depth.offsets[..], &forks].concat(), ..depth.clone() };
+            depth.offsets.extend(forks);
             loaded = self.load_log(deployment, shard, &snapshots, since, &depth).await?;
         }
         loaded.faults.extend(faults);
@@ -99,10 +114,15 @@ impl Archive {
         manifests: &[Manifest],
     ) -> Result<(Vec<Snapshot>, Vec<Fault>)> {
         let folder = layout::snapshots(deployment, shard);
-        let stored = self.names(&folder).await?;
+        let named = manifests.iter().flat_map(|it| &it.snapshots).filter(|snapshot| snapshot.shard == shard);
+        let files = named.clone().map(|snapshot| snapshot.file.as_str());
+        let Some((first, last)) = files.clone().min().zip(files.max()) else { return Ok(Default::default()) };
+        let before_first = first.strip_suffix(|_| true).unwrap_or(first);
+        let mut stored = self.store.list(&folder, before_first, Some(&format!("{last}~"))).try_concat().await?;
+        stored.sort();
         let mut usable = Vec::new();
         let mut faults = Vec::new();
-        for snapshot in manifests.iter().flat_map(|it| &it.snapshots).filter(|snapshot| snapshot.shard == shard) {
+        for snapshot in named {
             let problem = match &snapshot.unreadable {
                 _ if stored.binary_search(&snapshot.file).is_err() => "is missing".into(),
                 Some(reason) => format!("cannot be restored: {reason}"),
@@ -130,13 +150,15 @@ impl Archive {
         depth: &Depth,
     ) -> Result<Shard> {
         let after = since.map(layout::time_prefix).unwrap_or_default();
-        let mut pages = self.store.list(&layout::log(deployment, shard), &after, None);
+        let until = depth.until();
+        let end = until.map(layout::time_prefix);
+        let mut pages = self.store.list(&layout::log(deployment, shard), &after, end.as_deref());
         let mut joiner = depth.joiner(snapshots);
         while let Some(page) = pages.try_next().await? {
             page.iter().filter_map(|name| Segment::parse(name)).for_each(|segment| joiner.add(segment));
         }
         // A claim is written before its segments, so reading claims second misses none.
-        let read = self.read_all_json(&layout::claims(deployment, shard)).await?;
+        let read = self.read_all_json(&layout::claims(deployment, shard), until.unwrap_or(Time::MAX)).await?;
         let claims = read.sound.into_iter().map(|(_, claim)| claim).collect();
         let mut loaded = Shard::new(snapshots.to_vec(), claims, joiner.finish());
         for (time, message) in read.damaged {

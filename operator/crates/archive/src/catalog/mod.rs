@@ -1,4 +1,4 @@
-//! What an archive holds, and which of it a restore needs. Only `load` does I/O.
+//! What an archive holds, and which of it a restore needs. Only `load` and `manifests` do I/O.
 
 mod faults;
 mod history;
@@ -8,6 +8,7 @@ mod manifests;
 mod owners;
 mod retention;
 mod search;
+mod selection;
 mod shard;
 mod source;
 #[cfg(test)]
@@ -17,6 +18,7 @@ use std::time::Duration;
 
 pub use history::{History, Plan, Target, Window};
 pub(crate) use load::Depth;
+pub(crate) use manifests::RecentManifests;
 pub use retention::Retention;
 pub(crate) use shard::{Resumption, Shard};
 pub use source::Source;

@@ -27,8 +27,8 @@ pub struct Compactor {
     folder: String,
     /// Nothing is left to do before this.
     settled_until: Time,
-    /// By the name of each recent manifest, the offsets of its snapshots of this shard.
-    snapshots: BTreeMap<String, Vec<u64>>,
+    /// By the name of each recent manifest, the offsets and times of its snapshots of this shard.
+    snapshots: BTreeMap<String, Vec<(u64, Time)>>,
     surroundings: Surroundings,
     may_delete: bool,
 }
@@ -68,7 +68,7 @@ impl Compactor {
     /// Compacts the spans that are over by `now`. It holds the names of one span at a time.
     pub async fn run(&mut self, now: Time) -> Result<Compacted> {
         self.read_snapshots().await?;
-        self.surroundings.landmarks = self.snapshots.values().flatten().copied().collect();
+        self.surroundings.landmarks = self.snapshots.values().flatten().map(|(offset, _)| *offset).collect();
         self.surroundings.ends.clear();
         let mut pass = Pass { now, done: Compacted::default(), is_settled: true };
         let mut pages = self.archive.store.list(&self.folder, &layout::time_prefix(self.settled_until), None);
@@ -93,6 +93,11 @@ impl Compactor {
         Ok(pass.done)
     }
 
+    /// Whether the shard's latest state may need a segment, as of the last pass.
+    pub fn is_after_last_snapshot(&self, segment: &Segment) -> bool {
+        self.snapshots.values().flatten().all(|(_, time)| *time <= segment.last)
+    }
+
     /// Manifests never change, so each is read once.
     async fn read_snapshots(&mut self) -> Result<()> {
         let folder = layout::manifests(&self.history);
@@ -111,7 +116,7 @@ impl Compactor {
                     Err(_) => Vec::new(),
                 };
                 let own = snapshots.iter().filter(|snapshot| snapshot.shard == self.shard);
-                self.snapshots.insert(name, own.map(|snapshot| snapshot.position.offset).collect());
+                self.snapshots.insert(name, own.map(|snapshot| (snapshot.position.offset, snapshot.time)).collect());
             }
         }
         Ok(())

@@ -241,9 +241,17 @@ async fn a_damaged_segment_is_named_and_the_others_are_merged_around_it() {
     let mut compactor = log.compactor();
     let first = compactor.run(log.now()).await.unwrap();
     assert!(matches!(&first.damaged[..], [(segment, _)] if *segment == segments[30]), "{first:?}");
+    // Another shard's snapshot is no way past it.
+    let other = Snapshot { shard: "1".into(), time: log.now(), ..Snapshot::default() };
+    let other = Manifest::new("other".into(), ManifestKind::Base, vec![other]);
+    log.archive.write_json(&layout::manifests("shop"), log.now(), &other).await.unwrap();
     assert_eq!(compactor.run(log.now()).await.unwrap().written, 2);
     assert_eq!(compactor.run(log.now()).await.unwrap().removed, 58);
     assert!(log.names().contains(&segments[30].file_name()));
+    assert!(compactor.is_after_last_snapshot(&segments[30]));
+    log.add_snapshot().await;
+    compactor.run(log.now()).await.unwrap();
+    assert!(!compactor.is_after_last_snapshot(&segments[30]));
 }
 
 /// Of names alone, with a pass each minute, a write each second, and a snapshot each week.

@@ -95,13 +95,13 @@ impl Upkeep {
     }
 
     async fn has_snapshot(&self, duty: &Duty, source: &Source) -> Result<bool> {
-        let manifests = self.archive.recent_manifests(&duty.history).await?;
+        let manifests = self.recent_manifests(duty).await?;
         let (snapshots, _) = self.archive.usable_snapshots(&duty.history, &duty.shard, &manifests).await?;
         Ok(snapshots.iter().any(|snapshot| snapshot.file == source.snapshot.file))
     }
 
     async fn audit(&self, duty: &Duty, write: Option<&Unsupported>) -> Result<Source> {
-        let manifests = self.archive.recent_manifests(&duty.history).await?;
+        let manifests = self.recent_manifests(duty).await?;
         let shard = self.archive.load_shard(&duty.history, &duty.shard, &manifests, &Depth::latest()).await?;
         judge(&shard, write).map_err(|problem| {
             let place = self.archive.store.locate(&layout::history(&duty.history));

@@ -70,8 +70,7 @@ impl Upkeep {
     async fn compact_once(&self, compactor: &mut Compactor, duty: &Duty, now: Time) -> Result<Option<String>> {
         let compacted = compactor.run(now).await?;
         tracing::debug!("compaction wrote {} segments and removed {}", compacted.written, compacted.removed);
-        let last_snapshot = self.options.progress.borrow().last_snapshot;
-        if compacted.damaged.iter().any(|(segment, _)| Some(segment.last) >= last_snapshot) {
+        if compacted.damaged.iter().any(|(segment, _)| compactor.is_after_last_snapshot(segment)) {
             // The audit reads only names, and would go on vouching for a present that this log leads to.
             self.add_snapshot(duty, Occasion::Base).await?;
         }

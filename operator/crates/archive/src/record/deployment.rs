@@ -47,6 +47,12 @@ pub async fn archive_deployment(
                 });
             }
             tokio::time::sleep(SURVEY_INTERVAL).await;
+            // These followed nodes that are no longer primaries, and their successors go on from the archive.
+            while let Some(ended) = tasks.try_join_next() {
+                if let Ok(Err(error)) = ended {
+                    tracing::warn!("{error}");
+                }
+            }
             if let Some(answer) = ask_any(&origin, &guide).await {
                 guide = answer;
                 primaries = guide.primaries(true);

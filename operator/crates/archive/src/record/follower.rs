@@ -1,7 +1,8 @@
 //! Keeps one server's log flowing into the archive, through every disconnection.
 
-use std::{path::PathBuf, time::Duration};
+use std::{io::ErrorKind, path::PathBuf, time::Duration};
 
+use russet_client::Error as ClientError;
 use tokio::{
     sync::watch,
     task::JoinSet,
@@ -39,10 +40,19 @@ pub struct Archiving {
     pub progress: watch::Sender<Progress>,
     /// It may change while archiving goes on.
     pub policy: watch::Receiver<Policy>,
-    /// With none, `verify_schedule` is left to a process that has the memory for it.
+    /// With none, verification is left to a process that has the memory for it.
     pub server_command: Option<ServerCommand>,
     /// For a log that Russet did not make.
     pub check_command: CheckCommand,
+}
+
+enum Attempt {
+    /// The stop came first.
+    NotBegun,
+    /// What had been kept of the log was recorded, and the connection was gone.
+    Ended,
+    /// Up to the stop, or for as long as the server was the one to follow.
+    Followed,
 }
 
 pub(super) struct Follower {
@@ -101,12 +111,13 @@ impl Follower {
             timeline: self.timeline.clone(),
             unsupported: self.unsupported.subscribe(),
             needs_snapshot: false.into(),
+            manifests: None.into(),
         };
         upkeep.spawn(chores.run());
-        let mut has_failed = false;
+        let mut is_caught_up = false;
         while !stop.is_cancelled() {
             let outcome = self.attempt(&stop).await;
-            has_failed = outcome.is_err();
+            is_caught_up = matches!(outcome, Ok(Attempt::Followed)) && stop.is_cancelled();
             if let Err(error) = outcome {
                 self.starter.report(Some(error.to_string()));
             }
@@ -115,11 +126,9 @@ impl Follower {
             stop.run_until_cancelled(sleep(delay.min(MAX_SNAPSHOT_DELAY))).await;
         }
         upkeep.shutdown().await;
-        if has_failed && self.tip.is_some() {
-            self.last_attempt().await;
-        }
+        let read = if is_caught_up || self.tip.is_none() { Ok(()) } else { self.last_attempt().await };
         match timeout(DRAIN_LIMIT, self.spool.drained()).await {
-            Ok(()) if !self.starter.has_dropped_log() => Ok(()),
+            Ok(()) if !self.starter.has_dropped_log() => read,
             _ => Err(Error::Store {
                 action: "write the end of the log to",
                 object: self.archive.location(),
@@ -129,7 +138,7 @@ impl Follower {
     }
 
     /// For a stop that comes between two connections. The server may have writes that were not read.
-    async fn last_attempt(&mut self) {
+    async fn last_attempt(&mut self) -> Result<()> {
         let stop = CancellationToken::new();
         let countdown = async {
             sleep(LAST_ATTEMPT).await;
@@ -140,14 +149,23 @@ impl Follower {
             outcome = self.attempt(&stop) => outcome,
             never = countdown => never,
         };
-        self.starter.report(outcome.err().map(|error| error.to_string()));
+        let cause = match outcome {
+            Ok(Attempt::Followed) => return Ok(()),
+            // It is no longer the one to archive.
+            Ok(Attempt::NotBegun) if self.tip.is_none() => return Ok(()),
+            // A server that stops in good order has given its log first, and one that crashed gives it once it is back.
+            Err(error) if is_from_stopped_server(&error) => return Ok(()),
+            Ok(Attempt::NotBegun | Attempt::Ended) => "it could not be followed in time".into(),
+            Err(error) => error.to_string(),
+        };
+        Err(Error::at(self.origin.address(), format!("may have writes that were not read before the stop: {cause}")))
     }
 
-    async fn attempt(&mut self, stop: &CancellationToken) -> Result<()> {
+    async fn attempt(&mut self, stop: &CancellationToken) -> Result<Attempt> {
         let Some(Start { server, seen, history, branch, from, feed }) =
             self.starter.start(&self.spool, &mut self.tip, stop).await?
         else {
-            return Ok(());
+            return Ok(Attempt::NotBegun);
         };
         self.starter.report(None);
         let (shard, offset) = (server.shard.clone(), from.position.offset);
@@ -168,16 +186,24 @@ impl Follower {
             }
             Feed::Captured(capture) => match capture.pour_into(&mut recorder).await {
                 Ok(Some(connections)) => connections,
-                ended => return ended.and(recorder.seal()),
+                ended => return ended.and(recorder.seal()).map(|()| Attempt::Ended),
             },
         };
         let Archiving { progress, policy, .. } = &self.options;
         let only_while_primary = self.only_while_primary;
         tokio::select! {
-            outcome = Session { recorder, watcher, link, progress, policy, only_while_primary }.run(stop) => outcome,
-            () = specs => Ok(()),
+            outcome = Session { recorder, watcher, link, progress, policy, only_while_primary }.run(stop) => {
+                outcome.map(|()| Attempt::Followed)
+            }
+            () = specs => Ok(Attempt::Ended),
         }
     }
+}
+
+fn is_from_stopped_server(error: &Error) -> bool {
+    const KINDS: [ErrorKind; 4] =
+        [ErrorKind::ConnectionRefused, ErrorKind::ConnectionReset, ErrorKind::BrokenPipe, ErrorKind::UnexpectedEof];
+    matches!(error, Error::Server(ClientError::Io { cause, .. }) if KINDS.contains(&cause.kind()))
 }
 
 /// Never ends.

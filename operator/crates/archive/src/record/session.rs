@@ -41,8 +41,8 @@ impl Session<'_> {
         let mut next_tick = Instant::now();
         let mut heard = Instant::now();
         let mut ticks = 0u32;
-        let mut sealed_at = 0;
-        let mut busy_at = 0;
+        let mut sealed_at = Instant::now();
+        let mut busy_at = Instant::now();
         loop {
             if Instant::now() >= next_tick {
                 next_tick = Instant::now() + TICK;
@@ -56,19 +56,20 @@ impl Session<'_> {
             recorder.cut()?;
             let is_idle = recorder.cutter.is_idle();
             if !is_idle {
-                busy_at = ticks;
+                busy_at = Instant::now();
             }
-            let wait = time_between_segments(interval, is_idle.then(|| TICK * ticks.wrapping_sub(busy_at)));
-            let is_due = TICK * ticks.wrapping_sub(sealed_at) >= wait;
+            let due = sealed_at + time_between_segments(interval, is_idle.then(|| busy_at.elapsed()));
+            let is_due = Instant::now() >= due;
             // While uploads are behind, segments grow instead of multiplying.
             if is_due && recorder.cutter.is_between_units() && recorder.spool.is_empty() {
                 recorder.seal()?;
-                sealed_at = ticks;
+                sealed_at = Instant::now();
             }
             if recorder.spool.is_full(recorder.cutter.open_length()) {
                 let problem = "is not followed until uploads resume: the spool is full";
                 return Err(Error::at(&recorder.server.address, problem));
             }
+            let wake_at = if is_due { next_tick } else { next_tick.min(due) };
             tokio::select! {
                 biased;
                 () = stop.cancelled() => return self.catch_up().await,
@@ -76,7 +77,7 @@ impl Session<'_> {
                     received?;
                     heard = Instant::now();
                 }
-                () = sleep_until(next_tick) => if heard.elapsed() > SILENCE_LIMIT {
+                () = sleep_until(wake_at) => if heard.elapsed() > SILENCE_LIMIT {
                     return Err(self.link.silent());
                 }
             }

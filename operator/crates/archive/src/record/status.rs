@@ -5,7 +5,7 @@ use std::{
 
 use serde::Serialize;
 
-use crate::{Time, Window};
+use crate::{Time, Usage, Window};
 
 /// Beyond the interval between uploads. One of them may hang and be tried again.
 const LAG_ALLOWANCE: Duration = Duration::from_secs(14);
@@ -28,6 +28,7 @@ pub struct Progress {
     pub(super) last_snapshot: Option<Time>,
     /// As they were when last surveyed.
     pub(super) windows: Vec<Window>,
+    pub(super) usage: Option<Usage>,
     pub(super) verification: Option<Verification>,
 }
 
@@ -64,6 +65,8 @@ pub struct Status {
     /// The start of the history's last unbroken window, and the holes before it. One archiver of a history gives them.
     pub restorable_from: Option<Time>,
     pub holes: Option<usize>,
+    /// Of the whole history, from the same archiver.
+    pub usage: Option<Usage>,
     pub verification: Option<Verification>,
 }
 
@@ -113,6 +116,7 @@ impl Progress {
             last_snapshot: self.last_snapshot,
             restorable_from: windows.last().map(|window| window.from),
             holes: windows.len().checked_sub(1),
+            usage: self.usage.filter(|_| self.active),
             verification: self.verification.clone(),
         }
     }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use tokio::{
-    sync::watch,
+    sync::{Mutex, watch},
     time::{Instant, sleep},
 };
 
@@ -24,16 +24,18 @@ use crate::{
         snapshot_shard,
         timeline::Timeline,
     },
-    catalog::Depth,
+    catalog::{Depth, RecentManifests},
     count, find_plan,
     format::layout,
+    verification_due,
 };
 
 const TICK: Duration = Duration::from_millis(500);
 /// Also how often the manifests are listed, to see whether another shard has added one.
 pub(super) const RETRY: Duration = Duration::from_secs(60);
-/// Listing a long log takes many requests.
-const SURVEY_INTERVAL: Duration = Duration::from_secs(3600);
+/// Listing a long log takes many requests. A young archiver waits for its own age, within these limits.
+const SHORTEST_SURVEY_INTERVAL: Duration = Duration::from_secs(300);
+const LONGEST_SURVEY_INTERVAL: Duration = Duration::from_secs(3600);
 const FIRST_SURVEY_INTERVAL: Duration = Duration::from_secs(2);
 /// A survey reads every manifest, and a busy shard adds many. So one that has taken long is followed by a longer rest.
 const LONG_SURVEY: Duration = Duration::from_secs(10);
@@ -44,7 +46,9 @@ const DAY: Duration = Duration::from_secs(24 * 3600);
 pub struct Policy {
     pub schedule: Option<Schedule>,
     pub retention: Retention,
+    /// With none, once a week.
     pub verify_schedule: Option<Schedule>,
+    pub skips_verification: bool,
     /// How often the log is uploaded while there are writes.
     pub interval: Option<Duration>,
 }
@@ -76,9 +80,17 @@ pub(super) struct Upkeep {
     pub unsupported: watch::Receiver<Option<Unsupported>>,
     /// The audit has found the log since the last snapshot too long.
     pub needs_snapshot: AtomicBool,
+    pub manifests: Mutex<Option<RecentManifests>>,
 }
 
 impl Policy {
+    fn verification_due(&self, history: &str, now: Time) -> Option<Time> {
+        if self.skips_verification {
+            return None;
+        }
+        verification_due(self.verify_schedule.as_ref(), history, now)
+    }
+
     /// Log can be removed only up to a snapshot, so retention with no schedule implies one.
     fn snapshot_due(&self, now: Time) -> Option<Time> {
         let period = self.retention.age.unwrap_or(DAY).clamp(Duration::from_secs(1), DAY).as_millis() as u64;
@@ -126,6 +138,13 @@ impl Upkeep {
         problem.is_none()
     }
 
+    /// The shard's last few, oldest first.
+    pub(super) async fn recent_manifests(&self, Duty { history, shard }: &Duty) -> Result<Vec<Manifest>> {
+        let mut reader = self.manifests.lock().await;
+        reader.take_if(|reader| !reader.is_of(history, shard));
+        reader.get_or_insert_with(|| RecentManifests::new(history, shard)).read(&self.archive).await
+    }
+
     pub(super) async fn add_snapshot(&self, duty: &Duty, occasion: Occasion) -> Result<Time> {
         let began = self.timeline.now().time;
         let snapshot = snapshot_shard(&self.archive, &self.origin, &duty.history).await?;
@@ -162,16 +181,16 @@ impl Upkeep {
 
     /// The archive says whether it is still owed, so a missed one is made up for once, and a failover repeats none.
     async fn take_snapshot(&self, duty: &Duty, due: Option<Time>) -> Result<()> {
-        let Duty { history, shard } = duty;
-        let mut manifests = self.archive.recent_manifests(history).await?;
-        manifests.retain(|manifest| manifest.snapshots.iter().any(|snapshot| snapshot.shard == *shard));
+        let manifests = self.recent_manifests(duty).await?;
+        let own = manifests.iter().flat_map(|manifest| &manifest.snapshots).filter(|it| it.shard == duty.shard);
+        let last_stored = own.map(|snapshot| snapshot.time).max();
         let is_owed = |due: &Time| {
             manifests.iter().any(|manifest| manifest.time() < *due)
                 && manifests.iter().all(|it| it.id != default_id(*due))
         };
         let last = match due.filter(is_owed) {
             Some(due) => Some(self.add_snapshot(duty, Occasion::Schedule(due)).await?),
-            None => manifests.iter().map(Manifest::time).max(),
+            None => last_stored,
         };
         self.options.progress.send_modify(|progress| progress.last_snapshot = last);
         Ok(())
@@ -184,6 +203,7 @@ impl Upkeep {
 
     async fn survey_history(&self) {
         let (mut next_look, mut next_survey) = (Time(0), Time(0));
+        let started = Instant::now();
         let mut rests_until = Time(0);
         let (mut known_manifests, mut occasion) = (Vec::new(), None);
         loop {
@@ -199,7 +219,10 @@ impl Upkeep {
             next_look = self.timeline.now().time.plus(RETRY);
             let work = async {
                 if !self.is_steward().await? {
-                    self.options.progress.send_modify(|progress| progress.windows.clear());
+                    self.options.progress.send_modify(|progress| {
+                        progress.windows.clear();
+                        progress.usage = None;
+                    });
                     next_survey = Time(0);
                     return Ok(());
                 }
@@ -210,8 +233,9 @@ impl Upkeep {
                     if is_settled && began.elapsed() > LONG_SURVEY {
                         rests_until = self.timeline.now().time.plus((began.elapsed() * REST_PER_SURVEY).min(DAY));
                     }
+                    let interval = started.elapsed().clamp(SHORTEST_SURVEY_INTERVAL, LONGEST_SURVEY_INTERVAL);
                     next_survey =
-                        self.timeline.now().time.plus(if is_settled { SURVEY_INTERVAL } else { FIRST_SURVEY_INTERVAL });
+                        self.timeline.now().time.plus(if is_settled { interval } else { FIRST_SURVEY_INTERVAL });
                     (known_manifests, next_look) = (manifests, next_look.min(next_survey));
                 }
                 Ok(())
@@ -221,7 +245,7 @@ impl Upkeep {
         }
     }
 
-    /// Prunes, and notes the windows. Returns false while a young history waits for its first log.
+    /// Prunes, and notes the windows and the usage. Returns false while a young history waits for its first log.
     async fn survey(&self, name: &str, retention: Retention) -> Result<bool> {
         let depth = Depth { is_sampled: retention == Retention::default(), ..Depth::default() };
         let mut history = self.archive.load_history(name, &depth).await?;
@@ -237,8 +261,12 @@ impl Upkeep {
         let windows = history.windows();
         let is_young = history.manifests.iter().any(|manifest| manifest.time() > self.timeline.now().time.minus(RETRY));
         let is_settled = !is_young || windows.last().is_some_and(|last| last.from < last.to);
-        self.options.progress.send_modify(|progress| progress.windows = windows);
-        pruned.map(|_| is_settled)
+        let usage = self.archive.usage(&history).await;
+        self.options.progress.send_modify(|progress| {
+            progress.windows = windows;
+            progress.usage = usage.as_ref().ok().copied();
+        });
+        pruned.and(usage).map(|_| is_settled)
     }
 
     async fn verify_history(&self) {
@@ -246,9 +274,7 @@ impl Upkeep {
         let mut handled = Time::now();
         loop {
             let (duty, policy) = self.next_tick().await;
-            let Some(due) = policy.verify_schedule.and_then(|it| it.last_due(self.timeline.now().time)) else {
-                continue;
-            };
+            let Some(due) = policy.verification_due(&duty.history, self.timeline.now().time) else { continue };
             if due > std::mem::replace(&mut handled, due) && self.is_steward().await.unwrap_or(false) {
                 let error = self.verify(&duty.history, server_command).await.err().map(|error| error.to_string());
                 match &error {

@@ -8,7 +8,7 @@ use tokio::{
     io::AsyncWriteExt,
 };
 
-use super::{Restored, Restorer};
+use super::{Restored, Restorer, partial::Partial};
 use crate::{Error, Result, Source, format::layout};
 
 const AOF_NAME: &str = "appendonly.aof";
@@ -22,7 +22,7 @@ pub enum FileForm {
 
 impl Restorer {
     /// Writes `dump.rdb` or `appendonlydir`, or one of either for each of several shards. None appears until all are
-    /// whole.
+    /// whole. After an interruption, the shards that were done are not replayed again.
     pub async fn to_files(&self, directory: &Path, form: FileForm) -> Result<Restored> {
         let names: Vec<String> = (0..self.plan.sources.len()).map(|index| self.file_name(index, form)).collect();
         let files: Vec<PathBuf> = names.iter().map(|name| directory.join(name)).collect();
@@ -35,22 +35,49 @@ impl Restorer {
         };
         check_free()?;
         fs::create_dir_all(directory).await.map_err(Error::file(directory))?;
-        let staging =
-            tempfile::Builder::new().prefix(".russet-").tempdir_in(directory).map_err(Error::file(directory))?;
-        let mut total = Restored::default();
-        for (source, name) in self.plan.sources.iter().zip(&names) {
-            let path = staging.path().join(name);
-            let snapshot =
-                if form == FileForm::Aof { begin_aof(&path).await.map_err(Error::file(&path))? } else { path };
-            total.add(self.write_snapshot(source, &snapshot).await?);
-        }
-        self.check_conflicts(&total)?;
+        let partial = Partial::open(directory).map_err(Error::file(directory))?;
+        let total = match self.write_shards(&partial, &names, form).await {
+            Ok(total) => total,
+            Err(error) if error.is_transient() => return Err(error),
+            Err(error) => {
+                _ = partial.discard();
+                return Err(error);
+            }
+        };
         check_free()?;
         for (name, file) in names.iter().zip(&files) {
-            fs::rename(staging.path().join(name), file).await.map_err(Error::file(file))?;
+            fs::rename(partial.path(name), file).await.map_err(Error::file(file))?;
         }
+        partial.discard().map_err(Error::file(directory))?;
         sync(directory).await.map_err(Error::file(directory))?;
         Ok(Restored { files, ..total })
+    }
+
+    async fn write_shards(&self, partial: &Partial, names: &[String], form: FileForm) -> Result<Restored> {
+        let mut total = Restored::default();
+        for (source, name) in self.plan.sources.iter().zip(names) {
+            // The time that a key has left counts from the moment at which its file is written.
+            let fingerprint = self.fingerprint(&[(source, source.slots.clone())]).filter(|_| !self.keeps_remaining);
+            if let Some(counts) = fingerprint.as_ref().and_then(|fingerprint| partial.finished(name, fingerprint)) {
+                tracing::info!("{name} was finished by an earlier run");
+                self.advance(source.bytes() as usize);
+                total.add(counts);
+                continue;
+            }
+            let path = partial.path(name);
+            partial.clear(name).map_err(Error::file(&path))?;
+            let snapshot = match form {
+                FileForm::Aof => begin_aof(&path).await.map_err(Error::file(&path))?,
+                FileForm::Rdb => path.clone(),
+            };
+            let counts = self.write_snapshot(source, &snapshot).await?;
+            if let Some(fingerprint) = fingerprint {
+                partial.note_finished(name, fingerprint, &counts).map_err(Error::file(&path))?;
+            }
+            total.add(counts);
+        }
+        self.check_conflicts(&total)?;
+        Ok(total)
     }
 
     fn file_name(&self, index: usize, form: FileForm) -> String {

@@ -21,7 +21,7 @@ const MAX_MANIFEST: usize = 1 << 20;
 const LONGEST_SAVE: Duration = Duration::from_secs(600);
 
 /// The plan for an RDB file, an AOF, or a folder with an AOF or with a cluster's RDB files. `None` for an archive.
-pub async fn plan_files(location: &str) -> Result<Option<(Archive, Plan)>> {
+pub async fn plan_files(location: &str, as_of: Option<Time>) -> Result<Option<(Archive, Plan)>> {
     let path = std::path::Path::new(location);
     let is_file = path.is_file() || (!path.is_dir() && FILE_ENDINGS.iter().any(|ending| location.ends_with(ending)));
     let (folder, file) = match location.rsplit_once('/') {
@@ -29,7 +29,7 @@ pub async fn plan_files(location: &str) -> Result<Option<(Archive, Plan)>> {
         Some((folder, file)) => (&location[..folder.len() + 1], Some(file)),
         None => (".", Some(location)),
     };
-    let archive = Archive::open(folder).await?;
+    let archive = Archive::open_as_of(folder, as_of).await?;
     let names = match file {
         Some(file) => vec![file.to_string()],
         None => candidates(&archive).await?,

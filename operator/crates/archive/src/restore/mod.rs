@@ -4,6 +4,7 @@ mod checkpoint;
 mod child;
 mod files;
 mod find;
+mod fingerprint;
 mod foreign;
 mod hold;
 mod keys;
@@ -11,6 +12,7 @@ mod live;
 mod migration;
 mod needs;
 mod nodes;
+mod partial;
 mod replay;
 mod shard_files;
 mod siblings;
@@ -38,7 +40,7 @@ pub use live::Live;
 pub use migration::check_no_key_is_in_transit;
 use russet_protocol::ReplayEnd;
 pub use russet_protocol::Side;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 pub use siblings::check_whole_flush;
 pub use verify::Verified;
 
@@ -95,7 +97,7 @@ pub struct Restored {
 }
 
 /// A key whose value is in doubt after a skip, or that the target already has and keeps.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Conflict {
     pub key: String,
     pub db: u32,

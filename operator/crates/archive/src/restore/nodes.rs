@@ -17,25 +17,25 @@ struct Node {
     /// `None` outside a cluster.
     slots: Option<SlotSet>,
     replay: Replay,
+    /// Stands for its data, where a later run could take that over.
+    label: Option<String>,
+    /// It has all of its data, and keeps that without this connection.
+    is_kept: bool,
 }
 
 impl Node {
-    /// The slots that it keeps of a source; `None` is all of them.
-    fn share(&self, source: &Source) -> Option<SlotSet> {
-        match (&self.slots, &source.slots) {
-            (Some(own), Some(offered)) => Some(own.intersection(offered)),
-            (own, offered) => own.clone().or(offered.clone()),
+    async fn keep(&mut self) -> Result<()> {
+        if let Some(label) = &self.label {
+            self.replay.keep(label).await?;
+            self.is_kept = true;
         }
-    }
-
-    fn needs(&self, source: &Source) -> bool {
-        self.share(source).is_none_or(|slots| !slots.is_empty())
+        Ok(())
     }
 }
 
 impl Restorer {
-    /// Each node comes with the slots that it will own, or with none outside a cluster. The nodes keep their data
-    /// only once all of them have it.
+    /// Each node comes with the slots that it will own, or with none outside a cluster. No node's replay ends
+    /// before all have their data. After an interruption, those that had it are not filled again.
     pub async fn into_nodes(&self, targets: &[(Endpoint, Option<SlotSet>)]) -> Result<Restored> {
         self.fill_nodes(targets).await.map_err(|error| match error {
             Error::Server(ClientError::Refused { address, message, .. }) if message.starts_with("OOM") => {
@@ -55,37 +55,66 @@ impl Restorer {
         if !left_out.is_empty() {
             tracing::warn!("slots {left_out} are given to no node, so their keys are not restored");
         }
-        let (mut nodes, mut total) = (Vec::new(), Restored::default());
+        let is_by_whole_shards = self.replays_whole_shards(targets.len() > 1 || !left_out.is_empty());
+        let mut nodes = Vec::new();
         for (endpoint, slots) in targets {
-            let replay = Replay::begin(Connection::open(endpoint, Timeouts::default()).await?).await?;
-            nodes.push(Node { slots: slots.clone(), replay });
-        }
-        if self.replays_whole_shards(nodes.len() > 1 || !left_out.is_empty()) {
-            for source in &self.plan.sources {
-                let Restored { conflict_count, conflicts, .. } = self.distribute(source, &mut nodes).await?;
-                total.add(Restored { conflict_count, conflicts, ..Restored::default() });
+            let label = self.fingerprint(&self.shares(slots.as_ref())).filter(|_| !is_by_whole_shards);
+            let connection = Connection::open(endpoint, Timeouts::default()).await?;
+            let (replay, is_kept) = match &label {
+                Some(label) => Replay::resume_or_begin(connection, label).await?,
+                None => (Replay::begin(connection).await?, false),
+            };
+            if is_kept {
+                tracing::info!("{} has its data from an earlier run", endpoint.address);
             }
-        } else {
-            let fills: Vec<_> = nodes.iter_mut().map(|node| self.fill(node)).collect();
-            stream::iter(fills).buffer_unordered(PARALLEL_NODES).try_collect::<()>().await?;
+            nodes.push(Node { slots: slots.clone(), replay, label, is_kept });
         }
         let mut ended = 0;
         let outcome = async {
+            let mut total = self.send_all(&mut nodes, is_by_whole_shards).await?;
             for node in &mut nodes {
+                node.is_kept = false;
                 total.add(node.replay.end(self.finish(true)).await?);
                 ended += 1;
             }
-            self.check_conflicts(&total)
+            self.check_conflicts(&total).map(|()| total)
         };
-        if let Err(error) = outcome.await {
-            for node in nodes.into_iter().take(ended) {
-                if let Err(error) = node.replay.take_back().await {
-                    tracing::warn!("{error}");
-                }
+        let error = match outcome.await {
+            Ok(total) => return Ok(total),
+            Err(error) => error,
+        };
+        for (index, node) in nodes.into_iter().enumerate() {
+            let must_drop_data = index < ended || (node.is_kept && !error.is_transient());
+            if must_drop_data && let Err(error) = node.replay.take_back().await {
+                tracing::warn!("{error}");
             }
-            return Err(error);
+        }
+        Err(error)
+    }
+
+    /// Gives the conflicts of the replays that were not the nodes' own.
+    async fn send_all(&self, nodes: &mut [Node], is_by_whole_shards: bool) -> Result<Restored> {
+        let mut total = Restored::default();
+        if is_by_whole_shards {
+            for source in &self.plan.sources {
+                let Restored { conflict_count, conflicts, .. } = self.distribute(source, nodes).await?;
+                total.add(Restored { conflict_count, conflicts, ..Restored::default() });
+            }
+        } else {
+            let fills: Vec<_> = nodes.iter_mut().filter(|node| !node.is_kept).map(|node| self.fill(node)).collect();
+            stream::iter(fills).buffer_unordered(PARALLEL_NODES).try_collect::<()>().await?;
         }
         Ok(total)
+    }
+
+    /// The sources that a node with these slots needs, and the slots that it keeps of each; `None` is all of them.
+    fn shares(&self, own: Option<&SlotSet>) -> Vec<(&Source, Option<SlotSet>)> {
+        let share = |source: &Source| match (own, &source.slots) {
+            (Some(own), Some(offered)) => Some(own.intersection(offered)),
+            (own, offered) => own.or(offered.as_ref()).cloned(),
+        };
+        let shares = self.plan.sources.iter().map(|source| (source, share(source)));
+        shares.filter(|(_, slots)| slots.as_ref().is_none_or(|slots| !slots.is_empty())).collect()
     }
 
     /// A log can be replayed for some slots alone only if no command crosses slots, and beside another shard's
@@ -96,12 +125,10 @@ impl Restorer {
     }
 
     async fn fill(&self, node: &mut Node) -> Result<()> {
-        for source in &self.plan.sources {
-            if node.needs(source) {
-                self.send_source(source, node.share(source).as_ref(), &mut node.replay).await?;
-            }
+        for (source, slots) in self.shares(node.slots.as_ref()) {
+            self.send_source(source, slots.as_ref(), &mut node.replay).await?;
         }
-        Ok(())
+        node.keep().await
     }
 
     async fn distribute(&self, source: &Source, nodes: &mut [Node]) -> Result<Restored> {

@@ -21,7 +21,7 @@ pub enum Part {
     Log,
 }
 
-/// Dropping it before [`Self::end`] makes the server drop the data.
+/// Dropping it before [`Self::end`] makes the server drop the data, unless its last step was [`Self::keep`].
 pub struct Replay {
     connection: Connection,
     part: Part,
@@ -30,10 +30,29 @@ pub struct Replay {
 }
 
 impl Replay {
-    pub async fn begin(mut connection: Connection) -> Result<Self> {
+    fn new(mut connection: Connection) -> Self {
         connection.set_reply_timeout(REPLY_LIMIT);
-        connection.call(&ReplayCommand::Begin.words()).await?;
-        Ok(Self { connection, part: Part::Snapshot, piece: Vec::new(), unanswered: 0 })
+        Self { connection, part: Part::Snapshot, piece: Vec::new(), unanswered: 0 }
+    }
+
+    pub async fn begin(connection: Connection) -> Result<Self> {
+        let mut replay = Self::new(connection);
+        replay.call(ReplayCommand::Begin).await?;
+        Ok(replay)
+    }
+
+    /// Also says whether the server has kept the data of this label, so that only the end is left to do.
+    pub async fn resume_or_begin(connection: Connection, label: &str) -> Result<(Self, bool)> {
+        let mut replay = Self::new(connection);
+        let is_resumed = replay.call(ReplayCommand::Resume(label.as_bytes())).await?.as_integer() == Some(1);
+        if !is_resumed {
+            replay.call(ReplayCommand::Begin).await?;
+        }
+        Ok((replay, is_resumed))
+    }
+
+    pub async fn keep(&mut self, label: &str) -> Result<()> {
+        self.call(ReplayCommand::Keep(label.as_bytes())).await.map(drop)
     }
 
     /// With `are_held`, the log must not say that the shard has given any of `slots` away by its end.
@@ -75,7 +94,7 @@ impl Replay {
         db.ok_or_else(|| Error::at(self.connection.address(), "did not say which database its log was in"))
     }
 
-    /// Makes the server drop what [`Self::end`] left it.
+    /// Makes the server drop what [`Self::keep`] or [`Self::end`] left it.
     pub async fn take_back(mut self) -> Result<()> {
         self.call(ReplayCommand::Begin).await.map(drop)
     }

@@ -12,11 +12,10 @@ use tokio::{
     sync::mpsc,
 };
 
-use super::{Description, Pages, sorted::Sorter};
+use super::{Description, PAGE_SIZE, Pages, sorted::Sorter};
 use crate::{Error, Result, Time};
 
 const READ_SIZE: u64 = 256 << 10;
-const PAGE_SIZE: usize = 1000;
 const TEMPORARY_PREFIX: &str = ".tmp";
 
 #[derive(Clone)]
@@ -57,6 +56,12 @@ impl Directory {
             _ = sender.blocking_send(listed.map(|()| page).map_err(Error::file(path)));
         });
         stream::poll_fn(move |context| pages.poll_recv(context)).boxed()
+    }
+
+    pub async fn stored_bytes(&self, folder: &str) -> Result<u64> {
+        let path = self.path(folder);
+        let measured = tokio::task::spawn_blocking(move || size_under(&path)).await;
+        measured.map_err(io::Error::other).flatten().map_err(Error::file(self.path(folder)))
     }
 
     pub async fn delete(&self, name: &str) -> Result<()> {
@@ -112,6 +117,26 @@ impl Directory {
             other => Ok(Download { file: other.map_err(Error::file(&path))?, path }),
         }
     }
+}
+
+/// What is deleted meanwhile counts as nothing.
+fn size_under(folder: &Path) -> io::Result<u64> {
+    let entries = match std::fs::read_dir(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(0),
+        other => other?,
+    };
+    let mut total = 0u64;
+    for entry in entries {
+        let entry = entry?;
+        let size = match entry.metadata() {
+            Ok(metadata) if metadata.is_dir() => size_under(&entry.path())?,
+            Ok(metadata) => metadata.len(),
+            Err(error) if error.kind() == ErrorKind::NotFound => 0,
+            Err(error) => return Err(error),
+        };
+        total = total.saturating_add(size);
+    }
+    Ok(total)
 }
 
 fn sort_names(folder: &Path, after: &str, until: Option<&str>) -> io::Result<Sorter> {

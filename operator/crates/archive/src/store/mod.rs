@@ -11,6 +11,8 @@ use futures::{FutureExt, stream::BoxStream};
 use crate::{Error, Result, Time};
 
 const MAX_IN_MEMORY: usize = 32 << 20;
+/// The most names that S3 gives at once.
+pub const PAGE_SIZE: usize = 1000;
 
 /// Names in order, some at a time. A folder's name ends in a slash.
 pub type Pages = BoxStream<'static, Result<Vec<String>>>;
@@ -71,6 +73,34 @@ impl Store {
         }
     }
 
+    /// The same store, only to be read, as it was at a time.
+    pub fn rewound_to(mut self, time: Time) -> Result<Self> {
+        let Self::S3(bucket) = &mut self else {
+            return Err(Error::Usage("only a versioned bucket can be read as of a time, and not a directory".into()));
+        };
+        bucket.as_of = Some(time);
+        Ok(self)
+    }
+
+    pub fn is_rewound(&self) -> bool {
+        matches!(self, Self::S3(bucket) if bucket.as_of.is_some())
+    }
+
+    pub fn check_writable(&self) -> Result<()> {
+        if self.is_rewound() {
+            return Err(Error::Usage("a bucket that is read as of a time cannot be changed".into()));
+        }
+        Ok(())
+    }
+
+    /// The size of all that is under `folder`.
+    pub async fn stored_bytes(&self, folder: &str) -> Result<u64> {
+        match self {
+            Self::Directory(directory) => directory.stored_bytes(folder).await,
+            Self::S3(bucket) => bucket.stored_bytes(folder).boxed().await,
+        }
+    }
+
     /// Where an object is, for messages.
     pub fn locate(&self, name: &str) -> String {
         match self {
@@ -99,6 +129,7 @@ impl Store {
 
     /// It is no error if the object has gone.
     pub async fn delete(&self, name: &str) -> Result<()> {
+        self.check_writable()?;
         match self {
             Self::Directory(directory) => directory.delete(name).await,
             Self::S3(bucket) => bucket.delete(name).boxed().await,
@@ -121,6 +152,7 @@ impl Store {
     }
 
     pub async fn upload(&self, name: &str, kind: Kind) -> Result<Upload> {
+        self.check_writable()?;
         Ok(match self {
             Self::Directory(directory) => Upload::Directory(directory.upload(name).await?),
             Self::S3(bucket) => Upload::S3(bucket.upload(name, kind)),

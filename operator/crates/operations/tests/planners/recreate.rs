@@ -81,6 +81,26 @@ fn a_deployment_comes_back_with_its_labels_and_is_archived_where_it_was_read() {
 }
 
 #[test]
+fn one_that_comes_back_from_a_mirror_keeps_the_other_mirrors_and_gets_the_service_account() {
+    let mirrors = json!([{"destination": "s3://far", "s3": {"region": "far"}}, {"destination": "s3://twin"}]);
+    let backup = json!({"destination": "s3://lost", "s3": {"region": "near"}, "mirrors": mirrors});
+    let kept = shop(json!({"backup": backup, "podTemplate": {"spec": {"priorityClassName": "high"}}}), &[]);
+    let as_of = "2026-12-25T10:00:00Z";
+    let spec = json!({"archive": "s3://far", "s3": {"region": "far"}, "serviceAccountName": "s3", "bucketAsOf": as_of});
+    let back = created(spec, &observed(Some(found("T", Some(kept.manifest())))));
+    let mirrors = json!([{"destination": "s3://twin", "s3": {"region": "near"}}]);
+    assert_eq!(
+        json!(back.spec.backup),
+        json!({"destination": "s3://far", "s3": {"region": "far"}, "mirrors": mirrors})
+    );
+    assert_eq!(
+        back.spec.pod_template,
+        Some(json!({"spec": {"priorityClassName": "high", "serviceAccountName": "s3"}}))
+    );
+    assert_eq!(back.spec.restore_from.unwrap().choice.bucket_as_of.as_deref(), Some(as_of));
+}
+
+#[test]
 fn it_completes_once_the_deployment_is_restored_ready_and_archived() {
     let archived = json!({"backup": {"destination": "s3://b"}});
     let skipped = Finding::new(RESTORED, false, reason::RESTORE_SKIPPED, "the volumes held data");

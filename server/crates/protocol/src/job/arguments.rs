@@ -12,6 +12,7 @@ pub const HISTORY_VARIABLE: &str = "RUSSET_RELAYED_HISTORY";
 pub mod flag {
     pub const BACKUP: &str = "backup";
     pub const BEFORE: &str = "before";
+    pub const BUCKET_AS_OF: &str = "bucket-as-of";
     pub const DEPLOYMENT_ID: &str = "deployment-id";
     pub const DRY_RUN: &str = "dry-run";
     pub const EXPIRY: &str = "expiry";
@@ -80,6 +81,7 @@ pub struct RestoreArguments {
     pub time: Option<String>,
     pub backup: Option<String>,
     pub before: Option<String>,
+    pub bucket_as_of: Option<String>,
     pub deployment_id: Option<String>,
     pub skip: Vec<String>,
     pub on_conflict: OnConflict,
@@ -105,6 +107,7 @@ impl RestoreArguments {
         words.extend(options(flag::TIME, &self.time));
         words.extend(options(flag::BACKUP, &self.backup));
         words.extend(options(flag::BEFORE, &self.before));
+        words.extend(options(flag::BUCKET_AS_OF, &self.bucket_as_of));
         words.extend(options(flag::DEPLOYMENT_ID, &self.deployment_id));
         words.extend(options(flag::SKIP, &self.skip));
         if self.on_conflict != OnConflict::default() {
@@ -271,6 +274,7 @@ mod tests {
             time: None,
             backup: None,
             before: None,
+            bucket_as_of: None,
             deployment_id: None,
             skip: Vec::new(),
             on_conflict: OnConflict::Stop,

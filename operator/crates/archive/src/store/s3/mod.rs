@@ -1,5 +1,7 @@
 mod listing;
+mod plain_query;
 mod upload;
+mod versions;
 mod write_options;
 
 use std::{
@@ -19,6 +21,7 @@ use aws_sdk_s3::{
     operation::get_object::GetObjectOutput,
     primitives::ByteStream,
 };
+use plain_query::PlainQuery;
 use tokio::task::JoinHandle;
 pub use upload::Upload;
 use write_options::WriteOptions;
@@ -45,11 +48,14 @@ pub struct Bucket {
     write_options: WriteOptions,
     aborts: Arc<Mutex<Vec<JoinHandle<()>>>>,
     pub clock: StoreClock,
+    /// With this, it is read as it was then.
+    pub as_of: Option<Time>,
 }
 
 pub struct Download {
     bucket: Bucket,
     name: String,
+    version: Option<String>,
     body: ByteStream,
     received: u64,
     pub modified: Option<Time>,
@@ -78,8 +84,7 @@ impl Bucket {
             .await;
         let endpoint = std::env::var("AWS_ENDPOINT_URL_S3").ok().or(shared.endpoint_url().map(String::from));
         // The SDK passes over a variable that it cannot read, and would then send the data to AWS.
-        let typed = std::env::var("AWS_ENDPOINT_URL").ok();
-        typed.iter().chain(&endpoint).try_for_each(|endpoint| check_endpoint(endpoint))?;
+        endpoint.iter().try_for_each(|endpoint| check_endpoint(endpoint))?;
         let custom_endpoint = endpoint.is_some();
         let write_options = WriteOptions::from_environment()?;
         let clock = StoreClock::default();
@@ -90,6 +95,7 @@ impl Bucket {
         let config = aws_sdk_s3::config::Builder::from(&shared)
             .force_path_style(path_style)
             .interceptor(clock.clone())
+            .interceptor(PlainQuery)
             .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
             .response_checksum_validation(ResponseChecksumValidation::WhenRequired);
         let prefix = prefix.split('/').filter(|part| !part.is_empty()).map(|part| format!("{part}/")).collect();
@@ -100,6 +106,7 @@ impl Bucket {
             write_options,
             aborts: Arc::default(),
             clock,
+            as_of: None,
         })
     }
 
@@ -150,13 +157,14 @@ impl Bucket {
     }
 
     pub async fn download(&self, name: &str) -> Result<Download> {
-        let object = self.get(name, 0).await?;
+        let version = self.version_of(name).await?;
+        let object = self.get(name, version.clone(), 0).await?;
         let modified = object.last_modified().and_then(time_of);
-        Ok(Download { bucket: self.clone(), name: name.into(), body: object.body, received: 0, modified })
+        Ok(Download { bucket: self.clone(), name: name.into(), version, body: object.body, received: 0, modified })
     }
 
-    async fn get(&self, name: &str, from: u64) -> Result<GetObjectOutput> {
-        let request = self.client.get_object().bucket(&self.name).key(self.key(name));
+    async fn get(&self, name: &str, version: Option<String>, from: u64) -> Result<GetObjectOutput> {
+        let request = self.client.get_object().bucket(&self.name).key(self.key(name)).set_version_id(version);
         match request.set_range((from > 0).then(|| format!("bytes={from}-"))).send().await {
             Err(error) if error.code() == Some("NoSuchKey") => Err(Error::Missing { object: self.locate(name) }),
             other => other.map_err(self.failure("read", name)),
@@ -215,7 +223,7 @@ impl Download {
                     let object = self.bucket.locate(&self.name);
                     return Err(Error::Store { action: "read", object, cause: causes(&error) });
                 }
-                Err(_) => self.body = self.bucket.get(&self.name, self.received).await?.body,
+                Err(_) => self.body = self.bucket.get(&self.name, self.version.clone(), self.received).await?.body,
             }
             attempts += 1;
         }

@@ -20,7 +20,7 @@ impl Model {
                 routed: true,
                 outside: None,
                 server: self.server(id),
-                agent: None,
+                agents: Vec::new(),
             }))
         };
         World {
