@@ -17,6 +17,7 @@ mod client;
 mod contents;
 mod environment;
 mod http;
+mod minio;
 mod missing;
 mod peers;
 mod ports;
@@ -30,6 +31,7 @@ mod wait;
 pub use client::Client;
 pub use environment::{built_program, number_from_env};
 pub use http::{http_exchange, http_get};
+pub use minio::{KMS_KEY, S3_KEY, S3_SECRET, minio};
 pub use missing::note_missing;
 pub use peers::{
     IPV6, MINIO, NODE_REDIS, REDIS, REDIS_6, REDIS_7, REDIS_CLI, REDIS_PY, RQ, SEAWEEDFS, VALKEY, has, node,

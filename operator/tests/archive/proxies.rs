@@ -10,9 +10,9 @@ use std::{
 };
 
 use serde_json::json;
-use testkit::free_port;
+use testkit::{S3_KEY, S3_SECRET, free_port};
 
-use crate::rig::{Archive, KEY, SECRET};
+use crate::rig::Archive;
 
 /// It refuses every request, and keeps the first line of each.
 struct Refuser {
@@ -55,7 +55,7 @@ fn the_stores_endpoint_gets_no_request_that_is_meant_for_sts() {
     archive.endpoint = store.url.clone();
     // The profile's endpoint stands for STS's own, as the SDK puts AWS_ENDPOINT_URL before both.
     let role = format!("role_arn = arn:aws:iam::1:role/archive\nsource_profile = keys\nendpoint_url = {}", sts.url);
-    let keys = format!("aws_access_key_id = {KEY}\naws_secret_access_key = {SECRET}");
+    let keys = format!("aws_access_key_id = {S3_KEY}\naws_secret_access_key = {S3_SECRET}");
     fs::write(archive.path("config"), format!("[default]\n{role}\n[profile keys]\n{keys}\n")).unwrap();
     let mut list = archive.command("backup list ARCHIVE");
     fail(list.env("AWS_CONFIG_FILE", "config"));

@@ -3,11 +3,11 @@
 use std::{fs, process::Stdio, thread};
 
 use russet_archive::Time;
-use testkit::{MINIO, Process, REDIS, SEAWEEDFS, eventually, free_port};
+use testkit::{KMS_KEY, MINIO, Process, REDIS, SEAWEEDFS, eventually, free_port, minio};
 
 use crate::{
     damage,
-    rig::{Archive, Fault, KMS_KEY, RUSSET, Server, Store, Workload, agent_status, minio},
+    rig::{Archive, Fault, RUSSET, Server, Store, Workload, agent_status},
     scenarios,
     stock::moment,
 };

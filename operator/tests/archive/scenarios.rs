@@ -7,11 +7,11 @@ use std::{
 };
 
 use russet_archive::Time;
-use testkit::{Process, REDIS, eventually, free_port, http_get, number_from_env};
+use testkit::{Process, REDIS, S3_KEY, S3_SECRET, eventually, free_port, http_get, number_from_env};
 
 use crate::{
     managed::{bootstrap, fenced, moment},
-    rig::{Archive, Fault, KEY, RUSSET, SECRET, Server, Store, Workload, agent_status},
+    rig::{Archive, Fault, RUSSET, Server, Store, Workload, agent_status},
 };
 
 fn length(real_seconds: u64, short_seconds: u64) -> Duration {
@@ -174,9 +174,9 @@ pub fn uploads_resume_after_keys_expire_and_the_lag_shows(store: &Store) {
     let reports = |words: &str| agent_status(port)["error"].to_string().contains(words);
     eventually("the missing file is named", || reports("/AWS_ACCESS_KEY_ID"));
     fs::write(archive.path("AWS_SECRET_ACCESS_KEY"), "revoked").unwrap();
-    fs::write(archive.path("AWS_ACCESS_KEY_ID"), KEY).unwrap();
+    fs::write(archive.path("AWS_ACCESS_KEY_ID"), S3_KEY).unwrap();
     eventually("the store refuses the keys", || reports("SignatureDoesNotMatch"));
-    fs::write(archive.path("AWS_SECRET_ACCESS_KEY"), format!("{SECRET}\n")).unwrap();
+    fs::write(archive.path("AWS_SECRET_ACCESS_KEY"), format!("{S3_SECRET}\n")).unwrap();
     eventually("it gives the window", || agent_status(port)["restorableFrom"].is_string());
 
     relay.set(Fault::Refuse(400, "ExpiredToken"));

@@ -6,11 +6,11 @@ use std::{
 use russet_archive::Time;
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use testkit::{MINIO, Process, Signal, eventually, free_port};
+use testkit::{MINIO, Process, S3_KEY, S3_SECRET, Signal, eventually, free_port, minio};
 
 use crate::{RUSSET, STANDALONE, rig::Up};
 
-const KEYS: [(&str, &str); 2] = [("AWS_ACCESS_KEY_ID", "test-key"), ("AWS_SECRET_ACCESS_KEY", "test-secret")];
+const KEYS: [(&str, &str); 2] = [("AWS_ACCESS_KEY_ID", S3_KEY), ("AWS_SECRET_ACCESS_KEY", S3_SECRET)];
 
 struct Store {
     destination: String,
@@ -21,16 +21,12 @@ struct Store {
 
 impl Store {
     fn start(bucket: &str) -> Self {
-        let (folder, address) = (TempDir::new().unwrap(), format!("127.0.0.1:{}", free_port()));
-        fs::create_dir(folder.path().join(bucket)).unwrap();
-        let mut minio = Command::new(MINIO);
-        minio.args(["server", ".", "--certs-dir", ".certs", "--address", &address]).current_dir(&folder);
-        minio.envs([("MINIO_ROOT_USER", KEYS[0].1), ("MINIO_ROOT_PASSWORD", KEYS[1].1)]);
-        minio.envs([("MINIO_BROWSER", "off"), ("MINIO_UPDATE", "off")]);
-        let process = Process::start(minio.stdout(Stdio::null()).stderr(Stdio::null()));
+        let (folder, port) = (TempDir::new().unwrap(), free_port());
+        fs::create_dir_all(folder.path().join("data").join(bucket)).unwrap();
+        let process = Process::start(minio(port).current_dir(&folder).stdout(Stdio::null()).stderr(Stdio::null()));
         Self {
             destination: format!("s3://{bucket}/shop"),
-            endpoint: format!("http://{address}"),
+            endpoint: format!("http://127.0.0.1:{port}"),
             process,
             _folder: folder,
         }

@@ -55,6 +55,9 @@ pub(crate) fn mirrored(now: &Situation) -> Option<Finding> {
 
 /// Where the agents run the trial restores themselves.
 pub(crate) fn verified(now: &Situation) -> Option<Finding> {
+    if !now.deployment.spec.backup.as_ref()?.verifies() {
+        return None;
+    }
     let outcome = |target: BackupTarget| {
         let outcome = agents(now, target.number).find_map(|agent| agent.verification.clone())?;
         Some(

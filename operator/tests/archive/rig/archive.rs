@@ -7,9 +7,9 @@ use std::{
 use russet_archive::Time;
 use serde_json::Value;
 use tempfile::TempDir;
-use testkit::{Process, REDIS, eventually, free_port};
+use testkit::{Process, REDIS, S3_KEY, S3_SECRET, eventually, free_port};
 
-use super::{Contents, KEY, RUSSET, SECRET, Server, contents};
+use super::{Contents, RUSSET, Server, contents};
 
 pub struct Archive {
     pub location: String,
@@ -31,8 +31,8 @@ impl Archive {
         command.args(line.split_whitespace().map(|word| word.replace("ARCHIVE", &self.location)));
         command.current_dir(&self.scratch).env_clear().env("TMPDIR", self.scratch.path()).envs([
             ("AWS_ENDPOINT_URL", &*self.endpoint),
-            ("AWS_ACCESS_KEY_ID", KEY),
-            ("AWS_SECRET_ACCESS_KEY", SECRET),
+            ("AWS_ACCESS_KEY_ID", S3_KEY),
+            ("AWS_SECRET_ACCESS_KEY", S3_SECRET),
             ("AWS_EC2_METADATA_DISABLED", "true"),
         ]);
         command.envs(self.key_file.iter().map(|file| ("RUSSET_ENCRYPTION_KEY_FILE", file)));

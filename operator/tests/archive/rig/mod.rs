@@ -12,7 +12,7 @@ pub use archive::{Archive, files_under};
 pub use clock::{Clock, MONTH};
 pub use relay::{Fault, Relay};
 pub use server::{Contents, Server, contents};
-pub use store::{KEY, KMS_KEY, SECRET, Store, minio};
+pub use store::Store;
 pub use workload::Workload;
 pub use writer::{busy_keys, while_writing};
 

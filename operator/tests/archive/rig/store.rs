@@ -14,14 +14,11 @@ use aws_sdk_s3::{
     },
 };
 use tempfile::TempDir;
-use testkit::{MINIO, Process, SEAWEEDFS, eventually, free_port, has};
+use testkit::{MINIO, Process, S3_KEY, S3_SECRET, SEAWEEDFS, eventually, free_port, has, minio};
 use tokio::runtime::Runtime;
 
 use super::{Archive, Relay, files_under};
 
-pub const KEY: &str = "test-key";
-pub const SECRET: &str = "test-secret";
-pub const KMS_KEY: &str = "archive-key";
 const LOCKED_BUCKET: &str = "locked";
 const BUCKET: &str = "backups";
 
@@ -32,15 +29,6 @@ pub struct Store {
     runtime: Runtime,
     _process: Process,
     _directory: TempDir,
-}
-
-pub fn minio(port: u16) -> Command {
-    let mut command = Command::new(MINIO);
-    command.args(["server", "data", "--certs-dir", "certs", "--address", &format!("127.0.0.1:{port}")]);
-    command.envs([("MINIO_ROOT_USER", KEY), ("MINIO_ROOT_PASSWORD", SECRET)]);
-    command.env("MINIO_KMS_SECRET_KEY", format!("{KMS_KEY}:{}=", "A".repeat(43)));
-    command.envs([("MINIO_BROWSER", "off"), ("MINIO_UPDATE", "off")]);
-    command
 }
 
 fn seaweedfs(port: u16) -> Command {
@@ -63,8 +51,8 @@ fn seaweedfs(port: u16) -> Command {
     command.args(["master", "volume", "filer"].map(|part| format!("-{part}.port={}", free_port())));
     command.args(["-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"]);
     command.envs([
-        ("AWS_ACCESS_KEY_ID", KEY),
-        ("AWS_SECRET_ACCESS_KEY", SECRET),
+        ("AWS_ACCESS_KEY_ID", S3_KEY),
+        ("AWS_SECRET_ACCESS_KEY", S3_SECRET),
         ("AWS_EC2_METADATA_DISABLED", "true"),
     ]);
     command
@@ -83,7 +71,7 @@ impl Store {
         let config = aws_sdk_s3::Config::builder()
             .behavior_version(BehaviorVersion::latest())
             .endpoint_url(format!("http://127.0.0.1:{port}"))
-            .credentials_provider(Credentials::new(KEY, SECRET, None, None, "test"))
+            .credentials_provider(Credentials::new(S3_KEY, S3_SECRET, None, None, "test"))
             .region(Region::new("us-east-1"))
             .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
             .retry_config(RetryConfig::disabled())

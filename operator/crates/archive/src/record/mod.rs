@@ -12,6 +12,7 @@ mod spool;
 mod stamps;
 mod start;
 mod status;
+mod steward;
 mod upkeep;
 mod watch;
 
