@@ -148,8 +148,9 @@ fn for_replay(mut container: Container) -> Container {
 /// A trial restore runs with nobody watching, so it must not take its memory from the pods beside it. A limit from
 /// the user's overrides stands, with the request that goes with it.
 fn request_memory_of_server(pod: &mut PodTemplateSpec, deployment: &Deployment) {
-    let limits = deployment.spec.resources.limits.as_ref();
-    let Some(memory) = limits.and_then(|limits| limits.memory.clone()) else { return };
+    let given = &deployment.spec.resources;
+    let mut amounts = given.limits.iter().chain(&given.requests);
+    let Some(memory) = amounts.find_map(|amounts| amounts.memory.as_ref()) else { return };
     for container in pod.spec.iter_mut().flat_map(|spec| &mut spec.containers) {
         let resources = container.resources.get_or_insert_default();
         if !resources.limits.as_ref().is_some_and(|limits| limits.contains_key("memory")) {
