@@ -76,8 +76,8 @@ impl Life {
         self.clock.give_to(&mut command);
         if self.kills_compaction {
             let libraries = std::env::join_paths([&self.clock.environment()[0].1, &*KILLER]).unwrap();
-            // Some lives must be long enough to finish a day's merge.
-            let limit = if self.random.bool() { 100 } else { 1000 };
+            // Some lives must be long enough for the largest merge, which has 3,600 parts.
+            let limit = [100, 1000, 10_000][self.kills % 3];
             command.env("LD_PRELOAD", libraries).env("KILL_AT", self.random.u32(1..limit).to_string());
         }
         self.agent = Some(self.archive.spawn_command(&mut command));
