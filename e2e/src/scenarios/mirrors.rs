@@ -31,7 +31,8 @@ pub fn a_mirror_has_its_own_health_and_restores_a_deleted_deployment(here: &Name
     here.wait(CACHE, "Ready");
 
     Client::new(here, "cache", 1).write(1000..1100);
-    here.kubectl(&format!("delete {CACHE} --cascade=foreground"));
+    here.kubectl(&format!("delete {CACHE}"));
+    eventually(|| here.pods(), Vec::is_empty);
     here.kubectl("create serviceaccount archive");
     let store = format!("--s3-endpoint {S3_ENDPOINT} --s3-secret far-keys --service-account archive");
     here.russet(&format!("restore {mirror} {store} --bucket-as-of now --into redisstandalone/back")).unwrap();
