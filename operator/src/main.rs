@@ -31,6 +31,7 @@ fn main() -> ExitCode {
         Err(error) => return refuse_arguments(&error),
     };
     start_logging();
+    russet_server::return_free_memory();
     match run(arguments) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -16,6 +16,7 @@ mod persistence;
 mod session;
 mod settings;
 
+pub use base::allocator::return_free_memory;
 pub use offline::{check_acl, check_logged, check_setting, key_matches, keys_of};
 
 use base::version::{REDIS_VERSION, VERSION};

@@ -46,6 +46,11 @@ pub fn give_way_while_freeing() {
 pub fn claim_engine_thread() {
     static CLAIMED: AtomicBool = AtomicBool::new(false);
     IS_ENGINE.set(IS_ENGINE.get() || !CLAIMED.swap(true, Relaxed));
+    return_free_memory();
+}
+
+/// From now on, what the program frees goes back to the system within seconds.
+pub fn return_free_memory() {
     // Without its own thread, jemalloc returns free pages only while the program allocates.
     _ = background_thread::write(true);
     // A huge page stays whole for the sake of one value in it.

@@ -6,7 +6,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use crate::{
     Error, Result, Time,
     format::{cipher::Keys, envelope, layout},
-    store::{Kind, Store},
+    store::{Download, Kind, Store},
 };
 
 pub(crate) const PARALLEL_READS: usize = 32;
@@ -147,8 +147,12 @@ impl Archive {
         Ok(documents)
     }
 
+    /// It is fetched whole before it is decoded. Many are read at once, and a decoder for each would take megabytes.
     async fn read_json<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
-        let mut reader = self.read_object(name).await?;
+        let mut download = self.store.download(name).await?;
+        let mut stored = Vec::new();
+        while stored.len() <= MAX_JSON && download.read(&mut stored).await? {}
+        let mut reader = self.open_download(Download::Memory(stored), name).await?;
         let mut json = Vec::new();
         while json.len() <= MAX_JSON {
             match reader.read(u64::MAX).await? {
@@ -169,7 +173,10 @@ impl Archive {
     }
 
     pub(crate) async fn read_object(&self, name: &str) -> Result<envelope::Reader> {
-        let download = self.store.download(name).await?;
+        self.open_download(self.store.download(name).await?, name).await
+    }
+
+    async fn open_download(&self, download: Download, name: &str) -> Result<envelope::Reader> {
         envelope::Reader::of_download(download, name, self.store.locate(name), &self.keys).await
     }
 

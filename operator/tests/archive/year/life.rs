@@ -1,6 +1,13 @@
 //! A server and its agent on a clock that skips, and a model of the data.
 
-use std::{fs, path::PathBuf, sync::LazyLock, thread, time::Duration};
+use std::{
+    fs::{self, File},
+    io::Read,
+    path::PathBuf,
+    sync::LazyLock,
+    thread,
+    time::Duration,
+};
 
 use russet_archive::Time;
 use russet_resp::Frame;
@@ -40,8 +47,11 @@ pub struct Life {
 fn has_running_thread(process: &str) -> bool {
     let mut threads = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
     threads.any(|thread| {
-        let stat = fs::read_to_string(thread.path().join("stat")).unwrap_or_default();
-        stat.contains(") R ") || stat.contains(") D ")
+        // The state follows the thread's id and name.
+        let mut start = [0; 32];
+        _ = File::open(thread.path().join("stat")).and_then(|mut stat| stat.read(&mut start));
+        let state = start.iter().position(|byte| *byte == b')').and_then(|end| start.get(end + 2));
+        matches!(state, Some(b'R' | b'D'))
     })
 }
 
@@ -94,25 +104,26 @@ impl Life {
     }
 
     fn await_rest(&mut self) {
-        let mut quiet_looks = 0;
-        while quiet_looks < 2 {
+        loop {
             let has_died = self.agent.as_mut().map(Process::has_exited);
             if has_died != Some(false) {
                 self.kills += usize::from(has_died.is_some());
                 self.start_agent();
             }
             let agent = self.agent.as_ref().unwrap().id().to_string();
-            if has_running_thread(&self.server_id) || has_running_thread(&agent) {
-                quiet_looks = 0;
-                thread::sleep(Duration::from_micros(50));
-            } else {
-                quiet_looks += 1;
+            if !has_running_thread(&self.server_id) && !has_running_thread(&agent) {
+                return;
             }
+            thread::sleep(Duration::from_micros(200));
         }
     }
 
     pub fn pass(&mut self, seconds: u64) {
         self.await_rest();
+        // A long skip would time out whatever a look has missed.
+        if seconds > 1 {
+            self.await_rest();
+        }
         self.clock.skip(seconds as i64);
     }
 

@@ -114,10 +114,10 @@ fn an_archive_stays_small_and_every_moment_stays_as_it_ages() {
     eprintln!("{days} days: compaction was killed {kills} times, and the fullest week has {most_objects} objects");
     eprintln!("idle for 30 minutes: {idle_segments} segments; the agent's heap, in KiB: {memory:?}");
     assert!(kills > 0 && most_objects < 1000 && (25..=32).contains(&idle_segments));
-    assert!(memory[1] < memory[0] + 4096 && memory[2] < memory[0] + 16_384);
     assert_eq!(life.archive.windows().len(), 1);
 
     store.upload(&life.archive.path("archive"), &store.archive("old"));
     moments.extend(first_day.iter().cloned());
     restores::check(&store, &life.server, &moments, &first_day);
+    assert!(memory[1] < memory[0] + 4096 && memory[2] < memory[0] + 16_384);
 }

@@ -15,6 +15,7 @@ use tokio::{
 use super::{Description, PAGE_SIZE, Pages, sorted::Sorter};
 use crate::{Error, Result, Time};
 
+const FIRST_READ_SIZE: u64 = 16 << 10;
 const READ_SIZE: u64 = 256 << 10;
 const TEMPORARY_PREFIX: &str = ".tmp";
 
@@ -30,6 +31,7 @@ pub struct Upload {
 
 pub struct Download {
     file: File,
+    next_read: u64,
     path: PathBuf,
 }
 
@@ -114,7 +116,7 @@ impl Directory {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 Err(Error::Missing { object: path.display().to_string() })
             }
-            other => Ok(Download { file: other.map_err(Error::file(&path))?, path }),
+            other => Ok(Download { file: other.map_err(Error::file(&path))?, next_read: FIRST_READ_SIZE, path }),
         }
     }
 }
@@ -195,7 +197,7 @@ impl Upload {
 
 impl Download {
     pub fn of_temporary(file: std::fs::File) -> Self {
-        Self { file: file.into(), path: std::env::temp_dir() }
+        Self { file: file.into(), next_read: READ_SIZE, path: std::env::temp_dir() }
     }
 
     pub async fn modified(&self) -> Option<Time> {
@@ -204,7 +206,10 @@ impl Download {
     }
 
     pub async fn read(&mut self, into: &mut Vec<u8>) -> Result<bool> {
-        into.reserve(READ_SIZE as usize);
-        Ok((&mut self.file).take(READ_SIZE).read_buf(into).await.map_err(Error::file(&self.path))? > 0)
+        // Most objects are far smaller than one read, and dozens are read at once.
+        let size = self.next_read;
+        self.next_read = (size * 4).min(READ_SIZE);
+        into.reserve(size as usize);
+        Ok((&mut self.file).take(size).read_buf(into).await.map_err(Error::file(&self.path))? > 0)
     }
 }

@@ -35,6 +35,8 @@ pub enum Upload {
 pub enum Download {
     Directory(directory::Download),
     S3(s3::Download),
+    /// What has not been read yet.
+    Memory(Vec<u8>),
 }
 
 /// What a store may want to know of an object before it has any of it.
@@ -215,6 +217,7 @@ impl Download {
         match self {
             Self::Directory(download) => download.modified().await,
             Self::S3(download) => download.modified,
+            Self::Memory(_) => None,
         }
     }
 
@@ -223,6 +226,11 @@ impl Download {
         match self {
             Self::Directory(download) => download.read(into).await,
             Self::S3(download) => download.read(into).boxed().await,
+            Self::Memory(bytes) => {
+                let has_more = !bytes.is_empty();
+                into.append(bytes);
+                Ok(has_more)
+            }
         }
     }
 }
