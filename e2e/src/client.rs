@@ -101,6 +101,19 @@ impl<'a> Client<'a> {
         }
     }
 
+    /// Gives each of these keys a value that is wrong, from connections with this name.
+    #[track_caller]
+    pub fn corrupt(&self, name: &str, numbers: Range<u32>, primaries: &[String]) {
+        let keys = keys(numbers);
+        for pod in primaries {
+            let writes: String =
+                self.share(pod, &keys).iter().map(|key| format!("SET {} wrong\r\n", key.name)).collect();
+            let script = format!("CLIENT SETNAME {name}\r\n{writes}");
+            let report = self.cli(&format!("-h {} --pipe", self.at(pod).host), &script).unwrap();
+            assert!(report.contains("errors: 0,"), "{report}");
+        }
+    }
+
     pub fn count_keys(&self) -> u64 {
         let report = eventually(|| self.cli(&format!("--cluster info {}:6379", self.host), ""), Result::is_ok).unwrap();
         let total = report.lines().find_map(|line| line.split_once("[OK] ")?.1.split_once(" keys in")?.0.parse().ok());

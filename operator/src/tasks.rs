@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use russet_api::{Deployment, Expiry, OnConflict, RestoreFrom, RestoreSpec};
+use russet_api::{Deployment, Expiry, MOST_MIRRORS, OnConflict, RestoreFrom, RestoreSpec, StandbyOf};
 use russet_client::{Address, Endpoint, Tls};
 use russet_plan::NodeId;
 use russet_protocol::job::{self, BackupArguments, Destination, NodeTarget, RestoreArguments, VerifyArguments, flag};
@@ -13,6 +13,11 @@ use crate::{
     nodes::{SYSTEM_USER, bus_port},
     supervision::SUPERVISED,
 };
+
+/// A standby's feeder, as a container and in a log's name.
+pub const FEEDER: &str = "standby";
+/// It takes the port and the volumes that the agent of this backup target would.
+pub const FEEDER_PLACE: usize = MOST_MIRRORS + 1;
 
 /// Where a task finds its files.
 pub struct Files {
@@ -65,7 +70,7 @@ pub fn server_command() -> std::io::Result<Command> {
 }
 
 impl Files {
-    fn url(&self, address: Address) -> String {
+    pub fn url(&self, address: Address) -> String {
         Endpoint { address, user: Some(SYSTEM_USER.into()), password: None, tls: self.tls.clone() }.to_string()
     }
 
@@ -78,6 +83,17 @@ impl Files {
             format!("--{}={}", flag::SPEC_FILE, self.manifest),
             format!("--status-address={status}"),
         ]
+    }
+
+    pub fn feeder(&self, standby: &StandbyOf, port: u16) -> Vec<String> {
+        let mut words = vec![
+            "standby".into(),
+            format!("--port={port}"),
+            format!("--{}={}", flag::PASSWORD_FILE, self.system_password),
+        ];
+        words.extend(standby.deployment_id.iter().map(|id| format!("--{}={id}", flag::DEPLOYMENT_ID)));
+        words.extend(["--".into(), standby.source.clone()]);
+        words
     }
 
     pub fn backup(&self, server: Address, archive: &str) -> BackupArguments {

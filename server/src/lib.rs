@@ -16,8 +16,8 @@ mod persistence;
 mod session;
 mod settings;
 
-pub use base::allocator::return_free_memory;
-pub use offline::{check_acl, check_logged, check_setting, key_matches, keys_of};
+pub use base::allocator::{return_free_memory, used_memory};
+pub use offline::{check_acl, check_logged, check_setting, key_matches, keys_changed_by, keys_of};
 
 use base::version::{REDIS_VERSION, VERSION};
 use std::{ffi::OsString, process::ExitCode};

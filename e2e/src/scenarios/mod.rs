@@ -12,10 +12,12 @@ mod mirrors;
 mod monitoring;
 mod network;
 mod outages;
+mod past;
 mod rollouts;
 mod scaling;
 mod security;
 mod spread;
+mod standby;
 mod steadiness;
 mod strain;
 mod upgrade;
@@ -62,6 +64,7 @@ const OTHERS: &[(&str, Scenario)] = named![
     outages::an_operator_that_cannot_renew_its_lease_stops_and_the_other_leads,
     outages::data_outlives_its_resource_and_lost_data_is_not_replaced,
     outages::pods_come_back_with_the_operator_down,
+    past::a_bad_deploy_is_found_and_reverted_from_outside,
     rollouts::a_cluster_is_upgraded_and_drained,
     rollouts::a_slow_load_restarts_nothing_and_holds_back_the_primary_s_eviction,
     rollouts::a_standalone_is_upgraded,
@@ -69,6 +72,7 @@ const OTHERS: &[(&str, Scenario)] = named![
     scaling::three_shards_go_to_five_and_back_with_the_operator_killed,
     security::passwords_users_and_certificates_rotate,
     spread::pods_that_piled_up_are_spread_again_under_writes,
+    standby::a_standby_keeps_up_and_is_promoted_when_its_source_is_gone,
     steadiness::applying_it_again_and_again_with_other_labels_changes_nothing,
     strain::slow_commands_snapshots_and_a_starved_cpu_cause_no_failover,
     upgrade::all_three_kinds_go_from_the_last_release_to_this_build_under_writes,

@@ -148,6 +148,7 @@ fn metrics(status: &Status) -> Option<String> {
             "Whether this agent's last trial restore worked",
             status.verification.as_ref().map(|last| flag(last.error.is_none())),
         ),
+        ("heap_bytes", "The memory that this agent has allocated", Some(russet_server::used_memory() as f64)),
         ("holes", "Holes before that window", status.holes.map(|holes| holes as f64)),
         (
             "last_snapshot_timestamp_seconds",

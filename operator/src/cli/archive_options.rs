@@ -74,7 +74,7 @@ pub struct RetentionOptions {
 }
 
 /// An archive to read.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct ArchiveOptions {
     /// s3://bucket/prefix, a directory, or a deployment such as rediscluster/shop
     pub archive: String,

@@ -31,6 +31,13 @@ impl JobOptions {
     pub fn is_given(&self) -> bool {
         self.cluster.is_given() || self.service_account.is_some()
     }
+
+    /// As they were given.
+    pub fn words(&self) -> impl Iterator<Item = String> {
+        let Cluster { namespace, context } = &self.cluster;
+        let flags = [("namespace", namespace), ("context", context), ("service-account", &self.service_account)];
+        flags.into_iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", value.as_ref()?)))
+    }
 }
 
 impl Cluster {

@@ -8,6 +8,7 @@ use russet_archive::{Inspection, Inspector, Restorer};
 use super::{
     archive_options::{ArchiveOptions, TargetOptions},
     cluster::JobOptions,
+    past_options::PrefixOptions,
     progress::with_progress,
 };
 use crate::{
@@ -28,20 +29,11 @@ pub struct Args {
     #[arg(long, value_name = "COUNT", default_value_t = 20)]
     top: u16,
 
-    /// What ends each part of a key's name
-    #[arg(long, value_name = "CHARACTER", default_value = ":", value_parser = one_byte)]
-    separator: u8,
-
-    /// How many parts make a prefix
-    #[arg(long, value_name = "COUNT", default_value_t = 1)]
-    depth: u8,
+    #[command(flatten)]
+    prefixes: PrefixOptions,
 
     #[command(flatten)]
     job: JobOptions,
-}
-
-fn one_byte(text: &str) -> Result<u8, &'static str> {
-    if let [byte] = text.as_bytes() { Ok(*byte) } else { Err("it must be one ASCII character") }
 }
 
 impl Args {
@@ -49,7 +41,7 @@ impl Args {
         let Some(options) = self.archive.resolve(&self.job).await? else { return Ok(()) };
         let (archive, plan) = options.plan(&self.target.target()?, &[], Duration::ZERO).await?;
         let restorer = Restorer::new(archive, plan, server_command);
-        let inspector = Inspector::new(self.top.into(), self.separator, self.depth.into());
+        let inspector = Inspector::new(self.top.into(), self.prefixes.rule());
         let inspecting = async { Ok(with_progress(&restorer, inspector.run(&restorer)).await?) };
         let found = unless_interrupted(inspecting).await?;
         output.print(&found, || text(&found))

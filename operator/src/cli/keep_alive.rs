@@ -1,7 +1,7 @@
 //! Runs this same command in a child, again whenever it ends.
 //!
-//! A pod is not ready while a sidecar is down, and its server does not start before the sidecar has. So the agent's
-//! container must outlast any failure of the agent.
+//! A pod is not ready while a sidecar is down, and its server does not start before the sidecar has. So a sidecar's
+//! container must outlast any failure of its command.
 
 use std::time::Duration;
 
@@ -23,14 +23,14 @@ pub async fn run() -> anyhow::Result<()> {
     command.args(std::env::args_os().skip(1)).env_remove(KEEP_ALIVE).env(SUPERVISED, "1");
     loop {
         match command.spawn() {
-            Err(error) => tracing::error!("cannot start the agent: {error}"),
+            Err(error) => tracing::error!("cannot start the sidecar: {error}"),
             Ok(mut child) => tokio::select! {
-                status = child.wait() => tracing::error!("the agent ended with {}, and starts again", status?),
+                status = child.wait() => tracing::error!("the sidecar ended with {}, and starts again", status?),
                 () = &mut stop => {
                     let pid = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
-                    kill_process(pid.context("the agent has already ended")?, Signal::TERM)?;
+                    kill_process(pid.context("the sidecar has already ended")?, Signal::TERM)?;
                     let status = child.wait().await?;
-                    anyhow::ensure!(status.success(), "the agent ended with {status}");
+                    anyhow::ensure!(status.success(), "the sidecar ended with {status}");
                     return Ok(());
                 }
             },

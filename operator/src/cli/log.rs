@@ -1,18 +1,24 @@
 //! `russet log`
 
-use std::io::{ErrorKind, Write as _};
+use std::{
+    cell::Cell,
+    io::{ErrorKind, Write as _},
+};
 
 use anyhow::ensure;
-use russet_archive::{Command, Time, Write, find_history, parse_time, printable};
+use russet_archive::{By, Command, Detail, Time, Write, Writes, abridged, find_history, printable};
 use russet_server::{check_logged, key_matches, keys_of};
 use serde::Serialize;
 
-use super::{archive_options::ArchiveOptions, cluster::JobOptions};
+use super::{
+    archive_options::ArchiveOptions,
+    cluster::JobOptions,
+    log_summary::Tally,
+    past_options::{DetailOptions, SpanOptions, WriterOptions},
+    past_text,
+    progress::with_bar,
+};
 use crate::output::Output;
-
-/// Without `--full`, what is shown of an argument and of a command.
-const SHOWN_BYTES: usize = 60;
-const SHOWN_ARGUMENTS: usize = 12;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,21 +28,22 @@ pub struct Args {
     #[command(flatten)]
     filter: Filter,
 
-    /// From this time on, such as '10m ago'
-    #[arg(long, value_name = "TIME")]
-    since: Option<String>,
+    #[command(flatten)]
+    writers: WriterOptions,
 
-    /// Up to and including this time
-    #[arg(long, value_name = "TIME")]
-    until: Option<String>,
+    #[command(flatten)]
+    span: SpanOptions,
 
     /// Stop after this many commands
     #[arg(long, value_name = "COUNT")]
     limit: Option<usize>,
 
-    /// Show long arguments and commands whole
-    #[arg(long)]
-    full: bool,
+    /// Draw the writes over time by command, and name their writers, in place of listing them
+    #[arg(long, conflicts_with_all = ["limit", "full"])]
+    summary: bool,
+
+    #[command(flatten)]
+    detail: DetailOptions,
 
     #[command(flatten)]
     job: JobOptions,
@@ -59,6 +66,8 @@ struct Line<'a> {
     time: Time,
     shard: &'a str,
     db: Option<u32>,
+    #[serde(flatten)]
+    by: &'a By,
     command: String,
     keys: Vec<String>,
     arguments: Vec<String>,
@@ -120,25 +129,39 @@ impl Filter {
 impl Args {
     pub async fn run(mut self, output: Output) -> anyhow::Result<()> {
         self.filter.widen()?;
-        let time =
-            |text: &Option<String>, default| text.as_ref().map_or(Ok(default), |text| parse_time(text, Time::now()));
-        let since = time(&self.since, Time(0))?;
-        let until = time(&self.until, Time::MAX)?;
-        let Some(options) = self.archive.resolve(&self.job).await? else { return Ok(()) };
+        let (since, until) = self.span.span()?;
+        let Some(options) = self.archive.clone().resolve(&self.job).await? else { return Ok(()) };
         let archive = options.open().await?;
         let history = find_history(&archive, options.deployment_id.as_deref()).await?;
-        let mut writes = archive.writes(&history, since, until).await?;
-        let mut left = self.limit.unwrap_or(usize::MAX);
-        for (after, before) in &writes.holes {
-            tracing::warn!(
-                "the archive has a hole between {after} and {before}: writes of that time may be missing here"
+        let writes = archive.writes(&history, since, until).await?;
+        writes.holes.iter().for_each(|hole| tracing::warn!("{}", past_text::hole(hole)));
+        if self.summary { self.sum_up(writes, output).await } else { self.list(writes, output).await }
+    }
+
+    /// The next that one of the chosen writers made.
+    async fn next(&self, writes: &mut Writes) -> anyhow::Result<Option<Write>> {
+        let writers = self.writers.writers();
+        while let Some(write) = writes.next().await? {
+            ensure!(
+                write.by.is_known || writers.admits_all(),
+                "at {} the log does not say who wrote, as that of a stock server or an older Russet never does\n\
+                 help: search without --user and --client, or give a later --since",
+                write.position.time
             );
+            if writers.admits(&write.by, key_matches) {
+                return Ok(Some(write));
+            }
         }
+        Ok(None)
+    }
+
+    async fn list(&self, mut writes: Writes, output: Output) -> anyhow::Result<()> {
+        let mut left = self.limit.unwrap_or(usize::MAX);
         let mut out = std::io::BufWriter::new(std::io::stdout());
         while left > 0
-            && let Some(write) = writes.next().await?
+            && let Some(write) = self.next(&mut writes).await?
         {
-            let lines = write.commands.iter().filter_map(|command| line(&write, command, &self.filter, self.full));
+            let lines = write.commands.iter().filter_map(|it| line(&write, it, &self.filter, self.detail.detail()));
             for line in lines.take(left) {
                 left -= 1;
                 let text = if output == Output::Json { serde_json::to_string(&line)? } else { line.text() };
@@ -150,24 +173,38 @@ impl Args {
         }
         Ok(writes.verify().await?)
     }
+
+    async fn sum_up(&self, mut writes: Writes, output: Output) -> anyhow::Result<()> {
+        let progress = Cell::new(writes.progress());
+        let counting = async {
+            let mut tally = Tally::default();
+            while let Some(write) = self.next(&mut writes).await? {
+                progress.set(writes.progress());
+                for command in write.commands.iter().filter(|_| !write.abandoned) {
+                    let words: Vec<&[u8]> = command.arguments.iter().map(Vec::as_slice).collect();
+                    if self.filter.admits(&words) {
+                        tally.add(write.position.time, printable(words[0]).to_uppercase(), &write.by);
+                    }
+                }
+            }
+            anyhow::Ok(tally.summary())
+        };
+        let summary = with_bar(|| progress.get(), counting).await?;
+        output.print(&summary, || summary.text())
+    }
 }
 
-fn line<'a>(write: &'a Write, command: &Command, filter: &Filter, is_full: bool) -> Option<Line<'a>> {
+fn line<'a>(write: &'a Write, command: &Command, filter: &Filter, detail: Detail) -> Option<Line<'a>> {
     let words: Vec<&[u8]> = command.arguments.iter().map(Vec::as_slice).collect();
-    let (bytes, count) = if is_full { (usize::MAX, usize::MAX) } else { (SHOWN_BYTES, SHOWN_ARGUMENTS) };
-    let shown = |word: &&[u8]| match word.split_at_checked(bytes) {
-        Some((start, rest @ [_, ..])) => {
-            format!("{}...({})", printable(start), russet_archive::count(rest.len(), "more byte"))
-        }
-        _ if word.is_empty() => "\"\"".into(),
-        _ => printable(word),
-    };
+    let Detail { parts: count, bytes } = detail;
+    let shown = |word: &&[u8]| abridged(word, bytes);
     let more = (words.len() - 1).checked_sub(count).filter(|more| *more > 0);
     filter.admits(&words).then(|| Line {
         position: write.position.to_string(),
         time: write.position.time,
         shard: &write.shard,
         db: command.db,
+        by: &write.by,
         command: printable(words[0]).to_uppercase(),
         keys: keys_of(&words).into_iter().map(printable).collect(),
         arguments: words[1..]
@@ -187,7 +224,8 @@ impl Line<'_> {
         let db = self.db.map_or("?".into(), |db| db.to_string());
         let together = if self.commands > 1 { format!("  (one of {} together)", self.commands) } else { String::new() };
         let abandoned = if self.abandoned { "  (dropped by a failover)" } else { "" };
+        let by = if self.by.is_known { format!("  by {}", self.by) } else { String::new() };
         let words = format!("{command} {}", self.arguments.join(" "));
-        format!("{position}  {time}  shard {shard} db {db}  {}{together}{abandoned}", words.trim_end())
+        format!("{position}  {time}  shard {shard} db {db}  {}{by}{together}{abandoned}", words.trim_end())
     }
 }

@@ -9,17 +9,26 @@ mod backup_list;
 mod backup_prune;
 mod backup_verify;
 mod cluster;
+mod diff;
 mod failover;
+mod feeder;
+mod history;
 mod in_cluster;
 mod inspect;
 mod keep_alive;
 mod log;
+mod log_summary;
 mod node_table;
+mod past_options;
+mod past_text;
 mod plan;
 mod progress;
+mod promote;
 mod promotion;
 mod relay;
 mod restore;
+mod revert;
+mod serve;
 mod status;
 mod takeover;
 
@@ -61,6 +70,16 @@ enum Command {
     Inspect(inspect::Args),
     /// Bring back the data of any archived moment
     Restore(restore::Args),
+    /// Run a read-only server with the data of any archived moment
+    Serve(serve::Args),
+    /// Show a key's values over time, and who wrote them
+    History(history::Args),
+    /// Show the keys that differ between two moments
+    Diff(diff::Args),
+    /// Put back what a window of time changed, in a deployment that keeps serving
+    Revert(revert::Args),
+    /// Make a standby a primary
+    Promote(promote::Args),
     /// Run one server: russet server [redis.conf] [--name value]...
     Server,
     /// Print the CustomResourceDefinitions
@@ -69,6 +88,8 @@ enum Command {
     Operator(crate::kubernetes::Args),
     /// Archive one node whenever it is its shard's primary
     Agent(agent::Args),
+    /// Feed one node of a standby from an archive, whenever it is its shard's primary
+    Standby(feeder::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -82,8 +103,14 @@ impl Arguments {
             Command::Log(arguments) => arguments.run(output).await,
             Command::Inspect(arguments) => arguments.run(output).await,
             Command::Restore(arguments) => arguments.run(output).await,
-            Command::Agent(_) if keep_alive::is_asked_for() => keep_alive::run().await,
+            Command::Serve(arguments) => arguments.run(output).await,
+            Command::History(arguments) => arguments.run(output).await,
+            Command::Diff(arguments) => arguments.run(output).await,
+            Command::Revert(arguments) => arguments.run(output).await,
+            Command::Promote(arguments) => arguments.run(output).await,
+            Command::Agent(_) | Command::Standby(_) if keep_alive::is_asked_for() => keep_alive::run().await,
             Command::Agent(arguments) => arguments.run().await,
+            Command::Standby(arguments) => arguments.run().await,
             Command::Up(arguments) => arguments.run(output).await,
             Command::Status(arguments) => arguments.run(output).await,
             Command::Plan(arguments) => arguments.run(output).await,

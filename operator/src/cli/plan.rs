@@ -64,5 +64,6 @@ fn check_reachable_from_pods(deployment: &Deployment) -> Result<(), Invalid> {
     let backup = targets.iter().map(|target| (field(target), &target.destination));
     let restore = deployment.spec.restore_from.as_ref().map(|it| ("spec.restoreFrom.source", &it.source));
     let check = |(field, url): (&str, &String)| check_s3_url(url).map_err(|problem| Invalid::new(field, problem));
-    backup.chain(restore).try_for_each(check)
+    let standby = deployment.spec.standby_of.as_ref().map(|it| ("spec.standbyOf.source", &it.source));
+    backup.chain(restore).chain(standby).try_for_each(check)
 }

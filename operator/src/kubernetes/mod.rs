@@ -27,5 +27,5 @@ pub use command::Args;
 pub use namespace::Namespace;
 pub use object::Stored;
 pub use patch::MetadataPatch;
-pub use relay::run_once;
+pub use relay::Relayed;
 pub use render::{AGENT_PORT, HEALTH_PORT};

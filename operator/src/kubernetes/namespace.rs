@@ -13,6 +13,7 @@ use kube::{
 };
 use russet_api::{Deployment, DeploymentRef, Kind};
 use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::{
     object::{Stored, name_of},
@@ -89,9 +90,24 @@ impl Namespace {
     }
 
     pub async fn log(&self, pod: &str, container: &str) -> anyhow::Result<String> {
-        let parameters = LogParams { container: Some(container.into()), ..LogParams::default() };
+        self.read_log(pod, container, None).await
+    }
+
+    pub async fn last_log_line(&self, pod: &str, container: &str) -> anyhow::Result<String> {
+        Ok(self.read_log(pod, container, Some(1)).await?.trim_end().into())
+    }
+
+    async fn read_log(&self, pod: &str, container: &str, tail_lines: Option<i64>) -> anyhow::Result<String> {
+        let parameters = LogParams { container: Some(container.into()), tail_lines, ..LogParams::default() };
         let log = self.api::<Pod>().logs(pod, &parameters).await;
         log.map_err(plain).with_context(|| format!("cannot read the log of {pod}"))
+    }
+
+    /// A connection, through the API server, to a port on a pod's loopback address.
+    pub async fn dial_pod(&self, pod: &str, port: u16) -> anyhow::Result<impl AsyncRead + AsyncWrite + Unpin + use<>> {
+        let forwarder = self.api::<Pod>().portforward(pod, &[port]).await.map_err(plain);
+        let mut forwarder = forwarder.with_context(|| format!("cannot forward a port of {pod}"))?;
+        forwarder.take_stream(port).context("the API server forwards no such port")
     }
 
     pub async fn create<K: Stored>(&self, object: &K) -> anyhow::Result<K> {

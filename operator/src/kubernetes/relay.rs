@@ -1,10 +1,11 @@
 //! A command of the user's, run in a Job because only pods can reach the archive.
 
-use std::time::Duration;
+use std::{sync::Mutex, time::Duration};
 
 use anyhow::{Context, bail};
-use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
 use russet_api::Deployment;
+use russet_protocol::job::ProgressLine;
 
 use super::{
     jobs::{last_pod, last_words},
@@ -16,39 +17,82 @@ use super::{
 
 const POLL: Duration = Duration::from_millis(500);
 
-/// Runs `russet` with access to a deployment's archive, and returns what it printed.
-pub async fn run_once(
-    namespace: &Namespace,
-    deployment: &Deployment,
-    arguments: &[String],
-    variables: &[(&str, &str)],
-    service_account: Option<&str>,
-) -> anyhow::Result<String> {
-    let job = namespace.create(&render::relay_job(deployment, arguments, variables, service_account)?).await?;
-    let printed = await_output(namespace, &job).await;
-    namespace.delete::<Job>(&job.metadata).await.and(printed)
+/// `russet`, with access to a deployment's archive.
+pub struct Relayed {
+    namespace: Namespace,
+    job: Job,
+    progress: Mutex<ProgressLine>,
 }
 
-async fn await_output(namespace: &Namespace, job: &Job) -> anyhow::Result<String> {
-    let mut shown = None;
-    loop {
-        tokio::time::sleep(POLL).await;
-        namespace.get::<Job>(name_of(&job.metadata)).await?.context("its Job was deleted")?;
-        let Some(pod) = last_pod(namespace, job).await? else { continue };
-        match pods::phase(&pod) {
-            Some("Succeeded") => return namespace.log(name_of(&pod.metadata), AGENT).await,
-            Some("Failed") => {
-                let said = last_words(&pod).unwrap_or("its pod failed".into());
-                bail!("{}", said.trim().trim_start_matches("error: "));
-            }
-            _ => {}
-        }
-        let stall = pods::failure(&pod);
-        if stall != shown
-            && let Some(cause) = &stall
-        {
-            tracing::warn!("{cause}");
-        }
-        shown = stall;
+impl Relayed {
+    /// With `into`, it can also write to that deployment.
+    pub async fn start(
+        namespace: Namespace,
+        deployment: &Deployment,
+        into: Option<&Deployment>,
+        arguments: &[String],
+        variables: &[(&str, &str)],
+        service_account: Option<&str>,
+    ) -> anyhow::Result<Self> {
+        let job =
+            namespace.create(&render::relay_job(deployment, into, arguments, variables, service_account)?).await?;
+        Ok(Self { namespace, job, progress: Mutex::default() })
     }
+
+    pub fn namespace(&self) -> &Namespace {
+        &self.namespace
+    }
+
+    pub fn progress(&self) -> ProgressLine {
+        self.progress.lock().map(|progress| *progress).unwrap_or_default()
+    }
+
+    /// Waits until it has ended, or its last line `is_last`. Returns its pod's name, and what it has printed.
+    pub async fn output(&self, is_last: impl Fn(&str) -> bool) -> anyhow::Result<(String, String)> {
+        let mut shown = None;
+        loop {
+            tokio::time::sleep(POLL).await;
+            self.namespace.get::<Job>(name_of(&self.job.metadata)).await?.context("its Job was deleted")?;
+            let Some(pod) = last_pod(&self.namespace, &self.job).await? else { continue };
+            let name = name_of(&pod.metadata);
+            let is_done = match pods::phase(&pod) {
+                Some("Succeeded") => true,
+                Some("Failed") => {
+                    let said = without_progress(&last_words(&pod).unwrap_or("its pod failed".into()));
+                    bail!("{}", said.split_once("error: ").map_or(&*said, |(_, cause)| cause).trim());
+                }
+                _ => self.last_line(&pod).await.is_some_and(|line| is_last(&line)),
+            };
+            if is_done {
+                return Ok((name.into(), without_progress(&self.namespace.log(name, AGENT).await?)));
+            }
+            let stall = pods::failure(&pod).filter(|_| pods::phase(&pod) == Some("Pending"));
+            if stall != shown
+                && let Some(cause) = &stall
+            {
+                tracing::warn!("{cause}");
+            }
+            shown = stall;
+        }
+    }
+
+    /// One that says how far it has got is noted.
+    async fn last_line(&self, pod: &Pod) -> Option<String> {
+        if !pods::is_running(pod, AGENT) {
+            return None;
+        }
+        let line = self.namespace.last_log_line(name_of(&pod.metadata), AGENT).await.ok()?;
+        if let Some(progress) = ProgressLine::parse(&line) {
+            *self.progress.lock().ok()? = progress;
+        }
+        Some(line)
+    }
+
+    pub async fn delete(self) -> anyhow::Result<()> {
+        self.namespace.delete::<Job>(&self.job.metadata).await
+    }
+}
+
+fn without_progress(log: &str) -> String {
+    log.lines().filter(|line| ProgressLine::parse(line).is_none()).collect::<Vec<_>>().join("\n")
 }

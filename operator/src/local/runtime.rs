@@ -1,7 +1,7 @@
 //! One pass over a local deployment: observe, plan, act.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, btree_map::Entry},
     fs,
     path::Path,
     time::{Duration, Instant},
@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, ensure};
 use futures::future::join_all;
-use russet_api::{BackupTarget, Deployment, Finding, READY, RestoreFrom, S3};
+use russet_api::{BackupTarget, Deployment, Finding, READY, RestoreFrom, S3, StandbyOf};
 use russet_client::{Endpoint, Tls};
 use russet_operations::job::JobState;
 use russet_plan::{
@@ -27,7 +27,7 @@ use super::{
 use crate::{
     credentials::{self, Credentials, Purpose},
     nodes::{Nodes, Scales, observe_agent},
-    tasks::{access_settings, agent_name, server_arguments},
+    tasks::{FEEDER, FEEDER_PLACE, access_settings, agent_name, server_arguments},
 };
 
 const CONFIG: &str = "server.conf";
@@ -42,6 +42,8 @@ pub struct Runtime {
     servers: BTreeMap<NodeId, Process>,
     /// By node, and by the number of the backup target.
     agents: BTreeMap<(NodeId, usize), Process>,
+    /// A standby's.
+    feeders: BTreeMap<NodeId, Process>,
     job: Option<(Task, Process)>,
     primaries: BTreeSet<NodeId>,
     meter: Meter,
@@ -59,6 +61,7 @@ impl Runtime {
             credentials,
             servers: BTreeMap::new(),
             agents: BTreeMap::new(),
+            feeders: BTreeMap::new(),
             job: None,
             primaries: BTreeSet::new(),
             meter: Meter::default(),
@@ -73,6 +76,7 @@ impl Runtime {
         self.home.admit(&deployment)?;
         let mut stores: Vec<_> = deployment.spec.backup_targets().into_iter().map(|target| target.s3).collect();
         stores.push(deployment.restore_from().and_then(|it| it.s3));
+        stores.push(deployment.standby_of().and_then(|it| it.s3));
         // Going on without the key would write the archive in the clear.
         let has_key = std::env::var_os("RUSSET_ENCRYPTION_KEY_FILE").is_some();
         ensure!(
@@ -193,19 +197,19 @@ impl Runtime {
             let servers = plan.members.iter().filter(|id| !id.is_sentinel());
             agents.extend(servers.map(|&id| ((id, target.number), self.agent(id, &target))));
         }
-        stop(self.agents.extract_if(.., |id, agent| agents.get(id) != Some(&agent.program))).await?;
-        self.servers.values_mut().chain(self.agents.values_mut()).try_for_each(Process::revive)?;
+        let mut feeders = BTreeMap::new();
+        if let Some(standby) = self.deployment.standby_of() {
+            let servers = plan.members.iter().filter(|id| !id.is_sentinel());
+            feeders.extend(servers.map(|&id| (id, self.feeder(id, &standby))));
+        }
+        self.servers.values_mut().try_for_each(Process::revive)?;
         for &id in &plan.members {
             if !self.servers.contains_key(&id) {
                 self.start_server(id, plan.settings.of(id))?;
             }
         }
-        for (id, program) in agents {
-            if let std::collections::btree_map::Entry::Vacant(place) = self.agents.entry(id) {
-                place.insert(Process::start(program)?);
-            }
-        }
-        Ok(())
+        keep_running(&mut self.feeders, feeders).await?;
+        keep_running(&mut self.agents, agents).await
     }
 
     fn start_server(&mut self, id: NodeId, settings: &Settings) -> anyhow::Result<()> {
@@ -221,6 +225,9 @@ impl Runtime {
             ("node-name", id.to_string()),
         ];
         place.extend((!id.is_sentinel()).then(|| ("shard-name", id.shard.to_string())));
+        if self.deployment.spec.standby_of.is_some() && !id.is_sentinel() {
+            place.push(("standby-port", self.ports.agent(id, FEEDER_PLACE).port.to_string()));
+        }
         place.extend(access_settings(&self.deployment, port, |purpose, key| self.home.secret_file(purpose, key)));
         self.write_config(id, settings)?;
         let arguments = server_arguments(self.home.node_file(id, CONFIG), place);
@@ -240,6 +247,13 @@ impl Runtime {
         arguments.push("--verify-here".into());
         let log = self.home.node_file(id, &format!("{}.log", agent_name(target.number)));
         Program { arguments, variables: variables(target.s3.as_ref()), log }
+    }
+
+    fn feeder(&self, id: NodeId, standby: &StandbyOf) -> Program {
+        let standby = StandbyOf { source: self.home.archive(&standby.source), ..standby.clone() };
+        let arguments = self.home.files(&self.deployment).feeder(&standby, self.ports.agent(id, FEEDER_PLACE).port);
+        let log = self.home.node_file(id, &format!("{FEEDER}.log"));
+        Program { arguments, variables: variables(standby.s3.as_ref()), log }
     }
 
     async fn take(&mut self, step: Step, settings: &Wanted) -> anyhow::Result<()> {
@@ -298,12 +312,25 @@ impl Runtime {
         join_all(self.primaries.iter().map(|id| nodes.shut_down(*id))).await;
         drop(nodes);
         let servers = stop(self.servers).await;
-        stop(self.agents).await.and(servers).and(job)
+        let feeders = stop(self.feeders).await;
+        stop(self.agents).await.and(servers).and(feeders).and(job)
     }
 }
 
 fn variables(s3: Option<&S3>) -> Vec<(&'static str, String)> {
     s3.into_iter().flat_map(S3::variables).map(|(name, value)| (name, value.into())).collect()
+}
+
+/// Starts, replaces and stops processes until just the wanted programs run.
+async fn keep_running<T: Ord>(running: &mut BTreeMap<T, Process>, wanted: BTreeMap<T, Program>) -> anyhow::Result<()> {
+    stop(running.extract_if(.., |id, process| wanted.get(id) != Some(&process.program))).await?;
+    running.values_mut().try_for_each(Process::revive)?;
+    for (id, program) in wanted {
+        if let Entry::Vacant(place) = running.entry(id) {
+            place.insert(Process::start(program)?);
+        }
+    }
+    Ok(())
 }
 
 async fn stop<T>(processes: impl IntoIterator<Item = (T, Process)>) -> anyhow::Result<()> {

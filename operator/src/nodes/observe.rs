@@ -67,6 +67,7 @@ fn read(id: NodeId, info: &Info, report: NodeReport, sees_cluster: bool) -> Serv
         durability: view.durability,
         is_left_out,
         follows_outside: view.is_primary && info.role() == Some(Role::Replica),
+        standby: report.standby,
         sync_error: is_sync_failing.then_some(report.sync_error),
         awaiting: others(&view.awaiting),
         known: others(&view.known_nodes),

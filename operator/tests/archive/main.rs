@@ -13,6 +13,7 @@ mod inputs;
 mod live;
 mod managed;
 mod model;
+mod past;
 mod proxies;
 mod resuming;
 mod rig;

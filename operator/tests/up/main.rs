@@ -18,6 +18,7 @@ mod samples;
 mod scaling;
 mod security;
 mod sentinel;
+mod standby;
 mod writing;
 
 const CLUSTER: &str = "RedisCluster";

@@ -177,7 +177,7 @@ impl Up {
         russet_protocol::Info::parse(&self.ask(node, "INFO all")).text(field).unwrap_or_default().into()
     }
 
-    fn primaries(&self) -> Vec<u16> {
+    pub fn primaries(&self) -> Vec<u16> {
         (0..PORTS_EACH).filter(|node| self.info(*node, "is_primary") == "1").collect()
     }
 
@@ -204,10 +204,11 @@ impl Up {
         for (number, reply) in self.route((0..count).map(|n| format!("GET key:{n}")).collect()).iter().enumerate() {
             assert_eq!(reply.as_str(), Some(&*number.to_string()), "{reply:?}");
         }
-        assert_eq!(
-            self.primaries().into_iter().map(|node| self.ask(node, "DBSIZE").parse::<u32>().unwrap()).sum::<u32>(),
-            count
-        );
+        assert_eq!(self.key_count(), u64::from(count));
+    }
+
+    pub fn key_count(&self) -> u64 {
+        self.primaries().into_iter().map(|node| self.ask(node, "DBSIZE").parse::<u64>().unwrap_or(0)).sum()
     }
 }
 

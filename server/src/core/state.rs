@@ -38,6 +38,8 @@ pub struct Core {
     config_file: Option<ConfigFile>,
     run_id: String,
     container_limit: Option<usize>,
+    /// The past moment that the data shows, on a server that only shows one.
+    frozen_at: Option<u64>,
 }
 
 /// A request that is set aside while others run.
@@ -82,6 +84,7 @@ impl Core {
             config_file,
             run_id: random_id(),
             container_limit: container_limit(),
+            frozen_at: None,
         };
         core.follow_settings();
         core.update_data_time();
@@ -105,7 +108,18 @@ impl Core {
     /// The keyspace's time stands still between calls of this.
     #[inline]
     pub fn update_data_time(&mut self) {
-        self.db.now = self.clock.unix_millis();
+        self.db.now = self.frozen_at.unwrap_or_else(|| self.clock.unix_millis());
+    }
+
+    /// With `None`, the keyspace's time follows the clock again.
+    pub fn freeze_data_time(&mut self, time: Option<u64>) {
+        self.frozen_at = time;
+        self.update_data_time();
+    }
+
+    #[inline]
+    pub fn is_frozen(&self) -> bool {
+        self.frozen_at.is_some()
     }
 
     /// Whether the data holds a write that no client may see yet.
@@ -200,18 +214,21 @@ impl Core {
         db
     }
 
-    /// Adds a finished command to the log's open unit, after the removals that it met on its way.
+    /// Adds a finished command to the log's open unit, after the removals that it met on its way. Returns
+    /// whether the command itself is logged.
     #[inline]
-    pub fn collect_effects(&mut self, row: &Row, args: &Args, has_written: bool) {
+    pub fn collect_effects(&mut self, row: &Row, args: &Args, has_written: bool) -> bool {
         if !self.db.journal.expired.is_empty() {
             self.collect_removals(|_| {});
         }
+        let length = self.log.uncommitted_length();
         if let Some(replacement) = self.effects.replacement() {
             self.log.unit().add_replacement(self.db.selected(), row, args, replacement);
             self.effects.clear_replacement();
         } else if has_written && self.effects.is_enabled() {
             self.log.unit().add_command(self.db.selected(), args);
         }
+        self.log.uncommitted_length() > length
     }
 
     /// Moves the open unit to the log.

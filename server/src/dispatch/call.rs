@@ -100,7 +100,12 @@ fn finish(cx: &mut Parts, row: &Row, args: &Args, before: Before, mut outcome: O
         core.reply.bytes.shrink_to(2 * before.reply_length + KEPT_CAPACITY);
     }
 
-    core.collect_effects(row, args, row.is(Flags::WRITE) && has_changed_data);
+    if core.collect_effects(row, args, row.is(Flags::WRITE) && has_changed_data) {
+        let client = sessions.clients.current();
+        if let Some(user) = &client.user {
+            core.log.name_writer(&user.borrow().name, &client.name);
+        }
+    }
     sessions.report_changes(core);
     if row.is(Flags::READ) && sessions.clients.current().tracking.is_some() {
         sessions.tracking.remember_reads(&mut sessions.clients, core, row, args);

@@ -10,6 +10,7 @@ mod read_notes;
 mod reader;
 mod unit;
 mod write_log;
+mod writer_notes;
 
 pub use committed::Committed;
 pub use contents::{Part, check_logged, classify};

@@ -1,7 +1,7 @@
 //! The log's state: where it ends, what time it is there, and the request that is being added.
 
-use super::{backlog::Backlog, position::Position, unit::OpenUnit};
-use russet_protocol::{Holdings, LogNote};
+use super::{backlog::Backlog, position::Position, unit::OpenUnit, writer_notes::WriterNotes};
+use russet_protocol::{Holdings, LogNote, StandbyProgress};
 
 /// The log's time waits for a clock that is up to this many milliseconds behind it, and goes back to one that is more.
 const LONGEST_WAIT: u64 = 1000;
@@ -18,8 +18,11 @@ pub struct WriteLog {
     floor: u64,
     /// The second of the log's time in which it last said that reads are noted.
     noted_second: Option<u64>,
+    writers: WriterNotes,
     /// What the last note of the shard's slots said.
     holdings: Option<Holdings>,
+    /// What a standby's feeder last said.
+    standby: Option<StandbyProgress>,
     /// The database that was last selected by a log that came from elsewhere: a primary's, or a file's.
     applied_db: usize,
 }
@@ -67,7 +70,9 @@ impl WriteLog {
             time: 0,
             floor: 0,
             noted_second: None,
+            writers: WriterNotes::default(),
             holdings: None,
+            standby: None,
             applied_db: 0,
         }
     }
@@ -159,9 +164,10 @@ impl WriteLog {
         self.tail.position.ancestors.clear();
     }
 
-    /// A reader may start here, so the next write says which database it is in.
+    /// A reader may start here, so the next write says which database it is in, and whose it is.
     pub fn select_again(&mut self) {
         self.unit.replace_selection(None);
+        self.writers.forget();
     }
 
     pub fn applied_db(&self) -> usize {
@@ -183,6 +189,12 @@ impl WriteLog {
     #[inline]
     pub fn unit(&mut self) -> &mut OpenUnit {
         &mut self.unit
+    }
+
+    /// Says whose command has added to the open unit.
+    #[inline]
+    pub fn name_writer(&mut self, user: &str, client: &str) {
+        self.writers.name(user.as_bytes(), client.as_bytes());
     }
 
     pub fn uncommitted_length(&self) -> usize {
@@ -218,6 +230,9 @@ impl WriteLog {
             self.noted_second = second;
             self.tail.append_note(&LogNote::NotingReads);
         }
+        if let Some(note) = self.writers.end_unit(self.time / 1000) {
+            self.tail.append_note(&note);
+        }
         // Nothing comes between a note and its write.
         if !unit.is_transaction {
             self.tail.append_writes(unit.select);
@@ -244,6 +259,9 @@ impl WriteLog {
             return;
         }
         self.mark(now);
+        if let Some(note) = self.writers.before_own_writes(self.time / 1000) {
+            self.tail.append_note(&note);
+        }
         if self.unit.replace_selection(Some(0)) != Some(0) {
             self.append_writes(b"*2\r\n$6\r\nSELECT\r\n$1\r\n0\r\n");
         }
@@ -276,8 +294,10 @@ impl WriteLog {
         self.time
     }
 
+    /// For data that is replaced: its log's notes say nothing of the new.
     pub fn forget_time(&mut self) {
         self.time = 0;
+        self.standby = None;
     }
 
     /// Adds a time mark, unless the last one already says `now`.
@@ -333,12 +353,22 @@ impl WriteLog {
         }
     }
 
+    /// By this a standby knows that it has the last write.
+    pub fn note_read_only(&mut self) {
+        self.tail.append_note(&LogNote::ReadOnly);
+    }
+
+    pub fn standby(&self) -> Option<&StandbyProgress> {
+        self.standby.as_ref()
+    }
+
     /// Takes in a note of a log that is being applied.
     #[inline]
     pub fn read_note(&mut self, note: LogNote) {
         match note {
             LogNote::Time(time) => self.time = time,
             LogNote::Holdings(holdings) => self.holdings = Some(holdings),
+            LogNote::Standby(text) => self.standby = StandbyProgress::parse(text),
             _ => {}
         }
     }

@@ -119,6 +119,8 @@ fn check_hold_stands(cx: &Parts) -> Outcome {
 #[inline]
 pub fn check_writable(cx: &Parts) -> Outcome {
     let settings = &cx.core.settings;
+    require!(!cx.core.is_frozen(), "READONLY This server shows a past moment, which cannot be changed.");
+    require!(!settings.read_only, "READONLY This server is set to refuse writes.");
     cx.persistence.check_disk(settings)?;
     cx.node.protection.check_no_replica_is_fuller(cx.core)?;
     if cx.lacks_lease()

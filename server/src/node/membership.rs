@@ -74,7 +74,7 @@ fn act_on_claim(cx: &mut Parts) {
     let settings = &cx.core.settings;
     let phase = cx.node.role.phase();
     let facts = ClaimFacts {
-        has_outside_primary: settings.outside_primary.is_some(),
+        has_outside_primary: settings.outside_primary.is_some() || settings.is_standby(),
         is_persistent: settings.append_only || !settings.save_rules.is_empty(),
         is_following: cx.node.role.is_replica(),
     };

@@ -191,6 +191,7 @@ impl Parts<'_> {
             connected_archivers: followers.filter(|(_, follower)| follower.handshake.is_archiver).count(),
             sync_failures: self.node.upstream().map_or(0, Upstream::failures),
             sync_error: self.node.upstream().map_or("", Upstream::last_fault).into(),
+            standby: self.core.log.standby().cloned(),
             view: self.node.cluster.as_ref().map(|cluster| cluster.view(settings)),
         }
     }

@@ -31,8 +31,10 @@ pub fn poll_upstream(host: &mut dyn Host) {
         Progress::SyncIsDue => {
             let members = cx.node.cluster.as_ref().map(|cluster| &cluster.members);
             let member = members.filter(|it| it.rules.managed).map(|it| format!("{}:{}", it.me.id, it.run()));
-            let terms =
-                SyncTerms { is_failover, is_serving: cx.node.role.is_serving(), has_bus: members.is_some(), member };
+            let claim = members.filter(|_| cx.core.settings.cluster_enabled).map(|it| it.me.claim.as_ref());
+            let slots = claim.map(|claim| claim.map(|claim| claim.slots.slots().to_string()).unwrap_or_default());
+            let is_serving = cx.node.role.is_serving();
+            let terms = SyncTerms { is_failover, is_serving, has_bus: members.is_some(), member, slots };
             (upstream.start_sync(cx.core, &cx.sessions.acl, terms), false)
         }
         Progress::SyncEnded { outcome, has_cost_a_snapshot } => {
@@ -133,6 +135,10 @@ pub fn receive_from_primary(host: &mut dyn Host, key: ClientKey, bytes: &[u8]) {
         upstream.return_reader(reader, applied.last_write, applied.applier.has_met_getack());
         if let Err(fault) = &outcome {
             upstream.stop(fault.cause(), cx.core.clock.millis());
+            // A feeder's next copy is from after that command.
+            if upstream.is_fed(cx.core) {
+                upstream.start_over_if_stuck();
+            }
         }
     }
     if outcome.is_err() {

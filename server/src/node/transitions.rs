@@ -68,7 +68,7 @@ fn carry_out_phase_action(cx: &mut Parts, action: PhaseAction) {
             }
         }
         PhaseAction::FollowOutsidePrimary => {
-            if let Some(address) = cx.core.settings.outside_primary.clone() {
+            if let Some(address) = cx.core.settings.outside_address() {
                 follow(cx, Some(Target { is_outside: true, ..Target::at(address) }));
             }
         }

@@ -32,7 +32,7 @@ fn is_over(cx: &Parts, client: ClientKey) -> bool {
             cx.node.cluster.as_ref().is_none_or(|cluster| is_agreed(cluster, *slot, owner.as_deref()))
         }
         Some(Wait::Failover(order)) => outcome_of(cx.node, order).is_some(),
-        Some(Wait::Keys { .. }) | None => false,
+        Some(Wait::Keys { .. } | Wait::Moment { .. }) | None => false,
     }
 }
 
@@ -73,6 +73,7 @@ pub fn end_wait(cx: &mut Parts, client: ClientKey, error: Option<&Error>) -> boo
             Some(Ok(())) => cx.core.reply.ok(),
             _ => cx.core.reply_error(&order_failure(cx.node)),
         },
+        (None, Wait::Moment { answer }) => cx.core.reply.bulk(answer),
         (None, Wait::Keys { .. }) => cx.core.reply.null_array(),
         (None, Wait::Durable { local, .. }) => reply_durability(cx, local.is_some()),
     }

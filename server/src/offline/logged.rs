@@ -1,7 +1,10 @@
 //! What a program that reads the write log needs to know of commands.
 
 use crate::{dispatch::table, log};
-use russet_commands::glob;
+use russet_commands::{
+    glob,
+    table::keys::{NOT_KEY, RO},
+};
 
 /// Whether Russet could apply this command of a write log, as far as that can be told without the data. An error names
 /// the command or the option that it lacks.
@@ -13,6 +16,12 @@ pub fn check_logged(command: &[&[u8]]) -> Result<(), String> {
 pub fn keys_of<'a>(command: &[&'a [u8]]) -> Vec<&'a [u8]> {
     let keys = table().resolve(command).map(|row| row.find_keys(command)).unwrap_or_default();
     keys.into_iter().map(|(index, _)| command[index]).collect()
+}
+
+/// Those of them that it may change.
+pub fn keys_changed_by<'a>(command: &[&'a [u8]]) -> Vec<&'a [u8]> {
+    let keys = table().resolve(command).map(|row| row.find_keys(command)).unwrap_or_default();
+    keys.into_iter().filter(|(_, flags)| flags & (RO | NOT_KEY) == 0).map(|(index, _)| command[index]).collect()
 }
 
 /// As KEYS matches.

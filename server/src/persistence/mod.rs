@@ -30,6 +30,6 @@ pub use host::Host;
 pub use intake::Intake;
 pub use job::Job;
 pub use load::{load_files, reload};
-pub use replay::Replay;
+pub use replay::{Replay, reply_with_key, reply_with_keys};
 pub use start::load_at_start;
 pub use state::Persistence;

@@ -17,6 +17,8 @@ pub fn field_of_setting(name: &str) -> String {
         "appendonly" => "spec.persistence.enabled",
         "appendfsync" => "spec.persistence.appendfsync",
         "requirepass" | "requirepass-file" | "masterauth" | "masteruser" => "spec.auth",
+        "read-only" => "spec.readOnly",
+        _ if name.starts_with("standby-") => "spec.standbyOf",
         _ if name.starts_with("tls-") => "spec.tls",
         _ if name.starts_with("outside-") => "spec.replicaOf",
         _ => return format!("spec.config.{name}"),

@@ -29,7 +29,17 @@ impl Settings {
     /// Whether this node, as a primary, holds replies until their writes are committed. The writes of an outside
     /// primary have been acknowledged before they come.
     pub fn commits_writes(&self) -> bool {
-        self.durability == Durability::Synchronous && self.outside_primary.is_none()
+        self.durability == Durability::Synchronous && self.outside_primary.is_none() && !self.is_standby()
+    }
+
+    /// Whether it follows an archive, through a feeder on this machine, whenever it is its shard's primary.
+    pub fn is_standby(&self) -> bool {
+        !self.standby_order.is_empty()
+    }
+
+    /// Whom it follows whenever it is its shard's primary.
+    pub fn outside_address(&self) -> Option<(String, u16)> {
+        if self.is_standby() { Some(("127.0.0.1".into(), self.standby_port)) } else { self.outside_primary.clone() }
     }
 
     pub fn is_managed(&self) -> bool {
@@ -92,6 +102,10 @@ impl Settings {
                 "min-copies needs durability synchronous",
             ),
             (self.outside_primary.is_some() && !self.is_managed(), "outside-primary is for a managed node"),
+            (
+                self.is_standby() && (!self.is_managed() || self.standby_port == 0 || self.outside_primary.is_some()),
+                "standby-order is for a managed node with a standby-port and no outside-primary",
+            ),
             (
                 self.sentinel_mode && (self.cluster_enabled || self.replica_of.is_some() || self.append_only),
                 "a Sentinel holds no data, so it takes no cluster-enabled, replicaof or appendonly",

@@ -283,6 +283,9 @@ settings! {
     "outside-password-file" [] ANY_TEXT => outside_password_file: String = String::new();
     "outside-tls" [] YesNo => outside_tls: bool = false;
     "outside-ca-cert-file" [] ANY_TEXT => outside_authority: String = String::new();
+    "standby-port" [FIXED] PORT => standby_port: u16 = 0;
+    "standby-order" [] STANDBY_ORDER => standby_order: String = String::new();
+    "read-only" [] YesNo => read_only: bool = false;
     "sentinel-mode" [FIXED] YesNo => sentinel_mode: bool = false;
     "sentinel-master-name" [] NAME => sentinel_name: String = "mymaster".into();
     "replay-only" [FIXED] YesNo => replay_only: bool = false;

@@ -13,7 +13,7 @@ use crate::{
 const SETTING_PROBLEM: &str = "a setting's name must be lower-case letters, digits and dashes";
 
 /// Settings that `config` may not hold, and why.
-const RESERVED: [(&[&str], &str); 8] = [
+const RESERVED: [(&[&str], &str); 10] = [
     (&["maxmemory", "maxmemory-policy"], "set maxmemory and maxmemory-policy in spec.memory"),
     (&["repl-backlog-size"], "set repl-backlog-size in spec.replication.backlog"),
     (&["durability", "min-copies"], "set spec.durability and spec.minCopies"),
@@ -44,6 +44,8 @@ const RESERVED: [(&[&str], &str); 8] = [
         "set TLS in spec.tls",
     ),
     (&["outside-password-file", "outside-primary", "outside-tls", "outside-user"], "follow a server by spec.replicaOf"),
+    (&["standby-order", "standby-port"], "follow an archive by spec.standbyOf"),
+    (&["read-only"], "set spec.readOnly"),
     (
         &[
             "appenddirname",

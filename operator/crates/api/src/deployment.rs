@@ -12,11 +12,12 @@ use crate::{
     invalid::{Invalid, known_fields, require},
     kinds::{
         API_VERSION, Balance, ClusterSpec, ONE_SHARD_FOLLOWS, RedisCluster, RedisSentinel, RedisStandalone,
-        SentinelSpec, StandaloneSpec,
+        STANDBY_KEEPS_SHARDS, SentinelSpec, StandaloneSpec,
     },
     rules::{NAME, check_name},
     schema,
     spec::{CommonSpec, spelling},
+    standby::StandbyOf,
     status::DeploymentStatus,
 };
 
@@ -186,6 +187,8 @@ impl Deployment {
     /// Checks that a deployment that has `earlier` as its spec may be given this one.
     pub fn validate_edit(&self, earlier: &Self) -> Result<(), Invalid> {
         require(self.kind == earlier.kind, "kind", &format!("{} is a {}", earlier.name(), earlier.kind))?;
+        let keeps_shards = self.topology.shards == earlier.topology.shards;
+        require(self.spec.standby_of.is_none() || keeps_shards, "spec", STANDBY_KEEPS_SHARDS)?;
         self.spec.validate_edit(&earlier.spec)
     }
 
@@ -245,6 +248,12 @@ impl Deployment {
     pub fn restore_from(&self) -> Option<RestoreFrom> {
         let from = self.spec.restore_from.clone()?;
         Some(RestoreFrom { s3: from.s3.or_else(|| self.spec.backup.as_ref()?.s3.clone()), ..from })
+    }
+
+    /// `spec.standbyOf`, with its default filled in.
+    pub fn standby_of(&self) -> Option<StandbyOf> {
+        let standby = self.spec.standby_of.clone()?;
+        Some(StandbyOf { s3: standby.s3.or_else(|| self.spec.backup.as_ref()?.s3.clone()), ..standby })
     }
 }
 

@@ -12,6 +12,7 @@ use crate::{
 
 pub const API_VERSION: &str = "russet.dev/v1";
 
+pub(crate) const STANDBY_KEEPS_SHARDS: &str = "a standby's shards cannot change; promote it, and remove standbyOf";
 pub(crate) const ONE_SHARD_FOLLOWS: &str = "replicaOf needs shards: 1; add shards after the cut-over";
 
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -86,7 +87,10 @@ pub struct SentinelSpec {
     json_path = ".status.conditions[?(@.type=='Archiving')].status"
 ))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
-#[schemars(extend("x-kubernetes-validations" = spec_rules("self.replicasPerShard", Some(rule("!has(self.replicaOf) || self.shards == 1", ONE_SHARD_FOLLOWS)))))]
+#[schemars(extend("x-kubernetes-validations" = spec_rules("self.replicasPerShard", [
+    rule("!has(self.replicaOf) || self.shards == 1", ONE_SHARD_FOLLOWS),
+    rule("!has(self.standbyOf) || self.shards == oldSelf.shards", STANDBY_KEEPS_SHARDS),
+])))]
 #[serde(rename_all = "camelCase")]
 pub struct ClusterSpec {
     /// How many primaries share the slots.

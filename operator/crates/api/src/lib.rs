@@ -17,6 +17,7 @@ mod places;
 mod rules;
 mod schema;
 mod spec;
+mod standby;
 mod status;
 mod times;
 mod units;
@@ -36,6 +37,7 @@ use kube::CustomResourceExt;
 pub use operations::*;
 pub use places::check_s3_url;
 pub use spec::*;
+pub use standby::{Promotion, StandbyOf};
 pub use status::*;
 pub use units::{Size, counted, format_bytes};
 

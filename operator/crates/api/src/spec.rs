@@ -16,9 +16,13 @@ use crate::{
     config::{check_config, config_rules},
     invalid::{Invalid, known_fields, require},
     rules::{any_object, rule},
+    standby::StandbyOf,
 };
 
 const ONE_SOURCE: &str = "give either restoreFrom or replicaOf";
+const STANDBY_ALONE: &str = "standbyOf does not go with restoreFrom or replicaOf";
+const STANDBY_ADDED: &str = "standbyOf cannot be added, as it would replace the data; it fills a new deployment";
+const SHARED_ARCHIVE: &str = "a standby that is archived where its source is needs standbyOf.deploymentId";
 const TOO_MANY_COPIES: &str = "minCopies must be at most the servers in a shard, or no write could be taken";
 const COPIES_UNCOUNTED: &str = "minCopies needs durability: Synchronous";
 const OUTSIDE_TLS: &str = "replicaOf.tls needs spec.tls";
@@ -72,13 +76,19 @@ pub struct CommonSpec {
     /// Makes a new deployment a copy that follows an outside Redis. Removing it cuts over.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replica_of: Option<ReplicaOf>,
+    /// Makes a new deployment a standby, which follows an archive and serves reads until it is promoted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub standby_of: Option<StandbyOf>,
+    /// Whether clients' writes are refused, as before a planned switch to a standby. When absent, false.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub read_only: Option<bool>,
     /// Gives each pod a Service for clients outside Kubernetes, whose address redirections and Sentinels then name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub external_access: Option<ExternalAccess>,
     /// When present, only the operator, the deployment's own pods and the peers listed may connect.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub network_policy: Option<NetworkPolicy>,
-    /// A pod template that is merged over Russet's. The containers are `server`, `sentinel` and, among the init containers, `agent`.
+    /// A pod template that is merged over Russet's. The containers are `server`, `sentinel` and, among the init containers, `agent` and `standby`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_object")]
     pub pod_template: Option<Value>,
@@ -102,7 +112,7 @@ pub enum Durability {
 }
 
 /// Those of every kind, and the kind's own. `replicas` is the CEL for the count of them in a shard.
-pub(crate) fn spec_rules(replicas: &str, own: Option<Rule>) -> Vec<Rule> {
+pub(crate) fn spec_rules(replicas: &str, own: impl IntoIterator<Item = Rule>) -> Vec<Rule> {
     let has_enough_servers = format!("!has(self.minCopies) || self.minCopies <= {replicas} + 1");
     let common = [
         (has_enough_servers.as_str(), TOO_MANY_COPIES),
@@ -119,6 +129,13 @@ pub(crate) fn spec_rules(replicas: &str, own: Option<Rule>) -> Vec<Rule> {
              ? has(oldSelf.replicaOf.passwordSecret) && self.replicaOf.passwordSecret == oldSelf.replicaOf.passwordSecret \
              : !has(oldSelf.replicaOf.passwordSecret))",
             OUTSIDE_SECRET_CHANGED,
+        ),
+        ("!has(self.standbyOf) || (!has(self.restoreFrom) && !has(self.replicaOf))", STANDBY_ALONE),
+        ("!has(self.standbyOf) || has(oldSelf.standbyOf)", STANDBY_ADDED),
+        (
+            "!has(self.standbyOf) || has(self.standbyOf.deploymentId) || !has(self.backup) \
+             || self.backup.destination != self.standbyOf.source",
+            SHARED_ARCHIVE,
         ),
         ("has(self.tls) == has(oldSelf.tls)", TLS_SWITCHED),
     ];
@@ -145,6 +162,12 @@ impl CommonSpec {
             require(self.restore_from.is_none(), "spec", ONE_SOURCE)?;
             require(!outside.tls || self.tls.is_some(), "spec", OUTSIDE_TLS)?;
         }
+        if let Some(standby) = &self.standby_of {
+            standby.validate()?;
+            require(self.restore_from.is_none() && self.replica_of.is_none(), "spec", STANDBY_ALONE)?;
+            let is_shared = self.backup.as_ref().is_some_and(|backup| backup.destination == standby.source);
+            require(!is_shared || standby.deployment_id.is_some(), "spec", SHARED_ARCHIVE)?;
+        }
         self.resources.validate()?;
         self.memory.validate()?;
         self.persistence.validate()?;
@@ -162,6 +185,9 @@ impl CommonSpec {
             let before = earlier.replica_of.as_ref().ok_or_else(|| Invalid::new("spec", FOLLOWING_ADDED))?;
             require(outside.password_secret == before.password_secret, "spec", OUTSIDE_SECRET_CHANGED)?;
         }
+        if let Some(standby) = &self.standby_of {
+            standby.validate_edit(earlier.standby_of.as_ref().ok_or_else(|| Invalid::new("spec", STANDBY_ADDED))?)?;
+        }
         require(self.tls.is_some() == earlier.tls.is_some(), "spec", TLS_SWITCHED)?;
         self.persistence.validate_edit(&earlier.persistence)
     }
@@ -176,6 +202,7 @@ impl CommonSpec {
             pod_template,
             resources,
             backup,
+            standby_of,
             image: _,
             memory: _,
             replication: _,
@@ -185,6 +212,7 @@ impl CommonSpec {
             config: _,
             restore_from: _,
             replica_of: _,
+            read_only: _,
             external_access: _,
             network_policy: _,
             spread_repair: _,
@@ -201,6 +229,7 @@ impl CommonSpec {
                 ("resources", json!(resources)),
                 ("backup", json!(store)),
                 ("backup.mirrors", json!(mirrors)),
+                ("standbyOf", json!(standby_of.as_ref().map(|it| (&it.source, &it.deployment_id, &it.s3)))),
             ]);
         }
         fields.retain(|(_, value)| !value.is_null());

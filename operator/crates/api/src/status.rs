@@ -32,7 +32,7 @@ pub struct DeploymentStatus {
     /// The shard count that the deployment forms with, whatever the spec says meanwhile.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub forming_shards: Option<u16>,
-    /// Whether the data is a copy of the server in `spec.replicaOf`. Once cut over, it never is again.
+    /// Whether the data is a copy of the server in `spec.replicaOf`, or of the archive in `spec.standbyOf`. Once cut over or promoted, it never is again.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub following: bool,
     /// What came of `russet failover --force`, while its annotation `russet.dev/take-over` is set.

@@ -62,9 +62,14 @@ pub(crate) fn check_schedule(text: &str) -> Result<(), String> {
     first.map(drop).map_err(|error| format!("{NOT_A_SCHEDULE} ({error})"))
 }
 
-fn is_duration(text: &str) -> bool {
+/// `None` unless it is a duration, and more than nothing.
+pub(crate) fn millis_in(text: &str) -> Option<u64> {
     let span = text.trim().parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
-    span.is_ok_and(|duration| duration.is_positive())
+    span.ok().filter(|duration| duration.is_positive())?.as_millis().try_into().ok()
+}
+
+fn is_duration(text: &str) -> bool {
+    millis_in(text).is_some()
 }
 
 pub(crate) fn check_duration(text: &str) -> Result<(), &'static str> {

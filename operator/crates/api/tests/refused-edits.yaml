@@ -5,3 +5,6 @@
 - {says: tls cannot be added, from: {}, to: {tls: {secretName: a}}}
 - {says: storageClassName cannot change, from: {}, to: {persistence: {storageClassName: fast}}}
 - {says: enabled cannot change, from: {}, to: {persistence: {enabled: false}}}
+- {says: standbyOf cannot be added, from: {}, to: {standbyOf: {source: "s3://b/p"}}}
+- {says: make another standby, from: {standbyOf: {source: "s3://b/p"}}, to: {standbyOf: {source: "s3://b/q"}}}
+- {says: shards cannot change, from: {standbyOf: {source: "s3://b/p"}}, to: {shards: 4, standbyOf: {source: "s3://b/p"}}}

@@ -74,3 +74,8 @@
 - {says: with its scheme, spec: {backup: {destination: "s3://b/p", mirrors: [{destination: "s3://c", s3: {endpoint: "minio:9000"}}]}}}
 - {says: does not go with, spec: {backup: {destination: "s3://b/p", verify: false, verifySchedule: "@daily"}}}
 - {says: bucketAsOf, spec: {restoreFrom: {source: "s3://b/p", bucketAsOf: 10m ago}}}
+- {says: does not go with restoreFrom, spec: {standbyOf: {source: "s3://b/p"}, restoreFrom: {source: "s3://b/p"}}}
+- {says: needs standbyOf.deploymentId, spec: {standbyOf: {source: "s3://b/p"}, backup: {destination: "s3://b/p"}}}
+- {says: is ambiguous, spec: {standbyOf: {source: "s3://b/p", delay: 5M}}}
+- {says: must be present, spec: {standbyOf: {source: "s3://b/p", promoteAt: 10m ago}}}
+- {says: spec.readOnly, spec: {config: {read-only: "yes"}}}

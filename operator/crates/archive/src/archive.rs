@@ -148,7 +148,7 @@ impl Archive {
     }
 
     /// It is fetched whole before it is decoded. Many are read at once, and a decoder for each would take megabytes.
-    async fn read_json<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+    pub(crate) async fn read_json<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
         let mut download = self.store.download(name).await?;
         let mut stored = Vec::new();
         while stored.len() <= MAX_JSON && download.read(&mut stored).await? {}

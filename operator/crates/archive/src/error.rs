@@ -29,6 +29,9 @@ pub enum Error {
     Unrestorable(String),
     #[error("{0}")]
     Restore(String),
+    /// A standby cannot go on from what it has.
+    #[error("the standby needs a new copy, as {0}")]
+    Diverged(String),
     #[error("interrupted")]
     Interrupted,
     /// A restore failed after it had begun to change a live target.

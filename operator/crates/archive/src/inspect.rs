@@ -11,11 +11,7 @@ use russet_format::{
 };
 use serde::Serialize;
 
-use crate::{Error, Restorer, Result, printable};
-
-/// Keys with further prefixes are counted together.
-const MAX_PREFIXES: usize = 100_000;
-const MAX_PREFIX_LENGTH: usize = 100;
+use crate::{Error, PrefixRule, Restorer, Result, prefixes::ByPrefix, printable};
 
 /// Sizes are bytes in the snapshot, before its compression.
 #[derive(Default, Serialize)]
@@ -53,11 +49,9 @@ pub struct Prefix {
 
 pub struct Inspector {
     top: usize,
-    separator: u8,
-    depth: usize,
     found: Inspection,
     biggest: BinaryHeap<Reverse<BigKey>>,
-    prefixes: BTreeMap<Vec<u8>, Tally>,
+    prefixes: ByPrefix<Tally>,
 }
 
 fn shape(value: &Value<'_>) -> (&'static str, usize) {
@@ -73,16 +67,8 @@ fn shape(value: &Value<'_>) -> (&'static str, usize) {
 }
 
 impl Inspector {
-    /// A key's prefix is its first `depth` parts, each ending in `separator`.
-    pub fn new(top: usize, separator: u8, depth: usize) -> Self {
-        Self {
-            top,
-            separator,
-            depth,
-            found: Inspection::default(),
-            biggest: BinaryHeap::new(),
-            prefixes: BTreeMap::new(),
-        }
+    pub fn new(top: usize, rule: PrefixRule) -> Self {
+        Self { top, found: Inspection::default(), biggest: BinaryHeap::new(), prefixes: ByPrefix::new(rule) }
     }
 
     pub async fn run(mut self, restorer: &Restorer) -> Result<Inspection> {
@@ -107,8 +93,7 @@ impl Inspector {
             decoder.end_of_input();
             self.feed(&mut decoder, &[]).map_err(unreadable)?;
         }
-        let prefix = |(prefix, tally): (Vec<u8>, _)| Prefix { prefix: printable(&prefix), tally };
-        let mut prefixes: Vec<_> = self.prefixes.into_iter().map(prefix).collect();
+        let mut prefixes: Vec<_> = self.prefixes.named().map(|(prefix, tally)| Prefix { prefix, tally }).collect();
         prefixes.sort_by_key(|prefix| Reverse(prefix.tally.bytes));
         prefixes.truncate(self.top);
         Ok(Inspection {
@@ -130,10 +115,7 @@ impl Inspector {
                 None => return Ok(()),
             };
             let bytes = decoder.offset() - start;
-            let ends = key.iter().take(MAX_PREFIX_LENGTH).enumerate().filter(|(_, byte)| **byte == self.separator);
-            let prefix = &key[..ends.take(self.depth).last().map_or(0, |(index, _)| index + 1)];
-            let has_room = self.prefixes.len() < MAX_PREFIXES || self.prefixes.contains_key(prefix);
-            let of_prefix = self.prefixes.entry(if has_room { prefix.into() } else { Vec::new() }).or_default();
+            let of_prefix = self.prefixes.of(&key);
             for tally in [&mut self.found.total, self.found.types.entry(kind).or_default(), of_prefix] {
                 *tally = Tally {
                     keys: tally.keys + 1,

@@ -1,7 +1,7 @@
 //! Snapshots and the write log in S3 or a directory, and restores from them.
 //!
-//! The archiver is a replication client, and a server does every replay, so nothing here knows what a command means
-//! or anything of Kubernetes. docs/archive-format.md describes what is stored.
+//! The archiver is a replication client, and a server does every replay, so nothing here runs a command or knows
+//! anything of Kubernetes. docs/archive-format.md describes what is stored.
 
 mod archive;
 mod backup;
@@ -13,16 +13,21 @@ mod error;
 mod format;
 mod inspect;
 mod pace;
+mod past;
+mod prefixes;
 mod printable;
 mod prune;
 mod record;
 mod records;
 mod restore;
+mod rewriter;
 mod schedule;
 mod scratch;
 mod source;
+mod standby;
 mod store;
 mod time;
+mod units;
 mod usage;
 mod writes;
 
@@ -34,7 +39,12 @@ pub use error::{Error, Result, TargetState, shell_word};
 pub use format::{Manifest, ManifestKind, Snapshot, WritePosition};
 pub use inspect::{Inspection, Inspector};
 pub use pace::parse_interval;
-pub use printable::printable;
+pub use past::{
+    Cause, Change, Counts, Detail, Difference, Differences, Event, FieldChange, KeyChange, KeyHistory, Knowledge, Past,
+    RevertConflict, RevertPlan, RevertReport, Scope, Shown, ShownMoment,
+};
+pub use prefixes::PrefixRule;
+pub use printable::{abridged, printable};
 pub use prune::Pruned;
 pub use record::{Archiving, Policy, Progress, Status, archive_deployment, archive_node};
 pub use restore::{
@@ -42,7 +52,8 @@ pub use restore::{
     check_whole_flush, find_history, find_plan, plan_files,
 };
 pub use schedule::{Schedule, verification_due};
+pub use standby::Feeder;
 pub use time::{Time, TimeError, parse_duration, parse_time};
 pub use tokio_util::sync::CancellationToken;
 pub use usage::Usage;
-pub use writes::{Command, Write, Writes};
+pub use writes::{By, Command, Write, Writers, Writes};

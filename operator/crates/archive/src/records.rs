@@ -6,6 +6,7 @@ use futures::{
     StreamExt, TryStreamExt,
     stream::{self, BoxStream},
 };
+use sync_wrapper::SyncWrapper;
 
 use crate::{
     Archive, Error, Result, Time,
@@ -24,7 +25,7 @@ pub struct Records {
     folder: String,
     /// What no segment has been opened for yet.
     unopened: VecDeque<Piece>,
-    opened: BoxStream<'static, Result<Open>>,
+    opened: SyncWrapper<BoxStream<'static, Result<Open>>>,
     current: Option<Open>,
 }
 
@@ -42,16 +43,16 @@ impl Records {
     /// Each stretch comes with the offsets that are wanted of it.
     pub fn new(archive: &Archive, folder: String, log: Vec<Piece>) -> Self {
         let unopened: VecDeque<Piece> = log.into_iter().filter(|(_, wanted)| !wanted.is_empty()).collect();
-        let opened = open_each(archive, &folder, unopened.clone(), false);
+        let opened = SyncWrapper::new(open_each(archive, &folder, unopened.clone(), false));
         Self { archive: archive.clone(), folder, unopened, opened, current: None }
     }
 
     async fn open_next(&mut self) -> Result<Option<Open>> {
-        let open = match self.opened.next().await.transpose() {
+        let open = match self.opened.get_mut().next().await.transpose() {
             // A compaction may have merged it into a longer one since it was listed.
             Err(missing @ Error::Missing { .. }) => {
-                self.opened = open_each(&self.archive, &self.folder, self.unopened.clone(), true);
-                match self.opened.next().await.transpose() {
+                *self.opened.get_mut() = open_each(&self.archive, &self.folder, self.unopened.clone(), true);
+                match self.opened.get_mut().next().await.transpose() {
                     Err(Error::Missing { .. }) => return Err(missing),
                     other => other?,
                 }

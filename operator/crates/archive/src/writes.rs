@@ -1,16 +1,22 @@
 //! The archived writes of every shard, in order of time.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, fmt, time::Duration};
 
-use russet_resp::{Limits, RequestParser, parse_integer};
+use russet_protocol::Writer;
+use serde::Serialize;
 
 use crate::{
-    Archive, Error, Result, Time, Window, WritePosition,
+    Archive, Result, Time, Window, WritePosition,
     catalog::Depth,
-    format::{Position, ReplicationId, layout},
+    format::{ReplicationId, layout},
     pace::LONGEST_INTERVAL,
+    printable,
     records::Records,
+    units::{Author, Step, Units},
 };
+
+/// A writer is noted once in each second.
+pub(crate) const WRITER_MARGIN: Duration = Duration::from_secs(1);
 
 /// One command, or all of a transaction or a script.
 pub struct Write {
@@ -18,7 +24,61 @@ pub struct Write {
     pub shard: String,
     /// A failover left it out of the history that went on.
     pub abandoned: bool,
+    pub by: By,
     pub commands: Vec<Command>,
+}
+
+/// Who made a write. Both parts are empty for the server's own writes, and where the log does not say.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct By {
+    pub user: Option<String>,
+    pub client: Option<String>,
+    #[serde(skip)]
+    pub is_known: bool,
+}
+
+/// The writers that are meant. A list that is empty admits all.
+#[derive(Clone, Debug, Default)]
+pub struct Writers {
+    pub users: Vec<String>,
+    /// Patterns, as in KEYS.
+    pub clients: Vec<String>,
+}
+
+impl From<Author<'_>> for By {
+    fn from(author: Author<'_>) -> Self {
+        let Author::Client(Writer { user, client }) = author else {
+            return Self { is_known: author == Author::Server, ..Self::default() };
+        };
+        let text = |name: &[u8]| (!name.is_empty()).then(|| String::from_utf8_lossy(name).into());
+        Self { user: text(user), client: text(client), is_known: true }
+    }
+}
+
+impl fmt::Display for By {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let shown = |name: &Option<String>| name.as_deref().map(|name| printable(name.as_bytes()));
+        match (shown(&self.user), shown(&self.client)) {
+            (Some(user), Some(client)) => write!(f, "{user} ({client})"),
+            (Some(user), None) => f.write_str(&user),
+            (None, _) => f.write_str(if self.is_known { "the server" } else { "an unknown writer" }),
+        }
+    }
+}
+
+impl Writers {
+    pub fn admits_all(&self) -> bool {
+        self.users.is_empty() && self.clients.is_empty()
+    }
+
+    pub fn admits(&self, by: &By, matches: fn(&[u8], &[u8]) -> bool) -> bool {
+        let is_user =
+            |name: &String| by.user.as_ref().map(String::as_bytes) == Some(Writer::shortened(name.as_bytes()));
+        let is_client =
+            |pattern: &String| by.client.as_ref().is_some_and(|it| matches(pattern.as_bytes(), it.as_bytes()));
+        (self.users.is_empty() || self.users.iter().any(is_user))
+            && (self.clients.is_empty() || self.clients.iter().any(is_client))
+    }
 }
 
 pub struct Command {
@@ -32,25 +92,21 @@ pub struct Writes {
     shards: Vec<(Write, ShardWrites)>,
     /// The times in the range for which writes may be missing, or may be dated otherwise; both ends excluded.
     pub holes: Vec<(Time, Time)>,
+    planned_bytes: u64,
 }
 
 struct ShardWrites {
     name: String,
-    records: Records,
+    units: Units,
     span: (Time, Time),
+    /// Where its log ends.
+    end: u64,
     /// The offset from which each branch was abandoned.
     abandoned: BTreeMap<ReplicationId, u64>,
-    parser: RequestParser,
-    buffer: Vec<u8>,
-    used: usize,
-    /// The time of the last bytes in `buffer`, and the position of `buffer[used]`.
-    time: Time,
-    position: Option<Position>,
-    db: Option<u32>,
 }
 
 /// A range with no start begins where the archive does, and the present has had no time to be archived.
-fn holes_between(windows: &[Window], since: Time, until: Time, now: Time) -> Vec<(Time, Time)> {
+pub(crate) fn holes_between(windows: &[Window], since: Time, until: Time, now: Time) -> Vec<(Time, Time)> {
     const USUAL_LAG: Duration = LONGEST_INTERVAL.saturating_add(Duration::from_secs(15));
     let mut holes = Vec::new();
     let start = if since > Time(0) { Some(since) } else { windows.first().map(|window| window.from) };
@@ -73,22 +129,19 @@ impl Archive {
         let history = self.load_history(deployment, &Depth::between(since, until)).await?;
         let holes = holes_between(&history.windows(), since, until, Time::now());
         let mut shards = Vec::new();
+        let mut planned_bytes = 0;
         for (name, shard) in history.shards {
-            let mut writes = ShardWrites {
-                records: Records::new(self, layout::log(deployment, &name), shard.log_between(since, until)),
-                span: (since, until),
-                abandoned: shard.abandoned_offsets(),
-                parser: RequestParser::default(),
-                buffer: Vec::new(),
-                used: 0,
-                time: since,
-                position: None,
-                db: shard.snapshots.iter().any(|snapshot| snapshot.cluster.is_some()).then_some(0),
-                name,
-            };
+            let log = shard.log_between(since.minus(WRITER_MARGIN), until);
+            planned_bytes += log.iter().map(|(_, wanted)| wanted.end - wanted.start).sum::<u64>();
+            let end = log.last().map_or(0, |(_, wanted)| wanted.end);
+            let records = Records::new(self, layout::log(deployment, &name), log);
+            let db = shard.snapshots.iter().any(|snapshot| snapshot.cluster.is_some()).then_some(0);
+            let units = Units::new(&name, records, db, None);
+            let mut writes =
+                ShardWrites { name, units, span: (since, until), end, abandoned: shard.abandoned_offsets() };
             shards.extend(writes.next().await?.map(|first| (first, writes)));
         }
-        Ok(Writes { shards, holes })
+        Ok(Writes { shards, holes, planned_bytes })
     }
 }
 
@@ -102,10 +155,16 @@ impl Writes {
         }))
     }
 
+    /// About how many bytes of the log it has read, and how many there are.
+    pub fn progress(&self) -> (u64, u64) {
+        let left: u64 = self.shards.iter().map(|(next, shard)| shard.end.saturating_sub(next.position.offset)).sum();
+        (self.planned_bytes.saturating_sub(left), self.planned_bytes)
+    }
+
     /// For a reader that stops early: proves that the segments it was given writes from are sound.
     pub async fn verify(mut self) -> Result<()> {
         for (_, shard) in &mut self.shards {
-            shard.records.verify().await?;
+            shard.units.verify().await?;
         }
         Ok(())
     }
@@ -113,50 +172,23 @@ impl Writes {
 
 impl ShardWrites {
     async fn next(&mut self) -> Result<Option<Write>> {
-        let (mut start, mut commands, mut in_transaction) = (None, Vec::new(), false);
-        while let Some((position, arguments)) = self.next_command().await? {
-            let at = *start.get_or_insert(position);
-            match &arguments.first().map(|name| name.to_ascii_lowercase()).unwrap_or_default()[..] {
-                name @ (b"multi" | b"exec") => in_transaction = name == b"multi",
-                b"select" => self.db = arguments.get(1).and_then(|db| parse_integer(db)?.try_into().ok()),
-                b"ping" | b"replconf" | b"" => {}
-                _ => commands.push(Command { db: self.db, arguments }),
-            }
-            if in_transaction {
+        // A later branch may begin at an earlier time, so the end of the span ends nothing.
+        while let Some(step) = self.units.next(Time::MAX).await? {
+            let units = &self.units;
+            if step != Step::Writes || !(self.span.0..=self.span.1).contains(&units.time()) {
                 continue;
-            } else if !commands.is_empty() && (self.span.0..=self.span.1).contains(&self.time) {
-                let abandoned = self.abandoned.get(&at.id).is_some_and(|from| at.offset >= *from);
-                let position = WritePosition::new(self.time, at);
-                return Ok(Some(Write { position, shard: self.name.clone(), abandoned, commands }));
             }
-            (start, commands) = (None, Vec::new());
+            let at = units.position();
+            let commands =
+                units.writes().map(|it| Command { db: it.db, arguments: it.words().map(Vec::from).collect() });
+            return Ok(Some(Write {
+                position: WritePosition::new(units.time(), at),
+                shard: self.name.clone(),
+                abandoned: self.abandoned.get(&at.id).is_some_and(|from| at.offset >= *from),
+                by: units.author().into(),
+                commands: commands.collect(),
+            }));
         }
         Ok(None)
-    }
-
-    async fn next_command(&mut self) -> Result<Option<(Position, Vec<Vec<u8>>)>> {
-        loop {
-            let rest = &self.buffer[self.used..];
-            match (self.parser.parse(rest, &Limits::LOG), &mut self.position) {
-                (Ok(Some(length)), Some(position)) => {
-                    let found = (*position, self.parser.arguments(rest).map(<[u8]>::to_vec).collect());
-                    (self.used, position.offset) = (self.used + length, position.offset + length as u64);
-                    return Ok(Some(found));
-                }
-                (Err(fault), _) => {
-                    self.records.verify().await?;
-                    return Err(Error::Restore(format!("the log of shard {} is not commands: {fault}", self.name)));
-                }
-                _ => self.buffer.drain(..std::mem::take(&mut self.used)),
-            };
-            let Some((time, position)) = self.records.peek().await? else { return Ok(None) };
-            if self.buffer.is_empty() {
-                // After a hole or a fork, the last SELECT is not this log's.
-                let goes_on = self.position.is_none_or(|expected| expected.offset == position.offset);
-                (self.position, self.db) = (Some(position), self.db.filter(|_| goes_on));
-            }
-            self.time = time;
-            self.buffer.extend_from_slice(self.records.take(u64::MAX));
-        }
     }
 }

@@ -99,6 +99,8 @@ fn derive(restore: &RedisRestore, kept: &Value, pinned: RestoreFrom) -> Result<D
         None => made.spec.backup.map(|policy| archived_again(policy, &pinned)),
     };
     made.spec.replica_of = None;
+    made.spec.standby_of = None;
+    made.spec.read_only = None;
     made.spec.restore_from = Some(pinned);
     made.spec.pod_template = made.spec.pod_template.or(spec.pod_template.clone());
     if let Some(account) = &spec.service_account_name {

@@ -24,6 +24,7 @@ fn instance(id: NodeId, all: &[NodeId], owners: u16, settings: &Wanted) -> Insta
         durability: Some(Durability::Synchronous),
         is_left_out: false,
         follows_outside: false,
+        standby: None,
         sync_error: None,
         awaiting: Vec::new(),
         known: all.iter().copied().filter(|other| *other != id).collect(),

@@ -8,6 +8,7 @@ use crate::{
     reason,
     report::listed,
     settings::{follows_outside, outside_address},
+    standby,
 };
 
 /// Rewriting the log needs room for another copy of the data.
@@ -21,6 +22,7 @@ pub(crate) fn all(now: &Situation) -> impl Iterator<Item = Finding> {
         archiving::mirrored(now),
         archiving::verified(now),
         following(now),
+        standby::condition(now),
         durability::condition(now),
     ];
     always.into_iter().chain(others.into_iter().flatten())

@@ -29,6 +29,7 @@ mod revive;
 mod roles;
 mod settings;
 mod spread;
+mod standby;
 mod step;
 mod update;
 mod volume;

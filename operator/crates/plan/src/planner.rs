@@ -13,7 +13,7 @@ use crate::{
     proven, reason, rebalance, report, revive, roles,
     settings::{Wanted, follows_outside},
     spread::{self, OtherWork},
-    update, volume,
+    standby, update, volume,
 };
 
 /// Refuses a spec whose sizes do not add up. `earlier` is the one in force.
@@ -53,7 +53,8 @@ pub fn plan(deployment: &Deployment, world: &World, address: &dyn Fn(NodeId) -> 
         .or_else(|| report::underway(deployment, &steps))
         .or_else(|| report::unwell(now))
         .or(outdated.or(rebalance.refusal).or(rebalance.obstacle))
-        .or_else(|| report::loose_ends(now, &steps));
+        .or_else(|| report::loose_ends(now, &steps))
+        .or_else(|| standby::obstacle(now));
 
     // Pods move last, when nothing else is left to do.
     let other_work = match &obstacle {
@@ -67,7 +68,7 @@ pub fn plan(deployment: &Deployment, world: &World, address: &dyn Fn(NodeId) -> 
     let status = DeploymentStatus {
         formed: formation.formed,
         forming_shards: formation.shards,
-        following: follows_outside(deployment),
+        following: follows_outside(deployment) && !standby::is_due_for_promotion(now),
         taken_over,
         restore: formation.restore,
         rebalance: rebalance.progress,

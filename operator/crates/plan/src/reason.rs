@@ -16,3 +16,5 @@ pub const UPDATING: &str = "Updating";
 pub const VOLUME_FAILING: &str = "VolumeFailing";
 pub const WAITING: &str = "Waiting";
 pub const WAITING_FOR_NODES: &str = "WaitingForNodes";
+pub const PROMOTING: &str = "Promoting";
+pub const PROMOTED: &str = "Promoted";

@@ -12,6 +12,7 @@ use crate::{
     members::Situation,
     obstacle::Obstacle,
     reason,
+    settings::standby_order,
 };
 
 /// A move that is interrupted starts again, and its source holds the keys until it ends, so each is kept small.
@@ -33,7 +34,10 @@ pub(crate) struct Rebalance {
 
 pub(crate) fn rebalance(now: &Situation, budget: &Budget, may_start: bool) -> Rebalance {
     let (deployment, world) = (now.deployment, now.world);
-    if !deployment.is_cluster() || !deployment.status.formed {
+    // A standby's shard is fed the slots that it had when it took its copy.
+    let is_fed = standby_order(deployment).is_some()
+        || (deployment.topology.shards > 1 && world.servers().any(|(_, server)| server.follows_outside));
+    if !deployment.is_cluster() || !deployment.status.formed || is_fed {
         return Rebalance::default();
     }
     let earlier = deployment.status.rebalance;

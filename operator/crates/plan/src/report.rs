@@ -108,6 +108,9 @@ fn shortfall(now: &Situation, id: NodeId) -> Option<String> {
         None if server.state != Phase::Serving => "it has no data yet",
         None if server.linked && server.is_left_out => "it has not caught up with its primary",
         None if !server.is_in_sync() => "it is not connected to its primary",
+        None if server.follows_outside && !server.linked && now.deployment.spec.standby_of.is_some() => {
+            "it is taking a copy from the archive"
+        }
         None if server.follows_outside && !server.linked => "it is not in sync with the server in spec.replicaOf",
         None if !instance.routed => "it gets no clients yet",
         None => return None,

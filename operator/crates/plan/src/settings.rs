@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeMap, fmt, net::IpAddr};
 
-use russet_api::{Deployment, Kind, ReplicaOf, spelling};
+use russet_api::{Deployment, Kind, Promotion, ReplicaOf, spelling};
 use russet_client::Address;
+use russet_protocol::StandbyOrder;
 use russet_resp::{quote, split_words};
 
 use crate::{NodeId, budget::Budget};
@@ -26,13 +27,16 @@ pub(crate) const START_ONLY: [&str; 13] = [
 ];
 pub(crate) const MAX_MEMORY: &str = "maxmemory";
 pub(crate) const OUTSIDE_PRIMARY: &str = "outside-primary";
+pub(crate) const STANDBY_ORDER: &str = "standby-order";
+const READ_ONLY: &str = "read-only";
 pub(crate) const OUTPUT_LIMITS: &str = "client-output-buffer-limit";
 const PEERS: &str = "peers";
 
 /// Settings whose defaults are known here, so that they can be taken away from a running server.
 const ANNOUNCED: [(&str, &str); 3] =
     [("cluster-announce-hostname", ""), ("cluster-announce-ip", ""), ("cluster-announce-port", "0")];
-const OUTSIDE: [(&str, &str); 3] = [(OUTSIDE_PRIMARY, ""), ("outside-user", ""), ("outside-tls", "no")];
+const OUTSIDE: [(&str, &str); 5] =
+    [(OUTSIDE_PRIMARY, ""), ("outside-user", ""), ("outside-tls", "no"), (STANDBY_ORDER, ""), (READ_ONLY, "no")];
 const MIN_COPIES: (&str, &str) = ("min-copies", "1");
 
 /// The entries of `spec.config` that Sentinels take too.
@@ -83,7 +87,21 @@ pub(crate) fn outside_address(outside: &ReplicaOf) -> Address {
 
 /// Following replaces the data, so only a deployment that has done so from its start may.
 pub(crate) fn follows_outside(deployment: &Deployment) -> bool {
-    deployment.spec.replica_of.is_some() && (deployment.status.following || !deployment.status.formed)
+    let has_source = deployment.spec.replica_of.is_some() || deployment.spec.standby_of.is_some();
+    has_source && (deployment.status.following || !deployment.status.formed)
+}
+
+/// What a standby's feeders are to do. `None` once it is promoted.
+pub(crate) fn standby_order(deployment: &Deployment) -> Option<StandbyOrder> {
+    let standby = deployment.spec.standby_of.as_ref().filter(|_| follows_outside(deployment))?;
+    let delay = standby.delay_millis();
+    Some(match standby.promotion() {
+        None => StandbyOrder::Follow { delay },
+        Some(Promotion::Present) => StandbyOrder::Stop { delay },
+        Some(Promotion::Latest) => StandbyOrder::Stop { delay: 0 },
+        Some(Promotion::SourceStopped) => StandbyOrder::Switch,
+        Some(Promotion::At(time)) => StandbyOrder::Until { time },
+    })
 }
 
 impl Settings {
@@ -135,6 +153,12 @@ impl Settings {
             set("outside-user", outside.user.clone().unwrap_or_default());
             set("outside-tls", yes_or_no(outside.tls));
         }
+        if let Some(order) = standby_order(deployment) {
+            set(STANDBY_ORDER, order.to_string());
+        }
+        if spec.read_only == Some(true) {
+            set(READ_ONLY, "yes".into());
+        }
         settings
     }
 
@@ -169,6 +193,11 @@ impl Settings {
 
     pub fn get(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(String::as_str)
+    }
+
+    /// Whether a primary with these follows a server or an archive.
+    pub(crate) fn follow_outside(&self) -> bool {
+        self.get(OUTSIDE_PRIMARY).is_some() || self.get(STANDBY_ORDER).is_some()
     }
 
     /// The values that turn these settings into `wanted`.

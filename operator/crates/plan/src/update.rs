@@ -4,7 +4,7 @@ use crate::{
     Instance, NodeId, Settings, Step,
     members::Situation,
     roles,
-    settings::{MAX_MEMORY, OUTSIDE_PRIMARY, Wanted},
+    settings::{MAX_MEMORY, OUTSIDE_PRIMARY, STANDBY_ORDER, Wanted},
 };
 
 #[derive(Default)]
@@ -62,11 +62,12 @@ fn serves_nothing(instance: &Instance) -> bool {
 fn configure(now: &Situation, node: NodeId, instance: &Instance, file: Settings) -> Option<Step> {
     let server = instance.server.as_ref().ok()?;
     let mut changes = instance.settings.changes(&file);
-    if server.follows_outside && file.get(OUTSIDE_PRIMARY).is_none() {
+    if server.follows_outside && !file.follow_outside() {
         if !others_have_cut_over(now, node) {
             return None;
         }
-        changes.insert(OUTSIDE_PRIMARY.into(), String::new());
+        let setting = if server.standby.is_some() { STANDBY_ORDER } else { OUTSIDE_PRIMARY };
+        changes.insert(setting.into(), String::new());
     }
     // A maxmemory raised by hand would end with the pod killed for memory.
     if let Some(max_memory) = file.get(MAX_MEMORY).filter(|wanted| server.memory.max.to_string() != *wanted) {
@@ -78,5 +79,5 @@ fn configure(now: &Situation, node: NodeId, instance: &Instance, file: Settings)
 /// A replica that still had the setting would, once promoted, copy the outside server over all later writes.
 fn others_have_cut_over(now: &Situation, primary: NodeId) -> bool {
     let mut others = now.members_of(primary.shard).filter(|id| *id != primary);
-    others.all(|id| now.world.instance(id).is_some_and(|it| it.settings.get(OUTSIDE_PRIMARY).is_none()))
+    others.all(|id| now.world.instance(id).is_some_and(|it| !it.settings.follow_outside()))
 }

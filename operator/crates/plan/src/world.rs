@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use k8s_openapi::{api::core::v1::NodeSelector, jiff::Timestamp};
 use russet_api::{ArchiveUsage, RestoreFrom};
 use russet_client::Address;
-use russet_protocol::{Durability, Phase, Role};
+use russet_protocol::{Durability, Phase, Role, StandbyProgress};
 use russet_resp::SlotSet;
 use serde::{Deserialize, Serialize};
 
@@ -104,6 +104,8 @@ pub struct Server {
     pub is_left_out: bool,
     /// It is its shard's primary, and follows a server outside the deployment.
     pub follows_outside: bool,
+    /// On a standby, what its shard's feeder last said.
+    pub standby: Option<StandbyProgress>,
     /// Why its copies keep failing, if they do.
     pub sync_error: Option<String>,
     /// The nodes that its shard waits for before it chooses a primary.

@@ -8,14 +8,14 @@ use kube::{api::ApiResource, core::ObjectMeta};
 use russet_api::{BackupTarget, Deployment, RedisBackup, RedisRestore, RestoreFrom, S3};
 use russet_client::Address;
 use russet_plan::{NodeId, Task};
-use russet_protocol::job::Destination;
+use russet_protocol::job::{Destination, TARGET_PASSWORD_VARIABLE, TARGET_VARIABLE};
 use russet_resp::SlotSet;
 use serde_json::Value;
 
 use super::{
     metadata::{DUE, TASK, owner_reference},
     names::{AGENT, PORT, address, in_place_job_name, operation_job_name, restore_job_name, verify_job_name},
-    pod::{self, StoreAccess},
+    pod::{self, StoreAccess, for_replay},
 };
 use crate::kubernetes::{labels, object::Stored};
 
@@ -62,7 +62,7 @@ pub fn in_place_job(
 
 pub fn verify_job(deployment: &Deployment, target: &BackupTarget, history: &str, due: &str) -> anyhow::Result<Job> {
     let arguments = pod::files(None).verify(&target.destination, history).words();
-    let mut pod = reading_pod(deployment, target.s3.as_ref(), &arguments, &[])?;
+    let mut pod = reading_pod(deployment, target.s3.as_ref(), None, &arguments, &[])?;
     request_memory_of_server(&mut pod, deployment);
     let metadata = ObjectMeta {
         name: Some(verify_job_name(deployment, target.number)),
@@ -72,15 +72,22 @@ pub fn verify_job(deployment: &Deployment, target: &BackupTarget, history: &str,
     Ok(job(metadata, job_spec(0, pod)))
 }
 
-/// Runs a user's command on a deployment's archive.
+/// Runs a user's command on a deployment's archive. With `into`, it can also write to that deployment's servers.
 pub fn relay_job(
     deployment: &Deployment,
+    into: Option<&Deployment>,
     arguments: &[String],
     variables: &[(&str, &str)],
     service_account: Option<&str>,
 ) -> anyhow::Result<Job> {
     let s3 = deployment.spec.backup.as_ref().and_then(|backup| backup.s3.as_ref());
-    let mut pod = reading_pod(deployment, s3, arguments, variables)?;
+    let files = pod::files(into);
+    let url = into.map(|into| files.url(Address::new(into.name(), PORT)));
+    let mut variables = variables.to_vec();
+    if let Some(url) = &url {
+        variables.extend([(TARGET_VARIABLE, url.as_str()), (TARGET_PASSWORD_VARIABLE, &files.system_password)]);
+    }
+    let mut pod = reading_pod(deployment, s3, into, arguments, &variables)?;
     run_as(&mut pod, service_account);
     let generate_name = Some(format!("{}-read-", deployment.name()));
     let metadata = ObjectMeta { generate_name, ..owned_by(&deployment.kind.resource(), &deployment.metadata) };
@@ -139,12 +146,6 @@ fn job_spec(retries: i32, template: PodTemplateSpec) -> JobSpec {
     }
 }
 
-/// It may hold a whole shard, whose size is not known, so it has no memory limit.
-fn for_replay(mut container: Container) -> Container {
-    container.resources.get_or_insert_default().limits = None;
-    container
-}
-
 /// A trial restore runs with nobody watching, so it must not take its memory from the pods beside it. A limit from
 /// the user's overrides stands, with the request that goes with it.
 fn request_memory_of_server(pod: &mut PodTemplateSpec, deployment: &Deployment) {
@@ -165,17 +166,18 @@ fn run_as(pod: &mut PodTemplateSpec, service_account: Option<&str>) {
     }
 }
 
-/// One that reaches a deployment's archive, and not its servers.
+/// One that reaches a deployment's archive, and no servers but those of `into`.
 fn reading_pod(
     deployment: &Deployment,
     s3: Option<&S3>,
+    into: Option<&Deployment>,
     arguments: &[String],
     variables: &[(&str, &str)],
 ) -> anyhow::Result<PodTemplateSpec> {
     let store = StoreAccess::sole(s3);
-    let mut container = for_replay(pod::archiver(deployment.image(), arguments, store, None));
+    let mut container = for_replay(pod::archiver(deployment.image(), arguments, store, into));
     container.env.get_or_insert_default().extend(variables.iter().map(|(name, value)| pod::variable(name, value)));
-    job_pod(container, store, None, deployment.spec.pod_template.as_ref())
+    job_pod(container, store, into, deployment.spec.pod_template.as_ref())
 }
 
 /// It carries the deployment's labels, which let it through the NetworkPolicy.

@@ -10,7 +10,7 @@ use k8s_openapi::{
     apimachinery::pkg::api::resource::Quantity,
 };
 use kube::core::ObjectMeta;
-use russet_api::{BackupTarget, Deployment, S3, SecretFile};
+use russet_api::{BackupTarget, Deployment, S3, SecretFile, StandbyOf};
 use russet_client::Pem;
 use serde::Deserialize;
 use serde_json::Value;
@@ -18,7 +18,7 @@ use serde_json::Value;
 use super::names::{AGENT, MANIFEST_KEY, manifest_name, numbered};
 use crate::{
     credentials::{self, PASSWORD, Purpose, USERS, system_secret},
-    tasks::Files,
+    tasks::{FEEDER_PLACE, Files},
 };
 
 /// The image's user.
@@ -41,6 +41,10 @@ impl<'a> StoreAccess<'a> {
 
     pub fn of_agent(target: &'a BackupTarget) -> Self {
         Self { s3: target.s3.as_ref(), target: target.number }
+    }
+
+    pub fn of_feeder(standby: &'a StandbyOf) -> Self {
+        Self { s3: standby.s3.as_ref(), target: FEEDER_PLACE }
     }
 
     fn files(self) -> impl Iterator<Item = SecretFile<'a>> {
@@ -147,6 +151,12 @@ pub(super) fn archiver(
         resources: Some(resources("50m", "32Mi", "256Mi")),
         ..container(AGENT, image, arguments.iter().map(|argument| literal(argument)).collect())
     }
+}
+
+/// It may hold a whole shard, whose size is not known, so it has no memory limit.
+pub(super) fn for_replay(mut container: Container) -> Container {
+    container.resources.get_or_insert_default().limits = None;
+    container
 }
 
 /// Those with which Russet's own parts connect to the servers.

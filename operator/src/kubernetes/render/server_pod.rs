@@ -10,7 +10,7 @@ use k8s_openapi::{
     apimachinery::pkg::{api::resource::Quantity, util::intstr::IntOrString},
 };
 use kube::core::ObjectMeta;
-use russet_api::{Amounts, BackupTarget, Deployment, MOST_MIRRORS};
+use russet_api::{Amounts, BackupTarget, Deployment, MOST_MIRRORS, StandbyOf};
 use russet_client::Address;
 use russet_plan::{SENTINELS, Settings, Steering, group_name};
 use russet_protocol::job::flag;
@@ -27,7 +27,7 @@ use crate::{
     kubernetes::{labels, object::digest},
     nodes::bus_port,
     supervision::KEEP_ALIVE,
-    tasks::{access_settings, agent_name, server_arguments},
+    tasks::{FEEDER, FEEDER_PLACE, access_settings, agent_name, server_arguments},
 };
 
 const CONFIG_VOLUME: &str = "config";
@@ -46,10 +46,15 @@ pub(super) fn template(
     steering: Option<&Steering>,
 ) -> anyhow::Result<PodTemplateSpec> {
     let targets = if shard == SENTINELS { Vec::new() } else { deployment.spec.backup_targets() };
+    let standby = deployment.standby_of().filter(|_| shard != SENTINELS);
+    let agents = targets.iter().map(|target| agent(deployment, target));
+    let sidecars: Vec<Container> = agents.chain(standby.iter().map(|standby| feeder(deployment, standby))).collect();
+    let stores = targets.iter().map(StoreAccess::of_agent).chain(standby.iter().map(StoreAccess::of_feeder));
+    let overrides = overrides(deployment, shard, &sidecars)?;
     let spec = PodSpec {
         containers: vec![server(deployment, shard)],
-        init_containers: Some(targets.iter().map(|target| agent(deployment, target)).collect()),
-        volumes: Some(volumes(deployment, shard, &targets)),
+        init_containers: Some(sidecars),
+        volumes: Some(volumes(deployment, shard, stores)),
         // These would count a stand-in, and could outweigh the steering.
         affinity: steering.is_none().then(|| placement::affinity(deployment, shard)),
         topology_spread_constraints: placement::spread(deployment, shard).filter(|_| steering.is_none()),
@@ -64,7 +69,7 @@ pub(super) fn template(
         ("kubectl.kubernetes.io/default-container".into(), container_name(shard).into()),
     ];
     let metadata = ObjectMeta { labels: Some(labels), annotations: Some(annotations.into()), ..Default::default() };
-    let mut template = pod::template(metadata, spec, overrides(deployment, shard, targets.len())?);
+    let mut template = pod::template(metadata, spec, overrides);
     if let (Some(spec), Some(steering)) = (&mut template.spec, steering) {
         placement::steer(spec, steering);
     }
@@ -72,25 +77,26 @@ pub(super) fn template(
 }
 
 /// The user's, less those for Russet's containers that this pod does not have.
-fn overrides(deployment: &Deployment, shard: u16, agents: usize) -> anyhow::Result<PodTemplateSpec> {
+fn overrides(deployment: &Deployment, shard: u16, sidecars: &[Container]) -> anyhow::Result<PodTemplateSpec> {
     let mut overrides = pod::overrides(deployment.spec.pod_template.as_ref())?;
     if let Some(spec) = &mut overrides.spec {
         let absent = if shard == SENTINELS { SERVER } else { SENTINEL };
         spec.containers.retain(|container| container.name != absent);
-        let absent_agents: Vec<String> = (agents..=MOST_MIRRORS).map(agent_name).collect();
+        let mut absent_sidecars: Vec<String> = (0..=MOST_MIRRORS).map(agent_name).chain([FEEDER.into()]).collect();
+        absent_sidecars.retain(|name| sidecars.iter().all(|sidecar| sidecar.name != *name));
         if let Some(containers) = &mut spec.init_containers {
-            containers.retain(|container| !absent_agents.contains(&container.name));
+            containers.retain(|container| !absent_sidecars.contains(&container.name));
         }
     }
     Ok(overrides)
 }
 
-fn volumes(deployment: &Deployment, shard: u16, targets: &[BackupTarget]) -> Vec<Volume> {
-    let for_agents = targets.iter().flat_map(|it| pod::archiver_volumes(StoreAccess::of_agent(it), Some(deployment)));
+fn volumes<'a>(deployment: &Deployment, shard: u16, stores: impl Iterator<Item = StoreAccess<'a>>) -> Vec<Volume> {
+    let for_sidecars = stores.flat_map(|store| pod::archiver_volumes(store, Some(deployment)));
     let for_server =
         credentials::secrets(deployment).map(|(purpose, name)| pod::secret_volume(deployment, purpose, &name));
     let mut volumes = Vec::new();
-    for volume in for_agents.chain(for_server) {
+    for volume in for_sidecars.chain(for_server) {
         if !volumes.contains(&volume) {
             volumes.push(volume);
         }
@@ -142,6 +148,9 @@ fn arguments(deployment: &Deployment, shard: u16) -> Vec<String> {
     if shard != SENTINELS {
         place.push(("shard-name", shard.to_string()));
     }
+    if shard != SENTINELS && deployment.spec.standby_of.is_some() {
+        place.push(("standby-port", agent_port(FEEDER_PLACE).to_string()));
+    }
     place.extend(access_settings(deployment, port(shard), |purpose, key| pod::path(purpose.folder(), key)));
     server_arguments(pod::path(CONFIG_VOLUME, CONFIG_FILE), place)
 }
@@ -184,15 +193,24 @@ fn agent(deployment: &Deployment, target: &BackupTarget) -> Container {
     let port = agent_port(target.number);
     let status = Address::new("::", port);
     let arguments = pod::files(Some(deployment)).agent(server, &target.destination, status);
-    let mut agent = pod::archiver(deployment.image(), &arguments, StoreAccess::of_agent(target), Some(deployment));
-    let variables = agent.env.get_or_insert_default();
+    let name = agent_name(target.number);
+    let ports = Some(vec![container_port(&name, port)]);
+    Container { ports, ..sidecar(deployment, name, &arguments, StoreAccess::of_agent(target)) }
+}
+
+fn feeder(deployment: &Deployment, standby: &StandbyOf) -> Container {
+    let arguments = pod::files(Some(deployment)).feeder(standby, agent_port(FEEDER_PLACE));
+    pod::for_replay(sidecar(deployment, FEEDER.into(), &arguments, StoreAccess::of_feeder(standby)))
+}
+
+fn sidecar(deployment: &Deployment, name: String, arguments: &[String], store: StoreAccess) -> Container {
+    let mut container = pod::archiver(deployment.image(), arguments, store, Some(deployment));
+    let variables = container.env.get_or_insert_default();
     if let Some(format) = deployment.spec.config.get("log-format") {
         variables.push(pod::variable("RUSSET_LOG_FORMAT", format));
     }
     variables.push(pod::variable(KEEP_ALIVE, "1"));
-    let name = agent_name(target.number);
-    let ports = Some(vec![container_port(&name, port)]);
-    Container { name, restart_policy: Some("Always".into()), ports, ..agent }
+    Container { name, restart_policy: Some("Always".into()), ..container }
 }
 
 /// Whether a pod, which may be of an earlier spec, has an agent in this target's place that writes to its destination.

@@ -1,10 +1,12 @@
-//! A cluster is written to through failovers, restarts, a rebalance and an outage of the store, and is then restored to
-//! random moments. `RUSSET_TARGETS` sets how many, and `RUSSET_SEED` the seed.
+//! A cluster is written to through failovers, restarts, a rebalance and an outage of the store, and is then restored,
+//! shown, compared and reverted at random moments. `RUSSET_TARGETS` sets how many, and `RUSSET_SEED` the seed.
 
 mod accounts;
 mod data;
 mod faults;
 mod ledger;
+mod past;
+mod reverts;
 
 pub use data::show;
 use ledger::{GROUPS, Ledger};
@@ -88,10 +90,16 @@ fn russet_is_restored_to_the_millisecond() {
         ledger.write(&nodes, 100);
     }
     archive.await_time(Time::now());
+    // The longer reverts would otherwise take most of the targets.
+    let with_faults = archive.windows();
+    let reverting = reverts::check(&mut ledger, &archive, &nodes);
+    archive.await_time(Time::now());
     assert_eq!(archive.windows().len(), 1);
     archive.run("backup verify ARCHIVE --all");
     drop((agents, nodes));
-    ledger.check(&archive, &Server::start(RUSSET, ""), RUSSET_LATENESS, &[]);
+    ledger.check(&archive, &Server::start(RUSSET, ""), &with_faults, RUSSET_LATENESS, &reverting);
+    past::check(&mut ledger, &archive, &with_faults, RUSSET_LATENESS, &reverting);
+    past::check_whole_histories(&ledger, &archive);
 }
 
 #[test]
@@ -139,5 +147,7 @@ fn stock_redis_is_restored_to_within_a_second() {
     archive.await_time(Time::now());
     archiver.stop();
     drop(nodes);
-    ledger.check(&archive, &Server::start(REDIS, ""), STOCK_LATENESS, &[moving]);
+    let (windows, unsure) = (archive.windows(), [moving]);
+    ledger.check(&archive, &Server::start(REDIS, ""), &windows, STOCK_LATENESS, &unsure);
+    past::check(&mut ledger, &archive, &windows, STOCK_LATENESS, &unsure);
 }

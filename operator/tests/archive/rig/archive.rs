@@ -89,6 +89,24 @@ impl Archive {
         process
     }
 
+    /// Starts `russet serve`, and gives its port once it has printed that.
+    pub fn serve(&self, options: &str) -> (Process, u16) {
+        let printed = self.path("served");
+        let mut command = self.command(&format!("serve ARCHIVE {options}"));
+        let mut process = self.spawn_command(command.stdout(fs::File::create(&printed).unwrap()));
+        let read = || fs::read_to_string(&printed).unwrap();
+        eventually("it serves", || process.has_exited() || read().ends_with('\n'));
+        (process, read().trim().strip_prefix("redis://127.0.0.1:").unwrap().parse().unwrap())
+    }
+
+    /// What a command prints for people.
+    #[track_caller]
+    pub fn text(&self, line: &str) -> String {
+        let output = self.command(line).output().unwrap();
+        assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
     pub fn windows(&self) -> Vec<(Time, Time)> {
         let time = |value: &Value| serde_json::from_value(value.clone()).unwrap();
         let windows = self.run("backup list ARCHIVE")["histories"][0]["windows"].as_array().cloned();

@@ -12,7 +12,7 @@ use std::{
 use russet_archive::Time;
 use russet_resp::Frame;
 use serde_json::Value;
-use testkit::{Client, Process, build_preload, eventually, free_port};
+use testkit::{Client, Process, build_preload, eventually, free_port, http_get};
 
 use crate::rig::{Archive, Clock, Server, agent_status};
 
@@ -161,10 +161,27 @@ impl Life {
         eprintln!("{}", agent_status(self.status_port)["usage"]);
     }
 
-    /// In KiB, without the pages of the program.
-    pub fn agent_memory(&self) -> u64 {
+    pub fn agent_memory(&mut self) -> Memory {
+        self.await_rest();
         let status = fs::read_to_string(format!("/proc/{}/status", self.agent.as_ref().unwrap().id())).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
-        line.trim().trim_end_matches(" kB").parse().unwrap()
+        let field = |name: &str| {
+            let value = status.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+            value.trim().trim_end_matches(" kB").parse().unwrap()
+        };
+        let metrics = http_get(self.status_port, "/metrics").unwrap();
+        let heap = metrics.lines().find_map(|line| line.strip_prefix("russet_archive_heap_bytes ")).unwrap();
+        Memory {
+            allocated: heap.parse::<f64>().unwrap() as u64 / 1024,
+            resident: field("RssAnon:"),
+            threads: field("Threads:"),
+        }
     }
+}
+
+/// In KiB, without the pages of the program.
+#[derive(Debug)]
+pub struct Memory {
+    pub allocated: u64,
+    pub resident: u64,
+    pub threads: u64,
 }

@@ -119,5 +119,5 @@ fn an_archive_stays_small_and_every_moment_stays_as_it_ages() {
     store.upload(&life.archive.path("archive"), &store.archive("old"));
     moments.extend(first_day.iter().cloned());
     restores::check(&store, &life.server, &moments, &first_day);
-    assert!(memory[1] < memory[0] + 4096 && memory[2] < memory[0] + 16_384);
+    assert!(memory[1].resident < memory[0].resident + 4096 && memory[2].resident < memory[0].resident + 16_384);
 }

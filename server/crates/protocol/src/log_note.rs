@@ -8,6 +8,9 @@ const START: &[u8] = b"*2\r\n$4\r\nPING\r\n$";
 const SLOTS: &str = "slots ";
 const NOTING_READS: &[u8] = b"noting reads";
 const EVICTED: &[u8] = b"evicted";
+const BY: &[u8] = b"by";
+const READ_ONLY: &[u8] = b"read-only";
+const STANDBY: &[u8] = b"standby ";
 const READS_ANYTHING: &[u8] = b"reads *";
 pub(crate) const READS: &[u8] = b"reads";
 
@@ -25,6 +28,36 @@ pub enum LogNote<'a> {
     Reads(NotedKeys<'a>),
     /// The next write was computed from keys that are not listed.
     ReadsAnything,
+    /// Who makes the writes from here to the next such note, within this second of the log's time. `None` is the
+    /// server itself.
+    Writer(Option<Writer<'a>>),
+    /// Clients' writes are refused at this moment.
+    ReadOnly,
+    /// How far a standby's data has got, as the text of a [`crate::StandbyProgress`].
+    Standby(&'a [u8]),
+}
+
+/// Neither part can hold a space.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Writer<'a> {
+    pub user: &'a [u8],
+    /// What `CLIENT SETNAME` gave it, or nothing.
+    pub client: &'a [u8],
+}
+
+impl<'a> Writer<'a> {
+    /// Of each part, as a client chooses its own name.
+    pub const MOST_BYTES: usize = 256;
+
+    /// As the log would have it.
+    pub fn shortened(name: &[u8]) -> &[u8] {
+        &name[..name.len().min(Self::MOST_BYTES)]
+    }
+
+    fn parse(text: &'a [u8]) -> Option<Self> {
+        let mut words = text.strip_prefix(b" ")?.splitn(2, |byte| *byte == b' ');
+        Some(Self { user: words.next()?, client: words.next().unwrap_or_default() })
+    }
 }
 
 /// Keys as a note lists them: a space, the database, a colon and the name in hexadecimal, for each.
@@ -53,6 +86,11 @@ impl<'a> LogNote<'a> {
             Self::Evicted => ping(EVICTED),
             Self::Reads(keys) => ping(&[READS, keys.0].concat()),
             Self::ReadsAnything => ping(READS_ANYTHING),
+            Self::Writer(None) => ping(BY),
+            Self::Writer(Some(Writer { user, client: [] })) => ping(&[BY, user].join(&b' ')),
+            Self::Writer(Some(Writer { user, client })) => ping(&[BY, user, client].join(&b' ')),
+            Self::ReadOnly => ping(READ_ONLY),
+            Self::Standby(progress) => ping(&[STANDBY, progress].concat()),
         }
     }
 
@@ -65,7 +103,15 @@ impl<'a> LogNote<'a> {
         if let Some(holdings) = text.strip_prefix(SLOTS.as_bytes()) {
             return str::from_utf8(holdings).ok()?.parse().ok().map(Self::Holdings);
         }
+        if let Some(writer) = text.strip_prefix(BY).and_then(Writer::parse) {
+            return Some(Self::Writer(Some(writer)));
+        }
+        if let Some(progress) = text.strip_prefix(STANDBY) {
+            return Some(Self::Standby(progress));
+        }
         match text {
+            BY => Some(Self::Writer(None)),
+            READ_ONLY => Some(Self::ReadOnly),
             NOTING_READS => Some(Self::NotingReads),
             EVICTED => Some(Self::Evicted),
             READS_ANYTHING => Some(Self::ReadsAnything),
@@ -97,6 +143,11 @@ mod tests {
             (LogNote::Reads(NotedKeys(b" 0:6b6579 3:6162")), "reads 0:6b6579 3:6162"),
             (LogNote::Reads(NotedKeys(b"")), "reads"),
             (LogNote::ReadsAnything, "reads *"),
+            (LogNote::Writer(None), "by"),
+            (LogNote::Writer(Some(Writer { user: b"app", client: b"" })), "by app"),
+            (LogNote::Writer(Some(Writer { user: b"app", client: b"worker-1" })), "by app worker-1"),
+            (LogNote::ReadOnly, "read-only"),
+            (LogNote::Standby(b"17 following"), "standby 17 following"),
         ];
         for (note, text) in cases {
             let wire = format!("*2\r\n$4\r\nPING\r\n${}\r\n{text}\r\n", text.len());
@@ -111,7 +162,7 @@ mod tests {
     fn other_commands_and_unknown_notes_are_told_apart() {
         assert_eq!(LogNote::text_of(b"*1\r\n$4\r\nPING\r\n"), None);
         assert_eq!(LogNote::text_of(b"*2\r\n$3\r\nDEL\r\n$1\r\nk\r\n"), None);
-        for text in ["hello", "-5", "slots 9-1@1", ""] {
+        for text in ["hello", "bye", "-5", "slots 9-1@1", ""] {
             assert_eq!(LogNote::parse(text.as_bytes()), None, "{text}");
         }
     }

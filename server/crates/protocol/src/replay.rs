@@ -2,7 +2,7 @@
 
 use crate::arguments::{CommandError, is, slots};
 use russet_resp::{SlotSet, parse_integer};
-use std::borrow::Cow;
+use std::{borrow::Cow, str::FromStr};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ReplayCommand<'a> {
@@ -24,7 +24,26 @@ pub enum ReplayCommand<'a> {
     Keep(&'a [u8]),
     /// Takes over the replay that was kept under this label. The reply says whether there was one.
     Resume(&'a [u8]),
+    /// Of the source's snapshot, loads this key alone.
+    Only(&'a [u8]),
+    /// Gives a key as it is so far, from one database or from each that has it.
+    Peek {
+        key: &'a [u8],
+        db: Option<u32>,
+    },
+    /// Gives some keys of the first database, from this one on, that has any.
+    Scan {
+        db: u32,
+        cursor: u64,
+    },
     End(ReplayEnd<'a>),
+    /// Gives the id and the words of a client that waits in `RUSSET TIME`, or null.
+    Asked,
+    /// Ends that wait with a text, or with an error.
+    Answer {
+        client: u64,
+        reply: Result<&'a [u8], &'a [u8]>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -52,12 +71,15 @@ pub struct ReplayEnd<'a> {
     pub shift: Option<u64>,
     /// The reply says which database the log ended in.
     pub tells_db: bool,
+    /// The data's clock stops at this time, what had expired by then goes, and writes are refused.
+    pub frozen_at: Option<u64>,
 }
 
 impl<'a> ReplayCommand<'a> {
     /// A piece of data is borrowed, as it may be large.
     pub fn words(&self) -> Vec<Cow<'a, [u8]>> {
         let keyword = |word: &'static str| Cow::Borrowed(word.as_bytes());
+        let number = |number: u64| Cow::Owned(number.to_string().into_bytes());
         let mut words = vec![keyword("REPLAY")];
         match self {
             Self::Begin => words.push(keyword("BEGIN")),
@@ -83,13 +105,28 @@ impl<'a> ReplayCommand<'a> {
             }
             Self::Keep(label) => words.extend([keyword("KEEP"), Cow::Borrowed(*label)]),
             Self::Resume(label) => words.extend([keyword("RESUME"), Cow::Borrowed(*label)]),
+            Self::Only(key) => words.extend([keyword("ONLY"), Cow::Borrowed(*key)]),
+            Self::Peek { key, db } => {
+                words.extend([keyword("PEEK"), Cow::Borrowed(*key)]);
+                words.extend(db.map(|db| number(db.into())));
+            }
+            Self::Scan { db, cursor } => words.extend([keyword("SCAN"), number((*db).into()), number(*cursor)]),
+            Self::Asked => words.push(keyword("ASKED")),
+            Self::Answer { client, reply } => {
+                let (Ok(text) | Err(text)) = *reply;
+                let kind = keyword(if reply.is_ok() { "OK" } else { "ERR" });
+                words.extend([keyword("ANSWER"), number(*client), kind, Cow::Borrowed(text)]);
+            }
             Self::End(end) => {
                 words.push(keyword("END"));
                 for pattern in &end.patterns {
                     words.extend([keyword("MATCH"), Cow::Borrowed(*pattern)]);
                 }
                 if let Some(shift) = end.shift {
-                    words.extend([keyword("SHIFT"), shift.to_string().into_bytes().into()]);
+                    words.extend([keyword("SHIFT"), number(shift)]);
+                }
+                if let Some(time) = end.frozen_at {
+                    words.extend([keyword("AT"), number(time)]);
                 }
                 if end.tells_db {
                     words.push(keyword("WITHDB"));
@@ -110,10 +147,23 @@ impl<'a> ReplayCommand<'a> {
             (b"SKIP", _) => parse_skip(arguments),
             (b"KEEP", [label]) => Ok(Self::Keep(label)),
             (b"RESUME", [label]) => Ok(Self::Resume(label)),
+            (b"ONLY", [key]) => Ok(Self::Only(key)),
+            (b"PEEK", [key]) => Ok(Self::Peek { key, db: None }),
+            (b"PEEK", [key, db]) => Ok(Self::Peek { key, db: Some(parse_number(db)?) }),
+            (b"SCAN", [db, cursor]) => Ok(Self::Scan { db: parse_number(db)?, cursor: parse_number(cursor)? }),
+            (b"ASKED", []) => Ok(Self::Asked),
+            (b"ANSWER", [client, kind, text]) => {
+                let reply = if is(kind, "OK") { Ok(*text) } else { Err(*text) };
+                Ok(Self::Answer { client: parse_number(client)?, reply })
+            }
             (b"END", _) => parse_end(arguments).map(Self::End),
             _ => Err(CommandError::Subcommand),
         }
     }
+}
+
+fn parse_number<T: FromStr>(word: &[u8]) -> Result<T, CommandError> {
+    str::from_utf8(word).ok().and_then(|text| text.parse().ok()).ok_or(CommandError::NotInteger)
 }
 
 fn parse_filter(arguments: &[&[u8]]) -> Result<Option<SlotFilter>, CommandError> {
@@ -150,6 +200,7 @@ fn parse_end<'a>(options: &[&'a [u8]]) -> Result<ReplayEnd<'a>, CommandError> {
                 let millis = parse_integer(millis).ok_or(CommandError::NotInteger)?;
                 end.shift = Some(u64::try_from(millis).map_err(|_| CommandError::Syntax)?);
             }
+            b"AT" => end.frozen_at = Some(parse_number(options.next().ok_or(CommandError::Syntax)?)?),
             b"WITHDB" => end.tells_db = true,
             _ => return Err(CommandError::Syntax),
         }
@@ -165,7 +216,7 @@ mod tests {
     #[test]
     fn commands_read_back() {
         let filter = |are_held| Some(SlotFilter { slots: (0..100).collect(), are_held });
-        let shifted = ReplayEnd { patterns: vec![b"a*", b"b*"], shift: Some(1500), tells_db: false };
+        let shifted = ReplayEnd { patterns: vec![b"a*", b"b*"], shift: Some(1500), ..ReplayEnd::default() };
         let cases = [
             (ReplayCommand::Begin, "REPLAY BEGIN"),
             (ReplayCommand::Source(None), "REPLAY SOURCE"),
@@ -178,6 +229,14 @@ mod tests {
             (ReplayCommand::Skip { side: Some(Side::Later), may_evict: true }, "REPLAY SKIP LATER EVICTIONS"),
             (ReplayCommand::Keep(b"first"), "REPLAY KEEP first"),
             (ReplayCommand::Resume(b"first"), "REPLAY RESUME first"),
+            (ReplayCommand::Only(b"k"), "REPLAY ONLY k"),
+            (ReplayCommand::Peek { key: b"k", db: None }, "REPLAY PEEK k"),
+            (ReplayCommand::Peek { key: b"k", db: Some(3) }, "REPLAY PEEK k 3"),
+            (ReplayCommand::Scan { db: 1, cursor: 70 }, "REPLAY SCAN 1 70"),
+            (ReplayCommand::Asked, "REPLAY ASKED"),
+            (ReplayCommand::Answer { client: 4, reply: Ok(b"done") }, "REPLAY ANSWER 4 OK done"),
+            (ReplayCommand::Answer { client: 4, reply: Err(b"no") }, "REPLAY ANSWER 4 ERR no"),
+            (ReplayCommand::End(ReplayEnd { frozen_at: Some(9), ..ReplayEnd::default() }), "REPLAY END AT 9"),
             (ReplayCommand::End(ReplayEnd::default()), "REPLAY END"),
             (ReplayCommand::End(shifted), "REPLAY END MATCH a* MATCH b* SHIFT 1500"),
             (ReplayCommand::End(ReplayEnd { tells_db: true, ..ReplayEnd::default() }), "REPLAY END WITHDB"),

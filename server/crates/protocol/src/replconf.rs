@@ -14,6 +14,10 @@ pub const MOVE_ERROR: &str = "move-error";
 pub const MEMBER: &str = "member";
 /// From such a replica: its clients wait to hear that the log is committed up to this offset. It has no reply.
 pub const AWAITS: &str = "awaits";
+/// From a standby's primary to its feeder: the slots that its shard has, in a cluster.
+pub const STANDBY_SLOTS: &str = "standby-slots";
+/// The same, with a [`crate::StandbyOrder`]. After `PSYNC` it comes with each acknowledgement, and has no reply.
+pub const STANDBY_ORDER: &str = "standby-order";
 
 const COMMITTED: &str = "#committed ";
 

@@ -5,6 +5,7 @@ use crate::{
     moves::{MoveReport, MoveState},
     names::{UnknownName, wire_enum},
     phase::Phase,
+    standby::{StandbyProgress, StandbyState},
 };
 use russet_resp::{SlotSet, SlotSetError};
 
@@ -21,6 +22,8 @@ pub struct NodeReport {
     /// How many tries to follow its primary have failed in a row, and why the last did.
     pub sync_failures: u64,
     pub sync_error: String,
+    /// What the feeder of its shard last said, on a standby.
+    pub standby: Option<StandbyProgress>,
     /// `None` from a node with no bus.
     pub view: Option<ShardView>,
 }
@@ -76,6 +79,9 @@ impl NodeReport {
             ("sync_failures", self.sync_failures.to_string()),
             ("sync_error", self.sync_error.clone()),
         ];
+        if let Some(StandbyProgress { time, state }) = &self.standby {
+            fields.extend([("standby_time", time.to_string()), ("standby_state", state.to_string())]);
+        }
         if let Some(view) = &self.view {
             fields.extend(view.fields());
         }
@@ -85,6 +91,7 @@ impl NodeReport {
     /// `None` from a stock server.
     pub fn read(info: &Info) -> Result<Option<Self>, ReportError> {
         let Some(phase) = info.text("node_state") else { return Ok(None) };
+        let standby = info.get("standby_time").zip(info.text("standby_state").and_then(StandbyState::parse));
         Ok(Some(Self {
             deployment_id: info.string("deployment_id"),
             shard_name: info.string("shard_name"),
@@ -94,6 +101,7 @@ impl NodeReport {
             connected_archivers: info.get("connected_archivers").unwrap_or(0),
             sync_failures: info.get("sync_failures").unwrap_or(0),
             sync_error: info.string("sync_error"),
+            standby: standby.map(|(time, state)| StandbyProgress { time, state }),
             view: ShardView::read(info)?,
         }))
     }
@@ -209,6 +217,7 @@ mod tests {
             connected_archivers: 1,
             sync_failures: 3,
             sync_error: "a: b".into(),
+            standby: None,
             view: Some(view),
         };
         assert_eq!(lines(report.fields()), MOVING);

@@ -6,6 +6,7 @@ mod durability;
 mod failover;
 mod guards;
 mod managed;
+mod moment;
 mod moves;
 mod publish;
 mod replay;
@@ -32,6 +33,7 @@ pub const FAMILIES: &[Family<Handler>] = &[
     ("server", databases::COMMANDS),
     ("server", durability::COMMANDS),
     ("server", failover::COMMANDS),
+    ("server", moment::COMMANDS),
     ("server", replication::COMMANDS),
     ("server", saving::COMMANDS),
 ];

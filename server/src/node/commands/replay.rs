@@ -7,7 +7,7 @@ use crate::{
         parts::{Host, HostHandler, Parts},
         transitions::{abandon_replay, change_phase, discard_data},
     },
-    persistence::Replay,
+    persistence::{Replay, reply_with_key, reply_with_keys},
 };
 use russet_commands::{Error, Outcome, args::Args, commands, error, require};
 use russet_protocol::ReplayCommand;
@@ -21,8 +21,11 @@ commands! {
     "replay|help", 2, [LOADING STALE], [];
     "replay|keep", 3, [ADMIN NOSCRIPT NO_MULTI LOADING STALE], [] => step;
     "replay|log", 3, [ADMIN NOSCRIPT NO_MULTI LOADING STALE SKIP_SLOWLOG], [] => step;
+    "replay|only", 3, [ADMIN NOSCRIPT NO_MULTI LOADING STALE], [] => step;
+    "replay|peek", -3, [ADMIN NOSCRIPT NO_MULTI LOADING STALE], [] => step;
     "replay|rdb", 3, [ADMIN NOSCRIPT NO_MULTI LOADING STALE SKIP_SLOWLOG], [] => step;
     "replay|resume", 3, [ADMIN NOSCRIPT NO_MULTI LOADING STALE], [] => |host, args| resume(&mut host.parts(), args[2]);
+    "replay|scan", 4, [ADMIN NOSCRIPT NO_MULTI LOADING STALE], [] => step;
     "replay|skip", -2, [ADMIN NOSCRIPT NO_MULTI LOADING STALE], [] => step;
     "replay|source", -2, [ADMIN NOSCRIPT NO_MULTI LOADING STALE], [] => step;
 }
@@ -31,6 +34,7 @@ fn begin(cx: &mut Parts) -> Outcome {
     let is_busy = cx.core.request.is_interleaved();
     cx.node.role.lifecycle().check_replay(cx.core.settings.replay_only, is_busy).map_err(Error::new)?;
     discard_data(cx);
+    cx.core.freeze_data_time(None);
     cx.node.replay = Some(Replay::new(cx.sessions.clients.current_key()));
     change_phase(cx, PhaseEvent::ReplayBegan);
     Ok(cx.core.reply.ok())
@@ -63,15 +67,23 @@ fn run(host: &mut dyn Host, replay: &mut Replay, args: &Args) -> Outcome {
     // Any step may change the data.
     replay.set_label(None);
     match ReplayCommand::parse(args).map_err(|fault| unreadable(args, fault))? {
-        ReplayCommand::Begin | ReplayCommand::Resume(_) => return Err(Error::SYNTAX),
+        ReplayCommand::Begin | ReplayCommand::Resume(_) | ReplayCommand::Asked | ReplayCommand::Answer { .. } => {
+            return Err(Error::SYNTAX);
+        }
+        ReplayCommand::Only(key) => replay.source()?.load_only(key),
+        ReplayCommand::Peek { key, db } => return Ok(reply_with_key(host.core(), key, db)),
+        ReplayCommand::Scan { db, cursor } => return Ok(reply_with_keys(host.core(), db, cursor)),
         ReplayCommand::Keep(label) => replay.set_label(Some(label)),
         ReplayCommand::Source(filter) => replay.start_source(host, filter)?,
         ReplayCommand::Snapshot(piece) => replay.source()?.feed_snapshot(host, piece)?,
         ReplayCommand::Log(piece) => replay.source()?.feed_log(host, piece)?,
         ReplayCommand::Skip { side, may_evict } => replay.source()?.skip_next(side, may_evict)?,
         ReplayCommand::End(end) => {
+            let may_freeze = host.core().settings.replay_only;
+            require!(may_freeze || end.frozen_at.is_none(), "ERR AT is for a replay-only server");
             let summary = replay.end(host, &end)?;
             let cx = &mut host.parts();
+            cx.core.freeze_data_time(end.frozen_at);
             change_phase(cx, PhaseEvent::ReplayFinished { is_replay_only: cx.core.settings.replay_only });
             return Ok(summary.write(&mut cx.core.reply));
         }

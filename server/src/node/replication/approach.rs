@@ -28,7 +28,10 @@ pub struct Approach {
 
 impl Approach {
     pub fn new(settings: &Settings, acl: &Acl, target: &Target) -> anyhow::Result<Self> {
-        let (user, password) = if target.is_outside {
+        let is_feeder = target.is_outside && settings.is_standby();
+        let (user, password) = if is_feeder {
+            (SYSTEM_USER.as_bytes(), acl.system_password().to_vec())
+        } else if target.is_outside {
             (settings.outside_user.as_bytes(), outside_password(settings)?)
         } else if settings.primary_password.is_empty() {
             (SYSTEM_USER.as_bytes(), acl.system_password().to_vec())
@@ -46,7 +49,7 @@ impl Approach {
             required.push(owned(&check.map(str::as_bytes)));
         }
         let tls = if target.is_outside {
-            settings.outside_tls.then(|| TlsFiles::for_outside(settings))
+            (settings.outside_tls && !is_feeder).then(|| TlsFiles::for_outside(settings))
         } else {
             settings.tls_replication.then(|| TlsFiles::for_peers(settings))
         };

@@ -187,6 +187,9 @@ impl Followers {
             self.next_beat = now + BEAT_MILLIS;
             if may_append && self.oldest_needed(clients).is_some() {
                 core.log.beat(core.db.now);
+                if core.settings.read_only {
+                    core.log.note_read_only();
+                }
             }
         }
         for &key in &self.keys {

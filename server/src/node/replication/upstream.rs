@@ -81,6 +81,8 @@ pub struct SyncTerms {
     pub has_bus: bool,
     /// A managed node's id and run.
     pub member: Option<String>,
+    /// Its shard's, in cluster mode.
+    pub slots: Option<String>,
 }
 
 impl Upstream {
@@ -184,6 +186,10 @@ impl Upstream {
             // Without it, Valkey sends no data that has field expiry.
             say("version", "9.0.0");
         }
+        if self.is_fed(core) {
+            terms.slots.iter().for_each(|slots| say(replconf::STANDBY_SLOTS, slots));
+            say(replconf::STANDBY_ORDER, &settings.standby_order);
+        }
         if let Some(offset) = self.last_write
             && !terms.has_bus
             && core.db.key_count() > 0
@@ -191,6 +197,11 @@ impl Upstream {
             say(replconf::LAST_WRITE, &offset.to_string());
         }
         commands
+    }
+
+    /// Whether it leads to a standby's feeder.
+    pub fn is_fed(&self, core: &Core) -> bool {
+        self.target.is_outside && core.settings.is_standby()
     }
 
     fn set_link(&mut self, link: Link) {
@@ -281,6 +292,10 @@ impl Upstream {
             command.extend(["FACK".into(), offset.to_string()]);
         }
         clients.push_to(core, key, |reply| encode_command(&mut reply.bytes, &command));
+        if self.is_fed(core) {
+            let order = ["REPLCONF", replconf::STANDBY_ORDER, &core.settings.standby_order].map(String::from);
+            clients.push_to(core, key, |reply| encode_command(&mut reply.bytes, &order));
+        }
     }
 
     /// Has the primary say as soon as the writes that this replica has are committed.

@@ -1,4 +1,4 @@
-//! What REPLAY END may do to the data: keep only some keys, and move expiry times.
+//! What REPLAY END may do to the data: keep only some keys, move expiry times, and drop what has expired.
 
 use russet_commands::{Outcome, glob};
 use russet_protocol::ReplayEnd;
@@ -9,12 +9,13 @@ pub struct Finish<'a> {
     shift: u64,
     /// With none, every key stays.
     patterns: &'a [&'a [u8]],
+    frozen_at: Option<u64>,
 }
 
 impl<'a> Finish<'a> {
     pub fn new(end: &'a ReplayEnd) -> Outcome<Self> {
         end.patterns.iter().try_for_each(|pattern| glob::check_cost(pattern))?;
-        Ok(Self { shift: end.shift.unwrap_or(0), patterns: &end.patterns })
+        Ok(Self { shift: end.shift.unwrap_or(0), patterns: &end.patterns, frozen_at: end.frozen_at })
     }
 
     pub fn keeps(&self, key: &[u8]) -> bool {
@@ -25,6 +26,10 @@ impl<'a> Finish<'a> {
         if !self.patterns.is_empty() {
             let is_unwanted = |entry: &Entry| !self.keeps(entry.key());
             for_each_key(keyspace, is_unwanted, |keyspace, key| _ = keyspace.remove(key, Event::DEL));
+        }
+        if let Some(time) = self.frozen_at {
+            let has_expired = |entry: &Entry| entry.next_deadline().is_some_and(|deadline| deadline < time);
+            for_each_key(keyspace, has_expired, |keyspace, key| drop_expired(keyspace, key, time));
         }
         if self.shift > 0 {
             for_each_key(
@@ -48,6 +53,15 @@ impl<'a> Finish<'a> {
             }
             hash.changed("hexpire");
         }
+    }
+}
+
+fn drop_expired(keyspace: &mut Keyspace, key: &[u8], time: u64) {
+    if keyspace.stored(key).and_then(Entry::expires_at).is_some_and(|expiry| expiry < time) {
+        keyspace.remove(key, Event::DEL);
+    } else if let Ok(Some(mut hash)) = keyspace.edit::<Hash>(key) {
+        hash.remove_expired(time, usize::MAX);
+        hash.changed("hdel");
     }
 }
 

@@ -21,6 +21,8 @@ use russet_store::Keyspace;
 
 pub struct Source {
     loader: Loader,
+    /// The one key that is wanted of the snapshot.
+    only: Option<Vec<u8>>,
     reader: LogReader,
     notes: Notes,
     /// The log's database, once it has begun.
@@ -40,7 +42,12 @@ struct Writes {
 impl Source {
     pub fn new(filter: Option<SlotFilter>, is_first_source: bool) -> Self {
         let writes = Writes { filter, is_first_source, skips_next: false, undo: None };
-        Self { loader: Loader::default(), reader: LogReader::default(), notes: Notes::default(), db: None, writes }
+        let (loader, reader, notes) = Default::default();
+        Self { loader, only: None, reader, notes, db: None, writes }
+    }
+
+    pub fn load_only(&mut self, key: &[u8]) {
+        self.only = Some(key.into());
     }
 
     pub fn selected_db(&self) -> usize {
@@ -49,7 +56,10 @@ impl Source {
 
     pub fn feed_snapshot(&mut self, host: &mut dyn Host, piece: &[u8]) -> Outcome {
         let Writes { filter, is_first_source, .. } = &self.writes;
-        let is_wanted = |key: &[u8]| filter.as_ref().is_none_or(|filter| filter.slots.contains(key_slot(key)));
+        let is_wanted = |key: &[u8]| {
+            self.only.as_ref().is_none_or(|only| only == key)
+                && filter.as_ref().is_none_or(|filter| filter.slots.contains(key_slot(key)))
+        };
         self.loader.feed(host, piece, !is_first_source, is_wanted).map_err(|fault| error!("ERR {fault:#}"))?;
         require!(self.loader.decoder.remainder().is_empty(), "ERR bytes follow the end of the snapshot");
         Ok(())

@@ -68,6 +68,10 @@ pub enum Wait {
         owner: Option<String>,
     },
     Failover(Order),
+    /// RUSSET TIME, for the program that fills this server to answer.
+    Moment {
+        answer: Vec<u8>,
+    },
     /// WAIT, and with `local` WAITAOF.
     Durable {
         replicas: usize,

@@ -6,5 +6,6 @@ pub mod snapshot;
 mod take;
 pub mod timeline;
 
+pub(crate) use origin::read_password;
 pub use origin::{Origin, with_password};
 pub use take::{backup, snapshot_shard};

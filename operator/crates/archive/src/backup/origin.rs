@@ -25,10 +25,13 @@ pub struct Origin {
 /// The endpoint with the password that is in `file` now.
 pub async fn with_password(endpoint: &Endpoint, file: Option<&Path>) -> Result<Endpoint> {
     let Some(file) = file else { return Ok(endpoint.clone()) };
+    Ok(Endpoint { password: Some(read_password(file).await?), ..endpoint.clone() })
+}
+
+pub(crate) async fn read_password(file: &Path) -> Result<String> {
     let text = tokio::fs::read_to_string(file).await.map_err(Error::file(file))?;
     let text = text.strip_prefix('\u{feff}').unwrap_or(&text);
-    let password = text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(text);
-    Ok(Endpoint { password: Some(password.into()), ..endpoint.clone() })
+    Ok(text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(text).into())
 }
 
 impl Origin {

@@ -3,6 +3,7 @@
 mod faults;
 mod history;
 mod join;
+mod legs;
 mod load;
 mod manifests;
 mod owners;
@@ -17,6 +18,7 @@ mod tests;
 use std::time::Duration;
 
 pub use history::{History, Plan, Target, Window};
+pub(crate) use legs::Leg;
 pub(crate) use load::Depth;
 pub(crate) use manifests::RecentManifests;
 pub use retention::Retention;

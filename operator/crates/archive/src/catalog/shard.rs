@@ -181,7 +181,7 @@ impl Shard {
         spans
     }
 
-    fn bases<'a>(&'a self, path: &[Span<'_>]) -> impl Iterator<Item = &'a Snapshot> {
+    pub(super) fn bases<'a>(&'a self, path: &[Span<'_>]) -> impl Iterator<Item = &'a Snapshot> {
         self.snapshots.iter().filter(|snapshot| path.iter().any(|span| span.holds(snapshot.position)))
     }
 
@@ -212,7 +212,7 @@ impl Shard {
     }
 
     /// The live branch's own log, or else that of a branch which went on from it.
-    fn run_at(&self, time: Time) -> Option<&Run> {
+    pub(super) fn run_at(&self, time: Time) -> Option<&Run> {
         let live = self.live_at(time)?;
         let later = self.branches.iter().filter(|branch| branch.since > time).map(|branch| branch.id);
         let mut candidates = [live].into_iter().chain(later).flat_map(|id| self.runs_of(id));
@@ -306,6 +306,19 @@ impl Shard {
     pub(super) fn abandonment(&self, id: ReplicationId) -> Option<(u64, Time)> {
         let higher = self.branches.iter().take_while(|branch| branch.id != id);
         higher.filter_map(|it| Some((self.runs_of(it.id).find(|run| run.parent == Some(id))?.start, it.since))).min()
+    }
+
+    /// The branches by which the log goes on from this one, each with the offset at which it is left. The last is
+    /// never left.
+    pub fn route_from(&self, mut id: ReplicationId) -> Vec<(ReplicationId, u64)> {
+        let mut route = Vec::new();
+        loop {
+            let mut higher = self.branches.iter().take_while(|branch| branch.id != id);
+            let child = higher.find_map(|branch| self.runs_of(branch.id).find(|run| run.parent == Some(id)));
+            route.push((id, child.map_or(u64::MAX, |child| child.start)));
+            let Some(child) = child else { return route };
+            id = child.id;
+        }
     }
 
     /// The last time at which a claim holds: a failover can drop a note from the log.

@@ -61,7 +61,7 @@ impl Restorer {
 
     async fn checkpoint(&self, source: &Source, time: Time) -> Result<Option<Checkpoint>> {
         let earlier = Source { time, skips: Vec::new(), ..source.clone() };
-        let (mut server, mut replay) = self.start_child(source).await?;
+        let (mut server, mut replay) = self.start_child().await?;
         replay.source(source.slots.as_ref(), false).await?;
         let Some(next) = self.send_archived(&earlier, &mut replay).await? else { return Ok(None) };
         let db = replay.end_midway().await?;

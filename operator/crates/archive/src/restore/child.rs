@@ -16,6 +16,9 @@ use super::{
 use crate::{Error, Result, Source, source::Link};
 
 const HOST: &str = "127.0.0.1";
+const USER: &str = "russet-replay";
+/// The server itself refuses writes. `redis-cli --rdb` needs the commands of replication.
+const READERS: &str = "on nopass ~* &* +@all -@admin +config|get +client|list +sync +psync +replconf";
 const START_LIMIT: Duration = Duration::from_secs(30);
 /// For a source that did not say how many it had, or that has had more since. An empty one takes little memory.
 const MANY_DATABASES: u32 = 16_384;
@@ -48,30 +51,40 @@ pub struct ChildServer {
 impl Restorer {
     /// `is_last` unless the data goes on to another replay.
     pub(crate) async fn replay_in_child(&self, source: &Source, is_last: bool) -> Result<Replayed> {
-        let (server, mut replay) = self.start_child(source).await?;
+        let (server, mut replay) = self.start_child().await?;
         self.send_source(source, source.slots.as_ref(), &mut replay).await.map_err(name_the_flag)?;
         Ok(Replayed { counts: replay.end(self.finish(is_last)).await?, server })
     }
 
-    pub(super) async fn start_child(&self, source: &Source) -> Result<(ChildServer, Replay)> {
-        let databases = source.snapshot.databases.unwrap_or_default().max(MANY_DATABASES);
-        let mut server = self.spawn_server(databases).map_err(|cause| {
-            let directory = std::env::temp_dir();
-            Error::Restore(format!("cannot start a server for the replay, in {}: {cause}", directory.display()))
-        })?;
+    pub(super) async fn start_child(&self) -> Result<(ChildServer, Replay)> {
+        let mut server = self.spawn_child(None)?;
         let replay = Replay::begin(server.connect().await?).await?;
         Ok((server, replay))
     }
 
-    fn spawn_server(&self, databases: u32) -> std::io::Result<ChildServer> {
+    /// With `open_port`, anyone on this machine may read from it there.
+    pub(crate) fn spawn_child(&self, open_port: Option<u16>) -> Result<ChildServer> {
+        self.spawn_server(open_port).map_err(|cause| {
+            let directory = std::env::temp_dir();
+            Error::Restore(format!("cannot start a server for the replay, in {}: {cause}", directory.display()))
+        })
+    }
+
+    fn spawn_server(&self, open_port: Option<u16>) -> std::io::Result<ChildServer> {
+        let said = self.plan.sources.iter().filter_map(|source| source.snapshot.databases);
+        let databases = said.fold(MANY_DATABASES, u32::max);
         let directory = tempfile::Builder::new().prefix("russet-replay-").tempdir()?;
         // Other users of this machine can reach the port.
         let mut secret = [0; 16];
         getrandom::fill(&mut secret).map_err(|error| std::io::Error::other(error.to_string()))?;
         let password = hex::encode(secret);
-        let (_, password_file) = tempfile::NamedTempFile::new_in(&directory)?.keep()?;
-        std::fs::write(&password_file, &password)?;
-        let port = TcpListener::bind((HOST, 0))?.local_addr()?.port();
+        let others = if open_port.is_some() { READERS } else { "off" };
+        let (_, users_file) = tempfile::NamedTempFile::new_in(&directory)?.keep()?;
+        std::fs::write(&users_file, format!("user default {others}\nuser {USER} on >{password} ~* &* +@all\n"))?;
+        let port = match open_port {
+            Some(port) => port,
+            None => TcpListener::bind((HOST, 0))?.local_addr()?.port(),
+        };
         let log = File::create(directory.path().join("log"))?;
         let process = Command::from((self.server_command)()?)
             .args(["--replay-only", "yes", "--save", "", "--appendonly", "no", "--bind", HOST])
@@ -81,14 +94,15 @@ impl Restorer {
             .args(["--drop-module-data", if self.drops_module_data { "yes" } else { "no" }])
             .arg("--dir")
             .arg(directory.path())
-            .arg("--requirepass-file")
-            .arg(password_file)
+            .arg("--aclfile")
+            .arg(users_file)
             .stdin(Stdio::null())
             .stdout(log.try_clone()?)
             .stderr(log)
             .kill_on_drop(true)
             .spawn()?;
-        let endpoint = Endpoint { address: Address::new(HOST, port), user: None, password: Some(password), tls: None };
+        let address = Address::new(HOST, port);
+        let endpoint = Endpoint { address, user: Some(USER.into()), password: Some(password), tls: None };
         Ok(ChildServer { process, endpoint, directory })
     }
 }
@@ -99,7 +113,12 @@ impl ChildServer {
         link.start_snapshot().await.map(|_| link)
     }
 
-    async fn connect(&mut self) -> Result<Connection> {
+    pub fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
+    }
+
+    /// Waits until it has started.
+    pub async fn connect(&mut self) -> Result<Connection> {
         let deadline = Instant::now() + START_LIMIT;
         loop {
             let attempt = Connection::open(&self.endpoint, Timeouts::default()).await;

@@ -13,6 +13,7 @@ mod migration;
 mod needs;
 mod nodes;
 mod partial;
+mod probe;
 mod replay;
 mod shard_files;
 mod siblings;
@@ -33,15 +34,19 @@ use std::{
     },
 };
 
+pub(crate) use child::ChildServer;
 pub use files::FileForm;
 pub use find::{find_history, find_plan};
 pub use foreign::plan_files;
 pub use live::Live;
 pub use migration::check_no_key_is_in_transit;
+pub(crate) use needs::take_field_expiry;
+pub(crate) use probe::Probe;
 use russet_protocol::ReplayEnd;
 pub use russet_protocol::Side;
 use serde::{Deserialize, Serialize};
 pub use siblings::check_whole_flush;
+pub(crate) use target::Target as LiveTarget;
 pub use verify::Verified;
 
 use crate::{Archive, Error, Plan, Result, Time, count, scratch::Scratch};
@@ -61,6 +66,8 @@ pub struct Restorer {
     pub patterns: Vec<String>,
     /// Each key gets the time that it had left at the target, in place of its absolute expiry.
     pub keeps_remaining: bool,
+    /// The server then shows the data as of the plan's time, and takes no writes.
+    pub(crate) freezes: bool,
     /// Files get Valkey's form of hash field expiry, in place of Redis's.
     pub for_valkey: bool,
     /// What a module keeps beside the keys, such as an index definition, is left out and not refused.
@@ -113,6 +120,7 @@ impl Restorer {
             server_command,
             patterns: Vec::new(),
             keeps_remaining: false,
+            freezes: false,
             for_valkey: false,
             drops_module_data: false,
             replayed_bytes: Arc::default(),
@@ -148,6 +156,7 @@ impl Restorer {
             patterns: self.patterns.iter().map(String::as_bytes).collect(),
             shift: if is_last && self.keeps_remaining { Some(age) } else { None },
             tells_db: false,
+            frozen_at: (is_last && self.freezes).then_some(self.plan.time().0),
         }
     }
 }

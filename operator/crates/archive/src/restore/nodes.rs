@@ -37,6 +37,10 @@ impl Restorer {
     /// Each node comes with the slots that it will own, or with none outside a cluster. No node's replay ends
     /// before all have their data. After an interruption, those that had it are not filled again.
     pub async fn into_nodes(&self, targets: &[(Endpoint, Option<SlotSet>)]) -> Result<Restored> {
+        let left_out = unassigned_slots(targets).map_err(Error::Usage)?;
+        if !left_out.is_empty() {
+            tracing::warn!("slots {left_out} are given to no node, so their keys are not restored");
+        }
         self.fill_nodes(targets).await.map_err(|error| match error {
             Error::Server(ClientError::Refused { address, message, .. }) if message.starts_with("OOM") => {
                 let size = mebibytes(self.plan.sources.iter().map(Source::bytes).sum());
@@ -50,12 +54,10 @@ impl Restorer {
         })
     }
 
-    async fn fill_nodes(&self, targets: &[(Endpoint, Option<SlotSet>)]) -> Result<Restored> {
-        let left_out = unassigned_slots(targets).map_err(Error::Usage)?;
-        if !left_out.is_empty() {
-            tracing::warn!("slots {left_out} are given to no node, so their keys are not restored");
-        }
-        let is_by_whole_shards = self.replays_whole_shards(targets.len() > 1 || !left_out.is_empty());
+    pub(crate) async fn fill_nodes(&self, targets: &[(Endpoint, Option<SlotSet>)]) -> Result<Restored> {
+        let is_partial = |slots: &Option<SlotSet>| slots.as_ref().is_some_and(|slots| *slots != SlotSet::all());
+        let splits = targets.len() > 1 || targets.iter().any(|(_, slots)| is_partial(slots));
+        let is_by_whole_shards = self.replays_whole_shards(splits);
         let mut nodes = Vec::new();
         for (endpoint, slots) in targets {
             let label = self.fingerprint(&self.shares(slots.as_ref())).filter(|_| !is_by_whole_shards);

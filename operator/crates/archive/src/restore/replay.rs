@@ -70,6 +70,16 @@ impl Replay {
         Ok(())
     }
 
+    /// Of the source's snapshot, loads this key alone.
+    pub async fn only(&mut self, key: &[u8]) -> Result<()> {
+        self.call(ReplayCommand::Only(key)).await.map(drop)
+    }
+
+    /// For one that goes on by itself.
+    pub async fn into_connection(mut self) -> Result<Connection> {
+        self.settle().await.map(|()| self.connection)
+    }
+
     /// Waits until the server has applied all that was written.
     pub async fn settle(&mut self) -> Result<()> {
         self.send_piece().await?;

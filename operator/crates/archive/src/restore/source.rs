@@ -57,12 +57,16 @@ impl Restorer {
 
     /// Returns the position of the first byte that is past the source's time, if the log has one.
     pub(super) async fn send_archived(&self, source: &Source, replay: &mut Replay) -> Result<Option<Position>> {
+        self.send_base(source, replay).await?;
+        self.send_log(source, replay).await
+    }
+
+    pub(super) async fn send_base(&self, source: &Source, replay: &mut Replay) -> Result<()> {
         let name = layout::snapshots(&self.plan.deployment, &source.snapshot.shard) + &source.snapshot.file;
         let mut reader = self.archive.read_object(&name).await?;
         let sent = self.send_snapshot(&mut reader, replay).await;
         // Damage upsets the server before the checksum shows it, and the damage is the error to report.
-        reader.verify_rest().await.and(sent)?;
-        self.send_log(source, replay).await
+        reader.verify_rest().await.and(sent)
     }
 
     async fn send_log(&self, source: &Source, replay: &mut Replay) -> Result<Option<Position>> {

@@ -39,6 +39,8 @@ pub struct Scanner {
     to_skip: u64,
     command: Command,
     in_transaction: bool,
+    /// Since the last write, the log has said that writes are refused.
+    is_read_only: bool,
     pub holdings: Holdings,
     check: Option<CheckCommand>,
     /// For the check: the command's arguments so far, and where each ends.
@@ -55,6 +57,7 @@ enum Command {
     Ping,
     Mark(Time),
     Slots,
+    ReadOnly,
     Replconf,
     Multi,
     Exec,
@@ -130,6 +133,7 @@ impl Scanner {
                     self.command = Command::Slots;
                     self.holdings = holdings;
                 }
+                Some(LogNote::ReadOnly) => self.command = Command::ReadOnly,
                 _ => {}
             }
         }
@@ -156,12 +160,18 @@ impl Scanner {
             Command::Exec => self.in_transaction = false,
             _ => {}
         }
-        (!self.in_transaction).then_some(match self.command {
+        let unit = match self.command {
             Command::Mark(time) => Unit::Mark(time),
             Command::Slots => Unit::Slots,
             Command::Ping | Command::Replconf => Unit::Heartbeat,
+            // A standby waits for the first of these, so that is uploaded as soon as a write would be.
+            Command::ReadOnly if self.is_read_only => Unit::Heartbeat,
             _ => Unit::Write,
-        })
+        };
+        if unit == Unit::Write {
+            self.is_read_only = self.command == Command::ReadOnly;
+        }
+        (!self.in_transaction).then_some(unit)
     }
 }
 
@@ -187,6 +197,8 @@ mod tests {
             ("SET ping 18", Unit::Write),
             ("multi,SET a *1\r\n$4\r\nEXEC\r\n,PING 19,exec", Unit::Write),
             ("PING", Unit::Heartbeat),
+            ("PING read-only", Unit::Write),
+            ("PING read-only", Unit::Heartbeat),
             ("PING note", Unit::Heartbeat),
             ("REPLCONF GETACK *", Unit::Heartbeat),
         ];

@@ -7,6 +7,9 @@ use russet_resp::SlotSet;
 /// In a Job that runs a command for a user, these say what the deployment's name in it stands for.
 pub const ARCHIVE_VARIABLE: &str = "RUSSET_RELAYED_ARCHIVE";
 pub const HISTORY_VARIABLE: &str = "RUSSET_RELAYED_HISTORY";
+/// The same for the deployment that it writes to: its URL, and the file with that user's password.
+pub const TARGET_VARIABLE: &str = "RUSSET_RELAYED_TARGET";
+pub const TARGET_PASSWORD_VARIABLE: &str = "RUSSET_RELAYED_PASSWORD_FILE";
 
 /// Long flags, without their dashes.
 pub mod flag {

@@ -33,7 +33,7 @@ impl Notes {
             Some(LogNote::Evicted) => self.basis = Basis::Eviction,
             Some(LogNote::ReadsAnything) => self.basis = Basis::Anything,
             Some(LogNote::Reads(keys)) => self.basis = Basis::Keys(ReadSet::from(keys)),
-            Some(LogNote::Holdings(_)) | None => {}
+            Some(LogNote::Holdings(_) | LogNote::Writer(_) | LogNote::ReadOnly | LogNote::Standby(_)) | None => {}
         }
         true
     }

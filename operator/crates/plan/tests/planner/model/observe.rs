@@ -57,6 +57,7 @@ impl Model {
         let follows_outside = is_primary && pod.settings.get("outside-primary").is_some();
         let durability = pod.settings.get("durability").map_or(Durability::Synchronous, |name| name.parse().unwrap());
         Ok(Server {
+            standby: None,
             state,
             role: if is_primary { Role::Primary } else { Role::Replica },
             unready: (state != Phase::Serving).then(|| "fenced".into()),

@@ -1,0 +1,262 @@
+//! Keeps one shard of a standby up with the archive, and knows when an order has been carried out.
+
+use std::time::Duration;
+
+use futures::TryStreamExt;
+use russet_protocol::{Holdings, StandbyOrder, StandbyProgress, StandbyState};
+use russet_resp::SlotSet;
+use tokio::{sync::mpsc, time::Instant};
+
+use super::{
+    cursor::Cursor,
+    start::{self, Start},
+    translate::Share,
+};
+use crate::{
+    Archive, Error, Knowledge, Result, Time,
+    format::{Basis, Claim, layout},
+    pace::LONGEST_INTERVAL,
+    rewriter::Rewriter,
+    units::Step,
+};
+
+const CHUNK_BYTES: usize = 256 << 10;
+/// So that one shard's backlog holds up no other's writes.
+const UNITS_PER_TURN: usize = 20_000;
+/// Even an idle shard is archived more often than this.
+const SILENCE: Duration = LONGEST_INTERVAL.saturating_add(Duration::from_secs(30));
+const AUDIT_PAUSE: Duration = Duration::from_secs(10);
+const CLOCKS_APART: Duration = Duration::from_secs(20 * 60);
+
+/// An order, with the time past which nothing is applied.
+#[derive(Clone, Copy)]
+pub struct Goal {
+    pub order: StandbyOrder,
+    given_at: Time,
+}
+
+impl Goal {
+    pub fn new(order: StandbyOrder) -> Self {
+        Self { order, given_at: Time::now() }
+    }
+
+    pub fn limit(&self) -> Time {
+        match self.order {
+            StandbyOrder::Follow { delay: 0 } | StandbyOrder::Stop { delay: 0 } | StandbyOrder::Switch => Time::MAX,
+            StandbyOrder::Follow { delay } => Time::now().minus(Duration::from_millis(delay)),
+            StandbyOrder::Stop { delay } => self.given_at.minus(Duration::from_millis(delay)),
+            StandbyOrder::Until { time } => Time(time),
+        }
+    }
+}
+
+/// Slots that one shard has given away, and that the archive shows no other to have yet.
+struct Transit {
+    slots: SlotSet,
+    /// Their taker has them in the next.
+    epoch: u64,
+    time: Time,
+}
+
+pub struct Feed {
+    archive: Archive,
+    history: String,
+    knowledge: Knowledge,
+    slots: SlotSet,
+    cursors: Vec<Cursor>,
+    transits: Vec<Transit>,
+    /// Its logs do not say when slots move.
+    is_stock_cluster: bool,
+    /// The standby has nothing that is later than this.
+    newest: Time,
+    audited: Instant,
+    log: Rewriter,
+}
+
+impl Feed {
+    /// For a standby that has the data of `start`.
+    pub async fn new(archive: Archive, knowledge: Knowledge, slots: SlotSet, start: &Start) -> Result<Self> {
+        let history = start.plan.deployment.clone();
+        let mut cursors = Vec::new();
+        for (source, share) in &start.shares {
+            cursors.push(Cursor::after(&archive, &history, source, share.clone()).await?);
+        }
+        let clusters = start.plan.sources.iter().filter_map(|source| source.snapshot.cluster.as_ref());
+        Ok(Self {
+            archive,
+            history,
+            knowledge,
+            slots,
+            cursors,
+            transits: Vec::new(),
+            is_stock_cluster: clusters.clone().any(|cluster| cluster.holdings.is_none()),
+            newest: start.plan.time(),
+            audited: Instant::now(),
+            log: Rewriter::default(),
+        })
+    }
+
+    /// The time up to which the standby has been sent every write.
+    pub fn reached(&self) -> Time {
+        let times = self.cursors.iter().map(|cursor| cursor.reached);
+        times.chain(self.transits.iter().map(|transit| transit.time.previous())).min().unwrap_or_default()
+    }
+
+    /// Sends some of what is due, and says how things then stand.
+    pub async fn advance(&mut self, goal: Goal, output: &mpsc::Sender<Vec<u8>>) -> Result<StandbyProgress> {
+        let limit = goal.limit();
+        if matches!(goal.order, StandbyOrder::Until { .. }) && self.newest > limit {
+            return Err(Error::Diverged(format!("it has writes from after {limit}")));
+        }
+        let state = match self.send_due(limit, output).await? {
+            false => StandbyState::Behind,
+            true => self.judge(goal, output).await?,
+        };
+        Ok(StandbyProgress { time: self.reached().0, state })
+    }
+
+    async fn judge(&mut self, goal: Goal, output: &mpsc::Sender<Vec<u8>>) -> Result<StandbyState> {
+        let limit = goal.limit();
+        let may_be_done = match goal.order {
+            StandbyOrder::Follow { .. } => false,
+            StandbyOrder::Stop { .. } => true,
+            StandbyOrder::Until { .. } => self.reached() >= limit,
+            StandbyOrder::Switch => self.transits.is_empty() && self.cursors.iter().all(Cursor::has_stopped),
+        };
+        let is_silent = self.reached().plus(SILENCE) < limit.min(Time::now());
+        let is_stuck = !self.transits.is_empty() || self.cursors.iter().any(|cursor| cursor.is_cut_off);
+        let is_suspect = is_silent || is_stuck || self.is_stock_cluster;
+        if may_be_done || (is_suspect && self.audited.elapsed() >= AUDIT_PAUSE) {
+            let start = start::find(&self.archive, &self.history, &self.slots, limit).await?;
+            // The archive may have grown meanwhile.
+            while !self.send_due(limit, output).await? {}
+            self.audited = Instant::now();
+            self.audit(&start, limit)?;
+            let is_exact = start.plan.time() == limit;
+            match goal.order {
+                StandbyOrder::Until { .. } if may_be_done && !is_exact => {
+                    return Ok(StandbyState::Stalled(format!("the archive has a hole at {limit}")));
+                }
+                StandbyOrder::Switch if !self.cursors.iter().all(Cursor::has_stopped) => {}
+                order if may_be_done => return Ok(StandbyState::Reached(order)),
+                _ => {}
+            }
+        }
+        if is_silent {
+            return Ok(StandbyState::Stalled(format!("the archive has nothing after {}", self.reached())));
+        }
+        Ok(StandbyState::Following)
+    }
+
+    /// Fails if a restore would give more than the standby has been sent.
+    fn audit(&self, start: &Start, limit: Time) -> Result<()> {
+        let known = self.cursors.iter().map(|cursor| (&cursor.slots, cursor.reached.next(), Some(&cursor.shard)));
+        let known = known.chain(self.transits.iter().map(|transit| (&transit.slots, transit.time, None)));
+        for (slots, reached, shard) in known {
+            for (source, _) in start.shares.iter().filter(|(_, share)| !share.intersection(slots).is_empty()) {
+                if self.is_stock_cluster && (start.is_migrating || shard != Some(&source.snapshot.shard)) {
+                    return Err(Error::Diverged("the source has moved slots key by key".into()));
+                } else if reached < source.time.min(limit) {
+                    return Err(Error::Diverged(format!("the archived log does not go on from {reached}")));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether that was all.
+    async fn send_due(&mut self, limit: Time, output: &mpsc::Sender<Vec<u8>>) -> Result<bool> {
+        let mut is_all = true;
+        for index in 0..self.cursors.len() {
+            let sent = self.send_from(index, limit, output).await;
+            self.flush(output).await?;
+            is_all &= sent?;
+        }
+        self.cursors.retain(|cursor| !cursor.slots.is_empty());
+        self.join_cursors();
+        Ok(!self.find_takers().await? && is_all)
+    }
+
+    async fn send_from(&mut self, index: usize, limit: Time, output: &mpsc::Sender<Vec<u8>>) -> Result<bool> {
+        for _ in 0..UNITS_PER_TURN {
+            let cursor = &mut self.cursors[index];
+            match cursor.next(limit).await? {
+                None => return Ok(true),
+                Some(Step::Writes) => {
+                    let share = Share { slots: &cursor.slots, whole: &self.slots };
+                    if share.forward(&self.knowledge, cursor.units.writes(), &mut self.log) {
+                        self.newest = self.newest.max(cursor.units.time());
+                    }
+                }
+                Some(Step::Slots { before }) => self.transits.extend(release(cursor, &before.unwrap_or_default())),
+                Some(Step::ReadOnly) => {}
+            }
+            if self.cursors[index].slots.is_empty() {
+                return Ok(true);
+            } else if self.log.bytes.len() >= CHUNK_BYTES {
+                self.flush(output).await?;
+            }
+        }
+        Ok(false)
+    }
+
+    async fn flush(&mut self, output: &mpsc::Sender<Vec<u8>>) -> Result<()> {
+        if self.log.bytes.is_empty() {
+            return Ok(());
+        }
+        output.send(self.log.take()).await.map_err(|_| Error::Interrupted)
+    }
+
+    /// Two that have come to the same place need only one listing.
+    fn join_cursors(&mut self) {
+        self.cursors.sort_by_key(|cursor| (cursor.shard.clone(), cursor.units.end().offset));
+        self.cursors.dedup_by(|next, kept| {
+            let is_same = next.shard == kept.shard && next.units.end() == kept.units.end();
+            if is_same {
+                kept.slots = kept.slots.union(&next.slots);
+            }
+            is_same
+        });
+    }
+
+    /// Returns whether it has found any.
+    async fn find_takers(&mut self) -> Result<bool> {
+        let Some(earliest) = self.transits.iter().map(|transit| transit.time).min() else { return Ok(false) };
+        let count = self.cursors.len();
+        for shard in self.archive.folders(&layout::shards(&self.history)).await? {
+            for claim in self.notes_since(&shard, earliest.minus(CLOCKS_APART)).await? {
+                let held = claim.cluster.as_ref().and_then(|cluster| cluster.holdings.as_ref());
+                let by_epoch = held.map(Holdings::by_epoch).unwrap_or_default();
+                for transit in &mut self.transits {
+                    let taken = by_epoch.get(&(transit.epoch + 1)).map(|slots| slots.intersection(&transit.slots));
+                    let Some(taken) = taken.filter(|taken| !taken.is_empty()) else { continue };
+                    transit.slots = transit.slots.difference(&taken);
+                    self.cursors.extend(Cursor::at_note(&self.archive, &self.history, &shard, &claim, taken));
+                }
+            }
+        }
+        self.transits.retain(|transit| !transit.slots.is_empty());
+        Ok(self.cursors.len() > count)
+    }
+
+    /// The claims that stand for notes of slots, oldest first.
+    async fn notes_since(&self, shard: &str, time: Time) -> Result<Vec<Claim>> {
+        let folder = layout::claims(&self.history, shard);
+        let names = self.archive.store.list(&folder, &layout::time_prefix(time), None).try_concat().await?;
+        let mut claims: Vec<Claim> = Vec::new();
+        for name in names.iter().filter(|name| layout::time_in(name, layout::JSON_SUFFIX).is_some()) {
+            claims.push(self.archive.read_json(&format!("{folder}{name}")).await?);
+        }
+        claims.retain(|claim| claim.basis == Basis::Note && claim.offset.is_some());
+        claims.sort_by_key(|claim| claim.offset);
+        Ok(claims)
+    }
+}
+
+/// Takes from a cursor the slots that its shard has just given away.
+fn release(cursor: &mut Cursor, before: &Holdings) -> Option<Transit> {
+    let gone = before.slots().difference(&cursor.units.holdings()?.slots());
+    let slots = cursor.slots.intersection(&gone);
+    cursor.slots = cursor.slots.difference(&gone);
+    (!slots.is_empty()).then(|| Transit { slots, epoch: before.highest_epoch_of(&gone), time: cursor.units.time() })
+}
