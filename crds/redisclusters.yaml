@@ -283,6 +283,10 @@ spec:
                   rule: '!["tls-auth-clients","tls-ca-cert-file","tls-cert-file","tls-cluster","tls-key-file","tls-port","tls-replication"].exists(name, name in self)'
                 - message: follow a server by spec.replicaOf
                   rule: '!["outside-password-file","outside-primary","outside-tls","outside-user"].exists(name, name in self)'
+                - message: follow an archive by spec.standbyOf
+                  rule: '!["standby-order","standby-port"].exists(name, name in self)'
+                - message: set spec.readOnly
+                  rule: '!["read-only"].exists(name, name in self)'
                 - message: Russet manages the settings for identity, addresses, roles and files
                   rule: '!["appenddirname","appendfilename","appendonly","bind","cluster-announce-bus-port","cluster-announce-hostname","cluster-announce-ip","cluster-announce-port","cluster-config-file","cluster-enabled","cluster-port","daemonize","dbfilename","deployment-id","dir","health-port","include","logfile","node-name","peer-host","peers","port","replay-only","replicaof","sentinel-master-name","sentinel-mode","shard-name","slaveof"].exists(name, name in self)'
               durability:
@@ -589,9 +593,13 @@ spec:
                 - message: enabled cannot change
                   rule: self.enabled == oldSelf.enabled
               podTemplate:
-                description: A pod template that is merged over Russet's. The containers are `server`, `sentinel` and, among the init containers, `agent`.
+                description: A pod template that is merged over Russet's. The containers are `server`, `sentinel` and, among the init containers, `agent` and `standby`.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              readOnly:
+                description: Whether clients' writes are refused, as before a planned switch to a standby. When absent, false.
+                nullable: true
+                type: boolean
               replicaOf:
                 description: Makes a new deployment a copy that follows an outside Redis. Removing it cuts over.
                 nullable: true
@@ -860,6 +868,105 @@ spec:
                 - null
                 nullable: true
                 type: string
+              standbyOf:
+                description: Makes a new deployment a standby, which follows an archive and serves reads until it is promoted.
+                nullable: true
+                properties:
+                  delay:
+                    description: How far to stay behind the present, such as `1h`. When absent, as little as it can.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration in w, d, h, m (minutes) or s, such as 7d or 36h
+                      rule: self.matches('^([0-9]+[wdhms])+$')
+                    - message: is ambiguous, as M could be minutes or months; write m for minutes, or days such as 180d
+                      rule: '!self.matches(''[0-9] *M([^A-Za-z]|$)'')'
+                  deploymentId:
+                    description: Whose history to follow, where the archive holds more than one.
+                    maxLength: 256
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  promoteAt:
+                    description: 'Makes it a primary, for good: at its `present`, with the `latest` writes that the archive has, once the archive shows that the source is `readOnly` (`sourceStopped`), or with the data of a time such as `2026-12-25T10:15:30.250Z`. `russet promote` sets this.'
+                    maxLength: 64
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be present, latest, sourceStopped, or a time such as 2026-12-25T10:15:30.250Z
+                      rule: self.matches('^(present|latest|sourceStopped|2[0-9]{3}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-][0-9]{2}:[0-9]{2}))$')
+                  s3:
+                    description: How to reach the store. When absent, as `backup.s3` says.
+                    nullable: true
+                    properties:
+                      caSecret:
+                        description: A Secret whose `ca.crt` is the certificate authority of the store, in place of the public ones.
+                        maxLength: 253
+                        nullable: true
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      credentialsSecret:
+                        description: A Secret with the keys `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`. When absent, the pod's own identity.
+                        maxLength: 253
+                        nullable: true
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      encryptionSecret:
+                        description: A Secret whose `key` holds encryption keys, one on each line. The first encrypts. Keep a copy elsewhere.
+                        maxLength: 253
+                        nullable: true
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      endpoint:
+                        description: For a store other than AWS, such as `http://minio:9000`.
+                        maxLength: 1024
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a URL with its scheme and no login or query, such as http://minio:9000
+                          rule: self.matches('^https?://[^/@?#[:space:]]+(/[^?#[:space:]]*)?$')
+                      kmsKey:
+                        description: A KMS key's id, ARN or alias, with which the store encrypts each new object. When absent, as the bucket says.
+                        maxLength: 2048
+                        nullable: true
+                        pattern: ^[-_.:/0-9A-Za-z]+$
+                        type: string
+                      pathStyle:
+                        description: Whether the bucket goes in a request's path, and not its host. When absent, true with an `endpoint`.
+                        nullable: true
+                        type: boolean
+                      region:
+                        description: Such as `eu-west-1`.
+                        nullable: true
+                        pattern: ^[-._0-9A-Za-z]*$
+                        type: string
+                      snapshotClass:
+                        description: The storage class of new snapshots, such as `STANDARD_IA`. When absent, the bucket's usual one.
+                        maxLength: 64
+                        nullable: true
+                        pattern: ^[A-Z_]+$
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be one that can be read at once, such as STANDARD_IA or GLACIER_IR
+                          rule: self != 'GLACIER' && self != 'DEEP_ARCHIVE'
+                    type: object
+                  source:
+                    description: '`s3://bucket/prefix`: the archive of the deployment to follow.'
+                    maxLength: 1024
+                    pattern: ^s3://[^/\s]+(/.*)?$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must have a bucket's name after s3://; a host, a port and keys belong in s3
+                      rule: '!self.matches(''^s3://([^/]*[@?#][^/]*|[^/]*:[0-9]*)(/|$)'')'
+                    - message: must not have . or .. as a part of its prefix, or end in a space
+                      rule: '!self.matches(''/[.][.]?(/|$)|[[:space:]]$'')'
+                required:
+                - source
+                type: object
+                x-kubernetes-validations:
+                - message: source and deploymentId cannot change; make another standby
+                  rule: self.source == oldSelf.source && (!has(oldSelf.deploymentId) || (has(self.deploymentId) && self.deploymentId == oldSelf.deploymentId))
               tls:
                 description: When present, clients and nodes connect only with TLS. It cannot be added or removed later.
                 nullable: true
@@ -892,10 +999,18 @@ spec:
               rule: '!has(self.replicaOf) || has(oldSelf.replicaOf)'
             - message: replicaOf.passwordSecret cannot change; change what the Secret holds
               rule: '!has(self.replicaOf) || !has(oldSelf.replicaOf) || (has(self.replicaOf.passwordSecret) ? has(oldSelf.replicaOf.passwordSecret) && self.replicaOf.passwordSecret == oldSelf.replicaOf.passwordSecret : !has(oldSelf.replicaOf.passwordSecret))'
+            - message: standbyOf does not go with restoreFrom or replicaOf
+              rule: '!has(self.standbyOf) || (!has(self.restoreFrom) && !has(self.replicaOf))'
+            - message: standbyOf cannot be added, as it would replace the data; it fills a new deployment
+              rule: '!has(self.standbyOf) || has(oldSelf.standbyOf)'
+            - message: a standby that is archived where its source is needs standbyOf.deploymentId
+              rule: '!has(self.standbyOf) || has(self.standbyOf.deploymentId) || !has(self.backup) || self.backup.destination != self.standbyOf.source'
             - message: tls cannot be added or removed; move to a new deployment by replicaOf or restoreFrom
               rule: has(self.tls) == has(oldSelf.tls)
             - message: 'replicaOf needs shards: 1; add shards after the cut-over'
               rule: '!has(self.replicaOf) || self.shards == 1'
+            - message: a standby's shards cannot change; promote it, and remove standbyOf
+              rule: '!has(self.standbyOf) || self.shards == oldSelf.shards'
           status:
             description: It holds nothing that changes while a deployment is settled, so that it then needs no writes.
             nullable: true
@@ -977,7 +1092,7 @@ spec:
                 nullable: true
                 type: string
               following:
-                description: Whether the data is a copy of the server in `spec.replicaOf`. Once cut over, it never is again.
+                description: Whether the data is a copy of the server in `spec.replicaOf`, or of the archive in `spec.standbyOf`. Once cut over or promoted, it never is again.
                 type: boolean
               formed:
                 description: Whether every shard has had a primary. From then on, no shard is started empty.

@@ -46,7 +46,7 @@ impl Args {
     pub async fn run(self, output: Output) -> anyhow::Result<()> {
         let (from, to) = (parse_moment(&self.from)?, parse_moment(&self.to)?);
         let Some(options) = self.archive.resolve(&self.job).await? else { return Ok(()) };
-        let opened = Opened::new(&options).await?;
+        let opened = Opened::new(&options, &from).await?;
         let plans = [&opened.plan(&from).await?, &opened.plan(&to).await?];
         let comparing = opened.past.diff(plans, &self.keys, self.prefixes.rule(), self.limit, self.detail.detail());
         let found = unless_interrupted(async { Ok(with_bar(|| opened.past.progress(), comparing).await?) }).await?;

@@ -1,7 +1,7 @@
 //! `russet history`
 
 use anyhow::Context;
-use russet_archive::{Cause, Event, KeyHistory, count};
+use russet_archive::{Cause, Event, KeyHistory, Target, Time, count};
 
 use super::{
     archive_options::ArchiveOptions,
@@ -47,7 +47,8 @@ impl Args {
     pub async fn run(self, output: Output) -> anyhow::Result<()> {
         let (key, span) = (parse_key(&self.key)?, self.span.span()?);
         let Some(options) = self.archive.resolve(&self.job).await? else { return Ok(()) };
-        let Opened { past, .. } = Opened::new(&options).await?;
+        let end = if span.1 == Time::MAX { Target::Latest } else { Target::Time(span.1) };
+        let Opened { past, .. } = Opened::new(&options, &end).await?;
         let reading = past.history(&key, span, self.limit as usize, self.detail.detail());
         let history = unless_interrupted(async { Ok(with_bar(|| past.progress(), reading).await?) }).await?;
         output.print(&history, || text(&history))

@@ -109,9 +109,15 @@ impl DetailOptions {
 }
 
 impl Opened {
-    pub async fn new(options: &ArchiveOptions) -> anyhow::Result<Self> {
+    /// Of several histories, it takes the only one that has this moment.
+    pub async fn new(options: &ArchiveOptions, moment: &Target) -> anyhow::Result<Self> {
         let archive = options.open().await?;
-        let history = find_history(&archive, options.deployment_id.as_deref()).await?;
+        let history = match &options.deployment_id {
+            None if archive.deployments().await?.len() > 1 => {
+                find_plan(&archive, None, moment, &[], WAIT).await?.deployment
+            }
+            named => find_history(&archive, named.as_deref()).await?,
+        };
         Ok(Self { past: Past::new(archive.clone(), history.clone(), server_command, KNOWLEDGE), archive, history })
     }
 

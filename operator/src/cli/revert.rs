@@ -5,7 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::{Context, bail, ensure};
 use russet_api::DeploymentRef;
 use russet_archive::{
-    Counts, RevertConflict, RevertPlan, RevertReport, Scope, Time, count, parse_time, shell_word, with_password,
+    Counts, RevertConflict, RevertPlan, RevertReport, Scope, Target, Time, count, parse_time, shell_word, with_password,
 };
 use russet_client::Endpoint;
 use russet_protocol::job::{HISTORY_VARIABLE, TARGET_PASSWORD_VARIABLE, TARGET_VARIABLE, flag};
@@ -118,7 +118,7 @@ impl Args {
         } else {
             options = options.resolve(&self.job).await?.context("ARCHIVE must be one that can be reached from here")?;
         }
-        let Opened { past, .. } = Opened::new(&options).await?;
+        let Opened { past, .. } = Opened::new(&options, &Target::Time(scope.until)).await?;
         let planning = async {
             let mut plan = with_bar(|| past.progress(), past.plan_revert(scope, WAIT)).await?;
             plan.check(&endpoint).await?;

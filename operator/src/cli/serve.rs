@@ -85,7 +85,7 @@ async fn until(stop: impl Future<Output = ()>, work: impl Future<Output = anyhow
 }
 
 async fn serve(options: &ArchiveOptions, target: &Target, port: u16, output: Output) -> anyhow::Result<()> {
-    let opened = Opened::new(options).await?;
+    let opened = Opened::new(options, target).await?;
     let plan = opened.plan(target).await?;
     let (shown, keys) = with_bar(|| opened.past.progress(), opened.past.serve(&plan, port)).await?;
     let address = shown.address().clone();

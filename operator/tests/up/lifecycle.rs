@@ -69,6 +69,28 @@ fn a_primary_that_lost_its_files_follows_its_replica_and_a_shard_that_lost_all_s
 }
 
 #[test]
+fn a_shard_that_lost_its_only_copy_in_sync_offers_to_go_on_with_an_older_one() {
+    let mut up = Up::new(CLUSTER, json!({"shards": 1}));
+    up.start();
+    up.write(0..100);
+    let frozen_replica = up.signal(1, Signal::STOP);
+    eventually("the primary is alone", || up.info(0, "in_sync") == "0-0");
+    up.ask(0, "SET key:0 0");
+    fs::remove_dir_all(up.folder.path().join(".russet/deployments/shop/0-0")).unwrap();
+    drop(up.signal(0, Signal::KILL));
+    drop(frozen_replica);
+
+    up.await_log("has lost its only copy in sync");
+    let log = up.read("log");
+    let consent = log.rsplit("russet.dev/accept-loss=").next().unwrap().split_whitespace().next().unwrap();
+    let mut manifest: Value = up.read("shop.yaml").parse().unwrap();
+    manifest["metadata"]["annotations"] = json!({"russet.dev/accept-loss": consent});
+    up.write_manifest(&manifest.to_string());
+    eventually("it is Ready again", || up.read("log")[log.len()..].contains("Ready=true"));
+    up.expect(100);
+}
+
+#[test]
 fn a_killed_primary_with_persistence_off_leaves_its_replica_and_the_archive_whole() {
     let mut up = Up::new(
         SENTINEL,

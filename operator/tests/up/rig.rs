@@ -217,6 +217,9 @@ impl Drop for Up {
         if let Some(mut process) = self.process.take() {
             if std::thread::panicking() {
                 eprintln!("{}", self.read("log"));
+                let home = self.folder.path().join(".russet/deployments/shop");
+                let feeder_log = |shard| fs::read_to_string(home.join(format!("{shard}-0/standby.log"))).ok();
+                eprint!("{}", (0..3).filter_map(feeder_log).collect::<String>());
             }
             process.kill();
         }

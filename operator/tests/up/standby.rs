@@ -34,6 +34,12 @@ fn await_keys(standby: &Up, count: u64) {
     eventually("the standby has the keys", || standby.key_count() == count);
 }
 
+/// The source's count can still fall, as it drops the keys of slots that have moved.
+#[track_caller]
+fn await_same_count(standby: &Up, source: &Up) {
+    eventually("the standby has the source's keys", || standby.key_count() == source.key_count());
+}
+
 #[test]
 fn a_cluster_is_followed_through_failovers_and_moves_and_a_switch_loses_nothing() {
     let source = start(CLUSTER, archived(json!({"shards": 2})));
@@ -51,11 +57,11 @@ fn a_cluster_is_followed_through_failovers_and_moves_and_a_switch_loses_nothing(
         source.change(CLUSTER, archived(json!({"shards": 2})));
     });
     assert!(source.key_count() >= 1000 + report.acknowledged as u64);
-    await_keys(&standby, source.key_count());
+    await_same_count(&standby, &source);
 
     // A flush of one of the source's shards is not that of any of the standby's.
     assert_eq!(source.ask(source.primaries()[0], "FLUSHALL"), "OK");
-    await_keys(&standby, source.key_count());
+    await_same_count(&standby, &source);
     source.primaries().into_iter().for_each(|node| assert_eq!(source.ask(node, "FLUSHALL"), "OK"));
     source.write(0..2000);
     for node in 0..3 {

@@ -129,6 +129,7 @@ fn a_replica_that_fell_behind_is_not_elected() {
     nodes[0].await_info("node_state", "lost");
     sleep(Duration::from_secs(2));
     assert_eq!(nodes[1].info("is_primary"), "0");
+    assert_eq!(nodes[1].info("in_sync"), "n0", "the operator sees by this that the replica's copy is too old");
     nodes[0].client().check("RUSSET ACCEPT-LOSS => OK");
     await_settled(&nodes);
     assert_eq!(primary(&nodes[..2]), 1);

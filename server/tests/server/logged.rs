@@ -23,15 +23,16 @@ fn a_scripts_writes_follow_a_note_of_what_it_read() {
         EVAL "for i = 1, 500 do redis.call('get', 'key' .. i) end redis.call('incr', 'm')" 0
         SET last 1"#,
     );
-    let (mut second, mut noted_second, mut log) = (0, 0, String::new());
+    let (mut second, mut noted_second, mut named_second, mut log) = (0, 0, 0, String::new());
     while !log.ends_with("[SET last 1]") {
         let command = show(&follower.receive());
         let mark = command.strip_prefix("[PING ").and_then(|mark| mark.trim_end_matches(']').parse::<u64>().ok());
         match mark {
             Some(time) => second = time / 1000,
             None if command == "[PING noting reads]" => noted_second = second,
+            None if command == "[PING by default]" => named_second = second,
             None => {
-                assert_eq!(noted_second, second, "{command}");
+                assert_eq!([noted_second, named_second], [second; 2], "{command}");
                 log += &command;
             }
         }

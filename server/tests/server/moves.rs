@@ -59,7 +59,8 @@ fn both_logs_record_the_change_of_owner() {
     assert_eq!(move_slots(&nodes[0], "3300", 1), "done");
     let mut read = |index: usize| {
         let commands = std::iter::repeat_with(|| show(&followers[index].receive()));
-        commands.filter(|it| !it.starts_with("[PING 1") && !it.starts_with("[SELECT")).take(2).collect::<String>()
+        let is_passed_over = |it: &str| ["[PING 1", "[PING by", "[SELECT"].iter().any(|start| it.starts_with(start));
+        commands.filter(|it| !is_passed_over(it)).take(2).collect::<String>()
     };
     assert_eq!(read(0), "[PING slots 0-3299@1,3301-8191@1][TRIMSLOTS RANGES 1 3300 3300]");
     assert_eq!(read(1), "[MSET b 1][PING slots 3300@2,8192-16383@1]");

@@ -279,7 +279,7 @@ fn the_log_is_deterministic_and_marked_with_time() {
     while writes.last().is_none_or(|last| last != "[EXEC]") {
         let command = show(&follower.receive());
         match command.strip_prefix("[PING ") {
-            Some("noting reads]") => {}
+            Some("noting reads]" | "by default]") => {}
             Some(note) if note.starts_with("reads") => writes.push(command),
             Some(mark) => {
                 let earlier = std::mem::replace(&mut time, mark.trim_end_matches(']').parse::<u64>().unwrap());

@@ -111,24 +111,28 @@ impl Campaign<'_> {
         }
     }
 
-    /// Waits until the deployment is Ready again, or asks for a decision. Returns whether it asked.
+    /// Waits until the deployment is Ready again, and accepts each loss that it offers. Returns whether there was one.
     fn accept_any_loss(&self, target: Target) -> bool {
         let generation = self.start_generation(target);
         let ready = || {
             let conditions = self.here.get(&target.object())["status"]["conditions"].take();
             conditions.as_array().unwrap().iter().find(|it| it["type"] == "Ready").cloned().unwrap()
         };
-        let is_decided = |ready: &Value| {
-            ready["observedGeneration"] == generation && (ready["status"] == "True" || ready["reason"] == "DataLost")
-        };
-        let outcome = eventually(ready, is_decided);
-        let Some((_, annotation)) = outcome["message"].as_str().unwrap().split_once("annotate this resource with ")
-        else {
-            return false;
-        };
-        println!("    {}", outcome["message"]);
-        self.here.kubectl(&format!("annotate --overwrite {} {annotation}", target.object()));
-        true
+        // An offer lapses if its node restarts, as an outdated one does.
+        let mut accepted = Value::Null;
+        loop {
+            let is_decided = |ready: &Value| {
+                let is_new_offer = ready["reason"] == "DataLost" && ready["message"] != accepted;
+                ready["observedGeneration"] == generation && (ready["status"] == "True" || is_new_offer)
+            };
+            let message = eventually(ready, is_decided)["message"].take();
+            let Some((_, annotation)) = message.as_str().unwrap().split_once("annotate this resource with ") else {
+                return !accepted.is_null();
+            };
+            println!("    {message}");
+            self.here.kubectl(&format!("annotate --overwrite {} {annotation}", target.object()));
+            accepted = message;
+        }
     }
 
     fn start_work(&mut self, round: &Round, moment: usize) {

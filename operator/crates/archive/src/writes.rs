@@ -7,16 +7,13 @@ use serde::Serialize;
 
 use crate::{
     Archive, Result, Time, Window, WritePosition,
-    catalog::Depth,
+    catalog::{Depth, WRITER_MARGIN},
     format::{ReplicationId, layout},
     pace::LONGEST_INTERVAL,
     printable,
     records::Records,
     units::{Author, Step, Units},
 };
-
-/// A writer is noted once in each second.
-pub(crate) const WRITER_MARGIN: Duration = Duration::from_secs(1);
 
 /// One command, or all of a transaction or a script.
 pub struct Write {

@@ -17,6 +17,7 @@ use testkit::{Client, Process, build_preload, eventually, free_port, http_get};
 use crate::rig::{Archive, Clock, Server, agent_status};
 
 pub const COUNTERS: usize = 500;
+const ALLOCATOR_DELAY: Duration = Duration::from_secs(12);
 
 static KILLER: LazyLock<PathBuf> = LazyLock::new(|| {
     build_preload(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/archive/rig/killer.c"), env!("CARGO_TARGET_TMPDIR"))
@@ -161,8 +162,9 @@ impl Life {
         eprintln!("{}", agent_status(self.status_port)["usage"]);
     }
 
-    pub fn agent_memory(&mut self) -> Memory {
-        self.await_rest();
+    pub fn agent_memory(&self) -> Memory {
+        // The allocator gives free pages back by the real clock. A real agent would have had months for that.
+        thread::sleep(ALLOCATOR_DELAY);
         let status = fs::read_to_string(format!("/proc/{}/status", self.agent.as_ref().unwrap().id())).unwrap();
         let field = |name: &str| {
             let value = status.lines().find_map(|line| line.strip_prefix(name)).unwrap();
@@ -170,11 +172,7 @@ impl Life {
         };
         let metrics = http_get(self.status_port, "/metrics").unwrap();
         let heap = metrics.lines().find_map(|line| line.strip_prefix("russet_archive_heap_bytes ")).unwrap();
-        Memory {
-            allocated: heap.parse::<f64>().unwrap() as u64 / 1024,
-            resident: field("RssAnon:"),
-            threads: field("Threads:"),
-        }
+        Memory { allocated: heap.parse::<f64>().unwrap() as u64 / 1024, resident: field("RssAnon:") }
     }
 }
 
@@ -183,5 +181,4 @@ impl Life {
 pub struct Memory {
     pub allocated: u64,
     pub resident: u64,
-    pub threads: u64,
 }

@@ -112,12 +112,14 @@ fn an_archive_stays_small_and_every_moment_stays_as_it_ages() {
 
     let (most_objects, kills) = (most_objects_in_a_week(&life), life.kills);
     eprintln!("{days} days: compaction was killed {kills} times, and the fullest week has {most_objects} objects");
-    eprintln!("idle for 30 minutes: {idle_segments} segments; the agent's heap, in KiB: {memory:?}");
+    eprintln!("idle for 30 minutes: {idle_segments} segments; the agent's memory, in KiB: {memory:?}");
     assert!(kills > 0 && most_objects < 1000 && (25..=32).contains(&idle_segments));
     assert_eq!(life.archive.windows().len(), 1);
 
     store.upload(&life.archive.path("archive"), &store.archive("old"));
     moments.extend(first_day.iter().cloned());
     restores::check(&store, &life.server, &moments, &first_day);
+    // A segment that is being written holds 2 MiB.
+    assert!(memory.iter().all(|it| it.allocated < memory[0].allocated + 3072));
     assert!(memory[1].resident < memory[0].resident + 4096 && memory[2].resident < memory[0].resident + 16_384);
 }

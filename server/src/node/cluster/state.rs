@@ -276,7 +276,7 @@ impl Cluster {
             has_majority: self.members.has_majority(),
             awaiting: self.members.awaited().into_iter().map(name).collect(),
             durability: Some(settings.durability),
-            in_sync: self.primary().iter().flat_map(|primary| self.members.in_sync_with(primary)).map(name).collect(),
+            in_sync: self.primary().iter().flat_map(|primary| self.members.trusted_with(primary)).map(name).collect(),
             slots: self.routes.shard().clone(),
             last_move: self.moves.report(&self.members),
         }

@@ -1,11 +1,15 @@
 //! The replays that together pass through every write of a span of time, for the history that went on.
 
+use std::time::Duration;
+
 use super::{History, Shard, Source, shard::Run};
 use crate::{
     Time,
     format::{Basis, Claim, Ownership},
-    writes::WRITER_MARGIN,
 };
+
+/// A writer is noted once in each second.
+pub(crate) const WRITER_MARGIN: Duration = Duration::from_secs(1);
 
 /// A replay of one shard, whose writes count from some time on. A hole begins a new one.
 #[derive(Clone, Debug)]

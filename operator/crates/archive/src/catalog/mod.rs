@@ -18,7 +18,7 @@ mod tests;
 use std::time::Duration;
 
 pub use history::{History, Plan, Target, Window};
-pub(crate) use legs::Leg;
+pub(crate) use legs::{Leg, WRITER_MARGIN};
 pub(crate) use load::Depth;
 pub(crate) use manifests::RecentManifests;
 pub use retention::Retention;

@@ -66,6 +66,8 @@ impl Commands {
     async fn next(&mut self) -> Result<Vec<String>> {
         let mut parser = RequestParser::default();
         loop {
+            // It sends blank lines while it loads a copy.
+            self.buffer.drain(..self.buffer.iter().take_while(|byte| **byte == b'\n').count());
             if let Some(length) = parser.parse(&self.buffer, &Limits::LOG).map_err(broken)? {
                 let words = parser.arguments(&self.buffer).map(|word| String::from_utf8_lossy(word).into()).collect();
                 self.buffer.drain(..length);

@@ -47,6 +47,16 @@ impl Membership {
         intact.filter_map(|(id, _)| self.record(id))
     }
 
+    /// The primary, and the nodes that can succeed it and lose no write. One that has lost its data hands over to any
+    /// member of its set, in whatever run that is now.
+    pub fn trusted_with<'a>(&'a self, primary: &'a Record) -> impl Iterator<Item = &'a Record> {
+        let lacks_data = self.is_up(&primary.id) && !self.status_of(&primary.id).has_data;
+        let members = primary.in_sync().into_iter().flatten();
+        let trusted =
+            members.filter(move |(id, run)| lacks_data || **id == primary.id || !self.has_restarted(id, **run));
+        trusted.filter_map(|(id, _)| self.record(id))
+    }
+
     /// Whether a replica may succeed this primary without its help.
     pub(super) fn may_succeed(&self, primary: &Record, id: &str) -> bool {
         primary.in_sync().is_none() || self.is_in_sync(primary, id)
