@@ -1,5 +1,7 @@
 //! What a server says of itself.
 
+use std::time::Duration;
+
 use russet_api::{READY, holds};
 use russet_client::Connection;
 use russet_plan::{Memory, Moving, NodeId, Server};
@@ -75,6 +77,7 @@ fn read(id: NodeId, info: &Info, report: NodeReport, sees_cluster: bool) -> Serv
         is_cut_off: false,
         sees_cluster,
         run_id: info.string("run_id"),
+        uptime: Duration::from_secs(number("uptime_in_seconds")),
         epoch: view.epoch,
         replication_id: info.string("master_replid"),
         offset: number("master_repl_offset"),

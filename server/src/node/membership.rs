@@ -86,19 +86,16 @@ fn act_on_claim(cx: &mut Parts) {
     }
 }
 
-/// Tells the write log which slots the shard holds, and clients which it has lost.
+/// Tells the write log which slots the shard holds, and clients which it has lost. No client's write to a new slot
+/// may come before this, as readers of the log take what does for part of the import.
 fn note_holdings(cx: &mut Parts) {
     if !cx.core.settings.cluster_enabled {
         return;
     }
     let may_append = cx.writes_log() && !cx.sessions.pause.is_for_handover();
     let Some(cluster) = &mut cx.node.cluster else { return };
-    let me = &cluster.members.me;
-    if may_append
-        && cluster.members.is_committed(me)
-        && let Some(claim) = &me.claim
-    {
-        cx.core.log.note_holdings(cx.core.clock.unix_millis(), &claim.slots);
+    if may_append && let Some(holdings) = cluster.members.committed_holdings() {
+        cx.core.log.note_holdings(cx.core.clock.unix_millis(), holdings);
     }
     if cluster.routes.take_loss() {
         end_waits_on_lost_slots(cx);

@@ -33,6 +33,7 @@ fn instance(id: NodeId, all: &[NodeId], owners: u16, settings: &Wanted) -> Insta
         is_cut_off: false,
         sees_cluster: true,
         run_id: String::new(),
+        uptime: Default::default(),
         epoch: 1,
         replication_id: String::new(),
         offset: 0,

@@ -9,6 +9,9 @@ use crate::{Agent, members::Situation, reason};
 /// An idle shard's log is stored once a minute. An agent that is behind with writes says so far sooner.
 const MAX_ARCHIVE_LAG: Duration = Duration::from_secs(90);
 
+/// An agent that has not begun by then must not hold up scaling.
+const AGENT_START: Duration = Duration::from_secs(20);
+
 /// What one agent knows for a whole archive.
 #[derive(Default)]
 pub(crate) struct Overview {
@@ -30,6 +33,16 @@ fn trouble(now: &Situation, target: usize) -> Option<(&'static str, String)> {
         };
         Some((reason, format!("shard {shard}: {problem}")))
     })
+}
+
+/// Whether a new shard's agents are about to begin. Writes that it took before that would be a hole in the archive.
+pub(crate) fn is_starting(now: &Situation, shard: u16) -> bool {
+    let Some((primary, _)) = now.world.primary(shard).filter(|(_, server)| server.slots.is_empty()) else {
+        return false;
+    };
+    let mut agents = now.world.instance(primary).into_iter().flat_map(|instance| &instance.agents);
+    agents.any(|agent| !agent.as_ref().is_ok_and(|agent| agent.lag.is_some()))
+        && now.world.servers_of(shard).any(|(_, server)| server.uptime < AGENT_START)
 }
 
 pub(crate) fn archiving(now: &Situation) -> Option<Finding> {

@@ -6,7 +6,7 @@ use russet_api::{Balance, RebalanceProgress, counted, format_bytes};
 use russet_resp::SlotSet;
 
 use crate::{
-    Moving, Step,
+    Moving, Step, archiving,
     balance::{self, Holdings, Measure, Transfer},
     budget::Budget,
     members::Situation,
@@ -115,13 +115,13 @@ fn failure(now: &Situation, transfers: &[Transfer]) -> Option<Obstacle> {
     })
 }
 
-/// Slots go only to a shard that has all its replicas, and that the source has met.
+/// Slots go only to a shard that has all its replicas and its agents, and that the source has met.
 fn round(now: &Situation, transfers: &[Transfer]) -> Vec<Step> {
     let mut busy = BTreeSet::new();
     let start = |Transfer { from, to, slots }: &Transfer| {
         let ((node, source), (taker, _)) = (now.world.primary(*from)?, now.world.primary(*to)?);
         let can_take = now.members_of(*to).all(|id| now.is_well(id)) && source.known.contains(&taker);
-        if !can_take || busy.contains(from) || busy.contains(to) {
+        if !can_take || archiving::is_starting(now, *to) || busy.contains(from) || busy.contains(to) {
             return None;
         }
         busy.extend([*from, *to]);

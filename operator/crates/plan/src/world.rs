@@ -118,6 +118,7 @@ pub struct Server {
     /// In a cluster: every slot is served, and it knows each node's role.
     pub sees_cluster: bool,
     pub run_id: String,
+    pub uptime: Duration,
     pub epoch: u64,
     pub replication_id: String,
     pub offset: u64,

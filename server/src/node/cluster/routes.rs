@@ -27,14 +27,15 @@ pub struct Routes {
 }
 
 impl Routes {
-    pub(super) fn update(&mut self, members: &Membership, settings: &Settings, now: u64) {
+    /// A server that `is_busy` opens no further slot, as it cannot note that in its log.
+    pub(super) fn update(&mut self, members: &Membership, settings: &Settings, now: u64, is_busy: bool) {
         let mut owners = members.ownership.iter().filter(|(_, slots)| !slots.is_empty());
         self.is_covered = members.ownership.values().map(SlotSet::len).sum::<usize>() == SLOT_COUNT;
         self.is_down = settings.cluster_enabled
             && settings.require_full_coverage
             && (!self.is_covered || owners.any(|(id, _)| members.has_failed(id)));
         self.shard = members.leader().and_then(|leader| members.ownership.get(&leader.id)).cloned().unwrap_or_default();
-        self.open = members.open_slots();
+        self.open = if is_busy { members.open_slots().intersection(&self.open) } else { members.open_slots() };
         self.lease = members.lease();
         self.handover_lease = if members.is_committing() { members.read_lease() } else { u64::MAX };
         self.is_cut_off = now >= self.handover_lease && members.is_cut_off();

@@ -163,6 +163,7 @@ impl Cluster {
         members.me.contact = contact;
         members.rules = rules(settings, members.close_peer_count());
         members.keeps_office = sessions.pause.is_held();
+        let is_busy = local.is_none();
         members.settle(local);
         if members.is_unsaved {
             if !self.store(settings) {
@@ -178,7 +179,7 @@ impl Cluster {
         }
         self.bus.note_turn(settings.durability == Durability::Synchronous);
         self.dial(settings, now);
-        self.routes.update(&self.members, settings, now);
+        self.routes.update(&self.members, settings, now, is_busy);
         true
     }
 

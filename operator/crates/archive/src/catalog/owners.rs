@@ -19,7 +19,6 @@ struct Grant {
     since: Time,
     /// The last time before a failover dropped the note that made it.
     until: Time,
-    is_noted: bool,
     /// Its slots, and those that the whole cluster has. `None` outside a cluster.
     slots: Option<(SlotSet, SlotSet)>,
 }
@@ -38,14 +37,7 @@ impl Grants {
     pub fn new<'a>(claims: impl Iterator<Item = (&'a str, &'a Claim, Time)>) -> Self {
         let mut grants: Vec<Grant> = Vec::new();
         for (shard, claim, until) in claims {
-            let grant = |epoch, slots| Grant {
-                shard: shard.into(),
-                epoch,
-                since: claim.since,
-                until,
-                is_noted: claim.basis == Basis::Note,
-                slots,
-            };
+            let grant = |epoch, slots| Grant { shard: shard.into(), epoch, since: claim.since, until, slots };
             match &claim.cluster {
                 None => grants.push(grant(0, None)),
                 Some(_) if claim.basis == Basis::Branch => {}
@@ -94,7 +86,7 @@ impl Grants {
         for (shard, mut slots) in self.owners(time)? {
             let departures = slots.as_ref().map(|won| shards[shard].departures(won, time)).unwrap_or_default();
             for departure in departures {
-                let is_in_transit = time == Time::MAX || self.are_taken_next(shard, &departure, time);
+                let is_in_transit = time == Time::MAX || are_taken_next(shards, shard, &departure, time);
                 let Departure { slots: gone, claim, .. } = departure;
                 if claim.basis != Basis::Note || !is_in_transit {
                     let since = claim.since;
@@ -112,20 +104,25 @@ impl Grants {
         Ok(shares)
     }
 
-    /// Whether the slots are noted soon after `time` by the shard that took them. A note of a later epoch is no
-    /// proof: they were then with a shard whose log is not here, and that may have changed their keys.
-    fn are_taken_next(&self, giver: &str, departure: &Departure<'_>, time: Time) -> bool {
-        let soon = time.next()..=departure.claim.since.plus(CLOCK_MARGIN);
-        let is_taker =
-            |grant: &&Grant| grant.is_noted && grant.shard != giver && grant.epoch <= departure.epoch.saturating_add(1);
-        let takers = self.0.iter().filter(is_taker).filter(|grant| soon.contains(&grant.since));
-        let taken = takers.filter_map(|grant| grant.slots.as_ref());
-        taken.fold(departure.slots.clone(), |rest, (taken, _)| rest.difference(taken)).is_empty()
-    }
-
     pub fn turning_points(&self) -> impl Iterator<Item = Time> {
         self.0.iter().map(|grant| grant.until.next()).filter(|until| *until != Time::MAX)
     }
+}
+
+/// Whether the slots are noted soon after `time` by the shard that took them. A note of a later epoch is no proof:
+/// they were then with a shard whose log is not here, and that may have changed their keys.
+fn are_taken_next(shards: &BTreeMap<String, Shard>, giver: &str, departure: &Departure<'_>, time: Time) -> bool {
+    let soon = time.next()..=departure.claim.since.plus(CLOCK_MARGIN);
+    let mut rest = departure.slots.clone();
+    for (_, taker) in shards.iter().filter(|(name, _)| *name != giver) {
+        for note in taker.claims.iter().filter(|claim| soon.contains(&claim.since)) {
+            rest = rest.difference(&taker.gained_by(note, departure.epoch.saturating_add(1)));
+            if rest.is_empty() {
+                return true;
+            }
+        }
+    }
+    false
 }
 
 impl Grant {

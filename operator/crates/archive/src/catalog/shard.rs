@@ -351,6 +351,24 @@ impl Shard {
         departures
     }
 
+    /// The slots of that epoch which came with this note. A note lists all of the shard's slots, so this needs an
+    /// unbroken log from an earlier word on them: without one, clients may have written to any of them before.
+    pub fn gained_by(&self, note: &Claim, epoch: u64) -> SlotSet {
+        let held = |claim: &Claim| {
+            let holdings = claim.cluster.as_ref()?.holdings.as_ref()?;
+            Some(holdings.by_epoch().remove(&epoch).unwrap_or_default())
+        };
+        let Some(offset) = note.offset.filter(|_| note.basis == Basis::Note) else { return SlotSet::default() };
+        let path = self.path(Position { id: note.id, offset });
+        let leads_to_it = |claim: &&Claim| {
+            let is_earlier = |at: &u64| *at < offset || claim.basis == Basis::Observation;
+            let position = claim.offset.filter(is_earlier).map(|offset| Position { id: claim.id, offset });
+            position.is_some_and(|position| path.iter().any(|span| span.holds(position)))
+        };
+        let before = self.claims.iter().filter(leads_to_it).max_by_key(|claim| claim.offset).and_then(held);
+        held(note).zip(before).map(|(after, before)| after.difference(&before)).unwrap_or_default()
+    }
+
     /// The first slots that the shard is known to have lost between two times, and by when.
     pub(super) fn slots_lost_between(&self, from: Time, to: Time) -> Option<(SlotSet, Time)> {
         let known = self.claims.iter().filter(|claim| claim.basis != Basis::Branch && claim.since <= to);

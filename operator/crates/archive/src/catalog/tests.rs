@@ -219,6 +219,15 @@ fn slots_that_were_with_a_shard_that_has_no_log_are_not_taken_from_their_last_ow
 }
 
 #[test]
+fn slots_that_a_shard_took_before_its_log_begins_are_not_taken_from_their_last_owner() {
+    let first = "0 snapshot a 0 10 1 0-16383@1; 0 log a 0 100 11 60; 0 note a 28 40 1 50-16383@1";
+    let later = "1 log b 50 100 36 60; 1 note b 45 70 2 0-99@2; 0 note a 45 60 1 100-16383@1";
+    let windows = history(&format!("{first}; 1 snapshot b 50 35 2 0-49@2; {later}")).windows();
+    assert_eq!(windows.iter().map(|it| (it.from.0, it.to.0)).collect::<Vec<_>>(), [(10, 27), (35, 59)]);
+    assert_eq!(describe(&history(&format!("{first}; {later}")), Target::Time(Time(30))), "refused");
+}
+
+#[test]
 fn a_snapshot_that_a_wrong_clock_dated_is_no_base() {
     let log =
         "0 snapshot a 0 10000; 0 log a 0 100 10001 20000; 0 log a 100 200 20001 30000; 0 log a 200 300 30001 90000";

@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     Archive, Error, Knowledge, Result, Time,
+    catalog::Depth,
     format::{Basis, Claim, layout},
     pace::LONGEST_INTERVAL,
     rewriter::Rewriter,
@@ -53,9 +54,17 @@ impl Goal {
 /// Slots that one shard has given away, and that the archive shows no other to have yet.
 struct Transit {
     slots: SlotSet,
-    /// Their taker has them in the next.
-    epoch: u64,
+    /// The epoch in which their taker has them.
+    next_epoch: u64,
     time: Time,
+}
+
+impl Transit {
+    fn may_end_with(&self, note: &Claim) -> bool {
+        let held = note.cluster.as_ref().and_then(|cluster| cluster.holdings.as_ref());
+        let in_epoch = held.and_then(|held| held.by_epoch().remove(&self.next_epoch));
+        in_epoch.is_some_and(|slots| !slots.intersection(&self.slots).is_empty())
+    }
 }
 
 pub struct Feed {
@@ -223,15 +232,19 @@ impl Feed {
     async fn find_takers(&mut self) -> Result<bool> {
         let Some(earliest) = self.transits.iter().map(|transit| transit.time).min() else { return Ok(false) };
         let count = self.cursors.len();
-        for shard in self.archive.folders(&layout::shards(&self.history)).await? {
-            for claim in self.notes_since(&shard, earliest.minus(CLOCKS_APART)).await? {
-                let held = claim.cluster.as_ref().and_then(|cluster| cluster.holdings.as_ref());
-                let by_epoch = held.map(Holdings::by_epoch).unwrap_or_default();
+        for name in self.archive.folders(&layout::shards(&self.history)).await? {
+            let mut notes = self.notes_since(&name, earliest.minus(CLOCKS_APART)).await?;
+            notes.retain(|note| self.transits.iter().any(|transit| transit.may_end_with(note)));
+            let Some(since) = notes.first().map(|note| note.since.previous()) else { continue };
+            let history = self.archive.load_history(&self.history, &Depth::between(since, since)).await?;
+            let Some(shard) = history.shards.get(&name) else { continue };
+            for note in &notes {
                 for transit in &mut self.transits {
-                    let taken = by_epoch.get(&(transit.epoch + 1)).map(|slots| slots.intersection(&transit.slots));
-                    let Some(taken) = taken.filter(|taken| !taken.is_empty()) else { continue };
-                    transit.slots = transit.slots.difference(&taken);
-                    self.cursors.extend(Cursor::at_note(&self.archive, &self.history, &shard, &claim, taken));
+                    let taken = shard.gained_by(note, transit.next_epoch).intersection(&transit.slots);
+                    if !taken.is_empty() {
+                        transit.slots = transit.slots.difference(&taken);
+                        self.cursors.extend(Cursor::at_note(&self.archive, &self.history, &name, note, taken));
+                    }
                 }
             }
         }
@@ -258,5 +271,6 @@ fn release(cursor: &mut Cursor, before: &Holdings) -> Option<Transit> {
     let gone = before.slots().difference(&cursor.units.holdings()?.slots());
     let slots = cursor.slots.intersection(&gone);
     cursor.slots = cursor.slots.difference(&gone);
-    (!slots.is_empty()).then(|| Transit { slots, epoch: before.highest_epoch_of(&gone), time: cursor.units.time() })
+    let next_epoch = before.highest_epoch_of(&gone).saturating_add(1);
+    (!slots.is_empty()).then(|| Transit { slots, next_epoch, time: cursor.units.time() })
 }

@@ -1,5 +1,7 @@
+use std::time::Duration;
+
 use russet_api::{READY, RebalanceProgress};
-use russet_plan::{Action, Step, preview};
+use russet_plan::{Action, Agent, Node, Plan, Step, preview};
 use serde_json::json;
 
 use crate::model::{Model, deployment, node};
@@ -22,6 +24,33 @@ fn three_shards_go_to_five_and_back_with_the_fewest_moves_and_show_progress() {
     model.edit(json!({}));
     assert_eq!((model.settle().reason, model.slots_moved(), model.pods.len()), (READY, 2 * 6553, 6));
     assert_eq!((model.restarted(), model.deployment.status.rebalance), (vec![], None));
+}
+
+#[test]
+fn a_new_shard_gets_slots_once_its_agent_has_begun_or_has_had_its_time() {
+    let mut model = Model::ready(json!({}));
+    model.edit(json!({"shards": 4}));
+    let moves = |plan: Plan| plan.steps.iter().any(|step| matches!(step, Step::Move { .. }));
+    while !moves(model.plan()) {
+        model.pass(usize::MAX);
+        model.tick();
+    }
+    let begun = Agent { lag: Some(Duration::ZERO), ..Agent::default() };
+    let cases = [
+        (Ok(Agent::default()), 5, false),
+        (Err("down".into()), 5, false),
+        (Ok(begun), 5, true),
+        (Err("down".into()), 25, true),
+    ];
+    for (agent, uptime, may_move) in cases {
+        let mut world = model.world();
+        for node in world.nodes.values_mut() {
+            let Node::Present(instance) = node else { continue };
+            instance.agents = vec![agent.clone()];
+            instance.server.iter_mut().for_each(|server| server.uptime = Duration::from_secs(uptime));
+        }
+        assert_eq!(moves(model.plan_in(&world)), may_move, "{agent:?} after {uptime} s");
+    }
 }
 
 #[test]

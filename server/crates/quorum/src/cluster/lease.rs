@@ -3,7 +3,7 @@
 //! A voter that confirms a primary votes for no other within the timeout. An election needs more than half of the
 //! voters, so confirmations from half of them rule one out, and carry the primary's claim to any later winner.
 
-use super::{Membership, Record, message::Stance};
+use super::{Holdings, Membership, Record, message::Stance};
 use russet_resp::SlotSet;
 
 impl Membership {
@@ -79,16 +79,23 @@ impl Membership {
         if !self.me.is_primary() {
             if self.status.committed.take().is_some() {
                 self.committed_slots = SlotSet::default();
+                self.committed_holdings = None;
             }
         } else if self.status.committed != version && self.confirmed_at(|stance| stance.version == version).is_some() {
             self.status.committed = version;
-            let held = self.me.claim.iter().map(|claim| claim.slots.slots());
+            self.committed_holdings = self.me.claim.as_ref().map(|claim| claim.slots.clone());
+            let held = self.committed_holdings.iter().map(Holdings::slots);
             self.committed_slots = held.map(|slots| slots.difference(&self.offered())).next().unwrap_or_default();
         }
     }
 
     pub fn is_committed(&self, node: &Record) -> bool {
         node.claim.is_some() && self.status_of(&node.id).committed == node.version()
+    }
+
+    /// These include [`Self::open_slots`].
+    pub fn committed_holdings(&self) -> Option<&Holdings> {
+        self.committed_holdings.as_ref()
     }
 
     pub fn offered(&self) -> SlotSet {

@@ -1,7 +1,7 @@
 //! One node's view of its deployment, and what follows from the records in it.
 
 use super::{
-    Claim, Record, Status,
+    Claim, Holdings, Record, Status,
     commit::Commit,
     election::{Campaign, Vote},
     message::{Answer, Stance},
@@ -117,6 +117,8 @@ pub struct Membership {
     pub(super) suspects: Vec<String>,
     /// The slots of this primary's last committed claim, less those that it had on offer.
     pub(super) committed_slots: SlotSet,
+    /// All that that claim held. A later claim may be waiting for the voters by now.
+    pub(super) committed_holdings: Option<Holdings>,
     /// A version of its claim that differs from a committed one only in who votes, or in who is in sync.
     pub(super) settled_version: Option<u64>,
     /// Strangers that answered a MEET, and forgotten nodes, each until a time.
@@ -156,6 +158,7 @@ impl Membership {
             close: None,
             suspects: Vec::new(),
             committed_slots: SlotSet::default(),
+            committed_holdings: None,
             settled_version: None,
             invited: BTreeMap::new(),
             banned: BTreeMap::new(),

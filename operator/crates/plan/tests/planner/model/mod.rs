@@ -156,7 +156,11 @@ impl Model {
     }
 
     pub fn plan(&self) -> Plan {
-        russet_plan::plan(&self.deployment, &self.world(), &|id| Address::new(id.to_string(), 6379)).unwrap()
+        self.plan_in(&self.world())
+    }
+
+    pub fn plan_in(&self, world: &russet_plan::World) -> Plan {
+        russet_plan::plan(&self.deployment, world, &|id| Address::new(id.to_string(), 6379)).unwrap()
     }
 
     pub fn finding(&self, kind: &str) -> Finding {

@@ -74,6 +74,7 @@ impl Model {
                 && !self.taken.contains(&Step::TakeOver { node: id }),
             sees_cluster: true,
             run_id: "feedfacecafe".into(),
+            uptime: Default::default(),
             epoch: data.map_or(0, |data| data.epoch),
             replication_id: id.shard.to_string(),
             offset: data.map_or(0, |data| data.epoch),
