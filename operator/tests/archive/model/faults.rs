@@ -341,6 +341,8 @@ fn no_fault_gives_a_wrong_restore_or_harms_a_target() {
     deployment.nodes[0].run("RUSSET HANDOVER");
     await_replica(&deployment.nodes[0]);
     deployment.write(60);
+    // An agent can tell a jump only once it has read the clock before.
+    archive.await_time(Time::now());
     let seconds = deployment.model.ledger.random.i64(5..600);
     deployment.jump(1, seconds);
     let first_backup = deployment.back_up("first");

@@ -2,6 +2,7 @@
 
 use super::{
     checks::{describe, has_converged},
+    log::{Change, Write},
     tally::Tally,
     world::World,
 };
@@ -170,4 +171,25 @@ fn a_node_that_forgot_its_election_waits_out_the_lease_that_it_gave() {
     world.network.cut_only(&[(old, elected), (old, voter)]);
     world.run_for(5000);
     assert!(has_lease(&mut world, elected) && !has_lease(&mut world, old));
+}
+
+/// A primary loses the end of its log in a power cut, and writes on while the replica that has that end is away.
+#[test]
+fn a_replica_that_has_what_a_power_cut_took_does_not_go_on_with_the_new_log() {
+    let [primary, replica] = [0, 1];
+    let mut world = World::blank(1, rules(true), &[2, 1, 1], 0, SLOTS);
+    world.start_formed();
+    world.run_for(1000);
+    world.crash(primary);
+    world.crash(replica);
+    world.nodes[primary].log.append(Change::Own(Write { slot: 0, number: u64::MAX }));
+    world.nodes[replica].log = world.nodes[primary].log.clone();
+    world.nodes[primary].log.lose_unsynced();
+
+    world.start(primary);
+    world.run_for(20_000);
+    assert!(world.nodes[primary].log.end() > world.nodes[replica].log.end());
+    world.start(replica);
+    await_convergence(&mut world);
+    assert!(world.nodes[primary].log.starts_with(&world.nodes[replica].log));
 }
