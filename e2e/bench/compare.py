@@ -27,6 +27,7 @@ WORKS: dict[str, Work] = {
     "commands": throughput.commands,
     "script": throughput.script,
     "durable": throughput.durable,
+    "writers": throughput.writers,
     "io-threads": throughput.io_threads,
     "memory": footprint.memory,
     "files": files.files,
@@ -36,7 +37,7 @@ WORKS: dict[str, Work] = {
 }
 CONTENDERS = [Contender("Russet", RELEASE / "russet-server"), Contender("Redis", "redis-server"), Contender("Valkey", "valkey-server")]
 # A machine's speed drifts, so in these works all servers are up, and take turns at each row. The others leave load running, or fill the memory.
-ROW_BY_ROW = {"get-set", "commands", "script", "durable", "io-threads"}
+ROW_BY_ROW = {"get-set", "commands", "script", "durable", "writers", "io-threads"}
 
 
 def play_round(work: str, contenders: list[Contender]) -> Iterator[tuple[Contender, tuple[Row, float]]]:

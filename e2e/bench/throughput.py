@@ -88,6 +88,24 @@ def durable(contender: Contender) -> Figures:
             assert node[2].info("sync_full") == "1"
 
 
+def writers(contender: Contender) -> Figures:
+    """With an AOF. Russet's log notes each change of writer, so a user for each client is its worst case."""
+    users, count = [f"app-{number}" for number in range(50)], 8000
+    with contender.start("--appendonly", "yes", "--auto-aof-rewrite-percentage", 0) as node:
+        pid, port, client = node
+        fill_strings(client, KEYS)
+        for user in users:
+            client.call("ACL", "SETUSER", user, "on", ">secret", "~*", "+@all")
+        yield from measure("SET, one user", node, 2_000_000, KEYS, "SET", KEY, VALUE)
+        load = ["redis-benchmark", *map(str, ["-p", port, "-q", "-c", 1, "-P", 16, "-n", count, "-r", KEYS, "-a", "secret"])]
+        for _ in range(SLICES):
+            used = cpu_seconds(pid)
+            runs = [subprocess.Popen([*load, "--user", user, "SET", KEY, VALUE], stdout=subprocess.DEVNULL) for user in users]
+            assert not any([run.wait() for run in runs]) and client.info("total_error_replies") == "0"
+            rate = count * len(users) / (cpu_seconds(pid) - used) / 1000
+            yield Row("SET, a user for each client", "thousands per CPU second", more_is_better=True), rate
+
+
 def io_threads(contender: Contender) -> Figures:
     with contender.start("--io-threads", 2, cores=BOTH_CORES) as node:
         fill_strings(node[2], KEYS)

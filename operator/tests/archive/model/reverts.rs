@@ -61,7 +61,7 @@ fn revert_a_window(
     round: u64,
     totals: &mut [u64; 2],
 ) -> Range<Time> {
-    let by_writer = round % 2 == 0;
+    let by_writer = round.is_multiple_of(2);
     (0..GROUPS).for_each(|index| _ = ask(nodes, "DEL raced#;RPUSH raced# good", index));
     thread::sleep(Duration::from_millis(3));
     let since = Time::now();

@@ -1,6 +1,9 @@
 // Moves the clocks of the process that preloads this, as the file that CLOCK_OFFSET_FILE names says.
 #define _GNU_SOURCE
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <linux/futex.h>
+#include <stdarg.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -20,6 +23,28 @@ __attribute__((constructor)) static void map_offsets(void) {
     int file = open(getenv("CLOCK_OFFSET_FILE"), O_RDONLY);
     offsets = mmap(NULL, sizeof *offsets, PROT_READ, MAP_SHARED, file, 0);
     close(file);
+}
+
+// The kernel skips no time, so a deadline is moved back to its clock. Otherwise no idle thread would ever end.
+long syscall(long number, ...) {
+    static long (*real_syscall)(long, ...);
+    if (!real_syscall) {
+        real_syscall = dlsym(RTLD_NEXT, "syscall");
+    }
+    va_list list;
+    va_start(list, number);
+    long words[6];
+    for (int index = 0; index < 6; index++) {
+        words[index] = va_arg(list, long);
+    }
+    va_end(list);
+    struct timespec deadline;
+    if (offsets && number == SYS_futex && (int)words[1] == FUTEX_WAIT_BITSET_PRIVATE && words[3]) {
+        deadline = *(struct timespec *)words[3];
+        deadline.tv_sec = deadline.tv_sec > offsets->skipped_seconds ? deadline.tv_sec - offsets->skipped_seconds : 0;
+        words[3] = (long)&deadline;
+    }
+    return real_syscall(number, words[0], words[1], words[2], words[3], words[4], words[5]);
 }
 
 int clock_gettime(clockid_t clock, struct timespec *time) {

@@ -17,7 +17,7 @@ use testkit::{Client, Process, build_preload, eventually, free_port, http_get};
 use crate::rig::{Archive, Clock, Server, agent_status};
 
 pub const COUNTERS: usize = 500;
-const ALLOCATOR_DELAY: Duration = Duration::from_secs(12);
+const REST_BEFORE_MEASURING: Duration = Duration::from_secs(25);
 
 static KILLER: LazyLock<PathBuf> = LazyLock::new(|| {
     build_preload(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/archive/rig/killer.c"), env!("CARGO_TARGET_TMPDIR"))
@@ -163,8 +163,8 @@ impl Life {
     }
 
     pub fn agent_memory(&self) -> Memory {
-        // The allocator gives free pages back by the real clock. A real agent would have had months for that.
-        thread::sleep(ALLOCATOR_DELAY);
+        // Idle threads end, and the allocator gives free pages back, by the real clock. A real agent would have had months for that.
+        thread::sleep(REST_BEFORE_MEASURING);
         let status = fs::read_to_string(format!("/proc/{}/status", self.agent.as_ref().unwrap().id())).unwrap();
         let field = |name: &str| {
             let value = status.lines().find_map(|line| line.strip_prefix(name)).unwrap();
