@@ -20,6 +20,9 @@ use clap::Parser;
 use masking::{MaskedStderr, masked};
 use tracing_subscriber::EnvFilter;
 
+/// A burst of small reads would start over a hundred, and each leaves some of the allocator's memory behind.
+const ARCHIVER_FILE_THREADS: usize = 8;
+
 fn main() -> ExitCode {
     store_endpoint::narrow_to_s3();
     supervision::die_with_parent();
@@ -67,7 +70,11 @@ fn server_arguments() -> Option<ArgsOs> {
 }
 
 fn run(arguments: cli::Arguments) -> anyhow::Result<()> {
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    if arguments.is_archiver() {
+        builder.max_blocking_threads(ARCHIVER_FILE_THREADS);
+    }
+    let runtime = builder.enable_all().build()?;
     let result = runtime.block_on(arguments.run());
     // A name lookup that hangs must not hold up the exit.
     runtime.shutdown_background();

@@ -95,6 +95,10 @@ enum Command {
 }
 
 impl Arguments {
+    pub fn is_archiver(&self) -> bool {
+        matches!(self.command, Command::Agent(_) | Command::Archive(_))
+    }
+
     pub async fn run(self) -> anyhow::Result<()> {
         let output = self.output;
         match self.command {

@@ -47,7 +47,8 @@ impl Directory {
     pub fn list(&self, folder: &str, after: String, until: Option<String>) -> Pages {
         let path = self.path(folder);
         let (sender, mut pages) = mpsc::channel(1);
-        tokio::task::spawn_blocking(move || {
+        // It waits for its reader, which may need one of the runtime's few threads for files.
+        let started = std::thread::Builder::new().spawn(move || {
             let mut page = Vec::new();
             let listed = sort_names(&path, &after, until.as_deref()).and_then(|sorter| {
                 sorter.finish(|name| {
@@ -57,7 +58,10 @@ impl Directory {
             });
             _ = sender.blocking_send(listed.map(|()| page).map_err(Error::file(path)));
         });
-        stream::poll_fn(move |context| pages.poll_recv(context)).boxed()
+        match started {
+            Ok(_) => stream::poll_fn(move |context| pages.poll_recv(context)).boxed(),
+            Err(cause) => stream::iter([Err(Error::file(self.path(folder))(cause))]).boxed(),
+        }
     }
 
     pub async fn stored_bytes(&self, folder: &str) -> Result<u64> {
