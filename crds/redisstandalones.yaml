@@ -265,7 +265,7 @@ spec:
                 - message: set appendfsync in spec.persistence
                   rule: '!["appendfsync"].exists(name, name in self)'
                 - message: passwords and users do not belong in config; see spec.auth
-                  rule: '!["previous-password-file","requirepass","requirepass-file","system-password-file","masterauth","masteruser","user","aclfile"].exists(name, name in self)'
+                  rule: '!["previous-password-file","requirepass","requirepass-file","system-password-file","masterauth","masteruser","primaryauth","primaryuser","user","aclfile"].exists(name, name in self)'
                 - message: set TLS in spec.tls
                   rule: '!["tls-auth-clients","tls-ca-cert-file","tls-cert-file","tls-cluster","tls-key-file","tls-port","tls-replication"].exists(name, name in self)'
                 - message: follow a server by spec.replicaOf

@@ -3,7 +3,7 @@
 use crate::{
     admin::Health,
     base::{Background, allocator, cpu::thread_micros, version::VERSION},
-    core::Core,
+    core::{Core, Renames},
     dispatch, logging,
     net::{Network, Source},
     node::{
@@ -12,7 +12,7 @@ use crate::{
     },
     persistence::{self, Persistence},
     session::{self, Sessions, clients::READ_SIZE, serve_ready_keys},
-    settings::file::Startup,
+    settings::{Milestone, file::Startup},
 };
 use russet_commands::{
     Outcome,
@@ -38,18 +38,20 @@ pub fn run(mut startup: Startup) -> anyhow::Result<Infallible> {
     let mut engine = Engine::new(startup)?;
     startup::start(&mut engine)?;
     tracing::info!("Ready to accept connections on port {}", engine.core.settings.port);
+    engine.core.settings.tell_supervisor(Milestone::Ready);
     loop {
         engine.turn();
     }
 }
 
 impl Engine {
-    fn new(Startup { mut settings, users, sentinel, file, .. }: Startup) -> anyhow::Result<Self> {
+    fn new(Startup { mut settings, users, sentinel, renames, file, .. }: Startup) -> anyhow::Result<Self> {
         settings.fit_file_limit();
         let (mut network, waker) = Network::new()?;
         network.listen(&settings)?;
-        settings.write_pid_file()?;
-        let core = Core::new(settings, file, dispatch::table(), Background::start(waker)?);
+        let renames = Renames::new(dispatch::table(), &renames)?;
+        settings.write_pid_file();
+        let core = Core::new(settings, file, dispatch::table(), renames, Background::start(waker)?);
         Ok(Self {
             sessions: Sessions::new(&core, network, &users)?,
             persistence: Persistence::new(core.clock.unix_seconds()),

@@ -44,10 +44,25 @@ pub fn run(arguments: impl Iterator<Item = OsString>) -> ExitCode {
             }
         }
         _ => {
-            let Err(error) = settings::file::Startup::from_arguments(arguments).and_then(engine::run);
-            eprintln!("russet-server: {error:#}");
-            return ExitCode::FAILURE;
+            if let Err(error) = serve(arguments) {
+                eprintln!("russet-server: {error:#}");
+                return ExitCode::FAILURE;
+            }
         }
     }
     ExitCode::SUCCESS
+}
+
+fn serve(arguments: impl Iterator<Item = OsString>) -> anyhow::Result<()> {
+    let mut startup = settings::file::Startup::from_arguments(arguments)?;
+    if startup.settings.daemonize()? {
+        return Ok(());
+    }
+    // A daemon's log is the only place where anyone will see why it has ended.
+    let is_daemon = startup.settings.daemonizes;
+    let Err(error) = engine::run(startup);
+    if is_daemon {
+        tracing::error!("{error:#}");
+    }
+    Err(error)
 }

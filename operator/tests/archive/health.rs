@@ -316,22 +316,20 @@ fn an_object_matters_only_to_the_restores_that_need_it() {
 #[test]
 fn a_write_that_could_not_be_replayed_is_reported_at_once_and_a_snapshot_follows() {
     require!(REDIS);
-    for (command, name) in [("MSETEX 1 b 2 EX 900", "MSETEX"), ("BITOP DIFF c a a2", "DIFF")] {
-        let (archive, server, port) = (Archive::in_directory(), Server::start(REDIS, ""), free_port());
-        let _agent = agent(&archive, &server, port);
-        eventually("it is healthy", || is_healthy(port));
-        server.run("MSET a 1 a2 2");
-        let before = crate::stock::moment(server.contents());
-        server.run(command);
-        eventually("it names the command", || agent_status(port)["error"].to_string().to_uppercase().contains(name));
-        let blocked = Time::now();
-        eventually("a snapshot mends it", || is_healthy(port));
-        archive.await_time(Time::now());
-        assert!(archive.windows().iter().all(|(from, to)| !(*from..=*to).contains(&blocked)));
-        archive.refuses(&format!("restore ARCHIVE --time {blocked} --dry-run"), "cannot replay");
-        archive.check(&[before]);
-        assert_eq!(archive.restore(""), server.contents());
-    }
+    let (archive, server, port) = (Archive::in_directory(), Server::start(REDIS, ""), free_port());
+    let _agent = agent(&archive, &server, port);
+    eventually("it is healthy", || is_healthy(port));
+    server.run("MSET a 1 a2 2");
+    let before = crate::stock::moment(server.contents());
+    server.run("MULTI;ARSET b 0 1;DEL b;SET c 1;EXEC");
+    eventually("it names the command", || agent_status(port)["error"].to_string().to_uppercase().contains("ARSET"));
+    let blocked = Time::now();
+    eventually("a snapshot mends it", || is_healthy(port));
+    archive.await_time(Time::now());
+    assert!(archive.windows().iter().all(|(from, to)| !(*from..=*to).contains(&blocked)));
+    archive.refuses(&format!("restore ARCHIVE --time {blocked} --dry-run"), "cannot replay");
+    archive.check(&[before]);
+    assert_eq!(archive.restore(""), server.contents());
 }
 
 #[test]

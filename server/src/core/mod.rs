@@ -3,6 +3,7 @@
 mod budget;
 mod compaction;
 mod latency;
+mod renames;
 mod request;
 mod state;
 mod stats;
@@ -10,5 +11,6 @@ mod stats;
 pub use budget::Budget;
 pub use compaction::Compaction;
 pub use latency::Spikes;
+pub use renames::Renames;
 pub use request::{Mode, Request};
 pub use state::Core;

@@ -3,6 +3,7 @@
 use super::{
     budget::{Budget, container_limit},
     latency::Latency,
+    renames::Renames,
     request::{Mode, Request},
     stats::Stats,
 };
@@ -24,6 +25,7 @@ pub struct Core {
     pub log: WriteLog,
     pub committed: Committed,
     pub table: &'static Table,
+    pub renames: Renames,
     pub settings: Settings,
     /// What data commands need of the settings.
     pub limits: Limits,
@@ -65,6 +67,7 @@ impl Core {
         settings: Settings,
         config_file: Option<ConfigFile>,
         table: &'static Table,
+        renames: Renames,
         background: Background,
     ) -> Self {
         let mut core = Self {
@@ -72,6 +75,7 @@ impl Core {
             log: WriteLog::new(),
             committed: Committed::default(),
             table,
+            renames,
             limits: settings.command_limits(),
             settings,
             request: Request::IDLE,

@@ -9,7 +9,7 @@ use crate::{
     session::clients::State,
 };
 use russet_commands::{
-    Error,
+    Error, Outcome,
     args::{Args, owned},
     error,
     table::Row,
@@ -18,6 +18,21 @@ use russet_commands::{
 /// Runs the current client's request. Returns false when it must wait, and be tried again.
 #[inline]
 pub fn execute(host: &mut impl Host, args: &Args) -> bool {
+    let row = host.core().table.lookup(args);
+    execute_as(host, row, args)
+}
+
+/// [`execute`], on a server that has `rename-command`.
+#[cold]
+pub fn execute_renamed(host: &mut impl Host, args: &Args) -> bool {
+    match host.core().renames.translate(args) {
+        Ok(args) => execute(host, &args),
+        Err(unknown) => execute_as(host, Err(unknown), args),
+    }
+}
+
+#[inline]
+fn execute_as(host: &mut impl Host, row: Outcome<&'static Row>, args: &Args) -> bool {
     let cx = &mut host.parts();
     let is_interleaved = cx.core.request.is_interleaved();
     if !is_interleaved {
@@ -25,7 +40,6 @@ pub fn execute(host: &mut impl Host, args: &Args) -> bool {
     }
     let reply_start = cx.core.reply.bytes.len();
     let state_before = cx.client().state;
-    let row = cx.core.table.lookup(args);
     let known = row.as_ref().ok().copied();
     cx.client_mut().last_command = known;
     let mut has_run = None;

@@ -1,6 +1,6 @@
 //! Giving each client that has input its turn.
 
-use super::execute::execute;
+use super::execute::{execute, execute_renamed};
 use crate::{
     node::{Host, admission::streams_must_wait, receive_slots, replica::receive_from_primary},
     session::{
@@ -35,8 +35,10 @@ fn serve(host: &mut impl Host, key: ClientKey, buffer: &mut [u8]) {
         receive_from_primary(host, key, input);
     } else if state.contains(State::IMPORT) {
         receive_slots(host, key, input);
-    } else {
+    } else if host.core().renames.is_empty() {
         take_input(host, key, input, execute);
+    } else {
+        take_input(host, key, input, execute_renamed);
     }
     let (sessions, core) = host.sessions();
     sessions.clients.finish_serving(core, key);

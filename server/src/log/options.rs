@@ -7,11 +7,12 @@ use russet_resp::parse_integer;
 /// The first option of a command that Russet lacks. `name` is its row's, and its arity is right.
 pub fn first_unknown(name: &str, args: &Args) -> Option<String> {
     let first = match name {
-        "bitop" => return unless_among(args[1], &["and", "or", "xor", "not"]),
+        "bitop" => return unless_among(args[1], &["and", "or", "xor", "not", "diff", "diff1", "andor", "one"]),
         "xadd" => return before_stream_id(&args[2..]),
         "zadd" => return before_score(&args[2..]),
         "zunionstore" | "zinterstore" | "zdiffstore" => return after_sorted_sets(args),
-        "getex" | "hgetex" | "hsetex" | "xtrim" | "xdelex" | "xcfgset" | "bitfield" | "sort" => 2,
+        "msetex" => count_at(args, 1).saturating_mul(2).saturating_add(2),
+        "delex" | "getex" | "hgetex" | "hsetex" | "xtrim" | "xdelex" | "xcfgset" | "bitfield" | "sort" => 2,
         "set" | "copy" | "geosearchstore" | "xsetid" | "xackdel" | "xnack" => 3,
         "expire" | "expireat" | "pexpire" | "pexpireat" => 3,
         "hexpire" | "hexpireat" | "hpexpire" | "hpexpireat" => 3,
@@ -32,9 +33,10 @@ fn value_count(name: &str, option: &[u8], values: &Args) -> Option<usize> {
     let counted = |width: usize| count_at(values, 0).saturating_mul(width).saturating_add(1);
     let is_stream = name.starts_with('x');
     Some(match (name, option) {
-        ("set" | "getex" | "hgetex" | "hsetex", b"ex" | b"px" | b"exat" | b"pxat") => 1,
-        ("set", b"ifeq" | b"ifne") => 1,
+        ("set" | "msetex" | "getex" | "hgetex" | "hsetex", b"ex" | b"px" | b"exat" | b"pxat") => 1,
+        ("set" | "delex", b"ifeq" | b"ifne" | b"ifdeq" | b"ifdne") => 1,
         ("set", b"nx" | b"xx" | b"get" | b"keepttl") => 0,
+        ("msetex", b"nx" | b"xx" | b"keepttl") => 0,
         ("getex" | "hgetex", b"persist") => 0,
         ("hsetex", b"nx" | b"xx" | b"fnx" | b"fxx" | b"keepttl") => 0,
         ("hsetex", b"fields") => counted(2),
@@ -107,7 +109,7 @@ fn after_sorted_sets(args: &Args) -> Option<String> {
     while let Some((word, values)) = rest.split_first() {
         rest = match &keyword(word)[..] {
             b"weights" => values.get(sets..)?,
-            b"aggregate" => match unless_among(values.first()?, &["sum", "min", "max"]) {
+            b"aggregate" => match unless_among(values.first()?, &["sum", "min", "max", "count"]) {
                 Some(unknown) => return Some(format!("AGGREGATE {unknown}")),
                 None => &values[1..],
             },

@@ -63,6 +63,10 @@ pub fn is_logged_as_result(row: &Row, args: &Args) -> bool {
         |at: usize| args.get(at).is_some_and(|arg| ["nx", "xx", "gt", "lt"].iter().any(|it| is(arg, it)));
     match row.name {
         "incrbyfloat" | "hincrbyfloat" | "spop" | "georadius" | "georadiusbymember" | "geosearchstore" => true,
+        "increx" | "delifeq" => true,
+        "delex" => args.len() > 2,
+        "set" => args.iter().skip(3).any(|arg| ["ifeq", "ifne", "ifdeq", "ifdne"].iter().any(|it| is(arg, it))),
+        "msetex" => args.iter().any(|arg| is(arg, "nx") || is(arg, "xx")),
         "expire" | "pexpire" | "expireat" | "pexpireat" => has_condition(3),
         "hexpire" | "hpexpire" | "hexpireat" | "hpexpireat" => has_condition(3),
         // A trim that removed nothing is not logged.

@@ -37,7 +37,8 @@ mod tests {
         assert_eq!(check_setting("save", "60 1 10 100"), Ok(()));
         assert_eq!(check_setting("maxmemory-polcy", "x"), Err("Russet has no setting 'maxmemory-polcy'".into()));
         assert_eq!(check_setting("maxmemory", "1Gi"), Err("maxmemory: argument must be a memory value".into()));
-        assert!(check_setting("daemonize", "yes").is_err());
+        assert!(check_setting("syslog-enabled", "yes").is_err());
+        assert!(check_setting("rename-command", "FLUSHALL hidden").is_err());
         assert!(check_setting("latency-tracking-info-percentiles", "50 101").is_err());
     }
 

@@ -82,7 +82,20 @@ impl Server for ScriptCalls<'_> {
 }
 
 fn call(host: &mut dyn Host, args: &Args) -> Outcome {
-    let row = host.core().table.lookup(args).map_err(|_| error!("ERR Unknown Redis command called from script"))?;
+    let core = host.core();
+    if core.renames.is_empty() || core.request.is_applying() {
+        return call_by_true_name(host, args);
+    }
+    let args = core.renames.translate(args).map_err(unknown_to_script)?;
+    call_by_true_name(host, &args)
+}
+
+fn unknown_to_script(_: Error) -> Error {
+    error!("ERR Unknown Redis command called from script")
+}
+
+fn call_by_true_name(host: &mut dyn Host, args: &Args) -> Outcome {
+    let row = host.core().table.lookup(args).map_err(unknown_to_script)?;
     admit(host, row, args).inspect_err(|_| host.core().stats.commands[row.id].rejected += 1)?;
     let (sessions, core) = host.sessions();
     let Some(run) = &sessions.running_script else { return Ok(()) };

@@ -28,6 +28,8 @@ pub struct Startup {
     pub users: Vec<Vec<Vec<u8>>>,
     /// The words after each `sentinel`.
     pub sentinel: Vec<Vec<Vec<u8>>>,
+    /// The words after each `rename-command`.
+    pub renames: Vec<[Vec<u8>; 2]>,
     pub file: Option<ConfigFile>,
     /// The first `save` of a file or a command line replaces the rules, and later ones add to them.
     saw_save: bool,
@@ -64,6 +66,10 @@ impl Startup {
         }
         startup.settings.take_managed_defaults(|name| startup.given.contains(&name));
         startup.settings.check().map_err(|fault| anyhow!(fault))?;
+        ensure!(
+            startup.renames.is_empty() || !startup.settings.is_managed(),
+            "rename-command is not for a managed node"
+        );
         Ok(startup)
     }
 
@@ -97,6 +103,10 @@ impl Startup {
                 )
             }
             [_, ..] if is(name, "sentinel") => self.sentinel.push(values.to_vec()),
+            [old, new] if is(name, "rename-command") => self.renames.push([old.clone(), new.clone()]),
+            _ if is(name, "rename-command") => {
+                bail!("rename-command takes a command and its new name, or \"\" for none")
+            }
             [path] if is(name, "include") => {
                 let base = self.file.as_ref().map(|file| file.base.clone()).unwrap_or_default();
                 self.read_file(&base.join(&*text(path)), depth + 1)?

@@ -72,6 +72,14 @@ pub enum FailedWrites {
     PassOver,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Supervision {
+    No,
+    Systemd,
+    /// By systemd, if that has started it.
+    Auto,
+}
+
 const FAILED_WRITES: Choice<FailedWrites> = Choice(&[
     ("panic", FailedWrites::Stop),
     ("panic-on-replicas", FailedWrites::StopReplicas),
@@ -81,6 +89,8 @@ const DURABILITY: Choice<Durability> =
     Choice(&[("synchronous", Durability::Synchronous), ("asynchronous", Durability::Asynchronous)]);
 const PERMIT: Choice<Permit> = Choice(&[("no", Permit::No), ("yes", Permit::Yes), ("local", Permit::Local)]);
 const FSYNC: Choice<Fsync> = Choice(&[("everysec", Fsync::EverySecond), ("always", Fsync::Always), ("no", Fsync::No)]);
+const SUPERVISION: Choice<Supervision> =
+    Choice(&[("no", Supervision::No), ("systemd", Supervision::Systemd), ("auto", Supervision::Auto)]);
 const RDB_FORM: Choice<RdbForm> = Choice(&[("redis", RdbForm::Redis), ("valkey", RdbForm::Valkey)]);
 const CERTIFICATES: Choice<ClientCertificates> = Choice(&[
     ("no", ClientCertificates::Ignored),
@@ -190,8 +200,10 @@ settings! {
     "databases" [FIXED] Number(1, 65536) => databases: usize = 16;
     "hz" [] Number(0, i32::MAX as u64) => ticks_per_second: u64 = 10;
     "notify-keyspace-events" [] EventLetters => notifications: Notifications = Notifications::default();
-    "slowlog-log-slower-than" [] Number(-1, i64::MAX) => slow_microseconds: i64 = 10_000;
-    "slowlog-max-len" [] COUNT => slow_log_length: usize = 128;
+    "daemonize" [FIXED] YesNo => daemonizes: bool = false;
+    "supervised" [FIXED] SUPERVISION => supervision: Supervision = Supervision::No;
+    "slowlog-log-slower-than" | "commandlog-execution-slower-than" [] Number(-1, i64::MAX) => slow_microseconds: i64 = 10_000;
+    "slowlog-max-len" | "commandlog-slow-execution-max-len" [] COUNT => slow_log_length: usize = 128;
     "latency-monitor-threshold" [] DURATION => latency_threshold: u64 = 0;
     "latency-tracking" [] YesNo => latency_tracking: bool = true;
     "latency-tracking-info-percentiles" [] list::<f64>() => latency_percentiles: Vec<f64> = vec![50.0, 99.0, 99.9];
@@ -242,8 +254,8 @@ settings! {
     "auto-aof-rewrite-min-size" [] Size(0) => rewrite_min_size: usize = 64 * MIB;
 
     "replicaof" | "slaveof" [FIXED] Upstream => replica_of: Option<(String, u16)> = None;
-    "masteruser" [SECRET] Binary => primary_user: Vec<u8> = Vec::new();
-    "masterauth" [SECRET] Binary => primary_password: Vec<u8> = Vec::new();
+    "masteruser" | "primaryuser" [SECRET] Binary => primary_user: Vec<u8> = Vec::new();
+    "masterauth" | "primaryauth" [SECRET] Binary => primary_password: Vec<u8> = Vec::new();
     "replica-read-only" | "slave-read-only" [] YesNo => replica_read_only: bool = true;
     "replica-serve-stale-data" | "slave-serve-stale-data" [] YesNo => serve_stale_data: bool = true;
     "replica-priority" | "slave-priority" [] DURATION => replica_priority: u64 = 100;

@@ -2,8 +2,8 @@
 
 use crate::RUSSET;
 use russet_resp::encode_command;
-use std::fs;
-use testkit::Server;
+use std::{fs, os::unix::net::UnixDatagram, path::Path, process::Command, time::Duration};
+use testkit::{Client, Process, Server, eventually, free_port, has};
 
 fn with_files(options: &str, files: &[(&str, &str)]) -> Server {
     let server = Server::new(RUSSET, options);
@@ -90,6 +90,105 @@ fn user_data_can_be_kept_from_the_log() {
             fs::write(server.path(name), content).unwrap();
             let log = server.try_start().unwrap_err();
             assert_eq!(log.contains("secret"), hides == "no", "{log}");
+        }
+    }
+}
+
+#[test]
+fn a_renamed_command_has_only_its_new_name_and_is_logged_under_its_true_one() {
+    let config = "appendonly yes\nrename-command FLUSHALL \"\"\nrename-command Set put\nrename-command PUT store\n";
+    let mut server = with_files("node.conf ", &[("node.conf", config)]).started();
+    server.client().check(
+        r#"flushall => !ERR unknown command 'flushall'
+        SET a 1 => !ERR unknown command 'SET'...
+        PUT a 1 => !ERR unknown command 'PUT'...
+        STORE a 1 => OK
+        EVAL "return redis.call('store', 'b', 2)" 0 => OK
+        EVAL "return redis.call('flushall')" 0 => !ERR Unknown Redis command...
+        MULTI
+        STORE c 3
+        EXEC => [OK]
+        MULTI
+        FLUSHALL => !ERR unknown command...
+        EXEC => !EXECABORT...
+        CONFIG REWRITE => OK"#,
+    );
+    assert!(fs::read_to_string(server.path("node.conf")).unwrap().starts_with(config));
+    server.terminate();
+    fs::write(server.path("node.conf"), "appendonly yes").unwrap();
+    server.start();
+    server.client().check("MGET a b c => [1 2 3]");
+
+    for (line, cause) in [("GETT x", "no command 'GETT'"), ("GET set", "is taken"), ("GET", "takes a command")] {
+        let fault = with_files("node.conf ", &[("node.conf", &format!("rename-command {line}"))]).try_start();
+        assert!(fault.as_ref().is_err_and(|fault| fault.contains(cause)), "{line}: {fault:?}");
+    }
+}
+
+fn plain_command(folder: &Path, port: u16, options: &str) -> Command {
+    let mut command = Command::new(RUSSET);
+    command.args(["--bind", "127.0.0.1", "--port", &port.to_string()]).args(options.split(' ')).current_dir(folder);
+    command
+}
+
+#[test]
+fn a_daemon_outlives_the_command_that_started_it() {
+    let (folder, port) = (tempfile::tempdir().unwrap(), free_port());
+    let start =
+        |log| plain_command(folder.path(), port, &format!("--daemonize yes --pidfile pid --logfile {log}")).status();
+    let read = |name| fs::read_to_string(folder.path().join(name)).unwrap_or_default();
+    assert!(start("log").unwrap().success());
+    eventually("it is ready", || read("log").contains("Ready to accept"));
+    assert!(start("second").unwrap().success());
+    eventually("a second one says why it has ended", || read("second").contains("in use"));
+
+    let mut client = Client::connect(port).unwrap();
+    let is_named_by_file = client.run("INFO server").contains(&format!("process_id:{}\r", read("pid").trim()));
+    client.send_line("SHUTDOWN NOSAVE");
+    assert!(is_named_by_file);
+    eventually("it has stopped", || !folder.path().join("pid").exists());
+}
+
+#[test]
+fn systemd_is_told_when_it_is_ready_and_when_it_stops() {
+    let (folder, port) = (tempfile::tempdir().unwrap(), free_port());
+    let path = folder.path().join("notify");
+    let systemd = UnixDatagram::bind(&path).unwrap();
+    systemd.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+    let next_message = || {
+        let mut message = [0; 64];
+        let length = systemd.recv(&mut message).unwrap();
+        String::from_utf8_lossy(&message[..length]).trim().to_owned()
+    };
+    let options = "--supervised auto --daemonize yes --pidfile no/such/folder --logfile log";
+    let _server = Process::start(plain_command(folder.path(), port, options).env("NOTIFY_SOCKET", &path));
+    assert_eq!(next_message(), "READY=1");
+    Client::connect(port).unwrap().send_line("SHUTDOWN NOSAVE");
+    assert_eq!(next_message(), "STOPPING=1");
+}
+
+#[test]
+fn what_the_peers_write_of_their_settings_and_users_starts_it() {
+    for program in ["redis-server", "valkey-server", "redis7-server", "redis6-server"].into_iter().filter(|it| has(it))
+    {
+        for (config, saves) in [("", "CONFIG REWRITE"), ("aclfile users\n", "CONFIG REWRITE\nACL SAVE")] {
+            let mut peer = Server::new(program, "node.conf ");
+            [("node.conf", config), ("users", "")]
+                .iter()
+                .for_each(|(name, text)| fs::write(peer.path(name), text).unwrap());
+            peer.start();
+            peer.client().check(&format!(
+                "CONFIG SET maxmemory 1gb\nCONFIG SET masterauth secret\nCONFIG SET slowlog-max-len 7
+                ACL SETUSER ann on >pw ~a:* resetchannels &news +@read +set -keys\n{saves}"
+            ));
+            peer.terminate();
+            let [config, users] = ["node.conf", "users"].map(|name| fs::read_to_string(peer.path(name)).unwrap());
+            let mut server = with_files("node.conf ", &[("node.conf", &config), ("users", &users)]);
+            assert_eq!(server.try_start(), Ok(()), "{program}: {config}{users}");
+            server.client().check(
+                "CONFIG GET maxmemory => [maxmemory 1073741824]\nCONFIG GET slowlog-max-len => [slowlog-max-len 7]
+                AUTH ann pw => OK\nSET a:1 1 => OK\nGET b => !NOPERM...\nKEYS * => !NOPERM...",
+            );
         }
     }
 }

@@ -111,3 +111,28 @@ fn the_log_of_random_commands_gives_the_same_data() {
     primary.start();
     assert_eq!([primary.run("DEBUG DIGEST"), primary.info("unexpected_error_replies")], [digest, "0".into()]);
 }
+
+#[test]
+fn stock_redis_s_log_of_random_commands_gives_the_same_data() {
+    require!("redis-server");
+    let primary = Server::new("redis-server", "--repl-diskless-sync-delay 0").started();
+    let replica = Server::russet(&format!("--replicaof 127.0.0.1 {}", primary.port));
+    replica.await_info("master_link_status", "up");
+    let mut client = primary.client();
+    for seed in 0..5 {
+        Generator::new(seed).with_chance().take(COMMANDS_PER_SEED).for_each(|command| _ = client.call(&command));
+        assert_eq!(client.run("WAIT 1 30000"), "1", "{}", replica.info("sync_error"));
+        assert_eq!(replica.client().contents(), primary.client().contents(), "seed {seed}");
+    }
+}
+
+#[test]
+fn valkey_s_own_commands_give_its_replies() {
+    require!("valkey-server");
+    let servers = [Server::russet(""), Server::new("valkey-server", "").started()];
+    let lines =
+        "SET a 1;LPUSH l 1;DELIFEQ a 2;DELIFEQ l 1;DELIFEQ none 1;DELIFEQ a 1;EXISTS a;ZADD z 1 m;ZSCAN z 0 NOSCORES";
+    for line in lines.split(';') {
+        assert_eq!(servers[0].run(line), servers[1].run(line), "{line}");
+    }
+}

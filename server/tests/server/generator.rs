@@ -7,9 +7,15 @@ const FORMS: &str = "
     MSET str value [str value]; MSETNX str value [str value]; APPEND str value; STRLEN str; GETRANGE str index index;
     SETRANGE str count value; INCR str; DECR str; INCRBY str integer; DECRBY str integer; INCRBYFLOAT str float;
     LCS str str [LEN|IDX] [MINMATCHLEN count] [WITHMATCHLEN]; SETBIT str count 0|1; GETBIT str count;
-    BITCOUNT str [index index] [BIT|BYTE]; BITPOS str 0|1 [index] [index] [BIT|BYTE]; BITOP AND|OR|XOR|NOT str str [str];
+    BITCOUNT str [index index] [BIT|BYTE]; BITPOS str 0|1 [index] [index] [BIT|BYTE]; 
+    BITOP AND|OR|XOR|NOT|DIFF|DIFF1|ANDOR|ONE str str [str] [str];
     BITFIELD str [GET field count] [OVERFLOW WRAP|SAT|FAIL] [INCRBY field count integer] [SET field count index];
     BITFIELD_RO str GET field count;
+    SET str value IFEQ|IFNE value [GET] [KEEPTTL]; SET str value IFDEQ|IFDNE digest [PXAT millis]; DIGEST any;
+    DELEX any [IFEQ|IFNE value]; DELEX str IFDEQ|IFDNE digest; MSETEX 2 str value str value [NX|XX] [KEEPTTL];
+    MSETEX 2 =s:1 value str value [NX|XX] PXAT 4102444800000;
+    INCREX str [BYINT integer] [LBOUND integer] [UBOUND integer] [SATURATE] [PERSIST];
+    INCREX str BYFLOAT float [LBOUND float] [UBOUND float] [SATURATE]; INCREX str [UBOUND count] [PXAT millis] [ENX];
     DEL any [any]; UNLINK any; EXISTS any [any]; TYPE any; TOUCH any; RENAME any any; RENAMENX any any; KEYS pattern; DBSIZE;
     COPY any any [DB 0|1] [REPLACE]; MOVE any 0|1; SELECT 0|1; EXPIREAT any seconds [NX|XX|GT|LT];
     PEXPIREAT any millis [NX|XX|GT|LT] [XX|GT]; EXPIRETIME any; PEXPIRETIME any; PERSIST any;
@@ -32,8 +38,9 @@ const FORMS: &str = "
     ZREVRANGE zset index index [WITHSCORES]; ZRANGEBYSCORE|ZREVRANGEBYSCORE zset bound bound [WITHSCORES] [LIMIT index index];
     ZRANGESTORE zset zset index index [REV]; ZREMRANGEBYRANK zset index index; ZREMRANGEBYSCORE zset bound bound;
     ZPOPMIN|ZPOPMAX zset [count]; ZMPOP 2 zset zset MIN|MAX [COUNT count]; ZDIFF 2 zset zset|set [WITHSCORES];
-    ZUNION|ZINTER 2 zset zset|set [WEIGHTS score score] [AGGREGATE SUM|MIN|MAX] [WITHSCORES]; ZDIFFSTORE zset 2 zset zset;
-    ZUNIONSTORE|ZINTERSTORE zset 2 zset zset|set [WEIGHTS score score]; ZINTERCARD 2 zset zset [LIMIT count];
+    ZUNION|ZINTER 2 zset zset|set [WEIGHTS score score] [AGGREGATE SUM|MIN|MAX|COUNT] [WITHSCORES]; ZDIFFSTORE zset 2 zset zset;
+    ZUNIONSTORE|ZINTERSTORE zset 2 zset zset|set [WEIGHTS score score] [AGGREGATE COUNT];
+    ZINTERCARD 2 zset zset [LIMIT count];
     ZADD =lex 0 name 0 name; ZLEXCOUNT|ZREMRANGEBYLEX =lex edge edge; ZRANGEBYLEX|ZREVRANGEBYLEX =lex edge edge [LIMIT index index];
     PFADD hll value [value]; PFCOUNT hll [hll]; PFMERGE hll hll [hll];
     XADD stream [NOMKSTREAM] [MAXLEN count] id name value; XADD stream id name value; XLEN stream; XDEL stream id;
@@ -45,6 +52,7 @@ const FORMS: &str = "
 /// Forms whose outcome depends on chance or on the clock.
 const BY_CHANCE: &str = "
     SPOP set [count]; SET str value EX 100000; SETEX str 100000 value; GETEX str EX 100000; EXPIRE any 100000 [NX|GT];
+    MSETEX 2 str value str value EX 100000; INCREX str EX 100000 [ENX];
     HEXPIRE hash 100000 FIELDS 1 name; HSETEX hash EX 100000 FIELDS 1 name value; XADD stream * name value;
     BLPOP|BRPOP list 0.001; BLMOVE list list LEFT RIGHT 0.001; BZPOPMIN zset 0.001; SORT set BY nosort STORE list; SWAPDB 0 1";
 
@@ -62,6 +70,8 @@ const POOLS: &[(&str, &str)] = &[
         "value",
         "a b c 1 2 3 10 -7 007 1.5  ohmytext mynewtext 9223372036854775807 xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx",
     ),
+    // Those of the first few values.
+    ("digest", "e6c632b61e964e1f 575A0B1C44D8843F 8c40219a46b9f81b 65cd25028f98f158 fb95a7322f5da314"),
     ("index", "0 0 1 2 3 7 100 -1 -1 -2 -3 -100"),
     ("count", "0 1 1 2 3 5 9 20"),
     ("integer", "0 1 -1 5 127 128 255 -129 1000000 9223372036854775807 -9223372036854775808"),

@@ -58,13 +58,14 @@ fn check_logged_names_what_russet_lacks() {
         assert_eq!(check(line), Ok(()));
     }
     let lacking = [
-        ("MSETEX 1 a b", "'MSETEX'"),
+        ("ARSET a 0 b", "'ARSET'"),
+        ("MSETEX 1 a b NEWER", "'MSETEX' with NEWER"),
         ("CLUSTER FLUSHSLOT 1", "'CLUSTER FLUSHSLOT'"),
         ("SET a", "'SET'"),
         ("GET a", "not a write"),
-        ("BITOP DIFF a b c", "'BITOP' with DIFF"),
-        ("SET a b IFDEQ 1", "'SET' with IFDEQ"),
-        ("ZUNIONSTORE a 1 b WEIGHTS 1 AGGREGATE count", "with AGGREGATE COUNT"),
+        ("BITOP NAND a b c", "'BITOP' with NAND"),
+        ("SET a b IFGT 1", "'SET' with IFGT"),
+        ("ZUNIONSTORE a 1 b WEIGHTS 1 AGGREGATE mean", "with AGGREGATE MEAN"),
         ("XADD s NEWER 1-1 a b", "with NEWER"),
         ("RESTORE a 0 payload", "payload"),
     ];
@@ -109,18 +110,19 @@ fn spellings_of_one(argument: &Frame) -> Vec<Vec<String>> {
     bodies.into_iter().map(|body| token.iter().cloned().chain(body).collect()).collect()
 }
 
-/// Each write that a stock server documents, with each of its options. Those that wait are logged as others.
-fn documented_writes(peer: &mut Client) -> Vec<Vec<String>> {
+/// Each command of an ACL category that a stock server documents, with each of its options, but for those that wait.
+fn documented(peer: &mut Client, category: &'static str) -> Vec<Vec<String>> {
     let mut names =
         |category| -> Vec<_> { peer.call(&["ACL", "CAT", category]).as_items().unwrap().iter().map(show).collect() };
-    let (writes, blocking) = (names("write"), names("blocking"));
+    let (wanted, blocking) = (names(category), names("blocking"));
     let mut commands = Vec::new();
-    for name in writes.iter().filter(|name| !blocking.contains(name) && *name != "migrate") {
+    for name in wanted.iter().filter(|name| !blocking.contains(name) && *name != "migrate") {
         let docs = peer.call(&["COMMAND", "DOCS", name]);
         for mut arguments in spellings(parts_of(&docs.as_items().unwrap()[1])) {
             // What the documentation's types cannot say.
             if arguments.iter().any(|word| word == "BYPOLYGON") {
-                arguments = "k k BYPOLYGON 3 1 1 1 2 2 2".split(' ').map(String::from).collect();
+                arguments.retain(|word| word == "k");
+                arguments.extend("BYPOLYGON 3 1 1 1 2 2 2".split(' ').map(String::from));
             } else if name == "bitop" && arguments[0] != "NOT" {
                 arguments.push("k".into());
             }
@@ -150,7 +152,7 @@ fn check_logged_agrees_with_a_replay_on_every_write_that_stock_servers_document(
         let peer = Server::new(program, "").started();
         let mut client = peer.client();
         let (mut compared, mut lacking) = (0, 0);
-        for command in documented_writes(&mut client) {
+        for command in documented(&mut client, "write") {
             let setup = if command[0].starts_with('x') { "XGROUP CREATE k 1 0 MKSTREAM" } else { "PING" };
             client.check(&format!("FLUSHALL\n{setup}"));
             if matches!(client.call(&command), Frame::Error(_)) {
@@ -162,6 +164,33 @@ fn check_logged_agrees_with_a_replay_on_every_write_that_stock_servers_document(
             compared += 1;
             lacking += usize::from(verdict.is_err());
         }
-        assert!(compared > 200 && lacking > 1, "{program}: {compared} compared, {lacking} lacking");
+        assert!(compared > 200 && lacking > 0, "{program}: {compared} compared, {lacking} lacking");
     }
+}
+
+#[test]
+fn every_data_command_and_option_of_the_peers_is_there_or_is_documented_as_absent() {
+    let manual = include_str!("../../../docs/commands.md");
+    let absent = manual.lines().find(|line| line.starts_with("| Absent |")).unwrap();
+    let is_documented =
+        |word: &String| absent.split(|it: char| !it.is_alphanumeric()).any(|it| it == word.to_uppercase());
+    let russet = Server::russet("");
+    let mut faults = Vec::new();
+    for program in ["redis-server", "valkey-server"].into_iter().filter(|program| has(program)) {
+        let peer = Server::new(program, "").started();
+        let mut theirs = peer.client();
+        let reads = documented(&mut theirs, "read");
+        for command in documented(&mut theirs, "write").into_iter().chain(reads) {
+            let [ours, theirs] = [&russet, &peer].map(|server| {
+                let mut client = server.client();
+                client.check("FLUSHALL");
+                show(&client.call(&command))
+            });
+            let is_lacking = ["!ERR unknown", "!ERR syntax error"].iter().any(|start| ours.starts_with(start));
+            if is_lacking && !theirs.starts_with("!ERR") && !command.iter().any(is_documented) {
+                faults.push(format!("{program}: {}: {ours}", command.join(" ")));
+            }
+        }
+    }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
 }

@@ -159,7 +159,7 @@ fn replica_of_listener(options: &str) -> (TcpListener, Server) {
 
 #[test]
 fn a_write_that_russet_lacks_stops_a_replica_by_name_before_its_transaction() {
-    for (write, name) in [("JSON.SET c $ 1", "'JSON.SET'"), ("BITOP DIFF c a b", "'BITOP' with DIFF")] {
+    for (write, name) in [("JSON.SET c $ 1", "'JSON.SET'"), ("BITOP NAND c a b", "'BITOP' with NAND")] {
         let (listener, replica) = replica_of_listener("");
         let mut primary = greet_replica(&listener);
         send_snapshot(&mut primary, EMPTY_RDB);
@@ -179,24 +179,6 @@ fn a_write_that_fails_halfway_through_a_transaction_ends_the_replicas_history() 
     eventually("it stops", || replica.info("sync_error").contains("'lpush' failed: WRONGTYPE"));
     replica.client().check("EXISTS d => 0");
     assert_ne!(replica.info("master_replid"), "a".repeat(40));
-}
-
-#[test]
-fn the_newer_options_of_stock_redis_stop_a_replica_by_name() {
-    if !has("redis-server") {
-        return;
-    }
-    let primary = Server::new("redis-server", "--repl-diskless-sync-delay 0").started();
-    primary.client().check("SET a 1\nSET b 2\nZADD z 1 m");
-    let conditional = format!("SET a 3 IFDEQ {}", primary.run("DIGEST a"));
-    let writes =
-        [("BITOP DIFF c a b", "DIFF"), (&conditional, "IFDEQ"), ("ZUNIONSTORE u 1 z AGGREGATE COUNT", "COUNT")];
-    for (write, name) in writes {
-        let replica = replica_of(&primary, RUSSET, "");
-        primary.client().check(write);
-        eventually("it stops", || replica.info("sync_error").contains(name));
-        assert_eq!(replica.info("master_link_status"), "down");
-    }
 }
 
 /// `redis6-server` is Redis 6.2.

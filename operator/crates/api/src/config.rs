@@ -26,6 +26,8 @@ const RESERVED: [(&[&str], &str); 10] = [
             "system-password-file",
             "masterauth",
             "masteruser",
+            "primaryauth",
+            "primaryuser",
             "user",
             "aclfile",
         ],

@@ -6,7 +6,7 @@ use rustc_apfloat::{Float, Round, Status, ieee::X87DoubleExtended};
 const MAX_TEXT: usize = 5 * 1024;
 const PLACES: usize = 17;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub struct LongDouble(X87DoubleExtended);
 
 impl LongDouble {
@@ -32,17 +32,37 @@ impl LongDouble {
         self.0.is_finite()
     }
 
+    pub fn zero() -> Self {
+        Self(X87DoubleExtended::ZERO)
+    }
+
+    pub fn largest() -> Self {
+        Self(X87DoubleExtended::largest())
+    }
+
+    pub fn negated(self) -> Self {
+        Self(-self.0)
+    }
+
+    pub fn finite_sum(self, other: Self) -> Option<Self> {
+        Some(Self((self.0 + other.0).value)).filter(|sum| sum.is_finite())
+    }
+
     /// The sum as text, unless it is not finite.
     pub fn sum_text(self, other: Self) -> Option<String> {
-        let sum = Some((self.0 + other.0).value).filter(|sum| sum.is_finite())?;
-        let bits = sum.to_bits();
+        self.finite_sum(other).map(Self::to_text)
+    }
+
+    /// Of a finite number.
+    pub fn to_text(self) -> String {
+        let bits = self.0.to_bits();
         let exponent = ((bits >> 64) as i32 & 0x7fff).max(1) - 16383 - 63;
         let scaled = (BigUint::from(bits as u64) * 10u64.pow(PLACES as u32)) << exponent.max(0);
         let rounded = shift_to_nearest_even(scaled, u64::from(exponent.min(0).unsigned_abs()));
-        let sign = if sum.is_negative() && rounded != BigUint::ZERO { "-" } else { "" };
+        let sign = if self.0.is_negative() && rounded != BigUint::ZERO { "-" } else { "" };
         let digits = format!("{rounded:0>width$}", width = PLACES + 1);
         let (whole, fraction) = digits.split_at(digits.len() - PLACES);
-        Some(format!("{sign}{whole}.{}", fraction.trim_end_matches('0')).trim_end_matches('.').to_owned())
+        format!("{sign}{whole}.{}", fraction.trim_end_matches('0')).trim_end_matches('.').to_owned()
     }
 }
 

@@ -131,6 +131,8 @@ impl User {
             }
             (b"sanitize-payload", _) => self.skips_sanitizing = false,
             (b"skip-sanitize-payload", _) => self.skips_sanitizing = true,
+            // Valkey writes this for every user. Its rules that narrow the databases are refused.
+            (b"alldbs", _) => {}
             (b"clearselectors", _) => self.selectors.clear(),
             (b"reset", _) => *self = Self::blank(self.root.table(), &self.name, all_channels),
             (_, [sign @ (b'>' | b'<'), password @ ..]) => self.change_password(digest(password), *sign == b'>')?,

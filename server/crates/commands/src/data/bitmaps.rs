@@ -8,7 +8,7 @@ use crate::{
     table::commands,
 };
 use russet_resp::parse_integer;
-use russet_store::{Entry, Event, Text, ValueRef};
+use russet_store::Text;
 use std::ops::Range;
 
 commands! {
@@ -17,7 +17,6 @@ commands! {
     "bitfield", -2, [WRITE DENYOOM BITMAP], [key(1, RW | ACCESS | UPDATE | VARIABLE_FLAGS)]
         => |cx, args| fields(cx, args, false);
     "bitfield_ro", -2, [READONLY FAST BITMAP], [key(1, RO | ACCESS)] => |cx, args| fields(cx, args, true);
-    "bitop", -4, [WRITE DENYOOM BITMAP], [key(2, OW | UPDATE), keys(3, -1, 1, RO | ACCESS)] => combine;
     "bitpos", -3, [READONLY BITMAP], [key(1, RO | ACCESS)] => position;
     "getbit", 3, [READONLY FAST BITMAP], [key(1, RO | ACCESS)] => get;
     "setbit", 4, [WRITE DENYOOM BITMAP], [key(1, RW | ACCESS | UPDATE)] => set;
@@ -139,41 +138,6 @@ fn position(cx: &mut Context, args: &Args) -> Outcome {
     // With no end, the string counts as followed by zeros.
     let padding = (!wanted && end.is_none() && !whole.is_empty()).then_some(bytes.len() as u64 * 8);
     Ok(cx.reply.integer(found.or(padding).map_or(-1, |index| index as i64)))
-}
-
-fn combine(cx: &mut Context, args: &Args) -> Outcome {
-    let operation = keyword(args[1]);
-    require!(matches!(&operation[..], b"and" | b"or" | b"xor" | b"not"), "{}", Error::SYNTAX);
-    require!(&operation[..] != b"not" || args.len() == 4, "ERR BITOP NOT must be called with a single source key.");
-    cx.db.reading = true;
-    args[3..].iter().try_for_each(|key| cx.db.string(key).map(drop))?;
-    let sources: Vec<_> = args[3..]
-        .iter()
-        .map(|key| cx.db.peek(key).map(Entry::value).and_then(ValueRef::string).unwrap_or_default())
-        .collect();
-    let mut result = sources[0].to_vec();
-    result.resize(sources.iter().map(|source| source.len()).max().unwrap_or(0), 0);
-    for source in &sources[1..] {
-        let pairs = result.iter_mut().zip(*source);
-        match &operation[..] {
-            b"or" => pairs.for_each(|(byte, other)| *byte |= other),
-            b"xor" => pairs.for_each(|(byte, other)| *byte ^= other),
-            _ => {
-                pairs.for_each(|(byte, other)| *byte &= other);
-                result[source.len()..].fill(0);
-            }
-        }
-    }
-    if &operation[..] == b"not" {
-        result.iter_mut().for_each(|byte| *byte = !*byte);
-    }
-    cx.reply.count(result.len());
-    if result.is_empty() {
-        cx.db.remove(args[2], Event::DEL);
-    } else {
-        cx.db.put(Entry::new(args[2], Text(result), None), Event::string("set"));
-    }
-    Ok(())
 }
 
 #[derive(Clone, Copy)]

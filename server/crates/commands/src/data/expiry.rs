@@ -43,6 +43,12 @@ impl Unit {
         }
     }
 
+    /// The Unix milliseconds that the value of one of those options means.
+    pub fn read_time(self, amount: &[u8], now: u64, command: &[u8]) -> Outcome<i64> {
+        let amount = Some(integer(amount)?).filter(|amount| *amount > 0);
+        amount.and_then(|amount| self.to_unix_millis(amount, now)).ok_or_else(|| invalid_time(command))
+    }
+
     /// The milliseconds in one of it, and the time from which it counts.
     pub fn scale(self, now: u64) -> (i64, i64) {
         let millis = if matches!(self, Self::Seconds | Self::UnixSeconds) { 1000 } else { 1 };

@@ -1,9 +1,9 @@
 //! Hashes.
 
 use super::{
+    counters::{checked_sum, float_sum},
     sampling::{Members, Sample},
     scan::{self, Scan},
-    strings::{checked_sum, float_sum},
 };
 use crate::{
     args::{Args, integer, is, text},

@@ -1,7 +1,10 @@
 //! The commands on keys and their values. Each file declares its rows of the table beside its handlers.
 
+mod bit_operations;
 mod bitmaps;
 mod bloom;
+mod conditions;
+mod counters;
 mod dump;
 mod expiry;
 mod geo;
@@ -26,6 +29,7 @@ use crate::{context::Handler, table::Family};
 
 pub const FAMILIES: &[Family<Handler>] = &[
     ("bf", bloom::COMMANDS),
+    ("bitmap", bit_operations::COMMANDS),
     ("bitmap", bitmaps::COMMANDS),
     ("generic", dump::COMMANDS),
     ("generic", expiry::COMMANDS),
@@ -41,6 +45,8 @@ pub const FAMILIES: &[Family<Handler>] = &[
     ("sorted-set", sorted_sets::combine::COMMANDS),
     ("sorted-set", sorted_sets::ranges::COMMANDS),
     ("stream", stream::COMMANDS),
+    ("string", conditions::COMMANDS),
+    ("string", counters::COMMANDS),
     ("string", lcs::COMMANDS),
     ("string", strings::COMMANDS),
 ];

@@ -36,6 +36,7 @@ impl<'a> Scan<'a> {
                 b"type" if kind.is_none() => scan.type_name = Some(options.value()?),
                 b"novalues" if kind == Some(Kind::Hash) => scan.with_values = false,
                 b"novalues" => fail!("ERR NOVALUES option can only be used in HSCAN"),
+                b"noscores" if kind == Some(Kind::SortedSet) => scan.with_values = false,
                 _ => return Err(Error::SYNTAX),
             }
         }

@@ -1,21 +1,21 @@
-//! Strings and counters.
+//! Strings.
 
-use super::expiry::{Unit, invalid_time};
+use super::{
+    conditions::{Comparison, Condition},
+    expiry::Unit,
+};
 use crate::{
     args::{Args, Options, integer, is},
     context::{Context, Handler},
     error::{Error, Outcome, error, require},
-    long_double::LongDouble,
     table::commands,
 };
+use russet_resp::parse_integer;
 use russet_store::{Entry, Event, Keyspace, Text};
 
 commands! {
     Handler:
     "append", 3, [WRITE DENYOOM FAST STRING], [key(1, RW | INSERT)] => append;
-    "decr", 2, [WRITE DENYOOM FAST STRING], [key(1, RW | ACCESS | UPDATE)] => |cx, args| add(cx, args[1], -1);
-    "decrby", 3, [WRITE DENYOOM FAST STRING], [key(1, RW | ACCESS | UPDATE)]
-        => |cx, args| add(cx, args[1], integer(args[2])?.checked_neg().ok_or(Error::fixed("ERR decrement would overflow"))?);
     "get", 2, [READONLY FAST STRING], [key(1, RO | ACCESS)]
         => |cx, args| Ok(cx.reply.bulk_or_null(cx.db.string(args[1])?));
     "getdel", 2, [WRITE FAST STRING], [key(1, RW | ACCESS | DELETE)] => get_and_delete;
@@ -23,12 +23,9 @@ commands! {
     "getrange", 4, [READONLY STRING], [key(1, RO | ACCESS)] => get_range;
     "getset", 3, [WRITE DENYOOM FAST STRING], [key(1, RW | ACCESS | UPDATE)]
         => |cx, args| store(cx, &[b"SET", args[1], args[2]], SetOptions { get: true, ..SetOptions::default() }).map(drop);
-    "incr", 2, [WRITE DENYOOM FAST STRING], [key(1, RW | ACCESS | UPDATE)] => |cx, args| add(cx, args[1], 1);
-    "incrby", 3, [WRITE DENYOOM FAST STRING], [key(1, RW | ACCESS | UPDATE)]
-        => |cx, args| add(cx, args[1], integer(args[2])?);
-    "incrbyfloat", 3, [WRITE DENYOOM FAST STRING], [key(1, RW | ACCESS | UPDATE)] => add_float;
     "mget", -2, [READONLY FAST STRING], [keys(1, -1, 1, RO | ACCESS)], "multi_shard" => get_many;
     "mset", -3, [WRITE DENYOOM STRING], [keys(1, -1, 2, OW | UPDATE)], "multi_shard >all_succeeded" => set_many;
+    "msetex", -4, [WRITE DENYOOM STRING], [counted(1, 2, OW | UPDATE)], "multi_shard >all_succeeded" => set_many_expiring;
     "msetnx", -3, [WRITE DENYOOM STRING], [keys(1, -1, 2, OW | INSERT)] => set_many;
     "psetex", 4, [WRITE DENYOOM STRING], [key(1, OW | UPDATE)] => |cx, args| set_expiring(cx, args, Unit::Millis);
     "set", -3, [WRITE DENYOOM STRING], [key(1, RW | ACCESS | UPDATE | VARIABLE_FLAGS)] => set;
@@ -42,16 +39,15 @@ commands! {
 
 const SET: Event = Event::string("set");
 
-/// The options of SET and GETEX.
+/// The options of SET, MSETEX and GETEX.
 #[derive(Clone, Copy, Default)]
 struct SetOptions<'a> {
     /// Whether the key must exist, or must not.
     exists: Option<bool>,
-    /// IFEQ or IFNE: a value, and whether the key must hold it.
-    holds: Option<(&'a [u8], bool)>,
+    holds: Option<Condition<'a>>,
     get: bool,
     expiry: Option<(Unit, &'a [u8])>,
-    /// KEEPTTL for SET, and PERSIST for GETEX.
+    /// PERSIST for GETEX, and otherwise KEEPTTL.
     other_expiry: bool,
 }
 
@@ -60,20 +56,17 @@ impl<'a> SetOptions<'a> {
         let mut it = Self::default();
         let mut options = Options(args);
         while let Some(word) = options.word() {
+            if let Some(comparison) = Comparison::of_option(&word) {
+                let fits = is_set && it.exists.is_none() && it.holds.is_none_or(|it| it.comparison == comparison);
+                require!(fits, "{}", Error::SYNTAX);
+                it.holds = Some(Condition { comparison, operand: options.value()? });
+                continue;
+            }
             match (&word[..], Unit::of_option(&word)) {
                 (_, Some(unit)) if !it.other_expiry && it.expiry.is_none_or(|(earlier, _)| earlier == unit) => {
                     it.expiry = Some((unit, options.value()?))
                 }
-                (b"nx" | b"xx", _) if is_set && it.holds.is_none() && it.exists != Some(word[0] == b'n') => {
-                    it.exists = Some(word[0] == b'x')
-                }
-                (b"ifeq" | b"ifne", _)
-                    if is_set
-                        && it.exists.is_none()
-                        && it.holds.is_none_or(|(_, equal)| equal == (word[2] == b'e')) =>
-                {
-                    it.holds = Some((options.value()?, word[2] == b'e'));
-                }
+                (b"nx" | b"xx", _) if is_set && it.exists != Some(word[0] == b'n') => it.exists = Some(word[0] == b'x'),
                 (b"get", _) if is_set => it.get = true,
                 (b"keepttl" | b"persist", _) if is_set == (word[0] == b'k') && it.expiry.is_none() => {
                     it.other_expiry = true
@@ -85,10 +78,7 @@ impl<'a> SetOptions<'a> {
     }
 
     fn time(&self, now: u64, command: &[u8]) -> Outcome<Option<i64>> {
-        let Some((unit, amount)) = self.expiry else { return Ok(None) };
-        let time =
-            Some(integer(amount)?).filter(|amount| *amount > 0).and_then(|amount| unit.to_unix_millis(amount, now));
-        time.map(Some).ok_or_else(|| invalid_time(command))
+        self.expiry.map(|(unit, amount)| unit.read_time(amount, now, command)).transpose()
     }
 }
 
@@ -124,12 +114,11 @@ fn store(cx: &mut Context, args: &Args, options: SetOptions) -> Outcome<bool> {
         Some(old) if options.get || options.holds.is_some() => Some(old.value().string().ok_or(Error::WRONG_TYPE)?),
         _ => None,
     };
+    let holds = options.holds.map_or(Ok(true), |condition| condition.holds_for(old))?;
     if options.get {
         cx.reply.bulk_or_null(old);
     }
-    if options.exists.is_some_and(|wanted| wanted != existed)
-        || options.holds.is_some_and(|(wanted, equal)| (old == Some(wanted)) != equal)
-    {
+    if !holds || options.exists.is_some_and(|wanted| wanted != existed) {
         return Ok(false);
     }
     // The condition is logged too, for a restore that leaves out an earlier write.
@@ -175,6 +164,25 @@ fn set_many(cx: &mut Context, args: &Args) -> Outcome {
         pairs.iter().for_each(|[key, value]| cx.db.put(Entry::string(key, value, None), SET));
     }
     Ok(if only_new { cx.reply.flag(true) } else { cx.reply.ok() })
+}
+
+/// It is logged as a SET for each key, which every version of Redis can replay.
+fn set_many_expiring(cx: &mut Context, args: &Args) -> Outcome {
+    let count = parse_integer(args[1]).filter(|count| (1..=i32::MAX.into()).contains(count));
+    let count = count.ok_or_else(|| error!("ERR invalid numkeys value"))? as usize;
+    let split = args[2..].split_at_checked(2 * count);
+    let (pairs, options) = split.ok_or_else(|| error!("ERR wrong number of key-value pairs"))?;
+    let (pairs, _) = pairs.as_chunks::<2>();
+    let options = SetOptions::parse(options, true)?;
+    require!(!options.get && options.holds.is_none(), "{}", Error::SYNTAX);
+    options.time(cx.db.now, args[0])?;
+    if options.exists.is_some_and(|wanted| pairs.iter().any(|[key, _]| cx.db.get(key).is_some() != wanted)) {
+        return Ok(cx.reply.flag(false));
+    }
+    for [key, value] in pairs {
+        store(cx, &[args[0], key, value], SetOptions { exists: None, ..options })?;
+    }
+    Ok(cx.reply.flag(true))
 }
 
 fn get_many(cx: &mut Context, args: &Args) -> Outcome {
@@ -267,39 +275,4 @@ fn set_range(cx: &mut Context, args: &Args) -> Outcome {
     check_length(cx, offset + args[3].len())?;
     cx.check_room_for(offset.saturating_sub(length))?;
     write_at(cx, args[1], offset, args[3], "setrange")
-}
-
-/// A string's bytes and expiry. A missing key counts as `0`.
-fn counter(entry: Option<&Entry>) -> Outcome<(&[u8], Option<u64>)> {
-    entry.map_or(Ok((b"0", None)), |entry| Ok((entry.value().string().ok_or(Error::WRONG_TYPE)?, entry.expires_at())))
-}
-
-pub fn checked_sum(value: i64, amount: i64) -> Outcome<i64> {
-    value.checked_add(amount).ok_or(Error::fixed("ERR increment or decrement would overflow"))
-}
-
-pub fn float_sum(value: LongDouble, amount: LongDouble) -> Outcome<String> {
-    value.sum_text(amount).ok_or(Error::fixed("ERR increment would produce NaN or Infinity"))
-}
-
-fn add(cx: &mut Context, key: &[u8], amount: i64) -> Outcome {
-    let mut sum = 0;
-    cx.db.update(key, Event::string("incrby"), |entry| -> Outcome<Entry> {
-        let (value, expires_at) = counter(entry)?;
-        sum = checked_sum(integer(value)?, amount)?;
-        Ok(Entry::string(key, itoa::Buffer::new().format(sum).as_bytes(), expires_at))
-    })?;
-    Ok(cx.reply.integer(sum))
-}
-
-fn add_float(cx: &mut Context, args: &Args) -> Outcome {
-    let mut sum = String::new();
-    cx.db.update(args[1], Event::string("incrbyfloat"), |entry| -> Outcome<Entry> {
-        let (value, expires_at) = counter(entry)?;
-        let (value, amount) = LongDouble::parse(value).zip(LongDouble::parse(args[2])).ok_or(Error::NOT_FLOAT)?;
-        sum = float_sum(value, amount)?;
-        Ok(Entry::string(args[1], sum.as_bytes(), expires_at))
-    })?;
-    cx.effects.log(&[b"SET", args[1], sum.as_bytes(), b"KEEPTTL"]);
-    Ok(cx.reply.bulk(sum))
 }

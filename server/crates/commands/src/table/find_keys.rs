@@ -2,7 +2,7 @@
 
 use super::{
     declare::Signature,
-    keys::{ACCESS, DELETE, KeyList, OW, Place, RO, RW, UPDATE, VARIABLE_FLAGS},
+    keys::{ACCESS, DELETE, KeyList, OW, Place, RM, RO, RW, UPDATE, VARIABLE_FLAGS},
 };
 use crate::args::{Args, Options, is};
 
@@ -27,7 +27,11 @@ impl Signature {
     fn refine_keys(&self, args: &Args, found: &mut KeyList) {
         let has = |from: usize, word: &str| args[from..].iter().any(|arg| is(arg, word));
         match self.name {
-            "set" if !has(3, "get") => found[0].1 = OW | UPDATE,
+            "set" if !has(3, "get") => {
+                let compares = ["ifeq", "ifne", "ifdeq", "ifdne"].iter().any(|option| has(3, option));
+                found[0].1 = if compares { RW | UPDATE } else { OW | UPDATE };
+            }
+            "delex" if args.len() == 2 => found[0].1 = RM | DELETE,
             "bitfield" if !has(2, "set") && !has(2, "incrby") => found[0].1 = RO | ACCESS,
             "sort" => {
                 let arity = |word: &[u8]| {

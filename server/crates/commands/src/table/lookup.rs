@@ -61,7 +61,7 @@ impl Table {
     }
 
     #[inline]
-    fn command(&self, name: &[u8]) -> Option<&'static Row> {
+    pub fn command(&self, name: &[u8]) -> Option<&'static Row> {
         match as_number(name) {
             Some(number) => self.by_number.get(&number).copied(),
             None => self.by_name.get(&keyword(name)[..]).copied(),

@@ -44,11 +44,12 @@ pub fn rule_for(name: &str, args: &Args, is_noted: bool) -> Rule {
         "lpop" | "rpop" | "lmpop" | "lmove" | "rpoplpush" | "zpopmin" | "zpopmax" | "zmpop" => {
             Rule::Doubt("it gave a client an item of the mistaken value")
         }
-        "set" if has_option(3, "nx") || has_option(3, "xx") || has_option(3, "ifeq") => Rule::Rerun,
+        "set" if ["nx", "xx", "ifeq", "ifdeq"].iter().any(|option| has_option(3, option)) => Rule::Rerun,
         "set" | "setex" | "psetex" | "getset" | "mset" | "del" | "unlink" if is_noted => Rule::Overwrite,
         _ if is_noted => Rule::Rerun,
         "set" | "setex" | "psetex" | "getset" | "mset" | "del" | "unlink" | "hset" | "hmset" | "hsetex" | "hdel"
-        | "srem" | "zadd" | "lset" | "setrange" | "pexpireat" | "hpexpireat" | "eval" | "evalsha" => MAYBE_COMPUTED,
+        | "msetex" | "delex" | "srem" | "zadd" | "lset" | "setrange" | "pexpireat" | "hpexpireat" | "eval"
+        | "evalsha" => MAYBE_COMPUTED,
         _ => Rule::Rerun,
     }
 }
@@ -60,7 +61,7 @@ fn trims(args: &Args) -> bool {
 /// Whether a client was told that it took effect because of what the key then held.
 pub fn is_conditional(name: &str, args: &Args) -> bool {
     let has_condition = || args.iter().skip(2).take(3).any(|arg| ["nx", "xx", "gt", "lt"].iter().any(|it| is(arg, it)));
-    matches!(name, "set" | "setnx" | "msetnx" | "hsetnx" | "hsetex" | "renamenx" | "copy" | "move" | "smove")
+    matches!(name, "set" | "setnx" | "msetnx" | "msetex" | "hsetnx" | "hsetex" | "renamenx" | "copy" | "move" | "smove")
         || (name == "zadd" && has_condition())
 }
 

@@ -39,6 +39,8 @@ enum Output {
 struct Input<'a> {
     value: Option<Cow<'a, Object>>,
     weight: f64,
+    /// Every score counts as 1, as a plain set's does.
+    is_counted: bool,
 }
 
 fn or_zero(score: f64) -> f64 {
@@ -54,10 +56,14 @@ impl Input<'_> {
         }
     }
 
+    fn weighted(&self, score: f64) -> f64 {
+        if self.is_counted { self.weight } else { score * self.weight }
+    }
+
     fn score(&self, member: &[u8]) -> Option<f64> {
         match self.value.as_deref()? {
             Object::Set(set) => set.contains(member).then_some(self.weight),
-            Object::SortedSet(set) => set.score(member).map(|score| score * self.weight),
+            Object::SortedSet(set) => set.score(member).map(|score| self.weighted(score)),
             _ => None,
         }
     }
@@ -66,7 +72,7 @@ impl Input<'_> {
         match self.value.as_deref() {
             Some(Object::Set(set)) => Box::new(set.iter().map(|member| (member, self.weight))),
             Some(Object::SortedSet(set)) => {
-                Box::new(set.iter().map(|(name, score)| (Member::Bytes(name), or_zero(score * self.weight))))
+                Box::new(set.iter().map(|(name, score)| (Member::Bytes(name), or_zero(self.weighted(score)))))
             }
             _ => Box::new(std::iter::empty()),
         }
@@ -91,8 +97,10 @@ fn parse_choices(mut options: Options, inputs: &mut [Input], operation: Operatio
                 }
             }
             b"aggregate" if is_weighted => {
-                choices.merge = match options.word().as_deref() {
-                    Some(b"sum") => sum,
+                let name = options.word();
+                inputs.iter_mut().for_each(|input| input.is_counted = name.as_deref() == Some(b"count"));
+                choices.merge = match name.as_deref() {
+                    Some(b"sum" | b"count") => sum,
                     Some(b"min") => |a, b| if b < a { b } else { a },
                     Some(b"max") => |a, b| if b > a { b } else { a },
                     _ => return Err(Error::SYNTAX),
@@ -117,7 +125,7 @@ fn combine(cx: &mut Context, args: &Args, operation: Operation, output: Output) 
     keys.iter().for_each(|key| _ = cx.db.get(key));
     let mut inputs: Vec<_> = keys
         .iter()
-        .map(|key| Input { value: cx.db.peek(key).map(|entry| entry.value().object()), weight: 1.0 })
+        .map(|key| Input { value: cx.db.peek(key).map(|entry| entry.value().object()), weight: 1.0, is_counted: false })
         .collect();
     require!(inputs.iter().all(|input| input.value.is_none() || input.len() > 0), "{}", Error::WRONG_TYPE);
     let Choices { merge, with_scores, limit } = parse_choices(Options(options), &mut inputs, operation, output)?;

@@ -261,8 +261,12 @@ fn scan(cx: &mut Context, args: &Args) -> Outcome {
     let Some(set) = cx.db.read::<SortedSet>(args[1])? else { return Ok(scan::reply_head(cx.reply, 0, 0)) };
     let scan = Scan::parse(cursor, &args[3..], Some(Kind::SortedSet))?;
     let (cursor, found) = scan.collect(|cursor, visit| set.scan(cursor, visit), |it: &(&[u8], f64)| it.0);
-    scan::reply_head(cx.reply, cursor, found.len() * 2);
-    Ok(found.into_iter().for_each(|(member, score)| {
-        [member, format_double(score).as_bytes()].into_iter().for_each(|part| cx.reply.bulk(part))
-    }))
+    scan::reply_head(cx.reply, cursor, found.len() << u8::from(scan.with_values));
+    for (member, score) in found {
+        cx.reply.bulk(member);
+        if scan.with_values {
+            cx.reply.bulk(format_double(score).as_bytes());
+        }
+    }
+    Ok(())
 }
