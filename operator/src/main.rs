@@ -20,7 +20,7 @@ use clap::Parser;
 use masking::{MaskedStderr, masked};
 use tracing_subscriber::EnvFilter;
 
-/// A burst of small reads would start over a hundred, and each leaves some of the allocator's memory behind.
+/// A burst of small reads would start over a hundred, each with a cache of the allocator's.
 const ARCHIVER_FILE_THREADS: usize = 8;
 
 fn main() -> ExitCode {

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <linux/futex.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -45,6 +46,16 @@ long syscall(long number, ...) {
         words[3] = (long)&deadline;
     }
     return real_syscall(number, words[0], words[1], words[2], words[3], words[4], words[5]);
+}
+
+// The same for the thread with which the allocator gives memory back. Only the wall clock reads over a billion.
+int pthread_cond_timedwait(pthread_cond_t *condition, pthread_mutex_t *mutex, const struct timespec *asked) {
+    if (asked->tv_sec > 1000000000) {
+        return pthread_cond_clockwait(condition, mutex, CLOCK_REALTIME, asked);
+    }
+    struct timespec deadline = *asked;
+    deadline.tv_sec -= offsets ? offsets->skipped_seconds : 0;
+    return pthread_cond_clockwait(condition, mutex, CLOCK_MONOTONIC, &deadline);
 }
 
 int clock_gettime(clockid_t clock, struct timespec *time) {
