@@ -14,13 +14,19 @@ pub struct WriterNotes {
     noted: Option<(u64, bool)>,
 }
 
+/// Most clients have no name, and with AVX-512 `memcmp` is very slow on an empty slice, whose pointer is to no page.
+#[inline]
+fn is_same(one: &[u8], other: &[u8]) -> bool {
+    one.len() == other.len() && (one.is_empty() || one == other)
+}
+
 impl WriterNotes {
     /// For the open unit. One that is not given a writer is the server's own.
     #[inline]
     pub fn name(&mut self, user: &[u8], client: &[u8]) {
         let (user, client) = (Writer::shortened(user), Writer::shortened(client));
         self.is_client_writing = true;
-        if self.user != user || self.client != client {
+        if !is_same(&self.user, user) || !is_same(&self.client, client) {
             user.clone_into(&mut self.user);
             client.clone_into(&mut self.client);
             self.forget();
