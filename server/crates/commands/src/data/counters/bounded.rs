@@ -5,7 +5,7 @@ use crate::{
     args::{Args, Options, integer},
     context::Context,
     data::expiry::Unit,
-    error::{Error, Outcome, error, require},
+    error::{Error, Outcome, error, fail, require},
     long_double::LongDouble,
 };
 use russet_resp::{Reply, parse_integer};
@@ -157,7 +157,9 @@ impl<'a> Request<'a> {
     fn bounds<T: Number>(&self) -> Outcome<(T, T)> {
         let lower = self.lower.map_or(Ok(T::limits().0), |text| named("LBOUND", text))?;
         let upper = self.upper.map_or(Ok(T::limits().1), |text| named("UBOUND", text))?;
-        require!(lower <= upper, "ERR LBOUND can't be greater than UBOUND");
+        if lower > upper {
+            fail!("ERR LBOUND can't be greater than UBOUND");
+        }
         Ok((lower, upper))
     }
 }
