@@ -76,12 +76,12 @@ fn the_two_files_of_one_server_start_with_either_setting() {
 fn a_write_of_the_aof_that_fails_stops_the_start_by_name() {
     let mut server = Server::new(RUSSET, "");
     let mut log = Vec::new();
-    [&["SET", "k", "v"][..], &["BITOP", "DIFF", "d", "k", "k"]].iter().for_each(|it| encode_command(&mut log, it));
+    [&["SET", "k", "v"][..], &["BITOP", "NAND", "d", "k", "k"]].iter().for_each(|it| encode_command(&mut log, it));
     fs::write(server.path("appendonly.aof"), log).unwrap();
     let fault = start_russet(&mut server, "--appendonly yes").unwrap_err();
-    assert!(fault.contains("'BITOP' with DIFF") && fault.contains("propagation-error-behavior"), "{fault}");
+    assert!(fault.contains("'BITOP' with NAND") && fault.contains("propagation-error-behavior"), "{fault}");
     let check = Command::new(RUSSET).arg("check").arg(server.path("appendonly.aof")).output().unwrap();
-    assert!(!check.status.success() && String::from_utf8_lossy(&check.stdout).contains("'BITOP' with DIFF"));
+    assert!(!check.status.success() && String::from_utf8_lossy(&check.stdout).contains("'BITOP' with NAND"));
     assert_eq!(start_russet(&mut server, "--appendonly yes --propagation-error-behavior ignore"), Ok("v".into()));
     assert!(server.log().contains("Loaded 1 key in"));
 }
