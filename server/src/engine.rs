@@ -12,13 +12,14 @@ use crate::{
     },
     persistence::{self, Persistence},
     session::{self, Sessions, clients::READ_SIZE, serve_ready_keys},
-    settings::{Milestone, file::Startup},
+    settings::file::Startup,
 };
 use russet_commands::{
     Outcome,
     args::Args,
     table::{Flags, Row},
 };
+use sd_notify::NotifyState;
 use std::{convert::Infallible, time::Duration};
 
 struct Engine {
@@ -38,7 +39,7 @@ pub fn run(mut startup: Startup) -> anyhow::Result<Infallible> {
     let mut engine = Engine::new(startup)?;
     startup::start(&mut engine)?;
     tracing::info!("Ready to accept connections on port {}", engine.core.settings.port);
-    engine.core.settings.tell_supervisor(Milestone::Ready);
+    engine.core.settings.tell_supervisor(NotifyState::Ready);
     loop {
         engine.turn();
     }

@@ -1,7 +1,10 @@
 //! The options that Russet knows for the writes that take some. Any other word in an option's place is unknown, so an
 //! option of a newer Redis is found too.
 
-use russet_commands::args::{Args, excerpt, is, keyword};
+use russet_commands::{
+    Comparison,
+    args::{Args, excerpt, is, keyword},
+};
 use russet_resp::parse_integer;
 
 /// The first option of a command that Russet lacks. `name` is its row's, and its arity is right.
@@ -34,7 +37,7 @@ fn value_count(name: &str, option: &[u8], values: &Args) -> Option<usize> {
     let is_stream = name.starts_with('x');
     Some(match (name, option) {
         ("set" | "msetex" | "getex" | "hgetex" | "hsetex", b"ex" | b"px" | b"exat" | b"pxat") => 1,
-        ("set" | "delex", b"ifeq" | b"ifne" | b"ifdeq" | b"ifdne") => 1,
+        ("set" | "delex", _) if Comparison::of_option(option).is_some() => 1,
         ("set", b"nx" | b"xx" | b"get" | b"keepttl") => 0,
         ("msetex", b"nx" | b"xx" | b"keepttl") => 0,
         ("getex" | "hgetex", b"persist") => 0,

@@ -2,6 +2,7 @@
 //! a changed key.
 
 use russet_commands::{
+    Comparison,
     args::{Args, is},
     table::{Row, keys::NOT_KEY},
 };
@@ -65,7 +66,7 @@ pub fn is_logged_as_result(row: &Row, args: &Args) -> bool {
         "incrbyfloat" | "hincrbyfloat" | "spop" | "georadius" | "georadiusbymember" | "geosearchstore" => true,
         "increx" | "delifeq" => true,
         "delex" => args.len() > 2,
-        "set" => args.iter().skip(3).any(|arg| ["ifeq", "ifne", "ifdeq", "ifdne"].iter().any(|it| is(arg, it))),
+        "set" => args.get(3..).is_some_and(Comparison::is_among),
         "msetex" => args.iter().any(|arg| is(arg, "nx") || is(arg, "xx")),
         "expire" | "pexpire" | "expireat" | "pexpireat" => has_condition(3),
         "hexpire" | "hpexpire" | "hexpireat" | "hpexpireat" => has_condition(3),

@@ -8,7 +8,7 @@ use super::{
     parts::{Host, Parts},
     snapshots::write_final_files,
 };
-use crate::settings::Milestone;
+use sd_notify::NotifyState;
 use std::time::Duration;
 
 /// How long a replica waits to be let out of the in-sync set.
@@ -109,7 +109,7 @@ fn exit(cx: &mut Parts) -> ! {
 }
 
 fn exit_with(cx: &mut Parts, code: i32) -> ! {
-    cx.core.settings.tell_supervisor(Milestone::Stopping);
+    cx.core.settings.tell_supervisor(NotifyState::Stopping);
     cx.persistence.cancel_snapshot(cx.core);
     commit::advance(cx);
     send_output(cx);

@@ -10,6 +10,5 @@ mod rewrite;
 mod table;
 
 pub use lookup::{all, named};
-pub use process::Milestone;
 pub use rewrite::rewrite;
 pub use table::{ClientCertificates, FailedWrites, Fsync, POLICY, Setting, Settings, Traits};

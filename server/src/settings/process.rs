@@ -14,11 +14,6 @@ const RESERVED_FILES: u64 = 32;
 const IS_DAEMON: &str = "RUSSET_IS_DAEMON";
 const DAEMON_PID_FILE: &str = "/var/run/redis.pid";
 
-pub enum Milestone {
-    Ready,
-    Stopping,
-}
-
 impl Settings {
     pub fn enter_directory(&mut self) -> anyhow::Result<()> {
         std::env::set_current_dir(&self.directory).with_context(|| format!("cannot enter dir '{}'", self.directory))?;
@@ -43,11 +38,7 @@ impl Settings {
         }
     }
 
-    pub fn tell_supervisor(&self, milestone: Milestone) {
-        let state = match milestone {
-            Milestone::Ready => NotifyState::Ready,
-            Milestone::Stopping => NotifyState::Stopping,
-        };
+    pub fn tell_supervisor(&self, state: NotifyState) {
         if self.is_supervised()
             && let Err(cause) = sd_notify::notify(&[state])
         {

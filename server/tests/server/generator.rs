@@ -7,7 +7,7 @@ const FORMS: &str = "
     MSET str value [str value]; MSETNX str value [str value]; APPEND str value; STRLEN str; GETRANGE str index index;
     SETRANGE str count value; INCR str; DECR str; INCRBY str integer; DECRBY str integer; INCRBYFLOAT str float;
     LCS str str [LEN|IDX] [MINMATCHLEN count] [WITHMATCHLEN]; SETBIT str count 0|1; GETBIT str count;
-    BITCOUNT str [index index] [BIT|BYTE]; BITPOS str 0|1 [index] [index] [BIT|BYTE]; 
+    BITCOUNT str [index index] [BIT|BYTE]; BITPOS str 0|1 [index] [index] [BIT|BYTE];
     BITOP AND|OR|XOR|NOT|DIFF|DIFF1|ANDOR|ONE str str [str] [str];
     BITFIELD str [GET field count] [OVERFLOW WRAP|SAT|FAIL] [INCRBY field count integer] [SET field count index];
     BITFIELD_RO str GET field count;

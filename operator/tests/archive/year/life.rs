@@ -163,7 +163,8 @@ impl Life {
     }
 
     pub fn agent_memory(&self) -> Memory {
-        // Idle threads end, and the allocator gives free pages back, by the real clock. A real agent would have had months for that.
+        // Idle threads end, and the allocator gives free pages back, by the real clock.
+        // A real agent would have had months for that.
         thread::sleep(REST_BEFORE_MEASURING);
         let status = fs::read_to_string(format!("/proc/{}/status", self.agent.as_ref().unwrap().id())).unwrap();
         let field = |name: &str| {

@@ -4,6 +4,7 @@
 #![allow(clippy::unit_arg, reason = "handlers end in `Ok(cx.reply.ok())`")]
 
 pub mod args;
+mod comparison;
 mod context;
 pub mod data;
 mod effects;
@@ -13,6 +14,7 @@ mod long_double;
 pub mod table;
 pub mod values;
 
+pub use comparison::Comparison;
 pub use context::{Caller, Context, FollowUp, Handler, KeyWait, Limits};
 pub use effects::Effects;
 pub use error::{Error, Outcome};

@@ -354,10 +354,7 @@ impl Shard {
     /// The slots of that epoch which came with this note. A note lists all of the shard's slots, so this needs an
     /// unbroken log from an earlier word on them: without one, clients may have written to any of them before.
     pub fn gained_by(&self, note: &Claim, epoch: u64) -> SlotSet {
-        let held = |claim: &Claim| {
-            let holdings = claim.cluster.as_ref()?.holdings.as_ref()?;
-            Some(holdings.by_epoch().remove(&epoch).unwrap_or_default())
-        };
+        let held = |claim: &Claim| claim.slots_of_epoch(epoch);
         let Some(offset) = note.offset.filter(|_| note.basis == Basis::Note) else { return SlotSet::default() };
         let path = self.path(Position { id: note.id, offset });
         let leads_to_it = |claim: &&Claim| {

@@ -140,6 +140,12 @@ impl Snapshot {
 }
 
 impl Claim {
+    /// Those that it got in this epoch. `None` if it does not say when it got its slots.
+    pub(crate) fn slots_of_epoch(&self, epoch: u64) -> Option<SlotSet> {
+        let holdings = self.cluster.as_ref()?.holdings.as_ref()?;
+        Some(holdings.by_epoch().remove(&epoch).unwrap_or_default())
+    }
+
     pub fn epoch(&self) -> u64 {
         self.cluster.as_ref().map_or(0, |cluster| cluster.epoch)
     }

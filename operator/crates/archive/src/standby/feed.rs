@@ -61,9 +61,7 @@ struct Transit {
 
 impl Transit {
     fn may_end_with(&self, note: &Claim) -> bool {
-        let held = note.cluster.as_ref().and_then(|cluster| cluster.holdings.as_ref());
-        let in_epoch = held.and_then(|held| held.by_epoch().remove(&self.next_epoch));
-        in_epoch.is_some_and(|slots| !slots.intersection(&self.slots).is_empty())
+        note.slots_of_epoch(self.next_epoch).is_some_and(|slots| !slots.intersection(&self.slots).is_empty())
     }
 }
 

@@ -2,6 +2,7 @@
 
 use crate::{
     args::{Args, keyword},
+    comparison::Comparison,
     context::{Context, Handler},
     error::{Error, Outcome, error, require},
     table::commands,
@@ -19,12 +20,6 @@ commands! {
 
 const DIGEST_LENGTH: usize = 16;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Comparison {
-    is_of_digest: bool,
-    wants_equal: bool,
-}
-
 #[derive(Clone, Copy)]
 pub struct Condition<'a> {
     pub comparison: Comparison,
@@ -33,19 +28,6 @@ pub struct Condition<'a> {
 
 fn digest(value: &[u8]) -> String {
     format!("{:0DIGEST_LENGTH$x}", XxHash3_64::oneshot(value))
-}
-
-impl Comparison {
-    /// Reads IFEQ, IFNE, IFDEQ or IFDNE, in lower case.
-    pub fn of_option(word: &[u8]) -> Option<Self> {
-        match word {
-            b"ifeq" => Some(Self { is_of_digest: false, wants_equal: true }),
-            b"ifne" => Some(Self { is_of_digest: false, wants_equal: false }),
-            b"ifdeq" => Some(Self { is_of_digest: true, wants_equal: true }),
-            b"ifdne" => Some(Self { is_of_digest: true, wants_equal: false }),
-            _ => None,
-        }
-    }
 }
 
 impl Condition<'_> {

@@ -1,11 +1,9 @@
 //! Strings.
 
-use super::{
-    conditions::{Comparison, Condition},
-    expiry::Unit,
-};
+use super::{conditions::Condition, expiry::Unit};
 use crate::{
     args::{Args, Options, integer, is},
+    comparison::Comparison,
     context::{Context, Handler},
     error::{Error, Outcome, error, require},
     table::commands,

@@ -4,7 +4,10 @@ use super::{
     declare::Signature,
     keys::{ACCESS, DELETE, KeyList, OW, Place, RM, RO, RW, UPDATE, VARIABLE_FLAGS},
 };
-use crate::args::{Args, Options, is};
+use crate::{
+    args::{Args, Options, is},
+    comparison::Comparison,
+};
 
 impl Signature {
     /// The keys and shard channels of a call whose arity is right. It must agree with the handler's own reading of
@@ -28,7 +31,7 @@ impl Signature {
         let has = |from: usize, word: &str| args[from..].iter().any(|arg| is(arg, word));
         match self.name {
             "set" if !has(3, "get") => {
-                let compares = ["ifeq", "ifne", "ifdeq", "ifdne"].iter().any(|option| has(3, option));
+                let compares = Comparison::is_among(&args[3..]);
                 found[0].1 = if compares { RW | UPDATE } else { OW | UPDATE };
             }
             "delex" if args.len() == 2 => found[0].1 = RM | DELETE,
