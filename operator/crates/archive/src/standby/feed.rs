@@ -77,6 +77,8 @@ pub struct Feed {
     /// The standby has nothing that is later than this.
     newest: Time,
     audited: Instant,
+    /// Where the last audit found that the log does not go on.
+    gap: Option<Time>,
     log: Rewriter,
 }
 
@@ -99,6 +101,7 @@ impl Feed {
             is_stock_cluster: clusters.clone().any(|cluster| cluster.holdings.is_none()),
             newest: start.plan.time(),
             audited: Instant::now(),
+            gap: None,
             log: Rewriter::default(),
         })
     }
@@ -138,7 +141,7 @@ impl Feed {
             // The archive may have grown meanwhile.
             while !self.send_due(limit, output).await? {}
             self.audited = Instant::now();
-            self.audit(&start, limit)?;
+            self.audit(&start, limit, may_be_done)?;
             let is_exact = start.plan.time() == limit;
             match goal.order {
                 StandbyOrder::Until { .. } if may_be_done && !is_exact => {
@@ -155,20 +158,32 @@ impl Feed {
         Ok(StandbyState::Following)
     }
 
-    /// Fails if a restore would give more than the standby has been sent.
-    fn audit(&self, start: &Start, limit: Time) -> Result<()> {
+    /// Fails if a restore would give more than the standby can be sent.
+    fn audit(&mut self, start: &Start, limit: Time, is_last: bool) -> Result<()> {
+        let gap = self.find_gap(start, limit)?;
+        // A restore needs no log of a shard that slots have only passed through, so it can be ahead for a moment.
+        let is_lasting = std::mem::replace(&mut self.gap, gap) == gap;
+        match gap.filter(|_| is_lasting || is_last) {
+            Some(time) => Err(Error::Diverged(format!("the archived log does not go on from {time}"))),
+            None => Ok(()),
+        }
+    }
+
+    /// The earliest time of which a restore has writes that the standby has not been sent.
+    fn find_gap(&self, start: &Start, limit: Time) -> Result<Option<Time>> {
         let known = self.cursors.iter().map(|cursor| (&cursor.slots, cursor.reached.next(), Some(&cursor.shard)));
         let known = known.chain(self.transits.iter().map(|transit| (&transit.slots, transit.time, None)));
+        let mut gaps = Vec::new();
         for (slots, reached, shard) in known {
             for (source, _) in start.shares.iter().filter(|(_, share)| !share.intersection(slots).is_empty()) {
                 if self.is_stock_cluster && (start.is_migrating || shard != Some(&source.snapshot.shard)) {
                     return Err(Error::Diverged("the source has moved slots key by key".into()));
                 } else if reached < source.time.min(limit) {
-                    return Err(Error::Diverged(format!("the archived log does not go on from {reached}")));
+                    gaps.push(reached);
                 }
             }
         }
-        Ok(())
+        Ok(gaps.into_iter().min())
     }
 
     /// Returns whether that was all.
