@@ -282,7 +282,7 @@ spec:
                 - message: set TLS in spec.tls
                   rule: '!["tls-auth-clients","tls-ca-cert-file","tls-cert-file","tls-cluster","tls-key-file","tls-port","tls-replication"].exists(name, name in self)'
                 - message: follow a server by spec.replicaOf
-                  rule: '!["outside-password-file","outside-primary","outside-tls","outside-user"].exists(name, name in self)'
+                  rule: '!["outside-password-file","outside-primary","outside-tls","outside-user","standby-source"].exists(name, name in self)'
                 - message: follow an archive by spec.standbyOf
                   rule: '!["standby-order","standby-port"].exists(name, name in self)'
                 - message: set spec.readOnly
@@ -605,7 +605,7 @@ spec:
                 nullable: true
                 properties:
                   host:
-                    description: The outside server's DNS name or IP address.
+                    description: The outside server's DNS name or IP address. For a cluster, that of any node.
                     maxLength: 253
                     pattern: ^[-.:0-9A-Za-z_]+$
                     type: string
@@ -630,7 +630,7 @@ spec:
                     description: Whether to connect with TLS. It needs `spec.tls`, whose `ca.crt` must vouch for that server too.
                     type: boolean
                   user:
-                    description: A user that may run PSYNC and REPLCONF. When absent, the default user.
+                    description: A user that may run PSYNC and REPLCONF, and in a cluster INFO and CLUSTER too. When absent, the default user.
                     nullable: true
                     type: string
                 required:
@@ -1007,8 +1007,8 @@ spec:
               rule: '!has(self.standbyOf) || has(self.standbyOf.deploymentId) || !has(self.backup) || self.backup.destination != self.standbyOf.source'
             - message: tls cannot be added or removed; move to a new deployment by replicaOf or restoreFrom
               rule: has(self.tls) == has(oldSelf.tls)
-            - message: 'replicaOf needs shards: 1; add shards after the cut-over'
-              rule: '!has(self.replicaOf) || self.shards == 1'
+            - message: shards cannot change while replicaOf is set; change it at or after the cut-over
+              rule: '!has(self.replicaOf) || self.shards == oldSelf.shards'
             - message: a standby's shards cannot change; promote it, and remove standbyOf
               rule: '!has(self.standbyOf) || self.shards == oldSelf.shards'
           status:
@@ -1091,6 +1091,42 @@ spec:
                 description: The identity of the data. It stays with the volumes, and names this deployment's history in an archive.
                 nullable: true
                 type: string
+              followedCluster:
+                description: The cluster that was in `spec.replicaOf`, until the cut-over has its last write.
+                nullable: true
+                properties:
+                  host:
+                    description: The outside server's DNS name or IP address. For a cluster, that of any node.
+                    maxLength: 253
+                    pattern: ^[-.:0-9A-Za-z_]+$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a DNS name or an IP address, with no scheme and no port
+                      rule: '!self.matches(''^[^:]*:[^:]*$'')'
+                  passwordSecret:
+                    description: A Secret with the key `password`.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  port:
+                    default: 6379
+                    description: Its port.
+                    format: uint16
+                    maximum: 65535.0
+                    minimum: 1.0
+                    type: integer
+                  tls:
+                    default: false
+                    description: Whether to connect with TLS. It needs `spec.tls`, whose `ca.crt` must vouch for that server too.
+                    type: boolean
+                  user:
+                    description: A user that may run PSYNC and REPLCONF, and in a cluster INFO and CLUSTER too. When absent, the default user.
+                    nullable: true
+                    type: string
+                required:
+                - host
+                type: object
               following:
                 description: Whether the data is a copy of the server in `spec.replicaOf`, or of the archive in `spec.standbyOf`. Once cut over or promoted, it never is again.
                 type: boolean

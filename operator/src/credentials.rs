@@ -69,7 +69,7 @@ pub fn secrets(deployment: &Deployment) -> impl Iterator<Item = (Purpose, String
         (Purpose::Auth, Some(deployment.auth_secret())),
         (Purpose::Users, spec.auth.users_secret.clone()),
         (Purpose::Tls, spec.tls.as_ref().map(|tls| tls.secret_name.clone())),
-        (Purpose::Outside, spec.replica_of.as_ref().and_then(|outside| outside.password_secret.clone())),
+        (Purpose::Outside, deployment.replica_of().and_then(|outside| outside.password_secret.clone())),
     ];
     named.into_iter().filter_map(|(purpose, name)| Some((purpose, name?)))
 }

@@ -85,14 +85,17 @@ impl Files {
         ]
     }
 
-    pub fn feeder(&self, standby: &StandbyOf, port: u16) -> Vec<String> {
+    /// With no archive, it follows the cluster that its server names.
+    pub fn feeder(&self, standby: Option<&StandbyOf>, port: u16) -> Vec<String> {
         let mut words = vec![
             "standby".into(),
             format!("--port={port}"),
             format!("--{}={}", flag::PASSWORD_FILE, self.system_password),
         ];
-        words.extend(standby.deployment_id.iter().map(|id| format!("--{}={id}", flag::DEPLOYMENT_ID)));
-        words.extend(["--".into(), standby.source.clone()]);
+        if let Some(standby) = standby {
+            words.extend(standby.deployment_id.iter().map(|id| format!("--{}={id}", flag::DEPLOYMENT_ID)));
+            words.extend(["--".into(), standby.source.clone()]);
+        }
         words
     }
 

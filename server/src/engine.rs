@@ -35,6 +35,9 @@ pub fn run(mut startup: Startup) -> anyhow::Result<Infallible> {
     allocator::claim_engine_thread();
     startup.settings.enter_directory()?;
     logging::start(&startup.settings)?;
+    for module in &startup.absent_modules {
+        tracing::warn!("The module {module} is not loaded, so its commands are unknown");
+    }
     tracing::info!("Russet {VERSION} is starting");
     let mut engine = Engine::new(startup)?;
     startup::start(&mut engine)?;
@@ -78,6 +81,7 @@ impl Engine {
         self.parts().poll_sentinel();
         shutdown::stop_if_signalled(self);
         upkeep::do_chores(&mut self.parts());
+        self.sessions.blocking.wake_due_keys(self.core.clock.millis());
         serve_ready_keys(self);
 
         let cx = &mut self.parts();
@@ -123,6 +127,7 @@ impl Engine {
         }
         let deadlines = [
             cx.sessions.blocking.next_deadline().map(|(deadline, _)| deadline),
+            cx.sessions.blocking.next_retry(),
             cx.sessions.pause.next_deadline(),
             moves::cluster_deadline(cx),
             cx.node.sentinel_deadline(),

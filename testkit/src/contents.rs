@@ -67,6 +67,8 @@ fn read_command<'a>(key: &'a [u8], kind: &str) -> Vec<&'a [u8]> {
         "set" => vec![b"SMEMBERS", key],
         "hash" => vec![b"HGETALL", key],
         "zset" => vec![b"ZRANGE", key, b"0", b"-1", b"WITHSCORES"],
+        "array" => vec![b"ARSCAN", key, b"0", b"18446744073709551614"],
+        "ReJSON-RL" => vec![b"JSON.GET", key],
         _ => vec![b"XRANGE", key, b"-", b"+"],
     }
 }

@@ -10,6 +10,7 @@ mod jobs;
 mod manual;
 mod mirrors;
 mod monitoring;
+mod moving_in;
 mod network;
 mod outages;
 mod past;
@@ -58,6 +59,7 @@ const OTHERS: &[(&str, Scenario)] = named![
     manual::the_readme_s_commands_work,
     mirrors::a_mirror_has_its_own_health_and_restores_a_deleted_deployment,
     monitoring::every_query_of_the_dashboard_and_the_alerts_finds_series,
+    moving_in::a_stock_cluster_of_three_shards_moves_into_four_under_writes,
     network::a_dns_outage_causes_no_failover_and_holds_none_up,
     network::a_full_server_is_copied_over_a_slow_link_within_its_memory_limit,
     outages::a_namespace_goes_with_s3_down_its_keys_gone_and_no_operator,

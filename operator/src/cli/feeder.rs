@@ -12,8 +12,8 @@ use crate::{shutdown, tasks::server_command};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// s3://bucket/prefix, or a directory
-    archive: String,
+    /// s3://bucket/prefix, or a directory. Without one, the cluster in the server's standby-source
+    archive: Option<String>,
 
     /// The history, where the archive has several
     #[arg(long = flag::DEPLOYMENT_ID, value_name = "ID")]

@@ -8,6 +8,8 @@ mod backup;
 mod backup_list;
 mod backup_prune;
 mod backup_verify;
+mod check;
+mod check_advice;
 mod cluster;
 mod diff;
 mod failover;
@@ -60,6 +62,8 @@ enum Command {
     Plan(plan::Args),
     /// Make a replica its shard's primary, and lose no write; or force that where the majority is lost
     Failover(failover::Args),
+    /// Say what of a Redis server, cluster or file would not move in, and which manifest fits it
+    Check(check::Args),
     /// Take one snapshot of every shard, or list, verify or prune an archive
     Backup(backup::Args),
     /// Archive a snapshot and then the write log, until stopped
@@ -102,6 +106,7 @@ impl Arguments {
     pub async fn run(self) -> anyhow::Result<()> {
         let output = self.output;
         match self.command {
+            Command::Check(arguments) => arguments.run(output).await,
             Command::Backup(arguments) => arguments.run(output).await,
             Command::Archive(arguments) => arguments.run().await,
             Command::Log(arguments) => arguments.run(output).await,

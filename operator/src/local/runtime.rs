@@ -198,9 +198,9 @@ impl Runtime {
             agents.extend(servers.map(|&id| ((id, target.number), self.agent(id, &target))));
         }
         let mut feeders = BTreeMap::new();
-        if let Some(standby) = self.deployment.standby_of() {
+        if self.deployment.is_fed() {
             let servers = plan.members.iter().filter(|id| !id.is_sentinel());
-            feeders.extend(servers.map(|&id| (id, self.feeder(id, &standby))));
+            feeders.extend(servers.map(|&id| (id, self.feeder(id))));
         }
         self.servers.values_mut().try_for_each(Process::revive)?;
         for &id in &plan.members {
@@ -225,7 +225,7 @@ impl Runtime {
             ("node-name", id.to_string()),
         ];
         place.extend((!id.is_sentinel()).then(|| ("shard-name", id.shard.to_string())));
-        if self.deployment.spec.standby_of.is_some() && !id.is_sentinel() {
+        if self.deployment.is_fed() && !id.is_sentinel() {
             place.push(("standby-port", self.ports.agent(id, FEEDER_PLACE).port.to_string()));
         }
         place.extend(access_settings(&self.deployment, port, |purpose, key| self.home.secret_file(purpose, key)));
@@ -249,11 +249,12 @@ impl Runtime {
         Program { arguments, variables: variables(target.s3.as_ref()), log }
     }
 
-    fn feeder(&self, id: NodeId, standby: &StandbyOf) -> Program {
-        let standby = StandbyOf { source: self.home.archive(&standby.source), ..standby.clone() };
-        let arguments = self.home.files(&self.deployment).feeder(&standby, self.ports.agent(id, FEEDER_PLACE).port);
+    fn feeder(&self, id: NodeId) -> Program {
+        let standby = self.deployment.standby_of().map(|it| StandbyOf { source: self.home.archive(&it.source), ..it });
+        let port = self.ports.agent(id, FEEDER_PLACE).port;
+        let arguments = self.home.files(&self.deployment).feeder(standby.as_ref(), port);
         let log = self.home.node_file(id, &format!("{FEEDER}.log"));
-        Program { arguments, variables: variables(standby.s3.as_ref()), log }
+        Program { arguments, variables: variables(standby.as_ref().and_then(|it| it.s3.as_ref())), log }
     }
 
     async fn take(&mut self, step: Step, settings: &Wanted) -> anyhow::Result<()> {

@@ -317,12 +317,16 @@ fn an_object_matters_only_to_the_restores_that_need_it() {
 fn a_write_that_could_not_be_replayed_is_reported_at_once_and_a_snapshot_follows() {
     require!(REDIS);
     let (archive, server, port) = (Archive::in_directory(), Server::start(REDIS, ""), free_port());
-    let _agent = agent(&archive, &server, port);
+    // Russet has every write of this Redis, so one is given another name on its way.
+    let relay = crate::rig::Relay::start(server.port, u64::MAX);
+    relay.set(Fault::Rewrite("ARSET", "NEWER"));
+    let _agent =
+        archive.spawn(&format!("agent redis://{} --to ARCHIVE --status-address 127.0.0.1:{port}", relay.address));
     eventually("it is healthy", || is_healthy(port));
     server.run("MSET a 1 a2 2");
     let before = crate::stock::moment(server.contents());
     server.run("MULTI;ARSET b 0 1;DEL b;SET c 1;EXEC");
-    eventually("it names the command", || agent_status(port)["error"].to_string().to_uppercase().contains("ARSET"));
+    eventually("it names the command", || agent_status(port)["error"].to_string().to_uppercase().contains("NEWER"));
     let blocked = Time::now();
     eventually("a snapshot mends it", || is_healthy(port));
     archive.await_time(Time::now());

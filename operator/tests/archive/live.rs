@@ -56,7 +56,8 @@ fn data_that_does_not_fit_is_refused_with_the_sizes() {
 fn what_a_target_cannot_take_is_refused_before_it_changes() {
     require!(REDIS, REDIS_6, REDIS_7);
     let plain = backed_up("SET a 1");
-    is_refused(&plain, &Server::start(REDIS_6, ""), "is too old for the key a");
+    is_refused(&backed_up("ARSET sparse 9 a"), &Server::start(REDIS_6, ""), "which the key sparse needs");
+    is_refused(&backed_up("JSON.SET document $ 1"), &Server::start(REDIS, ""), "which the key document needs");
     is_refused(&plain, &Server::start(REDIS, "--rename-command FLUSHALL hidden"), "refused FLUSHALL");
     is_refused(&plain, &Server::start(REDIS, "--user default on nopass ~* &* +@all -restore"), "refused RESTORE");
     is_refused(&plain, &Server::start(REDIS, "--rename-command CLIENT hidden"), "cannot hold its writers");

@@ -13,6 +13,7 @@ mod inputs;
 mod live;
 mod managed;
 mod model;
+mod moving;
 mod past;
 mod proxies;
 mod resuming;

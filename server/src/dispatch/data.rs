@@ -51,7 +51,10 @@ pub fn run(handler: Handler, sessions: &mut Sessions, core: &mut Core, row: &Row
 
 #[cold]
 fn carry_out(sessions: &mut Sessions, core: &mut Core, follow_up: FollowUp) {
-    if let Some(KeyWait { keys, kind, wakes_on_removal, timeout, request }) = follow_up.wait {
+    if let Some(KeyWait { keys, kind, wakes_on_removal, timeout, retry_in, request }) = follow_up.wait {
+        if let Some(delay) = retry_in {
+            sessions.blocking.retry_at(&keys, core.clock.millis().saturating_add(delay.max(1)));
+        }
         sessions.block(core, Wait::Keys { keys, kind, wakes_on_removal }, timeout, request);
     }
     if let Some(error) = follow_up.item_error {

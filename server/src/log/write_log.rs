@@ -253,8 +253,8 @@ impl WriteLog {
         self.commits += 1;
     }
 
-    /// Logs writes in the first database that no client's command made.
-    pub fn append_own_writes(&mut self, now: u64, commands: &[u8]) {
+    /// Logs writes that no client's command made.
+    pub fn append_own_writes(&mut self, now: u64, db: usize, commands: &[u8]) {
         if !self.is_active {
             return;
         }
@@ -262,8 +262,10 @@ impl WriteLog {
         if let Some(note) = self.writers.before_own_writes(self.time / 1000) {
             self.tail.append_note(&note);
         }
-        if self.unit.replace_selection(Some(0)) != Some(0) {
-            self.append_writes(b"*2\r\n$6\r\nSELECT\r\n$1\r\n0\r\n");
+        if self.unit.replace_selection(Some(db)) != Some(db) {
+            let mut select = Vec::new();
+            russet_resp::encode_command(&mut select, &["SELECT", &db.to_string()]);
+            self.append_writes(&select);
         }
         self.append_writes(commands);
     }
@@ -350,6 +352,8 @@ impl WriteLog {
             self.mark(now);
             self.tail.append_note(&LogNote::Holdings(holdings.clone()));
             self.holdings = Some(holdings.clone());
+            // A standby begins to read here.
+            self.unit.replace_selection(None);
         }
     }
 

@@ -20,8 +20,8 @@ use std::sync::Arc;
 pub struct TlsFiles {
     certificate: String,
     key: String,
-    /// Empty for the system's authorities.
     authority: String,
+    trusts_system: bool,
     checks_name: bool,
 }
 
@@ -30,21 +30,28 @@ impl TlsFiles {
     pub fn for_peers(settings: &Settings) -> Self {
         let certificate = settings.tls_certificate.clone();
         let key = settings.tls_key.clone();
-        Self { certificate, key, authority: settings.tls_authority.clone(), checks_name: false }
+        Self { certificate, key, authority: settings.tls_authority.clone(), trusts_system: false, checks_name: false }
     }
 
     /// Its authority may be a public one, so the name matters.
     pub fn for_outside(settings: &Settings) -> Self {
-        Self { authority: settings.outside_authority.clone(), checks_name: true, ..Self::for_peers(settings) }
+        let trusts_system = settings.outside_authority.is_empty();
+        Self {
+            authority: settings.authority_for_outside().into(),
+            trusts_system,
+            checks_name: true,
+            ..Self::for_peers(settings)
+        }
     }
 
     fn roots(&self) -> anyhow::Result<Arc<RootCertStore>> {
         let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(if self.authority.is_empty() && self.checks_name {
-            rustls_native_certs::load_native_certs().certs
-        } else {
-            read_chain("the CA file", &self.authority)?
-        });
+        if self.trusts_system {
+            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        }
+        if !self.trusts_system || !self.authority.is_empty() {
+            roots.add_parsable_certificates(read_chain("the CA file", &self.authority)?);
+        }
         Ok(roots.into())
     }
 

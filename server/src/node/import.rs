@@ -31,8 +31,9 @@ pub fn receive_slots(host: &mut dyn Host, key: ClientKey, bytes: &[u8]) {
     let mut inbound = std::mem::take(&mut cluster.inbound);
     inbound.reader.feed(bytes);
     cx.core.update_data_time();
+    let mut db = inbound.db;
     let applied =
-        as_client(host, key, |host| applying_log(host, &mut 0, |host| apply_units(host, &mut inbound, is_new_shard)));
+        as_client(host, key, |host| applying_log(host, &mut db, |host| apply_units(host, &mut inbound, is_new_shard)));
 
     let cx = &mut host.parts();
     let limit = cx.core.settings.max_memory;
@@ -62,7 +63,12 @@ fn apply_units(host: &mut dyn Host, inbound: &mut Inbound, is_new_shard: bool) -
                     })
                 })?;
                 let core = host.core();
-                core.log.append_own_writes(core.clock.unix_millis(), commands);
+                if core.db.selected() != inbound.db {
+                    // It was a SELECT, and the log makes its own.
+                    inbound.db = core.db.selected();
+                    continue;
+                }
+                core.log.append_own_writes(core.clock.unix_millis(), inbound.db, commands);
                 inbound.end = core.log.end();
             }
             Unit::Note(line) => {

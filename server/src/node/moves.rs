@@ -66,7 +66,7 @@ pub(super) fn trim_slots(cx: &mut Parts, slots: &SlotSet) {
     command.extend(ranges.iter().flat_map(|range| [range.start().to_string(), range.end().to_string()]));
     let mut bytes = Vec::new();
     encode_command(&mut bytes, &command);
-    cx.core.log.append_own_writes(cx.core.clock.unix_millis(), &bytes);
+    cx.core.log.append_own_writes(cx.core.clock.unix_millis(), 0, &bytes);
     cx.sessions.observe_changes(cx.core);
     cx.core.db.drop_slots(slots);
     cx.sessions.report_changes(cx.core);

@@ -12,6 +12,11 @@ pub fn check_logged(command: &[&[u8]]) -> Result<(), String> {
     log::check_logged(table(), command)
 }
 
+/// `name` is as in `INFO commandstats`, such as `config|get`.
+pub fn has_command(name: &str) -> bool {
+    table().named(name.as_bytes()).is_some()
+}
+
 /// The keys that a command names. One that Russet does not know names none.
 pub fn keys_of<'a>(command: &[&'a [u8]]) -> Vec<&'a [u8]> {
     let keys = table().resolve(command).map(|row| row.find_keys(command)).unwrap_or_default();

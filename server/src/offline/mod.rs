@@ -6,5 +6,5 @@ mod logged;
 mod manual;
 mod preflight;
 
-pub use logged::{check_logged, key_matches, keys_changed_by, keys_of};
+pub use logged::{check_logged, has_command, key_matches, keys_changed_by, keys_of};
 pub use preflight::{check_acl, check_setting};

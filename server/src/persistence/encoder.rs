@@ -1,8 +1,8 @@
 //! The thread that turns a snapshot's batches into RDB, for every file and follower that shares it.
 
-use crate::base::{Spool, Wake, counted, files::PacedFile};
+use crate::base::{Spool, Wake, files::PacedFile};
 use russet_commands::values::{Out, RdbForm};
-use russet_format::rdb::{Checksum, encode};
+use russet_format::rdb::{Checksum, Compressor, encode};
 use russet_store::{AccessPolicy, Batch};
 use std::{
     io,
@@ -23,6 +23,7 @@ pub struct Encoder {
     pub in_flight: Arc<AtomicUsize>,
     pub key_delay: Duration,
     pub form: RdbForm,
+    pub compresses: bool,
     /// Present where eviction goes by use, so that a restart or a replica need not guess at it.
     pub access: Option<AccessPolicy>,
     /// The most that one follower's spool may keep on disk.
@@ -37,7 +38,7 @@ impl Encoder {
         let mut db = None;
         let key_delay = self.key_delay;
         let form = self.form;
-        let mut filters = 0;
+        let mut compressor = self.compresses.then(Compressor::default);
         loop {
             let (batch, is_last) = batches.recv().ok()?;
             let in_flight = self.in_flight.clone();
@@ -49,12 +50,12 @@ impl Encoder {
                 self.write(bytes);
                 bytes.clear();
             };
-            let mut out = Out { bytes: &mut bytes, drain: &mut drain };
+            let mut out = Out { bytes: &mut bytes, drain: &mut drain, compressor: compressor.as_mut() };
             for record in batch.records() {
                 if db.replace(record.db) != Some(record.db) {
                     encode::select_db(out.bytes, record.db as u32);
                 }
-                filters += usize::from(out.record(&record, form, usage) == encode::BLOOM);
+                out.record(&record, form, usage);
                 if !key_delay.is_zero() && Arc::strong_count(&in_flight) > 2 {
                     std::thread::sleep(key_delay);
                 }
@@ -68,10 +69,6 @@ impl Encoder {
             }
             // The engine may be waiting for this core.
             std::thread::yield_now();
-        }
-        if filters > 0 && self.files[0].is_some() {
-            let filters = counted(filters, "Bloom filter");
-            tracing::warn!("The RDB file holds {filters}, so Redis cannot load it without its Bloom module");
         }
         encode::footer(&mut bytes, checksum);
         self.write(&bytes);

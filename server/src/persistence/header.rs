@@ -8,7 +8,7 @@ use crate::{
     core::Core,
     session::Sessions,
 };
-use russet_commands::values::expiring_hash_type;
+use russet_commands::values::file_format;
 use russet_format::rdb::encode;
 use russet_protocol::snapshot_field;
 
@@ -23,9 +23,8 @@ pub fn snapshot_header(
     slot_fields: Vec<Field>,
 ) -> Vec<u8> {
     let sizes: Vec<_> = (0..core.db.database_count()).map(|db| core.db.size(db)).collect();
-    let has_expiring_fields = sizes.iter().any(|size| size.with_expiring_fields > 0);
-    let version =
-        if has_expiring_fields { expiring_hash_type(core.settings.rdb_form).version } else { encode::BASE_VERSION };
+    let has_functions = sessions.libraries.sources().next().is_some();
+    let (version, _) = file_format(&core.db, has_functions, core.settings.rdb_form);
     let mut header = Vec::new();
     encode::header(&mut header, version);
     for (name, value) in origin_fields(core, is_aof_base, is_replica).into_iter().chain(slot_fields) {

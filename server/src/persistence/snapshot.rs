@@ -5,7 +5,8 @@ use crate::{
     base::{Spool, files::PacedFile},
     core::Core,
 };
-use russet_store::{Batch, Keyspace};
+use russet_commands::values::file_format;
+use russet_store::{Batch, Keyspace, Kind};
 use std::{
     fs::File,
     io,
@@ -62,12 +63,20 @@ impl Snapshot {
         let (aof_base, aof_base_path) = files.aof_base.unzip();
         let spools: Vec<_> = spools.iter().map(Arc::downgrade).collect();
         let in_flight = Arc::new(AtomicUsize::new(0));
+        for (kind, values, module) in [(Kind::Bloom, "Bloom filters", "Bloom"), (Kind::Json, "JSON documents", "JSON")]
+        {
+            if rdb.is_some() && core.db.has_any(kind) {
+                tracing::info!("The RDB file holds {values}, so Redis cannot load it without its {module} module");
+            }
+        }
         let encoder = Encoder {
+            // A follower alone is better served by speed, and the archive compresses far better than this.
+            compresses: core.settings.compresses_files && (rdb.is_some() || aof_base.is_some()),
             files: [rdb, aof_base].map(|file| Some(Ok(PacedFile::uncached(file?)))),
             spools: spools.clone(),
             in_flight: in_flight.clone(),
             key_delay: Duration::from_micros(core.settings.key_save_micros),
-            form: core.settings.rdb_form,
+            form: file_format(&core.db, false, core.settings.rdb_form).1,
             access: core.settings.eviction_policy.goes_by_use().then_some(core.db.access),
             spill_limit: core.settings.spill_limit as u64,
             wake: core.background.waker(),

@@ -13,6 +13,9 @@ pub struct Blocking {
     deadlines: BTreeSet<(u64, ClientKey)>,
     /// Awaited keys that have changed, with their databases.
     ready: IndexSet<(usize, Vec<u8>)>,
+    /// When the waits on a key run again though it has not changed, and the same by time.
+    retries: AHashMap<Vec<u8>, u64>,
+    retry_order: BTreeSet<(u64, Vec<u8>)>,
     count: usize,
     is_retrying: bool,
     has_blocked_again: bool,
@@ -121,6 +124,34 @@ impl Blocking {
         }
         if waits.is_empty() {
             self.by_key.remove(key);
+            self.cancel_retry(key);
+        }
+    }
+
+    /// For keys that a client is about to wait on.
+    pub fn retry_at(&mut self, keys: &[Vec<u8>], time: u64) {
+        for key in keys {
+            let time = self.cancel_retry(key).map_or(time, |planned| planned.min(time));
+            self.retries.insert(key.clone(), time);
+            self.retry_order.insert((time, key.clone()));
+        }
+    }
+
+    fn cancel_retry(&mut self, key: &[u8]) -> Option<u64> {
+        let (key, time) = self.retries.remove_entry(key)?;
+        self.retry_order.remove(&(time, key));
+        Some(time)
+    }
+
+    pub fn next_retry(&self) -> Option<u64> {
+        self.retry_order.first().map(|(time, _)| *time)
+    }
+
+    /// Makes the keys ready whose time for a retry has come.
+    pub fn wake_due_keys(&mut self, now: u64) {
+        while let Some((_, key)) = self.retry_order.first().filter(|(time, _)| *time <= now).cloned() {
+            self.cancel_retry(&key);
+            self.ready.extend(self.by_key.get(&key).into_iter().flatten().map(|(db, _)| (*db, key.clone())));
         }
     }
 

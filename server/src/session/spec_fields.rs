@@ -18,6 +18,7 @@ pub fn field_of_setting(name: &str) -> String {
         "appendfsync" => "spec.persistence.appendfsync",
         "requirepass" | "requirepass-file" | "masterauth" | "masteruser" => "spec.auth",
         "read-only" => "spec.readOnly",
+        "standby-source" => "spec.replicaOf",
         _ if name.starts_with("standby-") => "spec.standbyOf",
         _ if name.starts_with("tls-") => "spec.tls",
         _ if name.starts_with("outside-") => "spec.replicaOf",

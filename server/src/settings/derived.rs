@@ -3,7 +3,10 @@
 use super::{kinds, table::Settings};
 use russet_commands::{Error, Limits, args::excerpt};
 use russet_protocol::Durability;
-use russet_store::{AccessPolicy, EncodingLimits, stream::NodeLimits};
+use russet_store::{
+    AccessPolicy, EncodingLimits,
+    stream::{NodeLimits, Retention},
+};
 
 /// Where a wrong suspicion costs a pause and no write, a silent primary is replaced this soon.
 const QUICK_NODE_TIMEOUT: u64 = 1500;
@@ -55,12 +58,30 @@ impl Settings {
         }
     }
 
+    pub fn authority_for_outside(&self) -> &str {
+        if self.outside_authority.is_empty() { &self.tls_authority } else { &self.outside_authority }
+    }
+
+    /// The cluster that this node's feeder is to follow.
+    pub fn live_source(&self) -> Option<russet_protocol::LiveSource> {
+        let (host, port) = self.standby_source.clone()?;
+        let tls = [self.authority_for_outside(), &self.tls_certificate, &self.tls_key].map(String::from);
+        Some(russet_protocol::LiveSource {
+            host,
+            port,
+            user: self.outside_user.clone(),
+            password_file: self.outside_password_file.clone(),
+            drops_module_data: self.drops_module_data,
+            tls: self.outside_tls.then_some(tls),
+        })
+    }
+
     pub fn has_bus(&self) -> bool {
         self.cluster_enabled || self.is_managed()
     }
 
     pub fn database_count(&self) -> usize {
-        if self.cluster_enabled { 1 } else { self.databases }
+        if self.cluster_enabled { self.cluster_databases } else { self.databases }
     }
 
     /// The port at which replicas and Sentinels reach this server.
@@ -149,6 +170,8 @@ impl Settings {
             stream_node: NodeLimits { entries: self.stream_node_entries, bytes: self.stream_node_bytes },
             is_cluster: self.cluster_enabled,
             rdb_form: self.rdb_form,
+            bloom_form: self.bloom_form,
+            producer_retention: Retention { seconds: self.producer_seconds, most_ids: self.producer_ids },
         }
     }
 

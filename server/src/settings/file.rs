@@ -11,6 +11,10 @@ use std::{
 };
 
 const MAX_INCLUDE_DEPTH: usize = 16;
+/// The files of modules whose commands Russet has.
+const BUILT_IN_MODULES: [&str; 4] = ["rejson", "redisbloom", "libjson", "libvalkey_bloom"];
+/// Redis's stock files load these whether or not they are used. Data that needs one is refused by name.
+const ABSENT_MODULES: [&str; 2] = ["redisearch", "redistimeseries"];
 const SENTINEL_PORT: u16 = 26379;
 
 #[derive(Clone)]
@@ -30,6 +34,8 @@ pub struct Startup {
     pub sentinel: Vec<Vec<Vec<u8>>>,
     /// The words after each `rename-command`.
     pub renames: Vec<[Vec<u8>; 2]>,
+    /// Those that `loadmodule` names, and that the server starts without.
+    pub absent_modules: Vec<&'static str>,
     pub file: Option<ConfigFile>,
     /// The first `save` of a file or a command line replaces the rules, and later ones add to them.
     saw_save: bool,
@@ -107,6 +113,7 @@ impl Startup {
             _ if is(name, "rename-command") => {
                 bail!("rename-command takes a command and its new name, or \"\" for none")
             }
+            [path, ..] if is(name, "loadmodule") => self.note_module(Path::new(&*text(path)))?,
             [path] if is(name, "include") => {
                 let base = self.file.as_ref().map(|file| file.base.clone()).unwrap_or_default();
                 self.read_file(&base.join(&*text(path)), depth + 1)?
@@ -116,6 +123,15 @@ impl Startup {
                 self.set(setting, values).map_err(|fault| anyhow!("{}: {fault}", setting.names[0]))?;
             }
         }
+        Ok(())
+    }
+
+    fn note_module(&mut self, path: &Path) -> anyhow::Result<()> {
+        let name = path.file_stem().unwrap_or_default();
+        let absent = ABSENT_MODULES.into_iter().find(|module| name == *module);
+        let is_known = absent.is_some() || BUILT_IN_MODULES.iter().any(|module| name == *module);
+        ensure!(is_known, "Russet cannot load the module {}; JSON and Bloom filters are built in", path.display());
+        self.absent_modules.extend(absent);
         Ok(())
     }
 

@@ -287,9 +287,9 @@ impl Kind for OutputLimits {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Notifications(u16);
 
-/// `A` stands for the first ten.
-const EVENT_LETTERS: &[u8] = b"g$lshzxetdnKEm";
-const ALL_EVENTS: u16 = (1 << 10) - 1;
+/// `A` stands for the first eleven.
+const EVENT_LETTERS: &[u8] = b"g$lshzxetdanKEm";
+const ALL_EVENTS: u16 = (1 << 11) - 1;
 
 impl Notifications {
     #[inline]
@@ -313,6 +313,7 @@ impl Notifications {
             EventClass::Evicted => b'e',
             EventClass::Stream => b't',
             EventClass::Module => b'd',
+            EventClass::Array => b'a',
             EventClass::Miss => b'm',
             EventClass::New => b'n',
             EventClass::Silent => return false,
@@ -330,12 +331,12 @@ impl Kind for EventLetters {
             if letter == b'A' { Some(ALL_EVENTS) } else { Some(1 << memchr::memchr(letter, EVENT_LETTERS)?) }
         };
         let all = input.iter().try_fold(0, |all, letter| Some(all | bits(*letter)?));
-        *value = Notifications(all.ok_or("Invalid event class character. Use 'Ag$lshzxeKEtmdn'.")?);
+        *value = Notifications(all.ok_or("Invalid event class character. Use 'Ag$lshzxeKEtmdna'.")?);
         Ok(())
     }
 
     fn show(&self, value: &Notifications) -> Vec<u8> {
-        let (prefix, skipped) = if value.0 & ALL_EVENTS == ALL_EVENTS { ("A", 10) } else { ("", 0) };
+        let (prefix, skipped) = if value.0 & ALL_EVENTS == ALL_EVENTS { ("A", 11) } else { ("", 0) };
         prefix.bytes().chain(EVENT_LETTERS[skipped..].iter().copied().filter(|letter| value.has(*letter))).collect()
     }
 }

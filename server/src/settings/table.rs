@@ -233,6 +233,9 @@ settings! {
     "list-max-listpack-size" | "list-max-ziplist-size" [] Number(i32::MIN, i32::MAX) => list_chunk: i32 = -2;
     "stream-node-max-entries" [] COUNT => stream_node_entries: usize = 100;
     "stream-node-max-bytes" [] Size(0) => stream_node_bytes: usize = 4096;
+    "stream-idmp-duration" [] Number(1, 86_400) => producer_seconds: u64 = 100;
+    "stream-idmp-maxsize" [] Number(1, 10_000) => producer_ids: u64 = 100;
+    "bloom-filter-form" [] RDB_FORM => bloom_form: RdbForm = RdbForm::Redis;
     "hll-sparse-max-bytes" [] Size(0) => hll_sparse_bytes: usize = 3000;
 
     "dir" [PROTECTED] ANY_TEXT => directory: String = ".".into();
@@ -240,6 +243,7 @@ settings! {
     "save" [] SaveRules => save_rules: Vec<[u64; 2]> = vec![[3600, 1], [300, 100], [60, 10_000]];
     "stop-writes-on-bgsave-error" [] YesNo => stop_writes_on_save_error: bool = true;
     "rdb-field-expiry-form" [] RDB_FORM => rdb_form: RdbForm = RdbForm::Redis;
+    "rdbcompression" [] YesNo => compresses_files: bool = true;
     "rdb-key-save-delay" [HIDDEN] Number(0, 10_000_000) => key_save_micros: u64 = 0;
     "key-load-delay" [HIDDEN] Number(0, 10_000_000) => key_load_micros: u64 = 0;
     "appendonly" [] YesNo => append_only: bool = false;
@@ -269,6 +273,7 @@ settings! {
     "min-replicas-max-lag" | "min-slaves-max-lag" [] DURATION => min_replicas_lag: u64 = 10;
 
     "cluster-enabled" [FIXED] YesNo => cluster_enabled: bool = false;
+    "cluster-databases" [FIXED] Number(1, 256) => cluster_databases: usize = 1;
     "cluster-config-file" [FIXED] ANY_TEXT => state_file: String = "node-state.json".into();
     "cluster-port" [FIXED] PORT => bus_port: u16 = 0;
     "cluster-node-timeout" [] DURATION => node_timeout: u64 = 15_000;
@@ -296,6 +301,7 @@ settings! {
     "outside-tls" [] YesNo => outside_tls: bool = false;
     "outside-ca-cert-file" [] ANY_TEXT => outside_authority: String = String::new();
     "standby-port" [FIXED] PORT => standby_port: u16 = 0;
+    "standby-source" [] HostAndPort => standby_source: Option<(String, u16)> = None;
     "standby-order" [] STANDBY_ORDER => standby_order: String = String::new();
     "read-only" [] YesNo => read_only: bool = false;
     "sentinel-mode" [FIXED] YesNo => sentinel_mode: bool = false;

@@ -124,3 +124,30 @@ fn another_deployment_is_kept_out() {
     eventually("its connection is refused", || theirs.log().contains("No bus connection"));
     assert_eq!(theirs.info("node_state"), "fenced");
 }
+
+#[test]
+fn clusterscan_leads_a_client_through_every_shard() {
+    let nodes = managed_nodes();
+    form(&nodes);
+    let mut clients = [nodes[0].client(), nodes[2].client()];
+    let mut routed = |command: &[&str]| {
+        let replies = clients.iter_mut().map(|client| client.call(command));
+        replies.into_iter().find(|reply| !show(reply).starts_with("!MOVED")).unwrap()
+    };
+    let mut keys: Vec<_> = (0..300).flat_map(|number| [format!("key{number}"), format!("{{tag}}{number}")]).collect();
+    keys.iter().for_each(|key| _ = routed(&["SET", key, "1"]));
+    routed(&["RPUSH", "list", "1"]);
+    let (mut cursor, mut found) = ("0".to_string(), Vec::new());
+    loop {
+        let reply = routed(&["CLUSTERSCAN", &cursor, "TYPE", "string", "COUNT", "7"]);
+        let [next, batch] = reply.as_items().unwrap() else { panic!("{reply:?}") };
+        found.extend(batch.as_items().unwrap().iter().map(show));
+        cursor = show(next);
+        if cursor == "0" {
+            break;
+        }
+    }
+    keys.sort();
+    found.sort();
+    assert_eq!(found, keys);
+}

@@ -192,3 +192,20 @@ fn what_the_peers_write_of_their_settings_and_users_starts_it() {
         }
     }
 }
+
+#[test]
+fn the_settings_that_bitnamis_chart_writes_start_it() {
+    let modules = ["redisbloom", "redisearch", "rejson", "redistimeseries"];
+    let modules: String =
+        modules.map(|name| format!("loadmodule /opt/bitnami/redis/lib/redis/modules/{name}.so\n")).concat();
+    let files = [
+        ("redis.conf", &*format!("appendonly yes\nsave \"\"\n{modules}")),
+        ("master.conf", "rename-command FLUSHDB \"\"\nrename-command FLUSHALL \"\"\n"),
+        ("other.conf", "loadmodule /lib/redisgears.so\n"),
+    ];
+    let server = with_files("--masterauth pw --include redis.conf --include master.conf", &files).started();
+    server.client().check("JSON.SET a $ 1\nBF.ADD b 1\nFLUSHALL => !ERR unknown command...");
+    assert!(server.log().contains("The module redisearch is not loaded") && !server.log().contains("rejson"));
+    let fault = with_files("--include other.conf", &files).try_start().unwrap_err();
+    assert!(fault.contains("cannot load the module /lib/redisgears.so"), "{fault}");
+}

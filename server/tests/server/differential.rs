@@ -4,9 +4,21 @@
 
 use crate::generator::Generator;
 use russet_resp::Frame;
-use testkit::{Server, has, number_from_env, respelt};
+use testkit::{Server, has, number_from_env, respelt, show};
 
 const COMMANDS_PER_SEED: usize = 2000;
+
+fn count_paths(json_get: &[String]) -> usize {
+    let mut words = json_get.iter().skip(2);
+    let mut count = 0;
+    while let Some(word) = words.next() {
+        match word.as_str() {
+            "INDENT" | "NEWLINE" | "SPACE" => _ = words.next(),
+            _ => count += 1,
+        }
+    }
+    count
+}
 
 /// Sorts what Redis gives in no particular order.
 fn normalized(command: &[String], frame: Frame) -> Frame {
@@ -18,6 +30,15 @@ fn normalized(command: &[String], frame: Frame) -> Frame {
     };
     match (command[0].as_str(), frame) {
         (name, frame) if name.starts_with('Z') => respelt(frame),
+        // Each has its own words for a path that it cannot parse.
+        (_, Frame::Error(text)) if text.contains("at position") || text.contains("path is not valid") => {
+            Frame::Error("bad path".into())
+        }
+        // A word too many is a second path, and Redis gives several in no order.
+        ("JSON.GET", Frame::Bulk(mut text)) if count_paths(command) > 1 => {
+            text.sort();
+            Frame::Bulk(text)
+        }
         (_, Frame::Set(members)) => Frame::Set(sorted(members, 1)),
         (_, Frame::Map(mut pairs)) => {
             pairs.sort_by_key(|(name, _)| key(name));
@@ -31,7 +52,11 @@ fn normalized(command: &[String], frame: Frame) -> Frame {
     }
 }
 
-fn run_seed(seed: u64, servers: &[Server; 2]) -> Result<(), String> {
+fn describe(reply: &Frame) -> String {
+    format!("{} ({reply:?})", show(reply))
+}
+
+fn run_seed(seed: u64, generator: fn(u64) -> Generator, servers: &[Server; 2]) -> Result<(), String> {
     let mut clients = servers.each_ref().map(Server::client);
     // Half of the seeds use RESP3, and half the encodings of large values.
     let limit = if seed % 4 < 2 { 128 } else { 2 };
@@ -48,7 +73,7 @@ fn run_seed(seed: u64, servers: &[Server; 2]) -> Result<(), String> {
         limits.map(|name| format!("{name} {limit}")).join(" ")
     );
     clients.iter_mut().for_each(|client| client.check(&setup));
-    let commands: Vec<_> = Generator::new(seed).take(COMMANDS_PER_SEED).collect();
+    let commands: Vec<_> = generator(seed).take(COMMANDS_PER_SEED).collect();
     for (start, batch) in (0..).step_by(50).zip(commands.chunks(50)) {
         clients.iter_mut().for_each(|client| batch.iter().for_each(|command| client.send(command)));
         for (index, command) in (start..).zip(batch) {
@@ -58,7 +83,9 @@ fn run_seed(seed: u64, servers: &[Server; 2]) -> Result<(), String> {
                     |other: &&Vec<String>| other.iter().any(|arg| arg.contains(':') && command.contains(arg));
                 let earlier: Vec<_> = commands[..index].iter().rev().filter(shares_key).take(4).collect();
                 return Err(format!(
-                    "seed {seed}: {command:?}\n  Russet: {ours:?}\n  Redis:  {theirs:?}\n  before it: {earlier:?}"
+                    "seed {seed}: {command:?}\n  Russet: {}\n  Redis:  {}\n  before it: {earlier:?}",
+                    describe(&ours),
+                    describe(&theirs)
                 ));
             }
         }
@@ -80,15 +107,24 @@ fn run_seed(seed: u64, servers: &[Server; 2]) -> Result<(), String> {
     Ok(())
 }
 
+fn compare(generator: fn(u64) -> Generator, redis_options: &str) {
+    let servers = [Server::russet(""), Server::new("redis-server", redis_options).started()];
+    let seeds = (number_from_env("RUSSET_SEED", 0)..)
+        .take(number_from_env("RUSSET_DIFFERENTIAL_COMMANDS", 40_000) as usize / COMMANDS_PER_SEED);
+    let differences: Vec<_> = seeds.filter_map(|seed| run_seed(seed, generator, &servers).err()).take(30).collect();
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
+}
+
 #[test]
 fn replies_and_data_are_those_of_stock_redis() {
-    if has("redis-server") {
-        let servers = [Server::russet(""), Server::new("redis-server", "").started()];
-        let seeds = (number_from_env("RUSSET_SEED", 0)..)
-            .take(number_from_env("RUSSET_DIFFERENTIAL_COMMANDS", 40_000) as usize / COMMANDS_PER_SEED);
-        let differences: Vec<_> = seeds.filter_map(|seed| run_seed(seed, &servers).err()).take(30).collect();
-        assert!(differences.is_empty(), "{}", differences.join("\n"));
-    }
+    require!("redis-server");
+    compare(Generator::new, "");
+}
+
+#[test]
+#[ignore = "needs the path of Redis's JSON module in RUSSET_JSON_MODULE"]
+fn documents_are_those_of_redis_s_json_module() {
+    compare(Generator::of_json, &format!("--loadmodule {}", std::env::var("RUSSET_JSON_MODULE").unwrap()));
 }
 
 /// Whatever a command does, its log must do the same: on a replica, on stock Redis, and after a restart.

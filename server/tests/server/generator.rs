@@ -47,6 +47,12 @@ const FORMS: &str = "
     XRANGE stream -|id +|id [COUNT count]; XREVRANGE stream +|id -|id [COUNT count]; XTRIM stream MINID id;
     XREAD [COUNT count] STREAMS stream id; XGROUP CREATE stream G 0|$ [MKSTREAM]; XACK stream G id; XPENDING stream G;
     XREADGROUP GROUP G C|D [COUNT count] [NOACK] STREAMS stream >|0; XCLAIM stream G C|D 0 id [JUSTID];
+    ARSET array place value [value] [value]; ARMSET array place value [place value]; ARDEL array place [place];
+    ARDELRANGE array place place [place place]; ARGET array place; ARMGET array place place; ARGETRANGE array count count;
+    ARSCAN array place place [LIMIT count]; ARLEN|ARCOUNT|ARNEXT array; ARINSERT array value [value]; ARSEEK array place;
+    ARRING array count value [value] [value]; ARLASTITEMS array count [REV];
+    ARGREP array place|- place|+ EXACT|MATCH|GLOB|RE value [MATCH name] [AND|OR] [LIMIT count] [WITHVALUES] [NOCASE];
+    AROP array place place SUM|MIN|MAX|AND|OR|XOR|USED; AROP array place place MATCH value;
     EVAL script 1 any value; PING [value]; ECHO value";
 
 /// Forms whose outcome depends on chance or on the clock.
@@ -56,6 +62,17 @@ const BY_CHANCE: &str = "
     HEXPIRE hash 100000 FIELDS 1 name; HSETEX hash EX 100000 FIELDS 1 name value; XADD stream * name value;
     BLPOP|BRPOP list 0.001; BLMOVE list list LEFT RIGHT 0.001; BZPOPMIN zset 0.001; SORT set BY nosort STORE list; SWAPDB 0 1";
 
+/// Forms that stock Redis has only with its module.
+const JSON: &str = "
+    JSON.SET doc $|. document; JSON.SET doc $ document; JSON.SET doc path json [NX|XX]; JSON.MERGE doc path json|document;
+    JSON.MSET doc $ document; JSON.GET doc [path]; JSON.GET doc [INDENT _] [NEWLINE ~] [SPACE ^] path; JSON.MGET doc doc path;
+    JSON.DEL|JSON.FORGET doc path; JSON.CLEAR doc $.a|.b|$.*|$[0]|$.c.a|$.none;
+    JSON.TYPE|JSON.RESP|JSON.STRLEN|JSON.OBJLEN|JSON.OBJKEYS|JSON.ARRLEN doc [path];
+    JSON.NUMINCRBY|JSON.NUMMULTBY doc path 1|2|-3|0.5; JSON.TOGGLE doc path; JSON.STRAPPEND doc path json;
+    JSON.ARRAPPEND doc path json [json]; JSON.ARRINSERT doc path 0 json; JSON.ARRINSERT doc $.b|.b index json;
+    JSON.ARRINDEX doc path json [index] [index];
+    JSON.ARRPOP doc path [index]; JSON.ARRTRIM doc path index index; TYPE|DEL doc; COPY doc doc REPLACE";
+
 const POOLS: &[(&str, &str)] = &[
     ("str", "s:1 s:2 s:3"),
     ("list", "l:1 l:2 l:3"),
@@ -64,7 +81,20 @@ const POOLS: &[(&str, &str)] = &[
     ("zset", "z:1 z:2 z:3"),
     ("hll", "p:1 p:2"),
     ("stream", "x:1 x:2"),
-    ("any", "s:1 s:4 l:1 l:4 e:1 h:1 z:1 z:4 none:1"),
+    ("doc", "j:1 j:2 j:3"),
+    (
+        "document",
+        r#"{"a":1,"b":[1,"x",2.5,true],"c":{"a":"text","d":null}} [{"a":3,"b":[]},{"a":"s","c":{"b":[false,4]}},7] {"a":{"a":{"a":[0,"é"]}},"b":false}"#,
+    ),
+    ("json", r#"1 -7 2.5 "x" "é\n" true null [] [1,"x"] {} {"a":null,"e":[2,null]} 1e2"#),
+    (
+        "path",
+        "$ . $.a .a a $.b .b b[0] $.b[-1] $.c.a .c.d $.new .new $.c.new $..a $..b $.* $[0] [1].a $[*].a $.b[1:3] $.b[::2] \
+         $[0,2] $['a','b'] $[?(@.a>1)] $[?(@.a=='s')].c $.b[?(@>1&&@<3)] $..[?(@.b)] $.none.deeper",
+    ),
+    ("array", "a:1 a:2"),
+    ("place", "0 0 1 2 3 5 9 63 64 4096 1000000 18446744073709551614"),
+    ("any", "a:1 s:1 s:4 l:1 l:4 e:1 h:1 z:1 z:4 none:1"),
     ("name", "a b c d e 1 2"),
     (
         "value",
@@ -101,6 +131,10 @@ impl Generator {
         Self { random: fastrand::Rng::with_seed(seed), forms: FORMS.split(';').collect() }
     }
 
+    pub fn of_json(seed: u64) -> Self {
+        Self { random: fastrand::Rng::with_seed(seed), forms: JSON.split(';').collect() }
+    }
+
     pub fn with_chance(mut self) -> Self {
         self.forms.extend(BY_CHANCE.split(';'));
         self
@@ -128,8 +162,12 @@ impl Iterator for Generator {
         let may_spoil = command.len() > 1
             && !["EVAL", "BLPOP", "BRPOP", "BLMOVE", "BZPOPMIN"].contains(&&*command[0])
             && !form.contains("100000")
+            // Redis would insert into the first arrays, and then fail at a shorter one.
+            && !form.contains("ARRINSERT doc path")
             && !form.contains(" =");
         let (place, junk) = (self.random.usize(1..command.len().max(2)), self.word("junk"));
+        // Redis has no one answer to an empty path.
+        let may_spoil = may_spoil && !(junk.is_empty() && form.contains("JSON"));
         match self.random.u8(..24) {
             0 if may_spoil => _ = command.remove(place),
             1 if may_spoil => command.push(junk),

@@ -58,7 +58,7 @@ fn check_logged_names_what_russet_lacks() {
         assert_eq!(check(line), Ok(()));
     }
     let lacking = [
-        ("ARSET a 0 b", "'ARSET'"),
+        ("VADD a VALUES 1 1 b", "'VADD'"),
         ("MSETEX 1 a b NEWER", "'MSETEX' with NEWER"),
         ("CLUSTER FLUSHSLOT 1", "'CLUSTER FLUSHSLOT'"),
         ("SET a", "'SET'"),
@@ -146,12 +146,12 @@ fn replays(server: &Server, commands: &[Vec<String>]) -> Result<(), String> {
 }
 
 #[test]
-fn check_logged_agrees_with_a_replay_on_every_write_that_stock_servers_document() {
+fn every_write_that_stock_servers_document_passes_check_logged_and_replays() {
     let russet = Server::russet("--replay-only yes");
     for program in ["redis-server", "valkey-server"].into_iter().filter(|program| has(program)) {
         let peer = Server::new(program, "").started();
         let mut client = peer.client();
-        let (mut compared, mut lacking) = (0, 0);
+        let mut compared = 0;
         for command in documented(&mut client, "write") {
             let setup = if command[0].starts_with('x') { "XGROUP CREATE k 1 0 MKSTREAM" } else { "PING" };
             client.check(&format!("FLUSHALL\n{setup}"));
@@ -160,11 +160,10 @@ fn check_logged_agrees_with_a_replay_on_every_write_that_stock_servers_document(
             }
             let verdict = check_logged(&command.iter().map(String::as_bytes).collect::<Vec<_>>());
             let replayed = replays(&russet, &[setup.split(' ').map(String::from).collect(), command.clone()]);
-            assert_eq!(verdict.is_ok(), replayed.is_ok(), "{command:?}: {verdict:?} and {replayed:?}");
+            assert_eq!((verdict, replayed), (Ok(()), Ok(())), "{command:?}");
             compared += 1;
-            lacking += usize::from(verdict.is_err());
         }
-        assert!(compared > 200 && lacking > 0, "{program}: {compared} compared, {lacking} lacking");
+        assert!(compared > 200, "{program}: {compared} compared");
     }
 }
 

@@ -24,7 +24,8 @@ fn every_type_moves_with_its_expiry() {
     client.check(&format!(
         "ZADD {{b}}zset {members} -inf low\nRPUSH {{b}}list {members}\nHSET {{b}}hash {members}\nSADD {{b}}set {members}
         PEXPIREAT {{b}}list 4102444800000\nXADD {{b}}stream 1-1 a b\nXGROUP CREATE {{b}}stream group 0
-        HSET {{b}}fields a 1 b 2\nHPEXPIREAT {{b}}fields 4102444800000 FIELDS 1 a\nSET {{c}}staying 1"
+        HSET {{b}}fields a 1 b 2\nHPEXPIREAT {{b}}fields 4102444800000 FIELDS 1 a\nSET {{c}}staying 1
+        ARMSET {{b}}array {members}\nARSEEK {{b}}array 77\nJSON.SET {{b}}document $ [1,2.5,null]"
     ));
     let (mut before, [mut blocked, mut subscriber]) = (client.contents(), [(); 2].map(|()| nodes[0].client()));
     let mut watcher = nodes[2].client();
@@ -39,6 +40,7 @@ fn every_type_moves_with_its_expiry() {
         .client()
         .check("HPEXPIRETIME {b}fields FIELDS 2 a b => [4102444800000 -1]\nXGROUP DESTROY {b}stream group => 1");
     assert!(show(&watcher.receive()).ends_with("xgroup-destroy]"), "the move itself was announced");
+    nodes[2].client().check("ARNEXT {b}array => 77");
     assert_eq!(show(&blocked.receive()), format!("!MOVED 3300 127.0.0.1:{}", nodes[2].port));
     assert_eq!(show(&subscriber.receive()), "[sunsubscribe {b}news 0]");
     eventually("each copy has its own keys", || nodes.iter().map(key_count).eq([1, 1, before.len(), before.len()]));
@@ -245,4 +247,36 @@ fn a_shard_has_the_functions_before_its_first_slot() {
     nodes[1].kill();
     nodes[1].start();
     eventually("it has kept them", || nodes[1].run("FUNCTION LIST").contains("library_name two"));
+}
+
+#[test]
+fn a_slot_moves_with_its_keys_in_every_database_under_writes() {
+    let mut nodes = cluster(2, 2, "--cluster-databases 4");
+    let in_database = |node: &Server, db: usize| {
+        let mut client = node.client();
+        client.check(&format!("READONLY\nSELECT {db}"));
+        client
+    };
+    (0..4).for_each(|db| in_database(&nodes[0], db).write_sample(&format!("{{b}}{db}:"), 3000));
+    nodes[0].client().check("SELECT 4 => !ERR DB index is out of range\nSET b 1\nCOPY b b DB 3 => 1\nMOVE b 1 => 1");
+    let mut writers = [1, 2].map(|db| in_database(&nodes[0], db));
+    let mut counts = [0, 0];
+    nodes[0].client().check("RUSSET MOVE 3000-3999 1");
+    for turn in (0..2).cycle() {
+        match writers[turn].run("INCR {b}count").parse() {
+            Ok(count) => counts[turn] = count,
+            Err(_) => break,
+        }
+    }
+    let is_whole = |node: &Server| {
+        let sizes = [0, 1, 2, 3].map(|db| in_database(node, db).run("DBSIZE"));
+        let found = [1, 2].map(|db| in_database(node, db).run("GET {b}count"));
+        sizes == ["3000", "3002", "3001", "3001"] && found == counts.map(|count: u32| count.to_string())
+    };
+    eventually("both copies have every database", || nodes[2..].iter().all(is_whole));
+    eventually("the source keeps none", || nodes[..2].iter().all(|node| !node.run("INFO keyspace").contains("db")));
+    nodes[2].kill();
+    nodes[2].start();
+    await_settled(&nodes);
+    eventually("its own log has them", || is_whole(&nodes[2]));
 }

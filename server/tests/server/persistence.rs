@@ -94,7 +94,7 @@ fn a_snapshot_keeps_what_the_eviction_policy_goes_by() {
 fn a_file_with_bloom_filters_comes_with_a_warning() {
     let server = Server::russet("");
     server.client().check("BF.ADD filter a\nSAVE");
-    assert!(server.log().contains("Redis cannot load it without its Bloom module"));
+    assert!(server.log().contains("so Redis cannot load it without its Bloom module"));
 }
 
 #[test]
@@ -273,4 +273,23 @@ fn a_failed_save_refuses_writes_until_one_succeeds() {
     server.client().check("SET a 1\nSAVE => !ERR cannot write the RDB file...\nSET a 2 => !MISCONF...\nGET a => 1");
     fs::remove_dir_all(server.path("dump.rdb")).unwrap();
     eventually("writes are taken again", || server.run("SET a 2") == "OK");
+}
+
+#[test]
+fn rdbcompression_makes_a_file_smaller_and_redis_reads_it() {
+    require!("redis-server");
+    let server = Server::russet("");
+    let text = "many words ".repeat(9000);
+    server.client().call(&["MSET", "a", &text, "b", "short"]);
+    server.client().call(&["RPUSH", "list", &text, &text]);
+    let size = |compression: &str| {
+        server.client().check(&format!("CONFIG SET rdbcompression {compression}\nSAVE"));
+        std::fs::metadata(server.path("dump.rdb")).unwrap().len()
+    };
+    let (plain, compressed) = (size("no"), size("yes"));
+    assert!(plain > 290_000 && compressed < 10_000, "{plain} and {compressed}");
+    let mut redis = Server::new("redis-server", "");
+    std::fs::copy(server.path("dump.rdb"), redis.path("dump.rdb")).unwrap();
+    redis.start();
+    assert_eq!(redis.client().contents(), server.client().contents());
 }

@@ -43,7 +43,7 @@ fn each_source_gives_only_its_slots() {
 fn a_fault_names_its_cause_and_drops_the_data() {
     let (server, data) = (Server::russet("--replay-only yes"), snapshot("SET a 1"));
     for (log, cause) in [
-        ("JSON.SET a $ 1", "'JSON.SET'"),
+        ("TS.ADD a 1 1", "'TS.ADD'"),
         ("LPUSH a 1", "WRONGTYPE"),
         ("SHUTDOWN", "not a write"),
         ("MULTI; DEL a", "inside a command or a transaction"),

@@ -159,7 +159,7 @@ fn replica_of_listener(options: &str) -> (TcpListener, Server) {
 
 #[test]
 fn a_write_that_russet_lacks_stops_a_replica_by_name_before_its_transaction() {
-    for (write, name) in [("JSON.SET c $ 1", "'JSON.SET'"), ("BITOP NAND c a b", "'BITOP' with NAND")] {
+    for (write, name) in [("TS.ADD c 1 1", "'TS.ADD'"), ("BITOP NAND c a b", "'BITOP' with NAND")] {
         let (listener, replica) = replica_of_listener("");
         let mut primary = greet_replica(&listener);
         send_snapshot(&mut primary, EMPTY_RDB);

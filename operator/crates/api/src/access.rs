@@ -80,14 +80,14 @@ pub enum ServiceType {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ReplicaOf {
-    /// The outside server's DNS name or IP address.
+    /// The outside server's DNS name or IP address. For a cluster, that of any node.
     #[schemars(pattern(HOST), length(max = 253), extend("x-kubernetes-validations" = [host_rule()]))]
     pub host: String,
     /// Its port.
     #[serde(default = "number::<6379>")]
     #[schemars(range(min = 1, max = 65535))]
     pub port: u16,
-    /// A user that may run PSYNC and REPLCONF. When absent, the default user.
+    /// A user that may run PSYNC and REPLCONF, and in a cluster INFO and CLUSTER too. When absent, the default user.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user: Option<String>,
     /// A Secret with the key `password`.

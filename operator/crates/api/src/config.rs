@@ -45,7 +45,10 @@ const RESERVED: [(&[&str], &str); 10] = [
         ],
         "set TLS in spec.tls",
     ),
-    (&["outside-password-file", "outside-primary", "outside-tls", "outside-user"], "follow a server by spec.replicaOf"),
+    (
+        &["outside-password-file", "outside-primary", "outside-tls", "outside-user", "standby-source"],
+        "follow a server by spec.replicaOf",
+    ),
     (&["standby-order", "standby-port"], "follow an archive by spec.standbyOf"),
     (&["read-only"], "set spec.readOnly"),
     (

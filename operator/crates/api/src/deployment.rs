@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use crate::{
+    access::ReplicaOf,
     archive::RestoreFrom,
     invalid::{Invalid, known_fields, require},
     kinds::{
-        API_VERSION, Balance, ClusterSpec, ONE_SHARD_FOLLOWS, RedisCluster, RedisSentinel, RedisStandalone,
+        API_VERSION, Balance, ClusterSpec, FOLLOWER_KEEPS_SHARDS, RedisCluster, RedisSentinel, RedisStandalone,
         STANDBY_KEEPS_SHARDS, SentinelSpec, StandaloneSpec,
     },
     rules::{NAME, check_name},
@@ -23,6 +24,8 @@ use crate::{
 
 /// An annotation. While it is `true`, the operator observes the deployment and changes nothing.
 pub const PAUSED: &str = "russet.dev/paused";
+/// With `now`, the cut-over from a cluster waits for no proof of its last write.
+pub const CUT_OVER: &str = "russet.dev/cut-over";
 /// An annotation, `POD@EPOCH`: make this pod its shard's primary. The epoch then rises, so it acts once.
 pub const PROMOTE: &str = "russet.dev/promote";
 /// An annotation, `SCOPE@TOKEN`: let `all` shards, one shard or one pod go on with no majority. Each value acts once.
@@ -180,16 +183,16 @@ impl Deployment {
         if let Some(master) = &self.master_name {
             check_name("spec.masterName", master)?;
         }
-        require(self.spec.replica_of.is_none() || self.topology.shards == 1, "spec", ONE_SHARD_FOLLOWS)?;
         self.spec.validate(self.topology.replicas)
     }
 
     /// Checks that a deployment that has `earlier` as its spec may be given this one.
     pub fn validate_edit(&self, earlier: &Self) -> Result<(), Invalid> {
         require(self.kind == earlier.kind, "kind", &format!("{} is a {}", earlier.name(), earlier.kind))?;
+        self.spec.validate_edit(&earlier.spec)?;
         let keeps_shards = self.topology.shards == earlier.topology.shards;
         require(self.spec.standby_of.is_none() || keeps_shards, "spec", STANDBY_KEEPS_SHARDS)?;
-        self.spec.validate_edit(&earlier.spec)
+        require(self.spec.replica_of.is_none() || keeps_shards, "spec", FOLLOWER_KEEPS_SHARDS)
     }
 
     /// The manifest that would create it again. It holds no Secret, and nothing of where it runs.
@@ -248,6 +251,25 @@ impl Deployment {
     pub fn restore_from(&self) -> Option<RestoreFrom> {
         let from = self.spec.restore_from.clone()?;
         Some(RestoreFrom { s3: from.s3.or_else(|| self.spec.backup.as_ref()?.s3.clone()), ..from })
+    }
+
+    /// The cluster that feeders follow. It outlasts `spec.replicaOf` until the cut-over has the last write.
+    pub fn followed_cluster(&self) -> Option<&ReplicaOf> {
+        let is_hurried = self.annotation(CUT_OVER).is_some_and(|value| value.eq_ignore_ascii_case("now"));
+        match &self.spec.replica_of {
+            Some(outside) => Some(outside).filter(|_| self.topology.shards > 1),
+            None => self.status.followed_cluster.as_ref().filter(|_| !is_hurried),
+        }
+    }
+
+    /// The server or the cluster that is followed.
+    pub fn replica_of(&self) -> Option<&ReplicaOf> {
+        self.spec.replica_of.as_ref().or(self.followed_cluster())
+    }
+
+    /// Whether its servers need a feeder beside them.
+    pub fn is_fed(&self) -> bool {
+        self.spec.standby_of.is_some() || self.followed_cluster().is_some()
     }
 
     /// `spec.standbyOf`, with its default filled in.

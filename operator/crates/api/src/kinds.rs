@@ -13,7 +13,8 @@ use crate::{
 pub const API_VERSION: &str = "russet.dev/v1";
 
 pub(crate) const STANDBY_KEEPS_SHARDS: &str = "a standby's shards cannot change; promote it, and remove standbyOf";
-pub(crate) const ONE_SHARD_FOLLOWS: &str = "replicaOf needs shards: 1; add shards after the cut-over";
+pub(crate) const FOLLOWER_KEEPS_SHARDS: &str =
+    "shards cannot change while replicaOf is set; change it at or after the cut-over";
 
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "russet.dev", version = "v1", kind = "RedisStandalone", namespaced, category = "russet")]
@@ -88,7 +89,7 @@ pub struct SentinelSpec {
 ))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 #[schemars(extend("x-kubernetes-validations" = spec_rules("self.replicasPerShard", [
-    rule("!has(self.replicaOf) || self.shards == 1", ONE_SHARD_FOLLOWS),
+    rule("!has(self.replicaOf) || self.shards == oldSelf.shards", FOLLOWER_KEEPS_SHARDS),
     rule("!has(self.standbyOf) || self.shards == oldSelf.shards", STANDBY_KEEPS_SHARDS),
 ])))]
 #[serde(rename_all = "camelCase")]

@@ -28,7 +28,7 @@ pub use archive::{Expiry, OnConflict, RestoreChoice, RestoreFrom, S3, SecretFile
 pub use backup::{BackupPolicy, BackupTarget, MOST_MIRRORS, Mirror};
 pub use capacity::*;
 pub use deployment::{
-    ACCEPT_LOSS, Deployment, DeploymentRef, Kind, PAUSED, PROMOTE, TAKE_OVER, Topology, needs_witness,
+    ACCEPT_LOSS, CUT_OVER, Deployment, DeploymentRef, Kind, PAUSED, PROMOTE, TAKE_OVER, Topology, needs_witness,
 };
 pub use invalid::Invalid;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;

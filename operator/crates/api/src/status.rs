@@ -35,6 +35,9 @@ pub struct DeploymentStatus {
     /// Whether the data is a copy of the server in `spec.replicaOf`, or of the archive in `spec.standbyOf`. Once cut over or promoted, it never is again.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub following: bool,
+    /// The cluster that was in `spec.replicaOf`, until the cut-over has its last write.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub followed_cluster: Option<crate::ReplicaOf>,
     /// What came of `russet failover --force`, while its annotation `russet.dev/take-over` is set.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub taken_over: Option<Takeover>,

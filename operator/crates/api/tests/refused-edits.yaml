@@ -8,3 +8,4 @@
 - {says: standbyOf cannot be added, from: {}, to: {standbyOf: {source: "s3://b/p"}}}
 - {says: make another standby, from: {standbyOf: {source: "s3://b/p"}}, to: {standbyOf: {source: "s3://b/q"}}}
 - {says: shards cannot change, from: {standbyOf: {source: "s3://b/p"}}, to: {shards: 4, standbyOf: {source: "s3://b/p"}}}
+- {says: shards cannot change, from: {shards: 1, replicaOf: {host: old}}, to: {shards: 2, replicaOf: {host: old}}}

@@ -18,7 +18,6 @@
 - {says: secretName, spec: {tls: {}}}
 - {says: spec.tls, spec: {config: {tls-port: "1"}}}
 - {says: NodePort, spec: {externalAccess: {type: ClusterIP}}}
-- {says: "needs shards: 1", spec: {replicaOf: {host: old}}}
 - {says: replicaOf.host, kind: RedisStandalone, spec: {replicaOf: {host: "redis://old"}}}
 - {says: needs spec.tls, kind: RedisStandalone, spec: {replicaOf: {host: old, tls: true}}}
 - {says: either, kind: RedisStandalone, spec: {replicaOf: {host: old}, restoreFrom: {source: "s3://b"}}}

@@ -30,7 +30,7 @@ pub enum Error {
     #[error("{0}")]
     Restore(String),
     /// A standby cannot go on from what it has.
-    #[error("the standby needs a new copy, as {0}")]
+    #[error("a new copy is needed, as {0}")]
     Diverged(String),
     #[error("interrupted")]
     Interrupted,

@@ -11,7 +11,7 @@ use russet_format::{
 };
 use serde::Serialize;
 
-use crate::{Error, PrefixRule, Restorer, Result, prefixes::ByPrefix, printable};
+use crate::{Error, PrefixRule, Restorer, Result, plain_file::PlainFile, prefixes::ByPrefix, printable};
 
 /// Sizes are bytes in the snapshot, before its compression.
 #[derive(Default, Serialize)]
@@ -54,7 +54,8 @@ pub struct Inspector {
     prefixes: ByPrefix<Tally>,
 }
 
-fn shape(value: &Value<'_>) -> (&'static str, usize) {
+/// Its type, and how many items it has.
+pub(crate) fn shape(value: &Value<'_>) -> (&'static str, usize) {
     match value {
         Value::String(_) => ("string", 1),
         Value::List(items) => ("list", items.len()),
@@ -63,6 +64,8 @@ fn shape(value: &Value<'_>) -> (&'static str, usize) {
         Value::Hash(fields) => ("hash", fields.len()),
         Value::Stream(stream) => ("stream", stream.entries.len()),
         Value::Bloom(_) => ("bloom", 1),
+        Value::Array(array) => ("array", array.items.len()),
+        Value::Json(root) => ("json", root.child_count().unwrap_or(1)),
     }
 }
 
@@ -77,7 +80,7 @@ impl Inspector {
             let unreadable = |error| Error::Restore(format!("cannot read {source}: {error}"));
             // An RDB file may be larger than this machine's memory, and needs no replay.
             if let ([file], false) = (&source.files[..], source.has_log()) {
-                let mut download = restorer.archive.store.download(file).await?;
+                let mut download = PlainFile::open(&restorer.archive, file).await?;
                 let mut bytes = Vec::new();
                 while !decoder.is_finished() && download.read(&mut bytes).await? {
                     self.feed(&mut decoder, &std::mem::take(&mut bytes)).map_err(unreadable)?;

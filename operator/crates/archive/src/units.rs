@@ -64,9 +64,12 @@ struct Context {
     is_eviction_next: bool,
 }
 
-pub struct Units {
+/// A log that comes from a server, and is given to [`Units::feed`].
+pub struct Fed;
+
+pub struct Units<R = Records> {
     shard: String,
-    records: Records,
+    records: R,
     parser: RequestParser,
     buffer: Vec<u8>,
     /// Where in `buffer` the unit starts that is being read, and how much of it is whole commands.
@@ -86,32 +89,10 @@ pub struct Units {
 }
 
 impl Units {
-    pub fn new(shard: &str, records: Records, db: Option<u32>, holdings: Option<Holdings>) -> Self {
-        Self {
-            shard: shard.into(),
-            records,
-            parser: RequestParser::default(),
-            buffer: Vec::new(),
-            start: 0,
-            scanned: 0,
-            in_transaction: false,
-            writes: Vec::new(),
-            words: Vec::new(),
-            is_eviction: false,
-            position: None,
-            time: Time(0),
-            is_exhausted: false,
-            context: Context { db, holdings, ..Context::default() },
-        }
-    }
-
     /// The log that follows a source's snapshot.
     pub async fn of_source(archive: &Archive, history: &str, source: &Source) -> Result<Self> {
         let snapshot = &source.snapshot;
-        let db = match snapshot.cluster {
-            Some(_) => 0,
-            None => selected_db(archive, &(layout::snapshots(history, &snapshot.shard) + &snapshot.file)).await?,
-        };
+        let db = selected_db(archive, &(layout::snapshots(history, &snapshot.shard) + &snapshot.file)).await?;
         let holdings = snapshot.cluster.as_ref().and_then(|cluster| cluster.holdings.clone());
         let records = Records::new(archive, layout::log(history, &snapshot.shard), source.log.clone());
         let mut units = Self::new(&snapshot.shard, records, Some(db), holdings);
@@ -145,7 +126,7 @@ impl Units {
                 Ok(None) => {}
                 Err(fault) => {
                     self.records.verify().await?;
-                    return Err(Error::Restore(format!("the log of shard {} is not commands: {fault}", self.shard)));
+                    return Err(self.not_commands(&fault));
                 }
             }
             let record = self.records.peek().await?;
@@ -161,6 +142,49 @@ impl Units {
             }
             self.time = time;
             self.buffer.extend_from_slice(self.records.take(u64::MAX));
+        }
+    }
+
+    /// Reads the present segment to its end, which alone proves that what it gave was sound.
+    pub async fn verify(&mut self) -> Result<()> {
+        self.records.verify().await
+    }
+
+    /// Whether [`Self::next`] last found the end, and not its limit.
+    pub fn is_exhausted(&self) -> bool {
+        self.is_exhausted
+    }
+}
+
+impl Units<Fed> {
+    pub fn feed(&mut self, bytes: &[u8]) {
+        self.buffer.drain(..std::mem::take(&mut self.start));
+        self.buffer.extend_from_slice(bytes);
+    }
+
+    /// `None` until more is fed.
+    pub fn next_fed(&mut self) -> Result<Option<Step>> {
+        self.next_in_buffer().map_err(|fault| self.not_commands(&fault))
+    }
+}
+
+impl<R> Units<R> {
+    pub fn new(shard: &str, records: R, db: Option<u32>, holdings: Option<Holdings>) -> Self {
+        Self {
+            shard: shard.into(),
+            records,
+            parser: RequestParser::default(),
+            buffer: Vec::new(),
+            start: 0,
+            scanned: 0,
+            in_transaction: false,
+            writes: Vec::new(),
+            words: Vec::new(),
+            is_eviction: false,
+            position: None,
+            time: Time(0),
+            is_exhausted: false,
+            context: Context { db, holdings, ..Context::default() },
         }
     }
 
@@ -226,19 +250,13 @@ impl Units {
         None
     }
 
-    /// Reads the present segment to its end, which alone proves that what it gave was sound.
-    pub async fn verify(&mut self) -> Result<()> {
-        self.records.verify().await
-    }
-
-    /// Whether [`Self::next`] last found the end, and not its limit.
-    pub fn is_exhausted(&self) -> bool {
-        self.is_exhausted
+    fn not_commands(&self, fault: &str) -> Error {
+        Error::Restore(format!("the log of shard {} is not commands: {fault}", self.shard))
     }
 }
 
 /// The last unit.
-impl Units {
+impl<R> Units<R> {
     #[inline]
     pub fn writes(&self) -> impl Iterator<Item = Logged<'_>> {
         let unit = &self.buffer[self.start..];

@@ -9,7 +9,7 @@ pub(crate) const MIN_BACKLOG: u64 = 4 * MIB;
 const BACKLOG_CAP_WITHOUT_LIMIT: u64 = 256 * MIB;
 
 #[derive(Debug)]
-pub(crate) struct Budget {
+pub struct Budget {
     /// Zero for no bound.
     pub max_memory: u64,
     /// All of it is set aside, so that a backlog that grows never takes memory from the data.

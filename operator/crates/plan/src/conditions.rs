@@ -7,7 +7,7 @@ use crate::{
     members::Situation,
     reason,
     report::listed,
-    settings::{follows_outside, outside_address},
+    settings::{follows_outside, outside_address, standby_order},
     standby,
 };
 
@@ -89,7 +89,8 @@ fn volume_pressure(now: &Situation) -> Option<Finding> {
 }
 
 fn following(now: &Situation) -> Option<Finding> {
-    let outside = outside_address(now.deployment.spec.replica_of.as_ref()?);
+    let outside =
+        outside_address(now.deployment.spec.replica_of.as_ref().filter(|_| standby_order(now.deployment).is_none())?);
     let (holds, reason, message) = match now.world.primary(0).map(|(_, server)| server) {
         _ if !follows_outside(now.deployment) => {
             (false, "NotFollowed", "the volumes already held data, which was kept".into())

@@ -37,6 +37,7 @@ mod witness;
 mod world;
 
 pub use backlog::Meter;
+pub use budget::Budget;
 pub use machine::{Machine, Machines, ZONE};
 pub use node_id::{NodeId, SENTINELS, group_name};
 pub use plan::{Plan, Steering};

@@ -65,10 +65,12 @@ pub fn plan(deployment: &Deployment, world: &World, address: &dyn Fn(NodeId) -> 
     let spread = spread::restore(now, other_work);
     steps.extend(spread.step);
 
+    let following = follows_outside(deployment) && !standby::is_due_for_promotion(now);
     let status = DeploymentStatus {
         formed: formation.formed,
         forming_shards: formation.shards,
-        following: follows_outside(deployment) && !standby::is_due_for_promotion(now),
+        following,
+        followed_cluster: deployment.followed_cluster().filter(|_| following).cloned(),
         taken_over,
         restore: formation.restore,
         rebalance: rebalance.progress,

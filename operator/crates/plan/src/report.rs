@@ -87,6 +87,9 @@ pub(crate) fn unwell(now: &Situation) -> Option<Obstacle> {
     };
     // A replica whose primary is gone is not itself at fault.
     let sync_error = |id: NodeId| {
+        if now.deployment.followed_cluster().is_some() && world.server(id)?.follows_outside {
+            return None;
+        }
         world
             .server(id)?
             .sync_error
@@ -110,6 +113,10 @@ fn shortfall(now: &Situation, id: NodeId) -> Option<String> {
         None if !server.is_in_sync() => "it is not connected to its primary",
         None if server.follows_outside && !server.linked && now.deployment.spec.standby_of.is_some() => {
             "it is taking a copy from the archive"
+        }
+        // Its condition says more, and passes over a shard that has nothing to follow.
+        None if server.follows_outside && now.deployment.followed_cluster().is_some() && instance.routed => {
+            return None;
         }
         None if server.follows_outside && !server.linked => "it is not in sync with the server in spec.replicaOf",
         None if !instance.routed => "it gets no clients yet",

@@ -10,8 +10,9 @@ use russet_resp::{quote, split_words};
 use crate::{NodeId, budget::Budget};
 
 /// Settings that a server reads only as it starts.
-pub(crate) const START_ONLY: [&str; 13] = [
+pub(crate) const START_ONLY: [&str; 14] = [
     "cluster-enabled",
+    "cluster-databases",
     "databases",
     "deployment-id",
     "durability",
@@ -28,6 +29,7 @@ pub(crate) const START_ONLY: [&str; 13] = [
 pub(crate) const MAX_MEMORY: &str = "maxmemory";
 pub(crate) const OUTSIDE_PRIMARY: &str = "outside-primary";
 pub(crate) const STANDBY_ORDER: &str = "standby-order";
+const STANDBY_SOURCE: &str = "standby-source";
 const READ_ONLY: &str = "read-only";
 pub(crate) const OUTPUT_LIMITS: &str = "client-output-buffer-limit";
 const PEERS: &str = "peers";
@@ -35,8 +37,14 @@ const PEERS: &str = "peers";
 /// Settings whose defaults are known here, so that they can be taken away from a running server.
 const ANNOUNCED: [(&str, &str); 3] =
     [("cluster-announce-hostname", ""), ("cluster-announce-ip", ""), ("cluster-announce-port", "0")];
-const OUTSIDE: [(&str, &str); 5] =
-    [(OUTSIDE_PRIMARY, ""), ("outside-user", ""), ("outside-tls", "no"), (STANDBY_ORDER, ""), (READ_ONLY, "no")];
+const OUTSIDE: [(&str, &str); 6] = [
+    (OUTSIDE_PRIMARY, ""),
+    (STANDBY_SOURCE, ""),
+    ("outside-user", ""),
+    ("outside-tls", "no"),
+    (STANDBY_ORDER, ""),
+    (READ_ONLY, "no"),
+];
 const MIN_COPIES: (&str, &str) = ("min-copies", "1");
 
 /// The entries of `spec.config` that Sentinels take too.
@@ -87,12 +95,16 @@ pub(crate) fn outside_address(outside: &ReplicaOf) -> Address {
 
 /// Following replaces the data, so only a deployment that has done so from its start may.
 pub(crate) fn follows_outside(deployment: &Deployment) -> bool {
-    let has_source = deployment.spec.replica_of.is_some() || deployment.spec.standby_of.is_some();
+    let has_source = deployment.replica_of().is_some() || deployment.spec.standby_of.is_some();
     has_source && (deployment.status.following || !deployment.status.formed)
 }
 
-/// What a standby's feeders are to do. `None` once it is promoted.
+/// What its feeders are to do. `None` once it is promoted or has cut over.
 pub(crate) fn standby_order(deployment: &Deployment) -> Option<StandbyOrder> {
+    if deployment.followed_cluster().is_some() && follows_outside(deployment) {
+        let is_cutting_over = deployment.spec.replica_of.is_none();
+        return Some(if is_cutting_over { StandbyOrder::Stop { delay: 0 } } else { StandbyOrder::Follow { delay: 0 } });
+    }
     let standby = deployment.spec.standby_of.as_ref().filter(|_| follows_outside(deployment))?;
     let delay = standby.delay_millis();
     Some(match standby.promotion() {
@@ -148,8 +160,11 @@ impl Settings {
         if deployment.is_cluster() {
             set("cluster-enabled", "yes".into());
         }
-        if let Some(outside) = spec.replica_of.as_ref().filter(|_| follows_outside(deployment)) {
-            set(OUTSIDE_PRIMARY, outside_address(outside).to_string());
+        if let Some(outside) = deployment.replica_of().filter(|_| follows_outside(deployment)) {
+            set(
+                if deployment.is_fed() { STANDBY_SOURCE } else { OUTSIDE_PRIMARY },
+                outside_address(outside).to_string(),
+            );
             set("outside-user", outside.user.clone().unwrap_or_default());
             set("outside-tls", yes_or_no(outside.tls));
         }

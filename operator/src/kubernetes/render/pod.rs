@@ -43,8 +43,8 @@ impl<'a> StoreAccess<'a> {
         Self { s3: target.s3.as_ref(), target: target.number }
     }
 
-    pub fn of_feeder(standby: &'a StandbyOf) -> Self {
-        Self { s3: standby.s3.as_ref(), target: FEEDER_PLACE }
+    pub fn of_feeder(standby: Option<&'a StandbyOf>) -> Self {
+        Self { s3: standby.and_then(|standby| standby.s3.as_ref()), target: FEEDER_PLACE }
     }
 
     fn files(self) -> impl Iterator<Item = SecretFile<'a>> {

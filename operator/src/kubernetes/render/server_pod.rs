@@ -23,7 +23,7 @@ use super::{
     storage::has_claims,
 };
 use crate::{
-    credentials,
+    credentials::{self, Purpose},
     kubernetes::{labels, object::digest},
     nodes::bus_port,
     supervision::KEEP_ALIVE,
@@ -46,10 +46,12 @@ pub(super) fn template(
     steering: Option<&Steering>,
 ) -> anyhow::Result<PodTemplateSpec> {
     let targets = if shard == SENTINELS { Vec::new() } else { deployment.spec.backup_targets() };
-    let standby = deployment.standby_of().filter(|_| shard != SENTINELS);
+    let standby = deployment.standby_of();
+    let is_fed = deployment.is_fed() && shard != SENTINELS;
     let agents = targets.iter().map(|target| agent(deployment, target));
-    let sidecars: Vec<Container> = agents.chain(standby.iter().map(|standby| feeder(deployment, standby))).collect();
-    let stores = targets.iter().map(StoreAccess::of_agent).chain(standby.iter().map(StoreAccess::of_feeder));
+    let sidecars: Vec<Container> = agents.chain(is_fed.then(|| feeder(deployment, standby.as_ref()))).collect();
+    let stores =
+        targets.iter().map(StoreAccess::of_agent).chain(is_fed.then(|| StoreAccess::of_feeder(standby.as_ref())));
     let overrides = overrides(deployment, shard, &sidecars)?;
     let spec = PodSpec {
         containers: vec![server(deployment, shard)],
@@ -148,7 +150,7 @@ fn arguments(deployment: &Deployment, shard: u16) -> Vec<String> {
     if shard != SENTINELS {
         place.push(("shard-name", shard.to_string()));
     }
-    if shard != SENTINELS && deployment.spec.standby_of.is_some() {
+    if shard != SENTINELS && deployment.is_fed() {
         place.push(("standby-port", agent_port(FEEDER_PLACE).to_string()));
     }
     place.extend(access_settings(deployment, port(shard), |purpose, key| pod::path(purpose.folder(), key)));
@@ -198,9 +200,12 @@ fn agent(deployment: &Deployment, target: &BackupTarget) -> Container {
     Container { ports, ..sidecar(deployment, name, &arguments, StoreAccess::of_agent(target)) }
 }
 
-fn feeder(deployment: &Deployment, standby: &StandbyOf) -> Container {
+fn feeder(deployment: &Deployment, standby: Option<&StandbyOf>) -> Container {
     let arguments = pod::files(Some(deployment)).feeder(standby, agent_port(FEEDER_PLACE));
-    pod::for_replay(sidecar(deployment, FEEDER.into(), &arguments, StoreAccess::of_feeder(standby)))
+    let mut container = sidecar(deployment, FEEDER.into(), &arguments, StoreAccess::of_feeder(standby));
+    let for_source = credentials::secrets(deployment).filter(|(purpose, _)| *purpose == Purpose::Outside);
+    container.volume_mounts.get_or_insert_default().extend(for_source.map(|(purpose, _)| pod::mount(purpose.folder())));
+    pod::for_replay(container)
 }
 
 fn sidecar(deployment: &Deployment, name: String, arguments: &[String], store: StoreAccess) -> Container {

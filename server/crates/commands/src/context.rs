@@ -7,7 +7,10 @@ use crate::{
     values::RdbForm,
 };
 use russet_resp::Reply;
-use russet_store::{Collection, Entry, Event, ExpiryMode, Keyspace, Kind, stream::NodeLimits};
+use russet_store::{
+    Collection, Entry, Event, ExpiryMode, Keyspace, Kind,
+    stream::{NodeLimits, Retention},
+};
 
 pub type Handler = fn(&mut Context, &Args) -> Outcome;
 
@@ -27,8 +30,11 @@ pub struct Limits {
     pub max_output: usize,
     pub hll_sparse_bytes: usize,
     pub stream_node: NodeLimits,
+    pub producer_retention: Retention,
     pub is_cluster: bool,
     pub rdb_form: RdbForm,
+    /// Whose family a new Bloom filter is of.
+    pub bloom_form: RdbForm,
 }
 
 /// Who sent the command.
@@ -61,6 +67,8 @@ pub struct KeyWait {
     pub wakes_on_removal: bool,
     /// In milliseconds. Zero is for ever.
     pub timeout: u64,
+    /// It also runs again after this many milliseconds, when time alone gives it an answer.
+    pub retry_in: Option<u64>,
     /// What to run when one of the keys changes.
     pub request: Vec<Vec<u8>>,
 }
@@ -96,7 +104,14 @@ impl<'a> Context<'a> {
     /// Waits for one of `keys` to hold a `kind`, or replies with a null array where a command cannot wait.
     pub(crate) fn block_on_keys(&mut self, keys: &Args, kind: Kind, timeout: u64, request: &Args) -> Outcome {
         if self.caller.can_wait() {
-            let wait = KeyWait { keys: owned(keys), kind, wakes_on_removal: false, timeout, request: owned(request) };
+            let wait = KeyWait {
+                keys: owned(keys),
+                kind,
+                wakes_on_removal: false,
+                timeout,
+                retry_in: None,
+                request: owned(request),
+            };
             self.follow_up().wait = Some(wait);
         } else {
             self.reply.null_array();

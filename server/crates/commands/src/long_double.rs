@@ -1,7 +1,10 @@
-//! INCRBYFLOAT's arithmetic. Redis uses x87 extended precision, and prints 17 decimal places.
+//! The arithmetic of INCRBYFLOAT and AROP, for which Redis uses x87 extended precision.
 
 use num_bigint::BigUint;
-use rustc_apfloat::{Float, Round, Status, ieee::X87DoubleExtended};
+use rustc_apfloat::{
+    Float, FloatConvert, Round, Status,
+    ieee::{Double, X87DoubleExtended},
+};
 
 const MAX_TEXT: usize = 5 * 1024;
 const PLACES: usize = 17;
@@ -28,6 +31,24 @@ impl LongDouble {
         (parsed.value.is_finite() && !vanished).then_some(Self(parsed.value))
     }
 
+    pub fn from_integer(number: i64) -> Self {
+        Self(X87DoubleExtended::from_i128(number.into()).value)
+    }
+
+    pub fn from_double(number: f64) -> Self {
+        Self(Double::from_bits(number.to_bits().into()).convert(&mut false).value)
+    }
+
+    /// Without its fraction, if it is in range.
+    pub fn truncated(self) -> Option<i64> {
+        let is_in_range = Self::from_integer(i64::MIN) <= self && self <= Self::from_integer(i64::MAX);
+        is_in_range.then(|| self.0.to_i128(64).value as i64)
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self((self.0 + other.0).value)
+    }
+
     pub fn is_finite(self) -> bool {
         self.0.is_finite()
     }
@@ -45,7 +66,7 @@ impl LongDouble {
     }
 
     pub fn finite_sum(self, other: Self) -> Option<Self> {
-        Some(Self((self.0 + other.0).value)).filter(|sum| sum.is_finite())
+        Some(self.plus(other)).filter(|sum| sum.is_finite())
     }
 
     /// The sum as text, unless it is not finite.
@@ -53,11 +74,50 @@ impl LongDouble {
         self.finite_sum(other).map(Self::to_text)
     }
 
-    /// Of a finite number.
-    pub fn to_text(self) -> String {
+    /// A finite number's magnitude is the first times two to the power of the second.
+    fn parts(self) -> (BigUint, i32) {
         let bits = self.0.to_bits();
-        let exponent = ((bits >> 64) as i32 & 0x7fff).max(1) - 16383 - 63;
-        let scaled = (BigUint::from(bits as u64) * 10u64.pow(PLACES as u32)) << exponent.max(0);
+        (BigUint::from(bits as u64), ((bits >> 64) as i32 & 0x7fff).max(1) - 16383 - 63)
+    }
+
+    /// C's `%.17Lg`.
+    pub fn to_general_text(self) -> String {
+        let sign = if self.0.is_negative() { "-" } else { "" };
+        match self.0 {
+            number if number.is_nan() => return "nan".into(),
+            number if number.is_infinite() => return format!("{sign}inf"),
+            number if number.is_zero() => return format!("{sign}0"),
+            _ => {}
+        }
+        let (digits, power) = self.significant_digits();
+        let trimmed = |whole: &str, fraction: &str| {
+            format!("{sign}{whole}.{}", fraction.trim_end_matches('0')).trim_end_matches('.').to_owned()
+        };
+        match power {
+            -4..0 => trimmed("0", &("0".repeat(power.unsigned_abs() as usize - 1) + &digits)),
+            0..17 => trimmed(&digits[..=power as usize], &digits[power as usize + 1..]),
+            _ => format!("{}e{power:+03}", trimmed(&digits[..1], &digits[1..])),
+        }
+    }
+
+    /// At least 17 of them, and the power of ten of the first.
+    fn significant_digits(self) -> (String, i32) {
+        let (mantissa, exponent) = self.parts();
+        let places = exponent.min(0).unsigned_abs();
+        let exact = (mantissa << exponent.max(0)) * BigUint::from(5u8).pow(places);
+        let dropped = exact.to_string().len().saturating_sub(PLACES) as u32;
+        let unit = BigUint::from(10u8).pow(dropped);
+        let (kept, twice_rest) = (&exact / &unit, (&exact % &unit) << 1);
+        let rounds_up = twice_rest > unit || (twice_rest == unit && kept.bit(0));
+        let digits = (kept + u8::from(rounds_up)).to_string();
+        let power = digits.len() as i32 - 1 + dropped as i32 - places as i32;
+        (format!("{digits:0<PLACES$}"), power)
+    }
+
+    /// A finite number with 17 decimal places, less the zeros at their end.
+    pub fn to_text(self) -> String {
+        let (mantissa, exponent) = self.parts();
+        let scaled = (mantissa * 10u64.pow(PLACES as u32)) << exponent.max(0);
         let rounded = shift_to_nearest_even(scaled, u64::from(exponent.min(0).unsigned_abs()));
         let sign = if self.0.is_negative() && rounded != BigUint::ZERO { "-" } else { "" };
         let digits = format!("{rounded:0>width$}", width = PLACES + 1);

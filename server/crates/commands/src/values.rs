@@ -2,10 +2,14 @@
 
 use russet_format::{
     StreamEntry, Value,
-    rdb::encode::{self, ValueType},
+    rdb::{
+        Compressor,
+        encode::{self, ValueType},
+    },
 };
 use russet_store::{
-    AccessPolicy, EncodingLimits, End, Entry, Field, Hash, Keyspace, List, Object, Record, Set, SortedSet, ValueRef,
+    AccessPolicy, Array, Document, EncodingLimits, End, Entry, Field, Hash, Keyspace, Kind, List, Object, Record, Set,
+    SortedSet, ValueRef,
     bloom::{Bloom, Layer},
     stream::Stream,
 };
@@ -13,7 +17,14 @@ use russet_store::{
 /// A buffer of this size is passed on, even in the middle of a value.
 pub const PIECE: usize = 256 * 1024;
 
-/// Whose form expiring hash fields take in RDB files and DUMP payloads.
+/// A heavier document is written in pieces.
+const LARGEST_PRINTED: usize = 16 * PIECE;
+/// Redis leaves a shorter string as it is.
+const SHORTEST_COMPRESSED: usize = 21;
+/// Compression must gain this much.
+const LEAST_GAIN: usize = 4;
+
+/// Whose form a value takes in RDB files and DUMP payloads, where they differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RdbForm {
     Redis,
@@ -24,6 +35,8 @@ pub enum RdbForm {
 pub struct Out<'a> {
     pub bytes: &'a mut Vec<u8>,
     pub drain: &'a mut dyn FnMut(&mut Vec<u8>),
+    /// With one, strings are compressed.
+    pub compressor: Option<&'a mut Compressor>,
 }
 
 impl Out<'_> {
@@ -36,11 +49,54 @@ impl Out<'_> {
 
     #[inline]
     pub fn string(&mut self, string: &[u8]) {
-        encode::length(self.bytes, string.len() as u64);
-        for piece in string.chunks(PIECE) {
+        if string.len() < SHORTEST_COMPRESSED || !self.compressed(string) {
+            encode::length(self.bytes, string.len() as u64);
+            self.raw(string);
+        }
+    }
+
+    #[inline]
+    fn raw(&mut self, bytes: &[u8]) {
+        for piece in bytes.chunks(PIECE) {
             self.bytes.extend_from_slice(piece);
             self.pace();
         }
+    }
+
+    /// Returns whether it has written the string.
+    fn compressed(&mut self, string: &[u8]) -> bool {
+        let Some(compressor) = &mut self.compressor else { return false };
+        let start = self.bytes.len();
+        let is_long = string.len() > PIECE;
+        if is_long {
+            compressor.reset();
+        }
+        let mut stored = 0;
+        for piece in string.chunks(PIECE) {
+            self.bytes.truncate(start);
+            compressor.compress(piece, self.bytes);
+            stored += self.bytes.len() - start;
+        }
+        let is_worth_it = stored + LEAST_GAIN <= string.len();
+        if is_long || !is_worth_it {
+            self.bytes.truncate(start);
+        }
+        if !is_worth_it {
+            return false;
+        }
+        let end = self.bytes.len();
+        encode::before_compressed(self.bytes, stored, string.len());
+        self.bytes[start..].rotate_left(end - start);
+        // Its length comes first, so a long one is compressed twice rather than held whole.
+        if is_long {
+            compressor.reset();
+            for piece in string.chunks(PIECE) {
+                compressor.compress(piece, self.bytes);
+                (self.drain)(self.bytes);
+            }
+        }
+        self.pace();
+        true
     }
 
     fn head(&mut self, value_type: ValueType, key: Option<&[u8]>) -> ValueType {
@@ -56,12 +112,15 @@ impl Out<'_> {
 
     /// Writes a key of a file. With the policy and the time in `usage`, it says how the key has been used.
     #[inline]
-    pub fn record(&mut self, record: &Record, form: RdbForm, usage: Option<(AccessPolicy, u64)>) -> ValueType {
+    pub fn record(&mut self, record: &Record, form: RdbForm, usage: Option<(AccessPolicy, u64)>) {
         if let ValueRef::Boxed(Object::Stream(stream)) = record.value
             && stream.has_active_times()
         {
             let consumers = stream.groups.values().flat_map(|group| group.consumers());
             encode::active_times(self.bytes, consumers.map(|(_, consumer)| consumer.active_at));
+        }
+        if let ValueRef::Boxed(Object::Stream(Stream { producers: Some(producers), .. })) = record.value {
+            encode::producers_field(self.bytes, &producers.stored());
         }
         record.expires_at.into_iter().for_each(|time| encode::expiry(self.bytes, time));
         match usage {
@@ -71,7 +130,7 @@ impl Out<'_> {
             Some((policy, now)) => encode::frequency(self.bytes, policy.frequency(record.access, now)),
             None => {}
         }
-        self.value(Some(record.key), record.value, form)
+        self.value(Some(record.key), record.value, form);
     }
 
     /// Writes the type byte, the key if there is one, and the value.
@@ -101,6 +160,8 @@ impl Out<'_> {
             Object::Hash(hash) => self.hash(hash),
             Object::Stream(stream) => self.stream(stream, value_type),
             Object::Bloom(bloom) => self.bloom(bloom),
+            Object::Array(array) => self.array(array),
+            Object::Json(document) => self.document(document),
         }
         value_type
     }
@@ -123,6 +184,30 @@ impl Out<'_> {
         }
     }
 
+    fn array(&mut self, array: &Array) {
+        encode::array_start(self.bytes, array.count(), array.cursor);
+        for (index, item) in array.iter() {
+            encode::before_array_item(self.bytes, index);
+            self.string(item);
+            self.pace();
+        }
+    }
+
+    fn document(&mut self, document: &Document) {
+        encode::json_start(self.bytes);
+        match document {
+            Document::Text(text) => self.string(text),
+            Document::Tree(root) if root.weight() <= LARGEST_PRINTED => self.string(&root.to_text()),
+            Document::Tree(root) => {
+                let mut length = 0;
+                root.for_each_piece(PIECE, |piece| length += piece.len());
+                encode::length(self.bytes, length as u64);
+                root.for_each_piece(PIECE, |piece| self.raw(piece));
+            }
+        }
+        encode::json_end(self.bytes);
+    }
+
     fn hash(&mut self, hash: &Hash) {
         let Some(earliest) = hash.next_deadline() else {
             return self.collection(hash.len(), hash.iter(), |out, field| {
@@ -137,7 +222,22 @@ impl Out<'_> {
     }
 }
 
-pub fn expiring_hash_type(form: RdbForm) -> ValueType {
+/// The oldest version that a file of all this data may declare, and the form of its expiring fields. Valkey has no
+/// arrays, so with one there is no use in its form.
+pub fn file_format(db: &Keyspace, has_functions: bool, wanted: RdbForm) -> (u16, RdbForm) {
+    let form = if db.has_any(Kind::Array) { RdbForm::Redis } else { wanted };
+    let has_expiring_fields = (0..db.database_count()).any(|index| db.size(index).with_expiring_fields > 0);
+    let needs = [
+        (has_functions, encode::VERSION_WITH_FUNCTIONS),
+        (db.has_any(Kind::Stream), encode::STREAM.version),
+        (db.has_any(Kind::Array), encode::ARRAY.version),
+        (has_expiring_fields, expiring_hash_type(form).version),
+    ];
+    let versions = needs.into_iter().filter(|(is_needed, _)| *is_needed).map(|(_, version)| version);
+    (versions.max().unwrap_or(encode::BASE_VERSION), form)
+}
+
+fn expiring_hash_type(form: RdbForm) -> ValueType {
     match form {
         RdbForm::Redis => encode::HASH_WITH_EXPIRY,
         RdbForm::Valkey => encode::VALKEY_HASH_WITH_EXPIRY,
@@ -153,9 +253,12 @@ fn type_of(object: &Object, form: RdbForm, is_in_file: bool) -> ValueType {
         Object::SortedSet(_) => encode::SORTED_SET,
         Object::Hash(hash) if hash.next_deadline().is_some() => expiring_hash_type(form),
         Object::Hash(_) => encode::HASH,
+        Object::Stream(stream) if !is_in_file && stream.producers.is_some() => encode::STREAM_WITH_PRODUCERS,
         Object::Stream(stream) if !is_in_file && stream.has_active_times() => encode::STREAM_WITH_ACTIVE_TIMES,
         Object::Stream(_) => encode::STREAM,
         Object::Bloom(_) => encode::BLOOM,
+        Object::Array(_) => encode::ARRAY,
+        Object::Json(_) => encode::JSON,
     }
 }
 
@@ -166,7 +269,7 @@ pub fn dump(value: ValueRef) -> Vec<u8> {
 
 pub fn dump_as(value: ValueRef, form: RdbForm) -> Vec<u8> {
     let mut payload = Vec::new();
-    let value_type = Out { bytes: &mut payload, drain: &mut |_| {} }.value(None, value, form);
+    let value_type = Out { bytes: &mut payload, drain: &mut |_| {}, compressor: None }.value(None, value, form);
     russet_format::dump::seal(&mut payload, value_type.version);
     payload
 }
@@ -206,6 +309,12 @@ pub fn to_entry(
             Entry::new(key, Stream::from_stored(stored).ok_or("it repeats a group or a consumer")?, expires_at)
         }
         Value::Bloom(stored) => Entry::new(key, Bloom::from_stored(stored), expires_at),
+        Value::Array(stored) => {
+            let mut array = build(&stored.items, |array: &mut Array, (index, item)| array.set(*index, item))?;
+            array.cursor = stored.cursor;
+            Entry::new(key, array, expires_at)
+        }
+        Value::Json(root) => Entry::new(key, Document::new(root.clone()), expires_at),
     })
 }
 

@@ -2,7 +2,7 @@
 
 use crate::{
     Bytes, Value,
-    rdb::{Checksum, Dialect, Problem, Reader, Stop, encode, opcode, read_value},
+    rdb::{Checksum, Dialect, Problem, Reader, Stop, Templates, encode, opcode, read_value},
 };
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -14,9 +14,14 @@ pub enum DumpError {
 }
 
 pub fn encode(value: &Value<'_>) -> Vec<u8> {
-    let value_type = encode::type_of(value);
+    encode_for(value, u16::MAX)
+}
+
+/// For a server that reads RDB up to this version.
+pub fn encode_for(value: &Value<'_>, reader: u16) -> Vec<u8> {
+    let value_type = encode::type_for(value, reader);
     let mut payload = vec![value_type.byte];
-    encode::value(&mut payload, value);
+    encode::value(&mut payload, value_type, value);
     seal(&mut payload, value_type.version);
     payload
 }
@@ -30,7 +35,7 @@ pub fn seal(payload: &mut Vec<u8>, version: u16) {
 pub fn decode(payload: &[u8]) -> Result<Value<'_>, DumpError> {
     let (body, dialect) = unseal(payload).ok_or(DumpError::Footer)?;
     let mut input = Reader { rest: body };
-    match input.byte().and_then(|type_byte| read_value(&mut input, type_byte, dialect)) {
+    match input.byte().and_then(|type_byte| read_value(&mut input, type_byte, dialect, &Templates::default())) {
         Ok(value) if value.is_void() || !input.rest.is_empty() => Err(DumpError::Data(Problem::Damaged("value"))),
         Ok(value) => Ok(value),
         Err(Stop::NeedsInput) => Err(DumpError::Data(Problem::Truncated)),
@@ -53,5 +58,8 @@ fn unseal(payload: &[u8]) -> Option<(&[u8], Dialect)> {
     let (covered, checksum) = payload.split_last_chunk()?;
     let (body, version) = covered.split_last_chunk()?;
     let dialect = Dialect::of_version(u16::from_le_bytes(*version))?;
-    (Checksum::of(covered) == u64::from_le_bytes(*checksum)).then_some((body, dialect))
+    // Redis 8.10 logs HIMPORT as a RESTORE with no checksum.
+    let may_lack_checksum = u16::from_le_bytes(*version) == 15;
+    let checksum = u64::from_le_bytes(*checksum);
+    ((checksum == 0 && may_lack_checksum) || checksum == Checksum::of(covered)).then_some((body, dialect))
 }

@@ -7,6 +7,6 @@ pub mod rdb;
 mod value;
 
 pub use value::{
-    Bloom, BloomShape, Bytes, Consumer, ConsumerGroup, HashField, PendingEntry, Stream, StreamEntry, StreamId,
-    StreamMetadata, Value,
+    Array, Bloom, BloomFamily, BloomShape, Bytes, Consumer, ConsumerGroup, HashField, PendingEntry, Producer,
+    Producers, Stream, StreamEntry, StreamId, StreamMetadata, ValkeyBloom, Value,
 };

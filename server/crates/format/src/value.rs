@@ -15,18 +15,29 @@ pub enum Value<'a> {
     Hash(Vec<HashField<'a>>),
     Stream(Stream<'a>),
     Bloom(Bloom<'a>),
+    Array(Array<'a>),
+    Json(russet_json::Value),
 }
 
 impl Value<'_> {
     /// Whether this is a collection with nothing in it, which a keyspace never holds.
     pub fn is_void(&self) -> bool {
         match self {
-            Self::String(_) | Self::Stream(_) | Self::Bloom(_) => false,
+            Self::String(_) | Self::Stream(_) | Self::Bloom(_) | Self::Json(_) => false,
+            Self::Array(array) => array.items.is_empty(),
             Self::List(items) | Self::Set(items) => items.is_empty(),
             Self::SortedSet(members) => members.is_empty(),
             Self::Hash(fields) => fields.is_empty(),
         }
     }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Array<'a> {
+    /// Each with its index, which is never `u64::MAX`.
+    pub items: Vec<(u64, Bytes<'a>)>,
+    /// Where ARINSERT or ARRING last wrote.
+    pub cursor: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,6 +62,26 @@ pub struct StreamMetadata<'a> {
     pub max_deleted_id: StreamId,
     pub entries_added: u64,
     pub groups: Vec<ConsumerGroup<'a>>,
+    /// `None` for a stream that has never had an idempotent producer, nor been set up for one.
+    pub producers: Option<Producers<'a>>,
+}
+
+/// What a stream remembers of XADD's IDMP and IDMPAUTO.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Producers<'a> {
+    pub seconds: u64,
+    /// For each producer.
+    pub most_ids: u64,
+    pub known: Vec<Producer<'a>>,
+    pub added: u64,
+    pub duplicates: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Producer<'a> {
+    pub name: Bytes<'a>,
+    /// Its own ids with those of their entries, oldest first.
+    pub ids: Vec<(Bytes<'a>, StreamId)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -122,10 +153,28 @@ pub struct Consumer<'a> {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Bloom<'a> {
+    pub family: BloomFamily,
     pub expansion: u32,
     pub scales: bool,
     /// At least one, each with its bits.
     pub layers: Vec<(BloomShape, Bytes<'a>)>,
+}
+
+/// Redis and Valkey pick other bits for an item, so a filter can never pass from one family to the other.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum BloomFamily {
+    #[default]
+    Redis,
+    Valkey(Box<ValkeyBloom>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ValkeyBloom {
+    /// Of the first layer.
+    pub error: f64,
+    /// Each layer has this part of the error of the one before.
+    pub tightening: f64,
+    pub seed: [u8; 32],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

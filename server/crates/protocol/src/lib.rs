@@ -36,4 +36,4 @@ pub use replay::{ReplayCommand, ReplayEnd, Side, SlotFilter};
 pub use replay_look::{KeyPage, StoredValue};
 pub use replay_summary::{ReplayConflict, ReplaySummary};
 pub use report::{Durability, NodeReport, ReportError, ShardView};
-pub use standby::{StandbyOrder, StandbyProgress, StandbyState};
+pub use standby::{LiveSource, StandbyOrder, StandbyProgress, StandbyState};

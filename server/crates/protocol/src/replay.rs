@@ -26,6 +26,8 @@ pub enum ReplayCommand<'a> {
     Resume(&'a [u8]),
     /// Of the source's snapshot, loads this key alone.
     Only(&'a [u8]),
+    /// Drops the write that the log has ended inside, and says how many bytes that was.
+    DropTail,
     /// Gives a key as it is so far, from one database or from each that has it.
     Peek {
         key: &'a [u8],
@@ -105,6 +107,7 @@ impl<'a> ReplayCommand<'a> {
             }
             Self::Keep(label) => words.extend([keyword("KEEP"), Cow::Borrowed(*label)]),
             Self::Resume(label) => words.extend([keyword("RESUME"), Cow::Borrowed(*label)]),
+            Self::DropTail => words.push(keyword("DROPTAIL")),
             Self::Only(key) => words.extend([keyword("ONLY"), Cow::Borrowed(*key)]),
             Self::Peek { key, db } => {
                 words.extend([keyword("PEEK"), Cow::Borrowed(*key)]);
@@ -147,6 +150,7 @@ impl<'a> ReplayCommand<'a> {
             (b"SKIP", _) => parse_skip(arguments),
             (b"KEEP", [label]) => Ok(Self::Keep(label)),
             (b"RESUME", [label]) => Ok(Self::Resume(label)),
+            (b"DROPTAIL", []) => Ok(Self::DropTail),
             (b"ONLY", [key]) => Ok(Self::Only(key)),
             (b"PEEK", [key]) => Ok(Self::Peek { key, db: None }),
             (b"PEEK", [key, db]) => Ok(Self::Peek { key, db: Some(parse_number(db)?) }),
@@ -229,6 +233,7 @@ mod tests {
             (ReplayCommand::Skip { side: Some(Side::Later), may_evict: true }, "REPLAY SKIP LATER EVICTIONS"),
             (ReplayCommand::Keep(b"first"), "REPLAY KEEP first"),
             (ReplayCommand::Resume(b"first"), "REPLAY RESUME first"),
+            (ReplayCommand::DropTail, "REPLAY DROPTAIL"),
             (ReplayCommand::Only(b"k"), "REPLAY ONLY k"),
             (ReplayCommand::Peek { key: b"k", db: None }, "REPLAY PEEK k"),
             (ReplayCommand::Peek { key: b"k", db: Some(3) }, "REPLAY PEEK k 3"),

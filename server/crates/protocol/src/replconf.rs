@@ -30,3 +30,7 @@ pub fn committed_line(offset: u64) -> Vec<u8> {
 pub fn read_committed_line(line: &[u8]) -> Option<u64> {
     str::from_utf8(line).ok()?.strip_prefix(COMMITTED)?.parse().ok()
 }
+/// The same, with how many databases it has.
+pub const STANDBY_DATABASES: &str = "standby-databases";
+/// The same, with the words of a [`crate::LiveSource`], if it follows a cluster and not an archive.
+pub const STANDBY_SOURCE: &str = "standby-source";

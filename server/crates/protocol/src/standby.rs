@@ -31,6 +31,43 @@ pub enum StandbyState {
     Reached(StandbyOrder),
 }
 
+/// A node of a cluster that a feeder is to follow, and how to log in there.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LiveSource {
+    pub host: String,
+    pub port: u16,
+    /// Empty for the default user.
+    pub user: String,
+    /// Empty where there is no password.
+    pub password_file: String,
+    pub drops_module_data: bool,
+    /// The files of the authority, the certificate and the key. Each may be empty.
+    pub tls: Option<[String; 3]>,
+}
+
+impl LiveSource {
+    pub fn words(&self) -> Vec<String> {
+        let login = [self.host.clone(), self.port.to_string(), self.user.clone(), self.password_file.clone()];
+        login
+            .into_iter()
+            .chain([self.drops_module_data.to_string()])
+            .chain(self.tls.iter().flatten().cloned())
+            .collect()
+    }
+
+    pub fn from_words(words: &[String]) -> Option<Self> {
+        let ([host, port, user, password_file, drops_module_data], tls) = words.split_first_chunk()?;
+        Some(Self {
+            host: host.clone(),
+            port: port.parse().ok()?,
+            user: user.clone(),
+            password_file: password_file.clone(),
+            drops_module_data: drops_module_data.parse().ok()?,
+            tls: if tls.is_empty() { None } else { Some(tls.to_vec().try_into().ok()?) },
+        })
+    }
+}
+
 impl fmt::Display for StandbyOrder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -87,6 +87,14 @@ impl Reply {
         self.integer(value as i64);
     }
 
+    /// Past the range of RESP's integers, it is a big number.
+    pub fn unsigned(&mut self, number: u64) {
+        match number.try_into() {
+            Ok(number) => self.integer(number),
+            Err(_) => self.big_number(number.to_string().as_bytes()),
+        }
+    }
+
     /// 1 or 0 in both protocols, as most commands answer yes or no.
     pub fn flag(&mut self, value: bool) {
         self.integer(i64::from(value));

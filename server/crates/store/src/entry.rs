@@ -164,6 +164,12 @@ impl Entry {
         self.object().map_or_else(|| ValueRef::Inline(self.kind(), self.split().1), ValueRef::Boxed)
     }
 
+    /// See [`crate::Shape::length`].
+    #[inline]
+    pub(crate) fn length(&self) -> usize {
+        self.object().map_or_else(|| self.kind().inline_length(self.split().1), Object::length)
+    }
+
     /// Writes over a short string of the same length that does not expire. Returns false for any other value.
     #[inline]
     pub(crate) fn overwrite_string(&mut self, value: &[u8]) -> bool {

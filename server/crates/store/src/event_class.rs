@@ -11,6 +11,7 @@ pub enum EventClass {
     Evicted,
     Stream,
     Module,
+    Array,
     /// A read found no key. Nothing changed.
     Miss,
     /// A key was created. The change itself follows.

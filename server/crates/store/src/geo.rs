@@ -19,11 +19,18 @@ pub struct Place {
     pub latitude: f64,
 }
 
-/// In metres.
-#[derive(Clone, Copy, Debug)]
+/// Lengths are in metres.
+#[derive(Clone, Debug)]
 pub enum Area {
-    Circle { radius: f64 },
-    Rectangle { width: f64, height: f64 },
+    Circle {
+        radius: f64,
+    },
+    Rectangle {
+        width: f64,
+        height: f64,
+    },
+    /// Its edges are straight on a plain grid of degrees, so none crosses the date line.
+    Polygon(Vec<Place>),
 }
 
 fn cell(degrees: f64, limit: f64) -> i64 {
@@ -67,6 +74,28 @@ impl Place {
         std::array::from_fn(|index| b"0123456789bcdefghjkmnpqrstuvwxyz"[digit(index) as usize])
     }
 
+    /// Where the mean of these places, taken in space, lies under the surface.
+    pub fn centroid(places: &[Self]) -> Self {
+        let [mut x, mut y, mut z] = [0.0; 3];
+        for place in places {
+            let (longitude, latitude) = (place.longitude.to_radians(), place.latitude.to_radians());
+            x += latitude.cos() * longitude.cos();
+            y += latitude.cos() * longitude.sin();
+            z += latitude.sin();
+        }
+        Self { longitude: f64::atan2(y, x).to_degrees(), latitude: f64::atan2(z, x.hypot(y)).to_degrees() }
+    }
+
+    /// Whether a line from here to the east crosses an odd count of the polygon's edges.
+    fn is_within(self, corners: &[Self]) -> bool {
+        let crosses = |(from, to): &(&Self, &Self)| {
+            let rise = to.latitude - from.latitude;
+            let crossing = (to.longitude - from.longitude) * (self.latitude - from.latitude) / rise + from.longitude;
+            (from.latitude > self.latitude) != (to.latitude > self.latitude) && self.longitude < crossing
+        };
+        corners.iter().zip(corners.last().into_iter().chain(corners)).filter(crosses).count() % 2 == 1
+    }
+
     /// In metres, along a great circle.
     pub fn distance(self, other: Self) -> f64 {
         let (from, to) = (self.latitude.to_radians(), other.latitude.to_radians());
@@ -81,8 +110,9 @@ impl Place {
 
 impl Area {
     /// The distance of a place from the centre, if it is inside.
-    pub fn locate(self, centre: Place, place: Place) -> Option<f64> {
-        match self {
+    pub fn locate(&self, centre: Place, place: Place) -> Option<f64> {
+        match *self {
+            Self::Polygon(ref corners) => place.is_within(corners).then(|| centre.distance(place)),
             Self::Circle { radius } => Some(centre.distance(place)).filter(|distance| *distance <= radius),
             Self::Rectangle { width, height } => {
                 let corner = Place { longitude: centre.longitude, ..place };
@@ -92,22 +122,33 @@ impl Area {
         }
     }
 
-    /// Separate ranges, in order, that hold the score of every place inside.
-    pub fn scores(self, centre: Place) -> Vec<Range<f64>> {
+    /// The least and the greatest longitude of a place inside, and the same for latitude.
+    fn bounds(&self, centre: Place) -> [[f64; 2]; 2] {
         let (east, north) = match self {
-            Self::Circle { radius } => (radius, radius),
+            Self::Circle { radius } => (*radius, *radius),
             Self::Rectangle { width, height } => (width / 2.0, height / 2.0),
+            Self::Polygon(corners) => {
+                let widen = |[least, most]: [f64; 2], degrees: f64| [least.min(degrees), most.max(degrees)];
+                let bounds =
+                    |of: fn(&Place) -> f64| corners.iter().map(of).fold([MAX_LONGITUDE, -MAX_LONGITUDE], widen);
+                return [bounds(|corner| corner.longitude), bounds(|corner| corner.latitude)];
+            }
         };
         let north = (north / EARTH_RADIUS).to_degrees().min(180.0);
         // A degree of longitude is shortest at the edge that is nearer a pole.
         let narrowest = (centre.latitude.abs() + north).min(MAX_LATITUDE).to_radians().cos();
         let half_angle = (east / EARTH_RADIUS / 2.0).min(std::f64::consts::FRAC_PI_2);
         let east = 2.0 * (half_angle.sin() / narrowest).min(1.0).asin().to_degrees();
+        [[centre.longitude - east, centre.longitude + east], [centre.latitude - north, centre.latitude + north]]
+    }
+
+    /// Separate ranges, in order, that hold the score of every place inside.
+    pub fn scores(&self, centre: Place) -> Vec<Range<f64>> {
+        let [longitudes, latitudes] = self.bounds(centre);
         // One more cell on each side absorbs rounding.
-        let span =
-            |middle: f64, reach: f64, limit: f64| [cell(middle - reach, limit) - 1, cell(middle + reach, limit) + 1];
-        let columns = span(centre.longitude, east, MAX_LONGITUDE);
-        let rows = span(centre.latitude, north, MAX_LATITUDE).map(|row| row.clamp(0, (1 << BITS) - 1));
+        let span = |[least, most]: [f64; 2], limit: f64| [cell(least, limit) - 1, cell(most, limit) + 1];
+        let columns = span(longitudes, MAX_LONGITUDE);
+        let rows = span(latitudes, MAX_LATITUDE).map(|row| row.clamp(0, (1 << BITS) - 1));
         let fits =
             |shift: &u32| [columns, rows].iter().all(|[low, high]| (high >> shift) - (low >> shift) < CELLS_ACROSS);
         let shift = (0..BITS).find(fits).unwrap_or(BITS);

@@ -17,10 +17,11 @@ pub use compactor::Compactor;
 pub use entry::{Entry, ValueRef};
 pub use event_class::EventClass;
 pub use keyspace::{
-    AccessPolicy, Batch, Change, CompactionCursor, DatabaseSize, Edit, Event, EvictionPolicy, Expired, ExpiryMode,
-    Garbage, Journal, Keyspace, Record, Stats, WrongType,
+    AccessPolicy, Batch, Census, Change, CompactionCursor, DatabaseSize, Edit, Event, EvictionPolicy, Expired,
+    ExpiryMode, Garbage, Journal, Keyspace, Record, Stats, WrongType,
 };
 pub use types::{
-    Collection, EncodingLimits, End, Field, Hash, Kind, List, Member, Object, Set, Shape, SortedSet, Text,
+    Array, Collection, Document, EncodingLimits, End, Field, Hash, Kind, List, Member, Object, Set, Shape, SortedSet,
+    Text,
 };
 pub use types::{bloom, stream};

@@ -64,6 +64,10 @@ impl Pack {
         (self.size() <= MAX_INLINE).then_some((&self.bytes, [self.len as u8, variant]))
     }
 
+    pub fn inline_len(stored: &[u8]) -> usize {
+        if let [.., len, _] = stored { usize::from(*len) } else { 0 }
+    }
+
     pub fn from_inline(stored: &[u8]) -> Self {
         let [items @ .., len, _] = stored else { return Self::default() };
         // Room for the change that usually follows.

@@ -5,6 +5,7 @@ use crate::{
     node::{Parts, replication::replica_address},
     persistence::Job,
 };
+use russet_store::Kind;
 
 pub fn persistence(cx: &Parts, out: &mut Report) {
     let it = &*cx.persistence;
@@ -128,5 +129,25 @@ pub fn keyspace(cx: &Parts, out: &mut Report) {
             format_args!("db{db}"),
             format_args!("keys={keys},expires={expires},avg_ttl={ttl},subexpiry={hashes}"),
         );
+    }
+}
+
+pub fn key_sizes(cx: &Parts, out: &mut Report) {
+    const KINDS: [(Kind, &str); 5] = [
+        (Kind::String, "strings_sizes"),
+        (Kind::List, "lists_items"),
+        (Kind::Set, "sets_items"),
+        (Kind::SortedSet, "zsets_items"),
+        (Kind::Hash, "hashes_items"),
+    ];
+    let row = |(length, count): (usize, usize)| {
+        let thousands = length.max(1).ilog(1024) as usize;
+        format!("{}{}={count}", length >> (10 * thousands), ["", "K", "M", "G", "T", "P", "E"][thousands])
+    };
+    for (db, census) in cx.core.db.censuses().enumerate() {
+        for (kind, name) in KINDS.into_iter().filter(|(kind, _)| census.has(*kind)) {
+            let rows: Vec<String> = census.by_length(kind).map(row).collect();
+            out.field(format_args!("db{db}_distrib_{name}"), rows.join(","));
+        }
     }
 }

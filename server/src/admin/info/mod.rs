@@ -21,7 +21,7 @@ commands! {
 /// Its title, whether it is shown by default, and what writes it.
 type Section = (&'static str, bool, fn(&Parts, &mut Report));
 
-const SECTIONS: [Section; 16] = [
+const SECTIONS: [Section; 17] = [
     ("Server", true, process::server),
     ("Clients", true, process::clients),
     ("Memory", true, process::memory),
@@ -38,6 +38,7 @@ const SECTIONS: [Section; 16] = [
     ("Node", true, node::node),
     ("Sentinel", true, node::sentinel),
     ("Keyspace", true, data::keyspace),
+    ("Keysizes", true, data::key_sizes),
 ];
 
 fn info(cx: &mut Parts, args: &Args) -> Outcome {

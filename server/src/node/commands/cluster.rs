@@ -141,7 +141,7 @@ fn reset(cx: &mut Parts, args: &Args) -> Outcome {
     follow(cx, None);
     if !me.is_primary() {
         flush(cx, None);
-        cx.core.log.append_own_writes(cx.core.clock.unix_millis(), b"*1\r\n$8\r\nFLUSHALL\r\n");
+        cx.core.log.append_own_writes(cx.core.clock.unix_millis(), 0, b"*1\r\n$8\r\nFLUSHALL\r\n");
     }
     if let Some(cluster) = &mut cx.node.cluster {
         cluster.reset(cx.core, id);

@@ -1,6 +1,7 @@
 //! The commands on a node's role, its files and its peers.
 
 mod cluster;
+mod cluster_scan;
 mod databases;
 mod durability;
 mod failover;
@@ -24,6 +25,7 @@ use russet_commands::table::Family;
 
 pub const FAMILIES: &[Family<Handler>] = &[
     ("cluster", cluster::COMMANDS),
+    ("cluster", cluster_scan::COMMANDS),
     ("cluster", managed::COMMANDS),
     ("cluster", moves::COMMANDS),
     ("cluster", slots::COMMANDS),

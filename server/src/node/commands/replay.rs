@@ -21,6 +21,7 @@ commands! {
     "replay|help", 2, [LOADING STALE], [];
     "replay|keep", 3, [ADMIN NOSCRIPT NO_MULTI LOADING STALE], [] => step;
     "replay|log", 3, [ADMIN NOSCRIPT NO_MULTI LOADING STALE SKIP_SLOWLOG], [] => step;
+    "replay|droptail", 2, [ADMIN NOSCRIPT NO_MULTI LOADING STALE], [] => step;
     "replay|only", 3, [ADMIN NOSCRIPT NO_MULTI LOADING STALE], [] => step;
     "replay|peek", -3, [ADMIN NOSCRIPT NO_MULTI LOADING STALE], [] => step;
     "replay|rdb", 3, [ADMIN NOSCRIPT NO_MULTI LOADING STALE SKIP_SLOWLOG], [] => step;
@@ -69,6 +70,10 @@ fn run(host: &mut dyn Host, replay: &mut Replay, args: &Args) -> Outcome {
     match ReplayCommand::parse(args).map_err(|fault| unreadable(args, fault))? {
         ReplayCommand::Begin | ReplayCommand::Resume(_) | ReplayCommand::Asked | ReplayCommand::Answer { .. } => {
             return Err(Error::SYNTAX);
+        }
+        ReplayCommand::DropTail => {
+            let dropped = replay.source()?.drop_tail();
+            return Ok(host.core().reply.count(dropped));
         }
         ReplayCommand::Only(key) => replay.source()?.load_only(key),
         ReplayCommand::Peek { key, db } => return Ok(reply_with_key(host.core(), key, db)),

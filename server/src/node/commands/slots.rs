@@ -58,7 +58,7 @@ pub(super) fn listed(args: &Args, step: usize, command: &str) -> Outcome<SlotSet
 
 fn count_keys(cx: &mut Parts, args: &Args) -> Outcome {
     cluster(cx)?;
-    Ok(cx.core.reply.count(cx.core.db.slot_size(slot(args[2])?)))
+    Ok(cx.core.reply.count(cx.core.db.slot_key_count(slot(args[2])?)))
 }
 
 fn list_keys(cx: &mut Parts, args: &Args) -> Outcome {

@@ -72,7 +72,10 @@ fn check_is_whole(link: &mut BufReader<Dialled>) -> anyhow::Result<()> {
     let mut report = String::new();
     link.take(u64::from(length) + 2).read_to_string(&mut report)?;
     let shards = report.lines().find_map(|line| line.strip_prefix("cluster_size:")?.parse::<u32>().ok()).unwrap_or(1);
-    ensure!(shards <= 1, "it has one of its cluster's {shards} shards; move a whole cluster through an archive");
+    ensure!(
+        shards <= 1,
+        "it has one of its cluster's {shards} shards; only a RedisCluster of two or more shards follows a whole cluster"
+    );
     Ok(())
 }
 

@@ -189,12 +189,17 @@ impl Upstream {
         if self.is_fed(core) {
             terms.slots.iter().for_each(|slots| say(replconf::STANDBY_SLOTS, slots));
             say(replconf::STANDBY_ORDER, &settings.standby_order);
+            say(replconf::STANDBY_DATABASES, &settings.database_count().to_string());
         }
         if let Some(offset) = self.last_write
             && !terms.has_bus
             && core.db.key_count() > 0
         {
             say(replconf::LAST_WRITE, &offset.to_string());
+        }
+        if let Some(source) = settings.live_source().filter(|_| self.is_fed(core)) {
+            let words = ["REPLCONF".into(), replconf::STANDBY_SOURCE.into()].into_iter().chain(source.words());
+            commands.push(words.map(String::into_bytes).collect());
         }
         commands
     }

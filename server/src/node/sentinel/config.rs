@@ -114,7 +114,7 @@ impl Config {
             b"parallel-syncs" => policy.parallel_syncs = number(value, 1)?,
             b"auth-user" => self.options.logins.entry(text(name).into()).or_default().user = value.into(),
             b"auth-pass" => self.options.logins.entry(text(name).into()).or_default().password = value.into(),
-            b"master-reboot-down-after-period" if value == b"0" => {}
+            b"master-reboot-down-after-period" | b"primary-reboot-down-after-period" if value == b"0" => {}
             _ => return Err(format!("Russet's Sentinel has no option '{}'", excerpt(option))),
         }
         Ok(())

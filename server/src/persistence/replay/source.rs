@@ -15,6 +15,7 @@ use russet_commands::{
     error, require,
     table::Row,
 };
+use russet_format::rdb::may_be_end_mark;
 use russet_protocol::{Side, SlotFilter, snapshot_field};
 use russet_resp::{SLOT_COUNT, SlotSet, key_slot};
 use russet_store::Keyspace;
@@ -61,8 +62,13 @@ impl Source {
                 && filter.as_ref().is_none_or(|filter| filter.slots.contains(key_slot(key)))
         };
         self.loader.feed(host, piece, !is_first_source, is_wanted).map_err(|fault| error!("ERR {fault:#}"))?;
-        require!(self.loader.decoder.remainder().is_empty(), "ERR bytes follow the end of the snapshot");
+        require!(may_be_end_mark(self.loader.decoder.remainder()), "ERR bytes follow the end of the snapshot");
         Ok(())
+    }
+
+    /// Returns how many bytes there were of a write that is not whole.
+    pub fn drop_tail(&mut self) -> usize {
+        std::mem::take(&mut self.reader).pending().len()
     }
 
     pub fn skip_next(&mut self, side: Option<Side>, may_evict: bool) -> Outcome {

@@ -51,7 +51,8 @@ fn reset(sessions: &mut Sessions, core: &mut Core, _: &Args) -> Outcome {
 
 fn select(_: &mut Sessions, core: &mut Core, args: &Args) -> Outcome {
     let number = database_number(args[1])?;
-    require!(number == 0 || !core.settings.cluster_enabled, "ERR SELECT is not allowed in cluster mode");
+    let is_allowed = !core.settings.cluster_enabled || core.db.database_count() > 1;
+    require!(number == 0 || is_allowed, "ERR SELECT is not allowed in cluster mode");
     core.db.select(database(core.db.database_count(), number)?);
     Ok(core.reply.ok())
 }

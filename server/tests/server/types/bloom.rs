@@ -1,5 +1,5 @@
 use super::{catch_up, follow};
-use russet_format::dump;
+use russet_format::{BloomFamily, Value, dump};
 use russet_resp::Frame;
 use testkit::{Client, Server};
 
@@ -74,4 +74,20 @@ fn a_refusal_names_its_cause_and_leaves_no_key() {
          BF.LOADCHUNK full 99999 junk => !ERR invalid offset...
          EXISTS new => 0",
     );
+}
+
+#[test]
+fn a_filter_in_valkeys_form_keeps_that_form_and_its_items() {
+    let (primary, replica) = (Server::russet("--bloom-filter-form valkey"), Server::russet(""));
+    follow(&replica, &primary);
+    let mut client = primary.client();
+    client.check("BF.RESERVE k 0.001 3\nBF.MADD k a b c d e => [1 1 1 1 1]\nBF.ADD made-by-add a");
+    catch_up(&replica, &primary);
+    for key in ["k", "made-by-add"] {
+        let stored = payload(&mut client, key);
+        let Ok(Value::Bloom(filter)) = dump::decode(&stored) else { panic!("{key} is no filter") };
+        assert!(matches!(filter.family, BloomFamily::Valkey(_)), "{key}");
+        assert!(payload(&mut replica.client(), key) == stored, "{key}");
+    }
+    client.check("DEBUG RELOAD\nBF.MEXISTS k a e z => [1 1 0]\nBF.CARD k => 5");
 }

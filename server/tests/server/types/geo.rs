@@ -1,6 +1,7 @@
 use super::compare::Family;
 use fastrand::Rng;
 use russet_resp::Frame;
+use testkit::{Server, VALKEY};
 
 fn word(random: &mut Rng, name: &str, _: usize) -> String {
     let (spread, near) = (10f64.powi(-random.i32(0..3)), [(13.0, 38.0), (179.0, 0.0), (-179.9, 83.0)]);
@@ -55,4 +56,24 @@ fn places_agree_with_redis() {
         inspection: "ZRANGE KEY 0 -1 WITHSCORES",
     }
     .compare();
+}
+
+#[test]
+fn a_polygon_holds_the_places_that_it_holds_in_valkey() {
+    require!(VALKEY);
+    let servers = [Server::russet(""), Server::new(VALKEY, "").started()];
+    let mut clients = servers.each_ref().map(Server::client);
+    let mut random = Rng::with_seed(1);
+    let mut place = || format!("{:.4} {:.4}", 10.0 + random.f64() * 5.0, 40.0 + random.f64() * 5.0);
+    let places: Vec<_> = (0..300).map(|member| format!("{} m{member}", place())).collect();
+    clients.iter_mut().for_each(|client| client.check(&format!("GEOADD k {} => 300", places.join(" "))));
+    let mut found = 0;
+    for corners in (2..8).cycle().take(300) {
+        let polygon: Vec<_> = (0..corners).map(|_| place()).collect();
+        let search = format!("GEOSEARCH k BYPOLYGON {corners} {} ASC WITHDIST", polygon.join(" "));
+        let [ours, theirs] = clients.each_mut().map(|client| client.run(&search));
+        assert_eq!(ours, theirs, "{search}");
+        found += ours.matches('m').count();
+    }
+    assert!(found > 3000, "{found}");
 }

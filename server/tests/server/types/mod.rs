@@ -1,4 +1,4 @@
-//! Streams, HyperLogLogs, places and Bloom filters: seeded commands go to Russet and to stock Redis, whose replies,
+//! Streams, HyperLogLogs, places, JSON and Bloom filters: seeded commands go to Russet and to stock Redis, whose replies,
 //! stored forms and replicas must agree. `RUSSET_ROUNDS` makes the runs longer.
 
 use testkit::{Server, eventually};
@@ -7,6 +7,7 @@ mod bloom;
 mod compare;
 mod geo;
 mod hyperloglog;
+mod json;
 mod stream;
 
 fn follow(replica: &Server, primary: &Server) {

@@ -3,8 +3,8 @@ use fastrand::Rng;
 use russet_resp::Frame;
 use testkit::{Server, has, show};
 
-/// Facts of Redis's own tree, and of its features since 8.2.
-const LEFT_OUT: [&str; 5] = ["radix-tree", "idmp", "pids", "iids", "nacked"];
+/// Facts of Redis's own tree.
+const LEFT_OUT: [&str; 1] = ["radix-tree"];
 
 fn word(random: &mut Rng, name: &str, step: usize) -> String {
     let ms = step / 8;
@@ -146,4 +146,84 @@ fn a_newer_stock_primarys_log_is_followed() {
     for line in ["XRANGE s - +", &format!("XPENDING s g {id} + 9")] {
         assert_eq!(replica.run(line), primary.run(line));
     }
+}
+
+/// Runs lines on Russet and on Redis, whose ids are their own, and compares the shapes of the replies.
+fn check_on_both(lines: &str) {
+    let programs = [crate::RUSSET, "redis-server"].into_iter().filter(|program| has(program));
+    programs.for_each(|program| Server::new(program, "").started().client().check(lines));
+}
+
+#[test]
+fn a_producers_message_is_added_once() {
+    check_on_both(
+        "XADD s IDMP one first * f v
+         XADD s IDMP one first * f other
+         XADD s IDMP two first * f v
+         XADD s IDMPAUTO one * f v g w
+         XADD s IDMPAUTO one * g w f v
+         XLEN s => 3
+         XADD s IDMP one first 9-9 f v => !ERR...
+         XCFGSET s IDMP-MAXSIZE 1 => OK
+         XADD s IDMP one first * f v
+         XADD s IDMP one second * f v
+         XADD s IDMP one first * f v
+         XLEN s => 6
+         XCFGSET s IDMP-DURATION 0 => !ERR...
+         XCFGSET none IDMP-DURATION 5 => !ERR no such key",
+    );
+}
+
+#[test]
+fn producers_are_remembered_through_a_restart_a_copy_and_a_payload() {
+    require!("redis-server");
+    let (mut russet, redis) = (Server::russet("--appendonly yes"), Server::new("redis-server", "").started());
+    let adds = ["XADD s IDMP one first * f v", "XADD s IDMPAUTO two * a 1 bb 22"];
+    let ids = adds.map(|add| russet.run(add));
+    let repeats_add_nothing = |server: &Server| assert_eq!(adds.map(|add| server.run(add)), ids);
+    for last_step in ["PING", "DEBUG RELOAD", "BGREWRITEAOF"] {
+        russet.run(last_step);
+        russet.await_info("aof_rewrite_in_progress", "0");
+        russet.kill();
+        russet.start();
+        repeats_add_nothing(&russet);
+    }
+    for (from, to) in [(&russet, &redis), (&redis, &russet)] {
+        let payload = from.client().call(&["DUMP", "s"]);
+        to.client().call(&[b"RESTORE", &b"s"[..], b"0", payload.as_bytes().unwrap(), b"REPLACE"]);
+        repeats_add_nothing(to);
+    }
+    let replica = Server::russet("");
+    follow(&replica, &russet);
+    replica.run("REPLICAOF NO ONE");
+    repeats_add_nothing(&replica);
+}
+
+#[test]
+fn a_reader_claims_idle_entries_before_new_ones_and_waits_for_them() {
+    check_on_both(
+        "XADD s 1 f a
+         XADD s 2 f b
+         XGROUP CREATE s g 0
+         XREADGROUP GROUP g first COUNT 1 STREAMS s >
+         XREADGROUP GROUP g second CLAIM 100000 STREAMS s > => [[s [[2-0 [f b] 0 0]]]]
+         XCLAIM s g first 0 1-0 IDLE 99700 JUSTID
+         XREADGROUP GROUP g third BLOCK 0 CLAIM 100000 STREAMS s > => [[s [[1-0 [f a] 100...
+         XPENDING s g => [2 1-0 2-0 [[second 1] [third 1]]]
+         XREADGROUP GROUP g third CLAIM -1 STREAMS s > => !ERR...",
+    );
+}
+
+#[test]
+fn a_released_entry_is_pending_with_no_consumer() {
+    check_on_both(
+        "XADD s 1 f a
+         XADD s 2 f b
+         XGROUP CREATE s g 0
+         XREADGROUP GROUP g first STREAMS s >
+         XNACK s g FAIL IDS 1 1-0 => 1
+         XPENDING s g => [2 1-0 2-0 [[first 1]]]
+         XINFO GROUPS s => [[name g consumers 1 pending 2...
+         XAUTOCLAIM s g second 100000 0 JUSTID => [0-0 [1-0] []]",
+    );
 }

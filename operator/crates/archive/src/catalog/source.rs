@@ -7,6 +7,7 @@ use russet_resp::SlotSet;
 use crate::{
     Snapshot, Time, count,
     format::{Position, Segment},
+    plain_file::plain_name,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -43,7 +44,7 @@ impl Source {
     }
 
     pub(crate) fn has_log(&self) -> bool {
-        !self.log.is_empty() || self.files.iter().any(|file| !file.ends_with(".rdb"))
+        !self.log.is_empty() || self.files.iter().any(|file| !plain_name(file).ends_with(".rdb"))
     }
 
     pub(crate) fn of_snapshot(snapshot: &Snapshot) -> Self {
@@ -51,7 +52,7 @@ impl Source {
     }
 
     pub(crate) fn of_files(name: &str, files: Vec<String>) -> Self {
-        let shard = name.trim_start_matches("shard-").trim_end_matches(".rdb").into();
+        let shard = plain_name(name).trim_start_matches("shard-").trim_end_matches(".rdb").into();
         let snapshot = Snapshot { shard, ..Snapshot::default() };
         Self { snapshot, time: Time::now(), files, ..Self::default() }
     }

@@ -89,7 +89,7 @@ impl Part {
     fn shown_value(&self, kind: &str, detail: Detail) -> Option<String> {
         let value = self.value.as_ref()?;
         // These are text already.
-        let is_made_here = matches!(kind, "stream" | "bloom") && value.len() <= detail.bytes;
+        let is_made_here = matches!(kind, "stream" | "bloom" | "json") && value.len() <= detail.bytes;
         let text = if is_made_here { String::from_utf8_lossy(value).into() } else { abridged(value, detail.bytes) };
         Some(self.expires_at.map_or(text.clone(), |time| format!("{text} (until {time})")))
     }
@@ -126,6 +126,22 @@ fn parts_of_filter(Bloom { layers, .. }: &Bloom<'_>) -> Vec<Part> {
     parts
 }
 
+/// Each scalar and each empty container, named by its path.
+fn parts_of_document(value: &russet_json::Value, path: &str, parts: &mut Vec<Part>) {
+    if value.child_count().unwrap_or(0) == 0 {
+        parts.push(Part::named(path, value.to_text()));
+    }
+    for (index, (name, child)) in value.children().enumerate() {
+        let is_plain = |name: &str| !name.is_empty() && name.chars().all(|it| it.is_alphanumeric() || it == '_');
+        let step = match name {
+            Some(name) if is_plain(name) => format!(".{name}"),
+            Some(name) => format!("[{name:?}]"),
+            None => format!("[{index}]"),
+        };
+        parts_of_document(child, &format!("{path}{step}"), parts);
+    }
+}
+
 impl Content {
     pub fn of(value: &Value<'_>, expires_at: Option<u64>) -> Self {
         let sorted = |mut parts: Vec<Part>| {
@@ -152,6 +168,16 @@ impl Content {
             Value::Bloom(filter) => {
                 let items = filter.layers.iter().fold(0, |sum: usize, (it, _)| sum.saturating_add(it.items as usize));
                 ("bloom", items, parts_of_filter(filter))
+            }
+            Value::Array(array) => {
+                let items = array.items.iter().map(|(index, item)| Part::named(index.to_string(), &**item));
+                let cursor = array.cursor.map(|cursor| Part::named("cursor", cursor.to_string()));
+                ("array", array.items.len(), items.chain(cursor).collect())
+            }
+            Value::Json(root) => {
+                let mut parts = Vec::new();
+                parts_of_document(root, "$", &mut parts);
+                ("json", parts.len(), sorted(parts))
             }
         };
         Self { kind, length, expires_at: expires_at.map(Time), parts }

@@ -143,7 +143,7 @@ impl Swapper<'_> {
                     own.clear();
                     break;
                 }
-                swap(connection, &mut own, digests).await?;
+                swap(connection, &mut own, digests, primary.server.rdb_version).await?;
             }
             own.iter_mut().for_each(|key| key.fate = Fate::Conflict(CHANGED_SINCE.into()));
         }
@@ -179,8 +179,13 @@ async fn compare(connection: &mut Connection, keys: &mut Vec<&mut Reverted>) -> 
 }
 
 /// Leaves in `keys` those that had another digest by then.
-async fn swap(connection: &mut Connection, keys: &mut Vec<&mut Reverted>, digests: Vec<Vec<u8>>) -> Result<()> {
-    let commands = keys.iter().zip(digests).map(|(key, digest)| swap_command(key, digest));
+async fn swap(
+    connection: &mut Connection,
+    keys: &mut Vec<&mut Reverted>,
+    digests: Vec<Vec<u8>>,
+    rdb_version: u16,
+) -> Result<()> {
+    let commands = keys.iter().zip(digests).map(|(key, digest)| swap_command(key, digest, rdb_version));
     let replies = connection.pipeline(commands.collect::<Result<Vec<_>>>()?).await?;
     let mut refusal = Ok(());
     for (key, reply) in keys.iter_mut().zip(replies) {
@@ -194,7 +199,7 @@ async fn swap(connection: &mut Connection, keys: &mut Vec<&mut Reverted>, digest
     refusal
 }
 
-fn swap_command(key: &Reverted, digest: Vec<u8>) -> Result<Vec<Vec<u8>>> {
+fn swap_command(key: &Reverted, digest: Vec<u8>, rdb_version: u16) -> Result<Vec<Vec<u8>>> {
     let mut command = vec![b"EVAL".to_vec(), SWAP.into(), b"1".into(), key.name.0.clone(), digest];
     let Some(before) = &key.before else {
         command.push(Vec::new());
@@ -205,7 +210,7 @@ fn swap_command(key: &Reverted, digest: Vec<u8>) -> Result<Vec<Vec<u8>>> {
     let expiring = take_field_expiry(&mut value);
     // To RESTORE, 0 means never.
     let expiry = before.expires_at.map_or(0, |time| time.max(1));
-    command.extend([dump::encode(&value), expiry.to_string().into()]);
+    command.extend([dump::encode_for(&value, rdb_version), expiry.to_string().into()]);
     command.extend(expiring.into_iter().flat_map(|(time, field)| [time.to_string().into(), field]));
     Ok(command)
 }

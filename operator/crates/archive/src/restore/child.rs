@@ -10,7 +10,7 @@ use tokio::{
 };
 
 use super::{
-    Restored, Restorer,
+    Restored, Restorer, ServerCommand,
     replay::{REPLY_LIMIT, Replay},
 };
 use crate::{Error, Result, Source, source::Link};
@@ -42,6 +42,15 @@ impl Replayed {
     }
 }
 
+#[derive(Default)]
+pub struct ChildSettings {
+    pub databases: u32,
+    /// Anyone on this machine may read from it there.
+    pub open_port: Option<u16>,
+    pub for_valkey: bool,
+    pub drops_module_data: bool,
+}
+
 pub struct ChildServer {
     process: Child,
     endpoint: Endpoint,
@@ -62,17 +71,29 @@ impl Restorer {
         Ok((server, replay))
     }
 
-    /// With `open_port`, anyone on this machine may read from it there.
     pub(crate) fn spawn_child(&self, open_port: Option<u16>) -> Result<ChildServer> {
-        self.spawn_server(open_port).map_err(|cause| {
+        let said = self.plan.sources.iter().filter_map(|source| source.snapshot.databases);
+        let databases = said.fold(MANY_DATABASES, u32::max);
+        let settings = ChildSettings {
+            databases,
+            open_port,
+            for_valkey: self.for_valkey,
+            drops_module_data: self.drops_module_data,
+        };
+        ChildServer::spawn(self.server_command, &settings)
+    }
+}
+
+impl ChildServer {
+    pub fn spawn(command: ServerCommand, settings: &ChildSettings) -> Result<Self> {
+        Self::try_to_spawn(command, settings).map_err(|cause| {
             let directory = std::env::temp_dir();
             Error::Restore(format!("cannot start a server for the replay, in {}: {cause}", directory.display()))
         })
     }
 
-    fn spawn_server(&self, open_port: Option<u16>) -> std::io::Result<ChildServer> {
-        let said = self.plan.sources.iter().filter_map(|source| source.snapshot.databases);
-        let databases = said.fold(MANY_DATABASES, u32::max);
+    fn try_to_spawn(command: ServerCommand, settings: &ChildSettings) -> std::io::Result<Self> {
+        let ChildSettings { databases, open_port, for_valkey, drops_module_data } = *settings;
         let directory = tempfile::Builder::new().prefix("russet-replay-").tempdir()?;
         // Other users of this machine can reach the port.
         let mut secret = [0; 16];
@@ -86,12 +107,12 @@ impl Restorer {
             None => TcpListener::bind((HOST, 0))?.local_addr()?.port(),
         };
         let log = File::create(directory.path().join("log"))?;
-        let process = Command::from((self.server_command)()?)
+        let process = Command::from(command()?)
             .args(["--replay-only", "yes", "--save", "", "--appendonly", "no", "--bind", HOST])
             .args(["--port", &port.to_string(), "--databases", &databases.to_string()])
             .args(["--enable-debug-command", "yes", "--activedefrag", "no"])
-            .args(["--rdb-field-expiry-form", if self.for_valkey { "valkey" } else { "redis" }])
-            .args(["--drop-module-data", if self.drops_module_data { "yes" } else { "no" }])
+            .args(["--rdb-field-expiry-form", if for_valkey { "valkey" } else { "redis" }])
+            .args(["--drop-module-data", if drops_module_data { "yes" } else { "no" }])
             .arg("--dir")
             .arg(directory.path())
             .arg("--aclfile")
@@ -103,11 +124,9 @@ impl Restorer {
             .spawn()?;
         let address = Address::new(HOST, port);
         let endpoint = Endpoint { address, user: Some(USER.into()), password: Some(password), tls: None };
-        Ok(ChildServer { process, endpoint, directory })
+        Ok(Self { process, endpoint, directory })
     }
-}
 
-impl ChildServer {
     pub async fn snapshot(&mut self) -> Result<Link> {
         let mut link = Link::open(self.connect().await?, None).await?;
         link.start_snapshot().await.map(|_| link)

@@ -63,7 +63,9 @@ impl<'a> Loader<'a> {
         for index in 0..self.batches.len() {
             // A plain FLUSHALL would let other clients in while it waits for the memory.
             self.queue(index, &[b"FLUSHALL", b"ASYNC"], Subject::Flush).await?;
-            self.queue(index, &[b"FUNCTION", b"FLUSH"], Subject::Flush).await?;
+            if self.target.primaries[index].server.has_functions() {
+                self.queue(index, &[b"FUNCTION", b"FLUSH"], Subject::Flush).await?;
+            }
             self.send(index).await?;
         }
         for index in 0..self.batches.len() {
@@ -167,7 +169,7 @@ impl<'a> Loader<'a> {
         let expiring = take_field_expiry(&mut value);
         // To RESTORE, 0 means never.
         let expiry = expires_at.map_or(0, |time| time.max(1)).to_string();
-        let payload = dump::encode(&value);
+        let payload = dump::encode_for(&value, self.target.primaries[index].server.rdb_version);
         let mut command = vec![b"RESTORE", key, expiry.as_bytes(), &payload, b"ABSTTL"];
         if action == Action::Replace {
             command.push(b"REPLACE");

@@ -15,6 +15,7 @@ mod nodes;
 mod partial;
 mod probe;
 mod replay;
+mod send_files;
 mod shard_files;
 mod siblings;
 mod source;
@@ -34,7 +35,7 @@ use std::{
     },
 };
 
-pub(crate) use child::ChildServer;
+pub(crate) use child::{ChildServer, ChildSettings};
 pub use files::FileForm;
 pub use find::{find_history, find_plan};
 pub use foreign::plan_files;
@@ -42,6 +43,7 @@ pub use live::Live;
 pub use migration::check_no_key_is_in_transit;
 pub(crate) use needs::take_field_expiry;
 pub(crate) use probe::Probe;
+pub(crate) use replay::{Part, Replay};
 use russet_protocol::ReplayEnd;
 pub use russet_protocol::Side;
 use serde::{Deserialize, Serialize};

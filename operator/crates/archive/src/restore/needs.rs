@@ -1,9 +1,11 @@
 //! What data needs of the server that is to hold it, and whether a server has that.
 
 use russet_format::{
-    Value,
+    BloomFamily, Value,
     rdb::{Item, encode},
 };
+use std::collections::BTreeMap;
+
 use russet_resp::{SLOT_COUNT, SlotSet, key_slot};
 
 use crate::printable;
@@ -22,16 +24,46 @@ struct Load {
     bytes: u64,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Feature {
+    FieldExpiry,
+    Arrays,
+    Json,
+    RedisBloom,
+    ValkeyBloom,
+}
+
+impl Feature {
+    fn of(value: &Value<'_>) -> Option<Self> {
+        match value {
+            Value::Hash(fields) if fields.iter().any(|field| field.expires_at.is_some()) => Some(Self::FieldExpiry),
+            Value::Array(_) => Some(Self::Arrays),
+            Value::Json(_) => Some(Self::Json),
+            Value::Bloom(filter) if filter.family == BloomFamily::Redis => Some(Self::RedisBloom),
+            Value::Bloom(_) => Some(Self::ValkeyBloom),
+            _ => None,
+        }
+    }
+
+    /// A command that a server has if it has this.
+    pub fn probe(self, key: &str) -> Vec<&str> {
+        match self {
+            Self::FieldExpiry => vec!["HPEXPIREAT", key, "1", "FIELDS", "1", ""],
+            Self::Arrays => vec!["ARSET", key, "0", ""],
+            Self::Json => vec!["JSON.SET", key, "$", "0"],
+            Self::RedisBloom => vec!["BF.LOADCHUNK", key, "1", ""],
+            Self::ValkeyBloom => vec!["BF.LOAD", key, ""],
+        }
+    }
+}
+
 pub struct Needs {
     by_slot: Vec<Load>,
     /// The largest payload's length, and its key.
     pub largest: (u64, String),
-    /// The newest RDB version that a payload declares, and a key that has it.
-    version: (u16, String),
     pub highest_db: u32,
-    /// A key of each of these kinds.
-    pub bloom_filter: Option<String>,
-    pub field_expiry: Option<String>,
+    /// What not every server has, each with a key that needs it.
+    pub features: BTreeMap<Feature, String>,
     /// The source code of each function library.
     pub libraries: Vec<Vec<u8>>,
     encoded: Vec<u8>,
@@ -40,7 +72,6 @@ pub struct Needs {
 /// What a server says of its limits.
 pub struct Limits {
     pub is_russet: bool,
-    pub rdb_version: u16,
     pub largest_argument: u64,
     /// Zero is no limit.
     pub max_memory: u64,
@@ -50,8 +81,8 @@ pub struct Limits {
 
 fn memory_of(value: &Value<'_>, plain: u64) -> u64 {
     let items = match value {
-        Value::String(_) | Value::Bloom(_) => return plain,
-        Value::List(_) | Value::Stream(_) => 0,
+        Value::String(_) | Value::Bloom(_) | Value::Json(_) => return plain,
+        Value::List(_) | Value::Stream(_) | Value::Array(_) => 0,
         Value::Set(members) => members.len(),
         Value::SortedSet(members) => members.len(),
         Value::Hash(fields) => fields.len(),
@@ -68,10 +99,8 @@ impl Needs {
         Self {
             by_slot: vec![Load::default(); SLOT_COUNT],
             largest: Default::default(),
-            version: Default::default(),
             highest_db: 0,
-            bloom_filter: None,
-            field_expiry: None,
+            features: BTreeMap::new(),
             libraries: Vec::new(),
             encoded: Vec::new(),
         }
@@ -83,27 +112,20 @@ impl Needs {
         {
             self.libraries.push(code.to_vec());
         }
-        let Item::Key { db, key, mut value, .. } = item else { return };
-        if !take_field_expiry(&mut value).is_empty() {
-            self.field_expiry.get_or_insert_with(|| printable(&key));
-        }
-        if matches!(value, Value::Bloom(_)) {
-            self.bloom_filter.get_or_insert_with(|| printable(&key));
+        let Item::Key { db, key, value, .. } = item else { return };
+        if let Some(feature) = Feature::of(&value) {
+            self.features.entry(feature).or_insert_with(|| printable(&key));
         }
         let plain = match &value {
             Value::String(bytes) => bytes.len() as u64,
             _ => {
                 self.encoded.clear();
-                encode::value(&mut self.encoded, &value);
+                encode::value(&mut self.encoded, encode::type_for(&value, u16::MAX), &value);
                 self.encoded.len() as u64
             }
         };
         if plain > self.largest.0 {
             self.largest = (plain, printable(&key));
-        }
-        let version = encode::type_of(&value).version;
-        if version > self.version.0 {
-            self.version = (version, printable(&key));
         }
         self.highest_db = self.highest_db.max(db);
         let load = &mut self.by_slot[usize::from(key_slot(&key))];
@@ -113,11 +135,6 @@ impl Needs {
 
     /// Why a server with these slots could not hold its share.
     pub fn obstacle(&self, limits: &Limits, slots: &SlotSet) -> Option<String> {
-        let (version, key) = &self.version;
-        if *version > limits.rdb_version {
-            let wanted = if *version > encode::BASE_VERSION { "7.2" } else { "7.0" };
-            return Some(format!("is too old for the key {key}\nhelp: restore into Redis {wanted} or later"));
-        }
         self.size_obstacle(limits).or_else(|| self.memory_obstacle(limits, slots))
     }
 

@@ -75,6 +75,11 @@ impl Replay {
         self.call(ReplayCommand::Only(key)).await.map(drop)
     }
 
+    /// Drops the write that the log has ended inside. Returns its length.
+    pub async fn drop_tail(&mut self) -> Result<i64> {
+        Ok(self.call(ReplayCommand::DropTail).await?.as_integer().unwrap_or(0))
+    }
+
     /// For one that goes on by itself.
     pub async fn into_connection(mut self) -> Result<Connection> {
         self.settle().await.map(|()| self.connection)

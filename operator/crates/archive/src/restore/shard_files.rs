@@ -4,7 +4,7 @@ use russet_format::rdb::{Decoder, Item};
 use russet_protocol::snapshot_field;
 use russet_resp::{SLOT_COUNT, SlotSet, key_slot};
 
-use crate::{Archive, Error, Result};
+use crate::{Archive, Error, Result, plain_file::PlainFile};
 
 /// What a file's auxiliary fields, and the start of its first database, fit in.
 const HEAD_LENGTH: usize = 1 << 20;
@@ -42,7 +42,7 @@ pub async fn check_one_cluster(archive: &Archive, names: &[String]) -> Result<()
 }
 
 async fn read(archive: &Archive, name: &str) -> Result<ShardFile> {
-    let mut download = archive.store.download(name).await?;
+    let mut download = PlainFile::open(archive, name).await?;
     let mut file = ShardFile { name: name.into(), ..ShardFile::default() };
     let mut decoder = Decoder::new();
     let (mut head, mut bytes, mut first_database) = (Vec::new(), Vec::new(), None);
@@ -76,7 +76,7 @@ async fn read(archive: &Archive, name: &str) -> Result<ShardFile> {
 fn problem_with(files: &[ShardFile]) -> Option<String> {
     let slots = |file: &'_ ShardFile| file.owned.clone().unwrap_or_else(|| file.used.clone());
     for (index, file) in files.iter().enumerate() {
-        if file.has_other_databases {
+        if file.has_other_databases && !file.says_cluster && file.owned.is_none() {
             return Some(format!("{} has keys outside database 0", file.name));
         }
         for earlier in &files[..index] {

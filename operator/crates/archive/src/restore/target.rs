@@ -200,17 +200,6 @@ fn slots_of(server: &Server) -> Result<SlotSet> {
     }
 }
 
-/// The newest version of the payloads that RESTORE takes, among those that Russet writes.
-fn rdb_version(info: &Info) -> u16 {
-    let mut numbers =
-        info.text("redis_version").unwrap_or_default().split('.').map(|part| part.parse().unwrap_or(0u32));
-    match (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)) {
-        (..7, _) => 9,
-        (7, ..2) => 10,
-        _ => 11,
-    }
-}
-
 /// What counts toward maxmemory.
 fn memory_in_use(info: &Info) -> u64 {
     let figure = |name| info.get::<u64>(name).unwrap_or(0);
@@ -228,7 +217,6 @@ impl Primary {
         }
         Ok(Limits {
             is_russet: self.server.is_russet,
-            rdb_version: rdb_version(&info),
             largest_argument: largest_argument.unwrap_or(USUAL_LARGEST_ARGUMENT),
             max_memory: info.get("maxmemory").unwrap_or(0),
             memory_in_use: match mode {
@@ -252,20 +240,20 @@ impl Primary {
         let key =
             (0u32..).map(|number| format!("russet-{number}")).find(|key| self.slots.contains(key_slot(key.as_bytes())));
         let key = key.unwrap_or_default();
-        let for_key = |name: &Option<String>| name.as_ref().map(|name| format!("the key {name} needs"));
-        let for_restore = |is_needed: bool| is_needed.then(|| "this restore needs".to_string());
-        let commands: [(&[&str], Option<String>); 7] = [
-            (&["RESTORE", &key, "0", ""], for_restore(true)),
-            (&["BF.ADD", &key, ""], for_key(&needs.bloom_filter)),
-            (&["HPEXPIREAT", &key, "1", "FIELDS", "1", ""], for_key(&needs.field_expiry)),
-            (&["FUNCTION", "LOAD", ""], for_restore(!needs.libraries.is_empty())),
-            (&["FLUSHALL", "ASYNC"], for_restore(mode == Mode::ReplaceAll)),
-            (&["FUNCTION", "FLUSH"], for_restore(mode == Mode::ReplaceAll)),
-            (&["DEL", &key], for_restore(mode == Mode::ReplaceKeys)),
+        let has_functions = self.server.has_functions();
+        let for_restore = [
+            (vec!["RESTORE", &key, "0", ""], true),
+            (vec!["FUNCTION", "LOAD", ""], !needs.libraries.is_empty()),
+            (vec!["FLUSHALL", "ASYNC"], mode == Mode::ReplaceAll),
+            (vec!["FUNCTION", "FLUSH"], mode == Mode::ReplaceAll && has_functions),
+            (vec!["DEL", &key], mode == Mode::ReplaceKeys),
         ];
-        for (command, need) in commands.into_iter().filter_map(|(command, need)| Some((command, need?))) {
-            if let Some(refusal) = self.refusal_to_queue(command).await? {
-                return Ok(Some(format!("{refusal}, which {need}")));
+        let for_restore =
+            for_restore.into_iter().filter(|it| it.1).map(|(command, _)| (command, "this restore".into()));
+        let for_keys = needs.features.iter().map(|(feature, name)| (feature.probe(&key), format!("the key {name}")));
+        for (command, needy) in for_restore.chain(for_keys).collect::<Vec<_>>() {
+            if let Some(refusal) = self.refusal_to_queue(&command).await? {
+                return Ok(Some(format!("{refusal}, which {needy} needs")));
             }
         }
         if mode == Mode::Fill && !needs.libraries.is_empty() {

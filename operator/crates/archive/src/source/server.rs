@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use russet_client::{Address, ClusterNode, Connection, Endpoint, Error as ClientError, Timeouts};
+use russet_format::rdb::encode::VERSION_WITH_FUNCTIONS;
 use russet_protocol::{NodeReport, Phase, Role};
 use russet_resp::SlotSet;
 
@@ -22,6 +23,8 @@ pub struct Server {
     /// It makes its own log, with time marks and notes of slots. That of a server which follows another may have none.
     pub has_marks: bool,
     pub version: String,
+    /// The newest version of the payloads that its RESTORE takes, among those that Russet writes.
+    pub rdb_version: u16,
     pub deployment: Option<String>,
     pub shard: String,
     pub is_primary: bool,
@@ -49,6 +52,18 @@ pub struct Server {
     pub lacks_replicas: bool,
     /// Its replicas that are in sync.
     pub replicas: Vec<Address>,
+}
+
+/// Valkey says that it is Redis 7.2.
+fn rdb_version(redis_version: &str) -> u16 {
+    let mut numbers = redis_version.split('.').map(|part| part.parse().unwrap_or(0u32));
+    match (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)) {
+        (..7, _) => 9,
+        (7, ..2) => 10,
+        (7, _) | (8, ..6) => 11,
+        (8, ..8) => 13,
+        _ => 14,
+    }
 }
 
 impl Server {
@@ -95,6 +110,7 @@ impl Server {
                 .filter(|_| info.flag("repl_backlog_active"))
                 .map(|first| first.saturating_sub(1).min(offset)..offset),
             is_backlog_full: info.get::<u64>("repl_backlog_histlen") >= info.get("repl_backlog_size"),
+            rdb_version: rdb_version(info.text("redis_version").unwrap_or_default()),
             has_evicted: info.get::<u64>("evicted_keys") > Some(0),
             keys: info.keys(),
             used_memory: info.get("used_memory").unwrap_or(0),
@@ -140,6 +156,10 @@ impl Server {
             };
         }
         Ok(())
+    }
+
+    pub fn has_functions(&self) -> bool {
+        self.rdb_version >= VERSION_WITH_FUNCTIONS
     }
 
     /// Whether its data is its shard's as of now.

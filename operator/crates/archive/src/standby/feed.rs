@@ -10,7 +10,7 @@ use tokio::{sync::mpsc, time::Instant};
 use super::{
     cursor::Cursor,
     start::{self, Start},
-    translate::Share,
+    translate::{Shape, Share},
 };
 use crate::{
     Archive, Error, Knowledge, Result, Time,
@@ -33,7 +33,7 @@ const CLOCKS_APART: Duration = Duration::from_secs(20 * 60);
 #[derive(Clone, Copy)]
 pub struct Goal {
     pub order: StandbyOrder,
-    given_at: Time,
+    pub given_at: Time,
 }
 
 impl Goal {
@@ -69,7 +69,7 @@ pub struct Feed {
     archive: Archive,
     history: String,
     knowledge: Knowledge,
-    slots: SlotSet,
+    shape: Shape,
     cursors: Vec<Cursor>,
     transits: Vec<Transit>,
     /// Its logs do not say when slots move.
@@ -84,7 +84,7 @@ pub struct Feed {
 
 impl Feed {
     /// For a standby that has the data of `start`.
-    pub async fn new(archive: Archive, knowledge: Knowledge, slots: SlotSet, start: &Start) -> Result<Self> {
+    pub async fn new(archive: Archive, knowledge: Knowledge, shape: Shape, start: &Start) -> Result<Self> {
         let history = start.plan.deployment.clone();
         let mut cursors = Vec::new();
         for (source, share) in &start.shares {
@@ -95,7 +95,7 @@ impl Feed {
             archive,
             history,
             knowledge,
-            slots,
+            shape,
             cursors,
             transits: Vec::new(),
             is_stock_cluster: clusters.clone().any(|cluster| cluster.holdings.is_none()),
@@ -137,7 +137,7 @@ impl Feed {
         let is_stuck = !self.transits.is_empty() || self.cursors.iter().any(|cursor| cursor.is_cut_off);
         let is_suspect = is_silent || is_stuck || self.is_stock_cluster;
         if may_be_done || (is_suspect && self.audited.elapsed() >= AUDIT_PAUSE) {
-            let start = start::find(&self.archive, &self.history, &self.slots, limit).await?;
+            let start = start::find(&self.archive, &self.history, &self.shape.slots, limit).await?;
             // The archive may have grown meanwhile.
             while !self.send_due(limit, output).await? {}
             self.audited = Instant::now();
@@ -205,8 +205,8 @@ impl Feed {
             match cursor.next(limit).await? {
                 None => return Ok(true),
                 Some(Step::Writes) => {
-                    let share = Share { slots: &cursor.slots, whole: &self.slots };
-                    if share.forward(&self.knowledge, cursor.units.writes(), &mut self.log) {
+                    let share = Share { slots: &cursor.slots, whole: &self.shape };
+                    if share.forward(&self.knowledge, cursor.units.writes(), &mut self.log)? {
                         self.newest = self.newest.max(cursor.units.time());
                     }
                 }

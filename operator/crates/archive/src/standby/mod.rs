@@ -1,10 +1,11 @@
-//! The feeder of a standby: it reads an archive as that grows, and is a primary to one shard of the standby.
+//! The feeder of a standby: it reads an archive as that grows, or a live cluster, and is a primary to one shard of the standby.
 //!
 //! The shard gets the writes of its own slots from whichever of the source's shards has each at the time. So it sees
 //! nothing of the source's failovers and moves. What cannot be followed that way is mended by a new copy.
 
 mod cursor;
 mod feed;
+mod live;
 mod route;
 mod session;
 mod start;
@@ -17,7 +18,8 @@ use tokio::{net::TcpListener, sync::Notify};
 use crate::{Error, Knowledge, Result, ServerCommand};
 
 pub struct Feeder {
-    pub archive: String,
+    /// With none, the server names a cluster.
+    pub archive: Option<String>,
     /// With none, the archive must have only one.
     pub history: Option<String>,
     /// Holds the password with which the server logs in.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use russet_client::Endpoint;
-use russet_protocol::{LogNote, StandbyOrder, StandbyProgress, StandbyState, replconf};
+use russet_protocol::{LiveSource, LogNote, StandbyOrder, StandbyProgress, StandbyState, replconf};
 use russet_resp::{Limits, RequestParser, SlotSet};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -19,7 +19,9 @@ use tokio::{
 use super::{
     Feeder,
     feed::{Feed, Goal},
+    live::LiveFeed,
     start,
+    translate::Shape,
 };
 use crate::{Archive, Error, Restorer, Result, Time, backup::read_password, find_history, restore::ChildServer};
 
@@ -38,9 +40,9 @@ struct Commands {
 
 /// What the server has asked for.
 struct Terms {
-    /// `None` outside a cluster.
-    slots: Option<SlotSet>,
+    shape: Shape,
     order: StandbyOrder,
+    source: Option<LiveSource>,
 }
 
 fn broken(cause: impl ToString) -> Error {
@@ -56,7 +58,7 @@ pub async fn run(feeder: &Feeder, socket: TcpStream, is_replaced: &Notify) -> Re
     is_replaced.notify_waiters();
     let goals = watch::Sender::new(Goal::new(terms.order));
     tokio::select! {
-        outcome = feed(feeder, terms.slots, goals.subscribe(), socket) => outcome,
+        outcome = feed(feeder, terms, goals.subscribe(), socket) => outcome,
         outcome = read_orders(commands, &goals) => outcome,
         () = is_replaced.notified() => Ok(()),
     }
@@ -89,14 +91,19 @@ async fn shake_hands(feeder: &Feeder, commands: &mut Commands, socket: &mut Owne
         socket.write_all(b"-WRONGPASS this is a standby's feeder\r\n").await.map_err(broken)?;
         return Err(broken("it did not log in"));
     }
-    let (mut slots, mut order) = (None, None);
+    let mut shape = Shape { slots: SlotSet::all(), databases: 1 };
+    let (mut order, mut source) = (None, None);
     loop {
         socket.write_all(b"+OK\r\n").await.map_err(broken)?;
         match &commands.next().await?[..] {
-            [_, name, value] if name == replconf::STANDBY_SLOTS => slots = Some(value.parse().map_err(broken)?),
+            [_, name, value] if name == replconf::STANDBY_SLOTS => shape.slots = value.parse().map_err(broken)?,
+            [_, name, value] if name == replconf::STANDBY_DATABASES => {
+                shape.databases = value.parse().map_err(broken)?
+            }
+            [_, name, words @ ..] if name == replconf::STANDBY_SOURCE => source = LiveSource::from_words(words),
             [_, name, value] if name == replconf::STANDBY_ORDER => order = Some(value.parse().map_err(broken)?),
             [name, ..] if name == "PSYNC" => {
-                return Ok(Terms { slots, order: order.ok_or(broken("it gave no order"))? });
+                return Ok(Terms { shape, source, order: order.ok_or(broken("it gave no order"))? });
             }
             _ => {}
         }
@@ -117,18 +124,20 @@ async fn read_orders(mut commands: Commands, goals: &watch::Sender<Goal>) -> Res
     }
 }
 
-async fn feed(
-    feeder: &Feeder,
-    slots: Option<SlotSet>,
-    goals: watch::Receiver<Goal>,
-    mut socket: OwnedWriteHalf,
-) -> Result<()> {
+/// Where the writes that follow a copy come from.
+enum Origin {
+    Archive(Box<Feed>),
+    Cluster(LiveFeed),
+}
+
+async fn feed(feeder: &Feeder, terms: Terms, goals: watch::Receiver<Goal>, mut socket: OwnedWriteHalf) -> Result<()> {
     let goal = *goals.borrow();
+    let (output, chunks) = mpsc::channel(4);
     let prepared = tokio::select! {
-        prepared = prepare(feeder, slots, goal) => prepared,
+        prepared = prepare(feeder, terms, goal, &output) => prepared,
         error = keep_waiting(&mut socket) => return Err(error),
     };
-    let (server, feed) = match prepared {
+    let (server, origin) = match prepared {
         Ok(prepared) => prepared,
         Err(error) => {
             let cause: String = error.to_string().replace(char::is_control, " ").chars().take(240).collect();
@@ -137,10 +146,19 @@ async fn feed(
         }
     };
     send_copy(server, &mut socket).await?;
-    let progress = watch::Sender::new(StandbyProgress { time: feed.reached().0, state: StandbyState::Behind });
-    let (output, chunks) = mpsc::channel(4);
+    let time = match &origin {
+        Origin::Archive(feed) => feed.reached(),
+        Origin::Cluster(feed) => feed.reached(),
+    };
+    let progress = watch::Sender::new(StandbyProgress { time: time.0, state: StandbyState::Behind });
+    let following = async {
+        match origin {
+            Origin::Archive(feed) => follow_archive(*feed, goals, &output, &progress).await,
+            Origin::Cluster(feed) => follow_cluster(feed, goals, &progress).await,
+        }
+    };
     tokio::select! {
-        outcome = follow(feed, goals, &output, &progress) => outcome,
+        outcome = following => outcome,
         outcome = report(progress.subscribe(), &output) => outcome,
         outcome = write_chunks(chunks, socket) => outcome,
     }
@@ -156,14 +174,30 @@ async fn keep_waiting(socket: &mut OwnedWriteHalf) -> Error {
     }
 }
 
-async fn prepare(feeder: &Feeder, slots: Option<SlotSet>, goal: Goal) -> Result<(ChildServer, Feed)> {
-    let slots = slots.unwrap_or_else(SlotSet::all);
-    if slots.is_empty() {
+async fn prepare(
+    feeder: &Feeder,
+    terms: Terms,
+    goal: Goal,
+    output: &mpsc::Sender<Vec<u8>>,
+) -> Result<(ChildServer, Origin)> {
+    if terms.shape.slots.is_empty() {
         return Err(Error::Usage("the shard has no slots yet".into()));
     }
-    let archive = Archive::open(&feeder.archive).await?;
+    match (&feeder.archive, terms.source) {
+        (Some(archive), _) => copy_archive(feeder, archive, terms.shape, goal).await,
+        (None, Some(source)) => {
+            let (server, feed) = LiveFeed::start(feeder, source, terms.shape, output).await?;
+            Ok((server, Origin::Cluster(feed)))
+        }
+        (None, None) => Err(Error::Usage("the feeder has no archive, and the server no standby-source".into())),
+    }
+}
+
+async fn copy_archive(feeder: &Feeder, location: &str, shape: Shape, goal: Goal) -> Result<(ChildServer, Origin)> {
+    let slots = &shape.slots;
+    let archive = Archive::open(location).await?;
     let history = find_history(&archive, feeder.history.as_deref()).await?;
-    let start = start::find(&archive, &history, &slots, goal.limit()).await?;
+    let start = start::find(&archive, &history, slots, goal.limit()).await?;
     if start.is_migrating {
         return Err(Error::Usage("the source is moving slots key by key; it is copied once that has ended".into()));
     } else if matches!(goal.order, StandbyOrder::Until { .. }) && start.plan.time() > goal.limit() {
@@ -175,7 +209,8 @@ async fn prepare(feeder: &Feeder, slots: Option<SlotSet>, goal: Goal) -> Result<
     server.connect().await?;
     let target: (Endpoint, _) = (server.endpoint().clone(), Some(slots.clone()).filter(|it| *it != SlotSet::all()));
     restorer.fill_nodes(&[target]).await?;
-    Ok((server, Feed::new(archive, feeder.knowledge, slots, &start).await?))
+    let feed = Feed::new(archive, feeder.knowledge, shape, &start).await?;
+    Ok((server, Origin::Archive(feed.into())))
 }
 
 /// The server ends with it, and gives its memory back before the standby loads the copy.
@@ -193,7 +228,19 @@ async fn send_copy(mut server: ChildServer, socket: &mut OwnedWriteHalf) -> Resu
     socket.write_all(id.as_bytes()).await.map_err(broken)
 }
 
-async fn follow(
+async fn follow_cluster(
+    mut feed: LiveFeed,
+    goals: watch::Receiver<Goal>,
+    progress: &watch::Sender<StandbyProgress>,
+) -> Result<()> {
+    loop {
+        let goal = *goals.borrow();
+        publish(progress, feed.progress(goal)?);
+        sleep(POLL / 5).await;
+    }
+}
+
+async fn follow_archive(
     mut feed: Feed,
     mut goals: watch::Receiver<Goal>,
     output: &mpsc::Sender<Vec<u8>>,

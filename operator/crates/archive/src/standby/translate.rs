@@ -2,19 +2,25 @@
 
 use russet_resp::{SlotSet, encode_command, key_slot};
 
-use crate::{Knowledge, rewriter::Rewriter, units::Logged};
+use crate::{Error, Knowledge, Result, rewriter::Rewriter, units::Logged};
 
 /// The part of the standby's shard that one of the source's stands for.
 pub struct Share<'a> {
     pub slots: &'a SlotSet,
-    /// All that the standby's shard has.
-    pub whole: &'a SlotSet,
+    pub whole: &'a Shape,
+}
+
+/// What the standby's shard has.
+#[derive(Clone)]
+pub struct Shape {
+    pub slots: SlotSet,
+    pub databases: u32,
 }
 
 impl Share<'_> {
     /// Every shard has the function libraries, so one alone must pass their changes on.
     fn leads(&self) -> bool {
-        self.whole.iter().next().is_some_and(|first| self.slots.contains(first))
+        self.whole.slots.iter().next().is_some_and(|first| self.slots.contains(first))
     }
 
     /// The command that the standby is to run in place of this one, if any.
@@ -26,7 +32,9 @@ impl Share<'_> {
             (_, Some(_)) => None,
             // It clears up after a move, and the standby has those keys from their new shard.
             _ if write.is("trimslots") => None,
-            _ if (write.is("flushall") || write.is("flushdb")) && self.slots != self.whole => Some(trim(self.slots)),
+            _ if (write.is("flushall") || write.is("flushdb")) && *self.slots != self.whole.slots => {
+                Some(trim(self.slots))
+            }
             _ if !self.leads() => None,
             // The lead may have passed from a shard that had the library to one that gets it later.
             ([name, load, code], _) if write.is("function") && load.eq_ignore_ascii_case(b"load") => {
@@ -42,9 +50,15 @@ impl Share<'_> {
         knowledge: &Knowledge,
         writes: impl Iterator<Item = Logged<'a>>,
         log: &mut Rewriter,
-    ) -> bool {
-        let commands: Vec<_> =
-            writes.filter_map(|it| Some((it.db.unwrap_or(0), self.translate(knowledge, &it)?))).collect();
+    ) -> Result<bool> {
+        let mut commands = Vec::new();
+        for write in writes {
+            // No command empties some slots of one database among several.
+            if write.is("flushdb") && *self.slots != self.whole.slots && self.whole.databases > 1 {
+                return Err(Error::Diverged("one shard of the source has emptied a database".into()));
+            }
+            commands.extend(self.translate(knowledge, &write).map(|words| (write.db.unwrap_or(0), words)));
+        }
         let is_transaction = commands.len() > 1;
         if is_transaction {
             encode_command(&mut log.bytes, &["MULTI"]);
@@ -53,7 +67,7 @@ impl Share<'_> {
         if is_transaction {
             encode_command(&mut log.bytes, &["EXEC"]);
         }
-        !commands.is_empty()
+        Ok(!commands.is_empty())
     }
 }
 

@@ -3,13 +3,16 @@
 use crate::{
     args::{Args, Options, keyword},
     context::{Context, Handler},
+    effects::Effects,
     error::{Error, Outcome, error, fail, require},
     table::commands,
+    values::RdbForm,
 };
+use russet_format::{BloomFamily, ValkeyBloom};
 use russet_resp::{Reply, parse_double, parse_integer};
 use russet_store::{
     Event, Shape,
-    bloom::{Bloom, BloomError},
+    bloom::{Bloom, BloomError, TIGHTENING},
 };
 
 commands! {
@@ -27,6 +30,7 @@ commands! {
     "bf.info", -2, [READONLY FAST BLOOM], [key(1, RO)] => info;
     "bf.scandump", 3, [READONLY FAST BLOOM], [key(1, RO | ACCESS)] => scan_dump;
     "bf.loadchunk", 4, [WRITE DENYOOM BLOOM], [key(1, RW | UPDATE)] => load_chunk;
+    "bf.load", 3, [WRITE DENYOOM BLOOM], [key(1, RW | INSERT)] => load;
 }
 
 const NOT_FOUND: Error = Error::fixed("ERR not found");
@@ -42,15 +46,47 @@ struct Sizing {
     error: f64,
     expansion: i64,
     scales: bool,
+    /// With one, the filter is of Valkey's family.
+    seed: Option<[u8; 32]>,
+    tightening: f64,
 }
 
 impl Sizing {
-    const DEFAULT: Self = Self { capacity: 100, error: 0.01, expansion: 2, scales: true };
+    const DEFAULT: Self =
+        Self { capacity: 100, error: 0.01, expansion: 2, scales: true, seed: None, tightening: TIGHTENING };
+
+    /// A log names the seed of a filter that has one, so its replay does not depend on the setting.
+    fn in_usual_family(self, cx: &Context) -> Self {
+        let wants_valkey = cx.limits.bloom_form == RdbForm::Valkey && !cx.caller.is_log();
+        Self { seed: self.seed.or(wants_valkey.then_some(ValkeyBloom::FIXED_SEED)), ..self }
+    }
 
     fn build(self, max_bytes: u64) -> Outcome<Bloom> {
-        let error = self.error.min(MAX_ERROR);
+        let Self { error, tightening, .. } = self;
         let scales = self.scales && self.expansion > 0;
-        Bloom::new(self.capacity as u64, error, self.expansion as u32, scales, max_bytes).map_err(|_| TOO_LARGE)
+        let (capacity, expansion) = (self.capacity as u64, self.expansion as u32);
+        let built = match self.seed {
+            Some(seed) => {
+                let expansion = if scales { expansion } else { 0 };
+                Bloom::of_valkey(ValkeyBloom { error, tightening, seed }, capacity, expansion, max_bytes)
+            }
+            None => Bloom::new(capacity, error.min(MAX_ERROR), expansion, scales, max_bytes),
+        };
+        built.map_err(|_| TOO_LARGE)
+    }
+
+    /// Logs the making of a filter of Valkey's family as Valkey does. Returns whether it is one.
+    fn log_as_valkey(self, effects: &mut Effects, key: &[u8], items: &Args) -> bool {
+        let Some(seed) = &self.seed else { return false };
+        let growth = match self.scales && self.expansion > 0 {
+            true => format!("EXPANSION {}", self.expansion),
+            false => "NONSCALING".into(),
+        };
+        let options =
+            format!("CAPACITY {} ERROR {} TIGHTENING {} {growth}", self.capacity, self.error, self.tightening);
+        let items = items.first().map(|_| &b"ITEMS"[..]).into_iter().chain(items.iter().copied());
+        effects.log_with(&[b"BF.INSERT", key, b"SEED", seed], options.split(' ').map(str::as_bytes).chain(items));
+        true
     }
 }
 
@@ -90,10 +126,12 @@ fn reserve(cx: &mut Context, args: &Args) -> Outcome {
     let expansion = expansion.unwrap_or(Sizing::DEFAULT.expansion);
     require!((0..=MAX_EXPANSION).contains(&expansion), "ERR expansion must be in the range [0, {MAX_EXPANSION}]");
     let max_bytes = max_bytes(cx);
+    let sizing = Sizing { capacity, error, expansion, scales, ..Sizing::DEFAULT }.in_usual_family(cx);
     let mut bloom = cx.db.edit_or_create::<Bloom>(args[1])?;
     require!(!bloom.existed(), "ERR item exists");
-    *bloom = Sizing { capacity, error, expansion, scales }.build(max_bytes)?;
+    *bloom = sizing.build(max_bytes)?;
     bloom.changed_as(Event::SILENT);
+    sizing.log_as_valkey(cx.effects, args[1], &[]);
     cx.reply.ok();
     Ok(())
 }
@@ -104,8 +142,17 @@ fn insert(cx: &mut Context, args: &Args) -> Outcome {
     let mut create = true;
     let within =
         |value, range: std::ops::RangeInclusive<i64>| parse_integer(value).filter(|value| range.contains(value));
+    // Valkey allows more.
+    let (max_capacity, max_expansion) =
+        if cx.caller.is_log() { (i64::MAX, u32::MAX.into()) } else { (MAX_CAPACITY, MAX_EXPANSION) };
     loop {
-        match (&options.word().ok_or_else(|| Error::arity("bf.insert"))?[..], options.left()) {
+        let word = match options.word() {
+            Some(word) => word,
+            // Valkey logs BF.RESERVE in this form.
+            None if sizing.seed.is_some() => return add(cx, args, args.len(), create.then_some(sizing), true),
+            None => return Err(Error::arity("bf.insert")),
+        };
+        match (&word[..], options.left()) {
             (b"items" | b"error" | b"capacity" | b"expansion", 0) => return Err(Error::arity("bf.insert")),
             (b"items", items) => return add(cx, args, args.len() - items, create.then_some(sizing), true),
             (b"error", _) => {
@@ -113,11 +160,19 @@ fn insert(cx: &mut Context, args: &Args) -> Outcome {
                     parse_double(options.value()?).filter(is_error_rate).ok_or_else(|| error!("Bad error rate"))?
             }
             (b"capacity", _) => {
-                sizing.capacity = within(options.value()?, 1..=MAX_CAPACITY).ok_or_else(|| error!("Bad capacity"))?
+                sizing.capacity = within(options.value()?, 1..=max_capacity).ok_or_else(|| error!("Bad capacity"))?
             }
             (b"expansion", _) => {
-                sizing.expansion = within(options.value()?, 0..=MAX_EXPANSION).ok_or_else(|| error!("Bad expansion"))?
+                sizing.expansion = within(options.value()?, 0..=max_expansion).ok_or_else(|| error!("Bad expansion"))?
             }
+            (b"seed", 1..) => sizing.seed = Some(options.value()?.try_into().map_err(|_| error!("ERR invalid seed"))?),
+            (b"tightening", 1..) => {
+                let ratio = parse_double(options.value()?).filter(is_error_rate);
+                sizing.tightening = ratio.ok_or_else(|| error!("ERR (0 < tightening ratio range < 1)"))?;
+                sizing.seed.get_or_insert(ValkeyBloom::FIXED_SEED);
+            }
+            // Its primary has checked that.
+            (b"validatescaleto", 1..) if cx.caller.is_log() => _ = options.value(),
             (b"nocreate", _) => create = false,
             (b"nonscaling", _) => sizing.scales = false,
             _ => fail!("Unknown argument received"),
@@ -128,9 +183,11 @@ fn insert(cx: &mut Context, args: &Args) -> Outcome {
 /// Adds the items from `args[first]` on, until one is refused. `sizing` is for a filter that does not exist.
 fn add(cx: &mut Context, args: &Args, first: usize, sizing: Option<Sizing>, several: bool) -> Outcome {
     let max_bytes = max_bytes(cx);
+    let sizing = sizing.map(|sizing| sizing.in_usual_family(cx));
     let mut bloom = cx.db.edit_or_create::<Bloom>(args[1])?;
-    if !bloom.existed() {
-        *bloom = sizing.ok_or(NOT_FOUND)?.build(max_bytes)?;
+    let made = if bloom.existed() { None } else { Some(sizing.ok_or(NOT_FOUND)?) };
+    if let Some(sizing) = made {
+        *bloom = sizing.build(max_bytes)?;
     }
     let mut added = Vec::new();
     let mut refusal = None;
@@ -143,9 +200,12 @@ fn add(cx: &mut Context, args: &Args, first: usize, sizing: Option<Sizing>, seve
             }
         }
     }
-    if added.contains(&true) {
+    if added.contains(&true) || made.is_some() {
         bloom.changed_as(Event::SILENT);
-        cx.effects.log(&args[..first + added.len()]);
+        let taken = &args[..first + added.len()];
+        if !made.is_some_and(|sizing| sizing.log_as_valkey(cx.effects, args[1], &taken[first..])) {
+            cx.effects.log(taken);
+        }
     }
     drop(bloom);
     if several {
@@ -223,6 +283,7 @@ fn locate(bloom: &Bloom, offset: i64) -> Option<(usize, usize)> {
 /// A cursor is one more than the count of bytes of bits that have been given.
 fn scan_dump(cx: &mut Context, args: &Args) -> Outcome {
     let bloom = cx.db.read::<Bloom>(args[1])?.ok_or(NOT_FOUND)?;
+    require!(bloom.family == BloomFamily::Redis, "ERR this filter is of Valkey's family, which only DUMP can give");
     let cursor = parse_integer(args[2]).ok_or_else(|| error!("Second argument must be numeric"))?;
     let (next, chunk) = match locate(&bloom, cursor.saturating_sub(1)) {
         _ if cursor == 0 => (1, bloom.outline().header()),
@@ -258,4 +319,13 @@ fn load_chunk(cx: &mut Context, args: &Args) -> Outcome {
     bloom.changed_as(Event::SILENT);
     cx.reply.ok();
     Ok(())
+}
+
+fn load(cx: &mut Context, args: &Args) -> Outcome {
+    let mut bloom = cx.db.edit_or_create::<Bloom>(args[1])?;
+    require!(!bloom.existed(), "BUSYKEY Target key name already exists.");
+    let stored = russet_format::Bloom::from_valkey_load(args[2]);
+    *bloom = Bloom::from_stored(&stored.ok_or_else(|| error!("ERR bloom object decoding failed"))?);
+    bloom.changed_as(Event::SILENT);
+    Ok(cx.reply.ok())
 }

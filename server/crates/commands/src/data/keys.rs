@@ -80,7 +80,7 @@ fn rename(cx: &mut Context, args: &Args) -> Outcome {
 }
 
 fn move_key(cx: &mut Context, args: &Args) -> Outcome {
-    require!(!cx.limits.is_cluster, "ERR MOVE is not allowed in cluster mode");
+    require!(may_name_databases(cx), "ERR MOVE is not allowed in cluster mode");
     let key = args[1];
     let target = database(cx.db.database_count(), database_number(args[2])?)?;
     require!(target != cx.db.selected(), "ERR source and destination objects are the same");
@@ -103,7 +103,7 @@ fn copy(cx: &mut Context, args: &Args) -> Outcome {
             b"db" => {
                 let number = database_number(options.value()?)?;
                 require!(
-                    number == 0 || !cx.limits.is_cluster,
+                    number == 0 || may_name_databases(cx),
                     "ERR Copying to another database is not allowed in cluster mode"
                 );
                 target = database(cx.db.database_count(), number)?;
@@ -158,4 +158,8 @@ fn idle_time(reply: &mut Reply, entry: &Entry, policy: AccessPolicy, now: u64) -
         "ERR An LFU maxmemory policy is selected, idle time not tracked. {POLICY_NOTE}"
     );
     Ok(reply.integer(AccessPolicy::idle_seconds(entry.access(), now) as i64))
+}
+
+fn may_name_databases(cx: &Context) -> bool {
+    !cx.limits.is_cluster || cx.db.database_count() > 1
 }

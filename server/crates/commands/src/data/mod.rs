@@ -1,5 +1,6 @@
 //! The commands on keys and their values. Each file declares its rows of the table beside its handlers.
 
+mod array;
 mod bit_operations;
 mod bitmaps;
 mod bloom;
@@ -11,6 +12,7 @@ mod geo;
 mod hash_expiry;
 mod hashes;
 mod hyperloglog;
+mod json;
 mod keys;
 mod lcs;
 mod lists;
@@ -24,10 +26,12 @@ mod stream;
 mod strings;
 
 pub use keys::encoding;
+pub use scan::Scan;
 
 use crate::{context::Handler, table::Family};
 
 pub const FAMILIES: &[Family<Handler>] = &[
+    ("array", array::COMMANDS),
     ("bf", bloom::COMMANDS),
     ("bitmap", bit_operations::COMMANDS),
     ("bitmap", bitmaps::COMMANDS),
@@ -39,6 +43,7 @@ pub const FAMILIES: &[Family<Handler>] = &[
     ("hash", hash_expiry::COMMANDS),
     ("hash", hashes::COMMANDS),
     ("hyperloglog", hyperloglog::COMMANDS),
+    ("json", json::COMMANDS),
     ("list", lists::COMMANDS),
     ("set", sets::COMMANDS),
     ("sorted-set", sorted_sets::COMMANDS),

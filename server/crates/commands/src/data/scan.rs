@@ -7,7 +7,7 @@ use crate::{
     glob,
 };
 use russet_resp::Reply;
-use russet_store::Kind;
+use russet_store::{Entry, Kind};
 
 pub struct Scan<'a> {
     cursor: u64,
@@ -41,6 +41,16 @@ impl<'a> Scan<'a> {
             }
         }
         Ok(scan)
+    }
+
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    /// Whether a key passes MATCH and TYPE.
+    pub fn admits(&self, entry: &Entry) -> bool {
+        self.type_name.is_none_or(|name| is(name, entry.kind().name()))
+            && self.pattern.is_none_or(|pattern| glob::matches(pattern, entry.key()))
     }
 
     /// Steps until it has seen enough. Returns the next cursor, and the items whose name matches.

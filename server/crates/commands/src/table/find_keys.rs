@@ -34,6 +34,7 @@ impl Signature {
                 let compares = Comparison::is_among(&args[3..]);
                 found[0].1 = if compares { RW | UPDATE } else { OW | UPDATE };
             }
+            "clusterscan" if args[1] == b"0" => found.clear(),
             "delex" if args.len() == 2 => found[0].1 = RM | DELETE,
             "bitfield" if !has(2, "set") && !has(2, "incrby") => found[0].1 = RO | ACCESS,
             "sort" => {
@@ -56,8 +57,9 @@ impl Signature {
                     listed.map_or(3..4, |first| first..args.len()).map(|index| (index, RW | ACCESS | DELETE)).collect();
             }
             "xread" | "xreadgroup" => {
-                let arity =
-                    |word: &[u8]| if word == b"group" { 2 } else { usize::from(matches!(word, b"count" | b"block")) };
+                let arity = |word: &[u8]| {
+                    if word == b"group" { 2 } else { usize::from(matches!(word, b"count" | b"block" | b"claim")) }
+                };
                 let first = option_values(args, 1, "streams", arity).next().unwrap_or(args.len());
                 *found = (first..first + (args.len() - first) / 2).map(|index| (index, self.keys[0].flags)).collect();
             }

@@ -44,13 +44,15 @@ bitflags::bitflags! {
         const SCRIPTING = 1 << 46;
         const READ = 1 << 47;
         const BLOOM = 1 << 48;
+        const ARRAY = 1 << 49;
+        const JSON = 1 << 50;
     }
 }
 
 /// The flags that COMMAND shows.
 const SHOWN: Flags = Flags::from_bits_retain(Flags::MAY_REPLICATE.bits() - 1);
 
-pub const CATEGORIES: [(&str, Flags); 22] = [
+pub const CATEGORIES: [(&str, Flags); 24] = [
     ("keyspace", Flags::KEYSPACE),
     ("read", Flags::READ),
     ("write", Flags::WRITE),
@@ -59,6 +61,7 @@ pub const CATEGORIES: [(&str, Flags); 22] = [
     ("list", Flags::LIST),
     ("hash", Flags::HASH),
     ("string", Flags::STRING),
+    ("array", Flags::ARRAY),
     ("bitmap", Flags::BITMAP),
     ("hyperloglog", Flags::HYPERLOGLOG),
     ("geo", Flags::GEO),
@@ -73,6 +76,7 @@ pub const CATEGORIES: [(&str, Flags); 22] = [
     ("transaction", Flags::TRANSACTION),
     ("scripting", Flags::SCRIPTING),
     ("bloom", Flags::BLOOM),
+    ("json", Flags::JSON),
 ];
 
 impl Flags {

@@ -1,7 +1,7 @@
 //! A Bloom filter, as Redis's `MBbloom--` module type stores it in RDB and gives it to BF.SCANDUMP.
 
-use super::{Problem, Reader, Stop, encode};
-use crate::value::{Bloom, BloomShape, Bytes};
+use super::{Problem, Reader, Stop, encode, module};
+use crate::value::{Bloom, BloomFamily, BloomShape, Bytes};
 
 /// The nine characters of `MBbloom--`, six bits each, then the encoding's version, 4.
 pub(crate) const MODULE_ID: u64 = 0x3016_e5a2_89be_f804;
@@ -10,18 +10,13 @@ const EXACT_SIZE: u64 = 1;
 const WIDE_HASHES: u64 = 4;
 const NO_SCALING: u64 = 8;
 
-const END: u64 = 0;
-const UNSIGNED: u64 = 2;
-const DOUBLE: u64 = 4;
-const STRING: u64 = 5;
-
 /// With the digits that Redis has, which decide the size of a layer.
 #[expect(clippy::approx_constant)]
 const LN_2: f64 = 0.693_147_180_559_945;
 const LN_2_SQUARED: f64 = 0.480_453_013_918_201;
 /// The smallest error that a double holds needs 1,075.
 const MAX_HASHES: u32 = 1100;
-const DAMAGED: Problem = Problem::Damaged("Bloom filter");
+pub(super) const DAMAGED: Problem = Problem::Damaged("Bloom filter");
 
 impl BloomShape {
     pub fn new(capacity: u64, error: f64) -> Option<Self> {
@@ -35,7 +30,7 @@ impl BloomShape {
         if self.power == 0 { self.bytes * 8 } else { 1 << self.power }
     }
 
-    fn is_sound(&self) -> bool {
+    pub(super) fn is_sound(&self) -> bool {
         (self.error > 0.0 && self.error < 1.0 && self.capacity > 0)
             && (1..=MAX_HASHES).contains(&self.hashes)
             && ((1..1 << 56).contains(&self.bytes) && self.power < 64 && self.used_bits() <= self.bytes * 8)
@@ -57,28 +52,26 @@ impl<'a> Bloom<'a> {
         } else if layers.is_empty() || !layers.iter().all(|(shape, _)| shape.is_sound()) {
             return Err(DAMAGED);
         }
-        Ok(Self { expansion: expansion.try_into().map_err(|_| DAMAGED)?, scales: options & NO_SCALING == 0, layers })
+        let expansion = expansion.try_into().map_err(|_| DAMAGED)?;
+        Ok(Self { family: BloomFamily::Redis, expansion, scales: options & NO_SCALING == 0, layers })
     }
 
     /// Reads what follows the module's id.
     pub(crate) fn read(input: &mut Reader<'a>) -> Result<Self, Stop> {
-        let tag = |input: &mut Reader<'_>, tag| if input.length()? == tag { Ok(()) } else { Err(Stop::from(DAMAGED)) };
-        let number = |input: &mut Reader<'_>| tag(input, UNSIGNED).and_then(|()| input.length());
-        let double = |input: &mut Reader<'_>| tag(input, DOUBLE).and_then(|()| input.array()).map(f64::from_le_bytes);
-        let _items = number(input)?;
-        let count = number(input)?;
-        let options = number(input)?;
-        let expansion = number(input)?;
+        let _items = input.module_number()?;
+        let count = input.module_number()?;
+        let options = input.module_number()?;
+        let expansion = input.module_number()?;
         let mut layers = Vec::new();
         for _ in 0..count {
-            let capacity = number(input)?;
-            let error = double(input)?;
-            let hashes = number(input)?;
-            let bits_per_item = double(input)?;
-            let bit_count = number(input)?;
-            let power = number(input)?;
-            let bits = tag(input, STRING).and_then(|()| input.string())?;
-            let items = number(input)?;
+            let capacity = input.module_number()?;
+            let error = input.module_double()?;
+            let hashes = input.module_number()?;
+            let bits_per_item = input.module_double()?;
+            let bit_count = input.module_number()?;
+            let power = input.module_number()?;
+            let bits = input.module_string()?;
+            let items = input.module_number()?;
             let bytes = bits.len() as u64;
             let hashes = hashes.try_into().map_err(|_| DAMAGED)?;
             let power = power.try_into().map_err(|_| DAMAGED)?;
@@ -87,35 +80,34 @@ impl<'a> Bloom<'a> {
             }
             layers.push((BloomShape { capacity, items, error, bits_per_item, hashes, bytes, power }, bits));
         }
-        tag(input, END)?;
+        input.module_end()?;
         Ok(Self::checked(options, expansion, layers)?)
     }
 
     /// What comes before each layer's bits in RDB, and lastly what follows the last layer's.
     pub fn framing(&self) -> Vec<Vec<u8>> {
-        let number = |out: &mut Vec<u8>, number| [UNSIGNED, number].into_iter().for_each(|n| encode::length(out, n));
-        let double = |out: &mut Vec<u8>, double: f64| {
-            encode::length(out, DOUBLE);
-            encode::double(out, double);
-        };
+        if let BloomFamily::Valkey(traits) = &self.family {
+            return traits.framing(self);
+        }
         let mut pieces = Vec::new();
         let mut out = Vec::new();
         encode::length(&mut out, MODULE_ID);
         for each in [self.items(), self.layers.len() as u64, self.options(), self.expansion.into()] {
-            number(&mut out, each);
+            module::number(&mut out, each);
         }
         for (shape, _) in &self.layers {
-            number(&mut out, shape.capacity);
-            double(&mut out, shape.error);
-            number(&mut out, shape.hashes.into());
-            double(&mut out, shape.bits_per_item);
-            number(&mut out, shape.bytes * 8);
-            number(&mut out, shape.power.into());
-            [STRING, shape.bytes].into_iter().for_each(|n| encode::length(&mut out, n));
+            module::number(&mut out, shape.capacity);
+            module::double(&mut out, shape.error);
+            module::number(&mut out, shape.hashes.into());
+            module::double(&mut out, shape.bits_per_item);
+            module::number(&mut out, shape.bytes * 8);
+            module::number(&mut out, shape.power.into());
+            module::before_string(&mut out);
+            encode::length(&mut out, shape.bytes);
             pieces.push(std::mem::take(&mut out));
-            number(&mut out, shape.items);
+            module::number(&mut out, shape.items);
         }
-        encode::length(&mut out, END);
+        module::end(&mut out);
         pieces.push(out);
         pieces
     }

@@ -10,7 +10,7 @@ pub enum Dialect {
 impl Dialect {
     pub fn of_version(version: u16) -> Option<Self> {
         match version {
-            1..=14 => Some(Self::Redis),
+            1..=15 => Some(Self::Redis),
             VALKEY_VERSION => Some(Self::Valkey),
             _ => None,
         }
@@ -22,7 +22,12 @@ pub const VALKEY_VERSION: u16 = 80;
 /// An auxiliary field before a stream in Redis 7.0's form, with the consumers' active times that this form lacks.
 pub const ACTIVE_TIMES: &[u8] = b"russet-active-times";
 
+/// The same for its idempotent producers, as Redis 8.6 stores them.
+pub const PRODUCERS: &[u8] = b"russet-producers";
+
 pub mod opcode {
+    /// The names of the fields that several hashes share.
+    pub const HASH_TEMPLATE: u8 = 242;
     /// In Redis, a module's metadata for the next key. In Valkey, a slot import under way.
     pub const KEY_META_OR_SLOT_IMPORT: u8 = 243;
     pub const SLOT_INFO: u8 = 244;
@@ -66,6 +71,10 @@ pub mod kind {
     pub const STREAM_4: u8 = 26;
     pub const STREAM_5: u8 = 27;
     pub const ARRAY: u8 = 28;
+    pub const HASH_TEMPLATE_LISTPACK: u8 = 29;
+    pub const HASH_TEMPLATE_LISTPACK_BY_ID: u8 = 30;
+    pub const HASH_TEMPLATE_PLAIN: u8 = 31;
+    pub const HASH_TEMPLATE_PLAIN_BY_ID: u8 = 32;
 }
 
 /// Flags of an entry in a stream's listpack.

@@ -1,16 +1,24 @@
 //! Decodes an RDB file as its bytes arrive.
 
 use super::{
-    Checksum, Dialect, Problem, RdbError, Reader, Stop,
-    codes::{ACTIVE_TIMES, opcode},
+    Checksum, Dialect, Problem, RdbError, Reader, Stop, Templates,
+    codes::{ACTIVE_TIMES, PRODUCERS, kind, opcode},
+    read_stream::read_producers,
     read_value,
     skim::Skimmer,
 };
-use crate::{Bytes, Value};
+use crate::{Bytes, Producers, Value};
 
 /// The name of the [`Item::Aux`] that stands for a module's own data, such as an index definition, which is
 /// skipped. Its value is the module type's name. A module whose data is empty gives no item.
 pub const MODULE_AUX: &[u8] = b"module-aux";
+/// The same for a key of a module's type, from [`Decoder::passing_over_modules`].
+pub const MODULE_KEY: &[u8] = b"module-key";
+
+/// Whether bytes after a file's end are the mark of a replica's transfer, or its start. `redis-cli --rdb -` leaves it.
+pub fn may_be_end_mark(bytes: &[u8]) -> bool {
+    bytes.len() <= 40 && bytes.iter().all(u8::is_ascii_hexdigit)
+}
 
 /// A buffer that a huge value has stretched past this size is given back.
 const KEPT_CAPACITY: usize = 4 << 20;
@@ -68,11 +76,19 @@ struct Context {
     idle: Option<u64>,
     frequency: Option<u8>,
     active_times: Option<String>,
+    producers: Option<Producers<'static>>,
+    templates: Templates,
+    passes_over_modules: bool,
 }
 
 impl Decoder {
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// One that names each key of a type that Russet lacks, and goes on.
+    pub fn passing_over_modules() -> Self {
+        Self { context: Context { passes_over_modules: true, ..Context::default() }, ..Self::default() }
     }
 
     pub fn feed(&mut self, bytes: &[u8]) {
@@ -189,6 +205,10 @@ impl Context {
         match input.byte()? {
             opcode::AUX => match (input.string()?, input.string()?) {
                 (name, times) if name == ACTIVE_TIMES => self.active_times = String::from_utf8(times.into()).ok(),
+                (name, stored) if name == PRODUCERS => {
+                    let producers = read_producers(&mut Reader { rest: &stored });
+                    self.producers = Some(producers.map_err(|_| Problem::Damaged("stream's producers"))?);
+                }
                 (name, value) => return Ok(Some(Item::Aux { name, value })),
             },
             opcode::FUNCTION => return Ok(Some(Item::Function(input.string()?))),
@@ -209,6 +229,7 @@ impl Context {
                 let (keys, _expiring) = (input.length()?, input.length()?);
                 return Ok(Some(Item::Size { db: self.db, keys }));
             }
+            opcode::HASH_TEMPLATE if dialect == Dialect::Redis => self.templates.read_one(input)?,
             opcode::SLOT_INFO => _ = (input.length()?, input.length()?, input.length()?),
             opcode::KEY_META_OR_SLOT_IMPORT if dialect == Dialect::Valkey => {
                 input.stored_string()?;
@@ -216,10 +237,23 @@ impl Context {
             }
             opcode::KEY_META_OR_SLOT_IMPORT => return Err(Problem::Unsupported("a module's key metadata").into()),
             type_byte => {
-                let (key, mut value) = (input.string()?, read_value(input, type_byte, dialect)?);
+                let key = input.string()?;
+                let mut value = match read_value(input, type_byte, dialect, &self.templates) {
+                    Err(Stop::Failed(Problem::Module(name)))
+                        if self.passes_over_modules && type_byte == kind::MODULE_2 =>
+                    {
+                        while input.skip_module_item()? {}
+                        (self.expires_at, self.idle, self.frequency) = (None, None, None);
+                        return Ok(Some(Item::Aux { name: MODULE_KEY.into(), value: name.into_bytes().into() }));
+                    }
+                    other => other?,
+                };
                 if let (Some(times), Value::Stream(stream)) = (self.active_times.take(), &mut value) {
                     let consumers = stream.metadata.groups.iter_mut().flat_map(|group| &mut group.consumers);
                     consumers.zip(times.split(',')).for_each(|(consumer, time)| consumer.active_at = time.parse().ok());
+                }
+                if let (Some(producers), Value::Stream(stream)) = (self.producers.take(), &mut value) {
+                    stream.metadata.producers = Some(producers);
                 }
                 let (expires_at, idle, frequency) = (self.expires_at.take(), self.idle.take(), self.frequency.take());
                 if !value.is_void() {

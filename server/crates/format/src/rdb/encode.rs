@@ -11,12 +11,16 @@
 //! | [`HASH`] | [`length`], then two [`string`]s each |
 //! | [`HASH_WITH_EXPIRY`] | [`expiring_hash_header`], then an [`expiring_hash_field`] each |
 //! | [`VALKEY_HASH_WITH_EXPIRY`] | [`length`], then a [`valkey_hash_field`] each |
-//! | [`STREAM`], [`STREAM_WITH_ACTIVE_TIMES`] | [`length`] of nodes, a [`stream_node`] each, [`stream_metadata`] |
+//! | [`STREAM`] and its like | [`length`] of nodes, a [`stream_node`] each, [`stream_metadata`] |
 //! | [`BLOOM`] | [`crate::Bloom::framing`], with a layer's bits between each two pieces |
+//! | [`ARRAY`] | [`array_start`], then [`before_array_item`] and a [`string`] each |
+//! | [`JSON`] | [`json_start`], its text as a [`string`], [`json_end`] |
 
 pub use super::{
     Checksum,
-    write_stream::{active_times, stream_metadata, stream_node, stream_type},
+    array::{array_start, before_array_item},
+    json::{json_end, json_start},
+    write_stream::{active_times, producers_field, stream_metadata, stream_node, stream_type},
 };
 use super::{
     codes::{VALKEY_VERSION, kind, opcode},
@@ -24,8 +28,10 @@ use super::{
 };
 use crate::Value;
 
-/// The version of Redis 7.0, the newest that every peer loads.
-pub const BASE_VERSION: u16 = 10;
+/// The version of Redis 5 and 6, which every peer loads.
+pub const BASE_VERSION: u16 = 9;
+/// That of Redis 7.0.
+pub const VERSION_WITH_FUNCTIONS: u16 = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ValueType {
@@ -44,10 +50,15 @@ pub const HASH_WITH_EXPIRY: ValueType = ValueType { byte: kind::HASH_EXPIRING, v
 /// Valkey's form, which Redis does not load.
 pub const VALKEY_HASH_WITH_EXPIRY: ValueType = ValueType { byte: kind::VALKEY_HASH_EXPIRING, version: VALKEY_VERSION };
 /// On loading, each consumer's active time becomes its seen time.
-pub const STREAM: ValueType = ValueType { byte: kind::STREAM_2, version: BASE_VERSION };
+pub const STREAM: ValueType = ValueType { byte: kind::STREAM_2, version: 10 };
 pub const STREAM_WITH_ACTIVE_TIMES: ValueType = ValueType { byte: kind::STREAM_3, version: 11 };
-/// Only a Redis that has its Bloom module loads it.
+pub const STREAM_WITH_PRODUCERS: ValueType = ValueType { byte: kind::STREAM_4, version: 13 };
+/// It lacks the counts from which a group's lag follows.
+pub const OLDEST_STREAM: ValueType = ValueType { byte: kind::STREAM_1, version: BASE_VERSION };
+pub const ARRAY: ValueType = ValueType { byte: kind::ARRAY, version: 14 };
+/// Only a server that has the module loads these.
 pub const BLOOM: ValueType = ValueType { byte: kind::MODULE_2, version: BASE_VERSION };
+pub const JSON: ValueType = ValueType { byte: kind::MODULE_2, version: BASE_VERSION };
 
 pub fn header(out: &mut Vec<u8>, version: u16) {
     let text = if version >= VALKEY_VERSION { format!("VALKEY{version:03}") } else { format!("REDIS{version:04}") };
@@ -113,6 +124,13 @@ pub fn string(out: &mut Vec<u8>, bytes: &[u8]) {
     out.extend_from_slice(bytes);
 }
 
+/// Starts a string that [`super::Compressor`] has shortened. Its bytes follow.
+pub fn before_compressed(out: &mut Vec<u8>, stored: usize, plain: usize) {
+    out.push(0xc3);
+    length(out, stored as u64);
+    length(out, plain as u64);
+}
+
 #[inline]
 pub fn double(out: &mut Vec<u8>, number: f64) {
     out.extend_from_slice(&number.to_le_bytes());
@@ -143,8 +161,8 @@ pub fn footer(out: &mut Vec<u8>, mut earlier: Checksum) {
     out.extend_from_slice(&earlier.value().to_le_bytes());
 }
 
-/// The type that [`value`] writes.
-pub fn type_of(value: &Value<'_>) -> ValueType {
+/// The oldest type that loses nothing. A stream has an older one, if a reader of this version needs that.
+pub fn type_for(value: &Value<'_>, reader: u16) -> ValueType {
     match value {
         Value::String(_) => STRING,
         Value::List(_) => LIST,
@@ -152,8 +170,10 @@ pub fn type_of(value: &Value<'_>) -> ValueType {
         Value::SortedSet(_) => SORTED_SET,
         Value::Hash(fields) if fields.iter().any(|field| field.expires_at.is_some()) => HASH_WITH_EXPIRY,
         Value::Hash(_) => HASH,
-        Value::Stream(stream) => stream_type(&stream.metadata),
+        Value::Stream(stream) => stream_type(&stream.metadata, reader),
         Value::Bloom(_) => BLOOM,
+        Value::Array(_) => ARRAY,
+        Value::Json(_) => JSON,
     }
 }
 
@@ -162,13 +182,14 @@ pub fn key(out: &mut Vec<u8>, name: &[u8], expires_at: Option<u64>, content: &Va
     if let Some(time) = expires_at {
         expiry(out, time);
     }
-    out.push(type_of(content).byte);
+    let value_type = type_for(content, u16::MAX);
+    out.push(value_type.byte);
     string(out, name);
-    value(out, content);
+    value(out, value_type, content);
 }
 
-/// A value without its type byte.
-pub fn value(out: &mut Vec<u8>, value: &Value<'_>) {
+/// A value without its type byte, which [`type_for`] has chosen.
+pub fn value(out: &mut Vec<u8>, value_type: ValueType, value: &Value<'_>) {
     match value {
         Value::String(bytes) => string(out, bytes),
         Value::List(items) | Value::Set(items) => {
@@ -197,7 +218,19 @@ pub fn value(out: &mut Vec<u8>, value: &Value<'_>) {
                 }
             }
         },
-        Value::Stream(stream) => write_stream::stream(out, stream),
+        Value::Stream(stream) => write_stream::stream(out, value_type, stream),
+        Value::Array(array) => {
+            array_start(out, array.items.len(), array.cursor);
+            for (index, item) in &array.items {
+                before_array_item(out, *index);
+                string(out, item);
+            }
+        }
+        Value::Json(document) => {
+            json_start(out);
+            string(out, &document.to_text());
+            json_end(out);
+        }
         Value::Bloom(bloom) => {
             let bits = bloom.layers.iter().map(|(_, bits)| &**bits).chain([&[][..]]);
             bloom.framing().iter().zip(bits).for_each(|(framing, bits)| out.extend([framing, bits].concat()));

@@ -10,7 +10,7 @@ pub struct RdbError {
 pub enum Problem {
     #[error("this is not an RDB file: it begins with neither REDIS nor VALKEY and a version")]
     NotRdb,
-    #[error("RDB version {0} is not one that Russet reads (Redis's up to 14, and Valkey's 80)")]
+    #[error("RDB version {0} is not one that Russet reads (Redis's up to 15, and Valkey's 80)")]
     Version(u16),
     #[error("the data ends early")]
     Truncated,

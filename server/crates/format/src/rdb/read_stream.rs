@@ -6,10 +6,16 @@ use super::{
     codes::{entry_flag, kind},
     packed::{Element, Packing, owned},
 };
-use crate::{Bytes, Consumer, ConsumerGroup, PendingEntry, Stream, StreamEntry, StreamId, StreamMetadata};
+use crate::{
+    Bytes, Consumer, ConsumerGroup, PendingEntry, Producer, Producers, Stream, StreamEntry, StreamId, StreamMetadata,
+};
 
 /// Entries share their node's field names, so a small node could ask for any amount of memory.
 const MAX_NODE_EXPANSION: usize = 1024;
+
+/// What Redis stores by default for a stream that has had none.
+const UNUSED_PRODUCERS: Producers<'static> =
+    Producers { seconds: 100, most_ids: 100, known: Vec::new(), added: 0, duplicates: 0 };
 
 pub fn read_stream<'a>(input: &mut Reader<'a>, layout: u8) -> Result<Stream<'a>, Stop> {
     let mut entries = Vec::new();
@@ -41,10 +47,10 @@ pub fn read_stream<'a>(input: &mut Reader<'a>, layout: u8) -> Result<Stream<'a>,
             id => (id <= first_id).then_some((id == first_id).into()),
         };
     }
-    if layout >= kind::STREAM_4 {
-        skip_producer_cache(input)?;
-    }
-    Ok(Stream { entries, metadata: StreamMetadata { last_id, first_id, max_deleted_id, entries_added, groups } })
+    let producers = if layout >= kind::STREAM_4 { Some(read_producers(input)?) } else { None };
+    let producers = producers.filter(|producers| *producers != UNUSED_PRODUCERS);
+    let metadata = StreamMetadata { last_id, first_id, max_deleted_id, entries_added, groups, producers };
+    Ok(Stream { entries, metadata })
 }
 
 fn id(input: &mut Reader<'_>) -> Result<StreamId, Stop> {
@@ -139,12 +145,11 @@ fn adopt_released(consumers: &mut Vec<Consumer<'_>>, mut released: Vec<StreamId>
     consumers.insert(0, unnamed);
 }
 
-fn skip_producer_cache(input: &mut Reader<'_>) -> Result<(), Stop> {
-    let _duration_and_size = (input.length()?, input.length()?);
-    input.many(|input| {
-        input.stored_string()?;
-        input.many(|input| input.stored_string().and_then(|_| id(input)).map(drop)).map(drop)
+pub fn read_producers(input: &mut Reader<'_>) -> Result<Producers<'static>, Stop> {
+    let (seconds, most_ids) = (input.length()?, input.length()?);
+    let known = input.many(|input| {
+        let name = owned(input.string()?);
+        Ok(Producer { name, ids: input.many(|input| Ok((owned(input.string()?), id(input)?)))? })
     })?;
-    let _added_and_duplicates = (input.length()?, input.length()?);
-    Ok(())
+    Ok(Producers { seconds, most_ids, known, added: input.length()?, duplicates: input.length()? })
 }

@@ -1,11 +1,16 @@
 //! Reads one value, in any encoding.
 
-use super::bloom;
-use super::{Dialect, Problem, Reader, Stop, codes::kind, packed::Packing, read_stream::read_stream};
+use super::{Dialect, Problem, Reader, Stop, Templates, codes::kind, packed::Packing, read_stream::read_stream};
+use super::{array, bloom, json, module::VERSION_BITS, valkey_bloom};
 use crate::{Bloom, Bytes, HashField, Value};
 use russet_resp::{parse_double, parse_integer};
 
-pub fn read_value<'a>(input: &mut Reader<'a>, type_byte: u8, dialect: Dialect) -> Result<Value<'a>, Stop> {
+pub fn read_value<'a>(
+    input: &mut Reader<'a>,
+    type_byte: u8,
+    dialect: Dialect,
+    templates: &Templates,
+) -> Result<Value<'a>, Stop> {
     let mut unpack = |packing: Packing| Ok::<_, Stop>(packing.unpack(input.string()?)?);
     Ok(match type_byte {
         kind::STRING => Value::String(input.string()?),
@@ -33,19 +38,29 @@ pub fn read_value<'a>(input: &mut Reader<'a>, type_byte: u8, dialect: Dialect) -
         })?),
 
         kind::STREAM_1 | kind::STREAM_2 | kind::STREAM_3 => Value::Stream(read_stream(input, type_byte)?),
-        kind::MODULE_2 if (Reader { rest: input.rest }).length()? == bloom::MODULE_ID => {
-            input.length()?;
-            Value::Bloom(Bloom::read(input)?)
-        }
-        kind::MODULE_1 | kind::MODULE_2 => return Err(Problem::Module(input.module_name()?).into()),
+        kind::MODULE_1 => return Err(Problem::Module(input.module_name()?).into()),
+        kind::MODULE_2 => module_value(input)?,
 
         _ if dialect == Dialect::Valkey => return Err(Problem::UnknownType(type_byte).into()),
         kind::HASH_EXPIRING => expiring_hash(input)?,
         kind::HASH_LISTPACK_EXPIRING => packed_expiring_hash(input)?,
         kind::STREAM_4 | kind::STREAM_5 => Value::Stream(read_stream(input, type_byte)?),
-        kind::ARRAY => return Err(Problem::Unsupported("a value of Redis's array type").into()),
+        kind::ARRAY => Value::Array(array::read(input)?),
+        kind::HASH_TEMPLATE_LISTPACK..=kind::HASH_TEMPLATE_PLAIN_BY_ID => {
+            Value::Hash(templates.read_hash(input, type_byte)?)
+        }
         _ => return Err(Problem::UnknownType(type_byte).into()),
     })
+}
+
+fn module_value<'a>(input: &mut Reader<'a>) -> Result<Value<'a>, Stop> {
+    let mut from_id = Reader { rest: input.rest };
+    match input.length()? {
+        bloom::MODULE_ID => Bloom::read(input).map(Value::Bloom),
+        valkey_bloom::MODULE_ID => Bloom::read_valkey(input).map(Value::Bloom),
+        id if id & !VERSION_BITS == json::MODULE_ID => json::read(input, id & VERSION_BITS).map(Value::Json),
+        _ => Err(Problem::Module(from_id.module_name()?).into()),
+    }
 }
 
 fn quicklist<'a>(input: &mut Reader<'a>, type_byte: u8) -> Result<Vec<Bytes<'a>>, Stop> {

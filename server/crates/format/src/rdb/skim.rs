@@ -2,10 +2,10 @@
 //! decoded once it is whole and not once per piece.
 
 use super::{
-    Reader, Stop,
+    Reader, Stop, array,
     codes::{kind, opcode},
 };
-use Part::{Length, Many, ModuleData, Raw, Sequence, Text, TextDouble};
+use Part::{ArrayItem, ArrayItems, Length, Many, ModuleData, Raw, Sequence, Text, TextDouble};
 
 #[derive(Debug)]
 enum Part {
@@ -17,6 +17,9 @@ enum Part {
     Many(&'static [Part]),
     Sequence(&'static [Part]),
     ModuleData,
+    /// An array's head, then its items.
+    ArrayItems,
+    ArrayItem,
 }
 
 const ID: Part = Sequence(&[Length, Length]);
@@ -48,6 +51,9 @@ fn grammar(first: u8) -> &'static [Part] {
         kind::STREAM_3 => &[Text, NODES, COUNTERS, Many(&[GROUP_3])],
         kind::STREAM_4 => &[Text, NODES, COUNTERS, Many(&[GROUP_3]), PRODUCERS],
         kind::STREAM_5 => &[Text, NODES, COUNTERS, Many(&[GROUP_3, RAW_IDS]), PRODUCERS],
+        kind::ARRAY => &[Text, ArrayItems],
+        kind::HASH_TEMPLATE_LISTPACK_BY_ID => &[Text, Text],
+        opcode::HASH_TEMPLATE => &[Length, Many(&[Text])],
         kind::MODULE_2 => &[Text, Length, ModuleData],
         opcode::MODULE_AUX => &[Length, ModuleData],
         opcode::KEY_META_OR_SLOT_IMPORT => &[Text, Many(&[Length, Length])],
@@ -99,6 +105,11 @@ impl Skimmer {
                 Some(Raw(size)) => _ = input.take(*size)?,
                 Some(Many(parts)) => inner = Some(Level { parts, next: 0, rounds: input.length()? }),
                 Some(Sequence(parts)) => inner = Some(Level { parts, next: 0, rounds: 1 }),
+                Some(ArrayItems) => {
+                    inner =
+                        Some(Level { parts: &[Length, ArrayItem], next: 0, rounds: array::read_head(&mut input)?.0 })
+                }
+                Some(ArrayItem) => _ = array::read_item(&mut input)?,
                 Some(ModuleData) => repeat = input.skip_module_item()?,
             }
             level.next += usize::from(!repeat);

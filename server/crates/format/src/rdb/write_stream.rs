@@ -1,25 +1,28 @@
 //! Writes a stream: listpack nodes of entries, then the metadata.
 
 use super::{
-    codes::{ACTIVE_TIMES, entry_flag},
-    encode::{STREAM, STREAM_WITH_ACTIVE_TIMES, ValueType, aux, length, string},
+    codes::{ACTIVE_TIMES, PRODUCERS, entry_flag},
+    encode::{OLDEST_STREAM, STREAM, STREAM_WITH_ACTIVE_TIMES, STREAM_WITH_PRODUCERS, ValueType, aux, length, string},
     listpack::Builder,
 };
-use crate::{ConsumerGroup, Stream, StreamEntry, StreamId, StreamMetadata};
+use crate::{ConsumerGroup, Producers, Stream, StreamEntry, StreamId, StreamMetadata};
 use std::borrow::Borrow;
 
 // Redis's defaults for a node.
 const NODE_ENTRIES: usize = 100;
 const NODE_BYTES: usize = 4096;
 
-/// The oldest type that loses nothing.
-pub fn stream_type(metadata: &StreamMetadata<'_>) -> ValueType {
+/// The oldest type that loses nothing, or else the newest that a reader of this version knows.
+pub fn stream_type(metadata: &StreamMetadata<'_>, reader: u16) -> ValueType {
     let mut consumers = metadata.groups.iter().flat_map(|group| &group.consumers);
-    if consumers.all(|consumer| consumer.active_at == Some(consumer.seen_at)) {
-        STREAM
-    } else {
-        STREAM_WITH_ACTIVE_TIMES
-    }
+    let has_active_times = consumers.any(|consumer| consumer.active_at != Some(consumer.seen_at));
+    let types = [
+        (STREAM_WITH_PRODUCERS, metadata.producers.is_some()),
+        (STREAM_WITH_ACTIVE_TIMES, has_active_times),
+        (STREAM, true),
+    ];
+    let fitting = types.into_iter().find(|(value_type, is_needed)| *is_needed && value_type.version <= reader);
+    fitting.map_or(OLDEST_STREAM, |(value_type, _)| value_type)
 }
 
 /// Goes before the key of a [`STREAM`], so that Russet loses nothing of it and every peer still loads it.
@@ -28,7 +31,27 @@ pub fn active_times(out: &mut Vec<u8>, times: impl Iterator<Item = Option<u64>>)
     aux(out, ACTIVE_TIMES, times.join(","));
 }
 
-pub fn stream(out: &mut Vec<u8>, stream: &Stream<'_>) {
+/// As [`active_times`].
+pub fn producers_field(out: &mut Vec<u8>, stored: &Producers<'_>) {
+    let mut field = Vec::new();
+    producers(&mut field, stored);
+    aux(out, PRODUCERS, field);
+}
+
+fn producers(out: &mut Vec<u8>, stored: &Producers<'_>) {
+    [stored.seconds, stored.most_ids, stored.known.len() as u64].into_iter().for_each(|number| length(out, number));
+    for producer in &stored.known {
+        string(out, &producer.name);
+        length(out, producer.ids.len() as u64);
+        for (own, entry) in &producer.ids {
+            string(out, own);
+            id(out, *entry);
+        }
+    }
+    [stored.added, stored.duplicates].into_iter().for_each(|number| length(out, number));
+}
+
+pub fn stream(out: &mut Vec<u8>, value_type: ValueType, stream: &Stream<'_>) {
     let (mut count, mut bytes) = (0, 0);
     let nodes = stream.entries.chunk_by(|entry, _| {
         count += 1;
@@ -42,7 +65,7 @@ pub fn stream(out: &mut Vec<u8>, stream: &Stream<'_>) {
     let nodes: Vec<_> = nodes.collect();
     length(out, nodes.len() as u64);
     nodes.into_iter().for_each(|entries| stream_node(out, entries));
-    stream_metadata(out, stream_type(&stream.metadata), stream.entries.len() as u64, &stream.metadata);
+    stream_metadata(out, value_type, stream.entries.len() as u64, &stream.metadata);
 }
 
 /// One node: at least one entry, in ascending order, and less than 4 GiB in all.
@@ -84,10 +107,17 @@ pub fn stream_node<'a>(out: &mut Vec<u8>, entries: impl IntoIterator<Item = impl
 /// What follows the nodes. `value_type` is the one that began the key, and `entries` counts those in the nodes.
 pub fn stream_metadata(out: &mut Vec<u8>, value_type: ValueType, entries: u64, metadata: &StreamMetadata<'_>) {
     length(out, entries);
-    [metadata.last_id, metadata.first_id, metadata.max_deleted_id].into_iter().for_each(|each| id(out, each));
-    length(out, metadata.entries_added);
+    id(out, metadata.last_id);
+    if value_type != OLDEST_STREAM {
+        id(out, metadata.first_id);
+        id(out, metadata.max_deleted_id);
+        length(out, metadata.entries_added);
+    }
     length(out, metadata.groups.len() as u64);
     metadata.groups.iter().for_each(|each| group(out, value_type, each));
+    if let Some(stored) = metadata.producers.as_ref().filter(|_| value_type == STREAM_WITH_PRODUCERS) {
+        producers(out, stored);
+    }
 }
 
 fn id(out: &mut Vec<u8>, id: StreamId) {
@@ -98,7 +128,9 @@ fn id(out: &mut Vec<u8>, id: StreamId) {
 fn group(out: &mut Vec<u8>, value_type: ValueType, group: &ConsumerGroup<'_>) {
     string(out, &group.name);
     id(out, group.last_delivered_id);
-    length(out, group.entries_read.unwrap_or(u64::MAX));
+    if value_type != OLDEST_STREAM {
+        length(out, group.entries_read.unwrap_or(u64::MAX));
+    }
     let mut pending = group.pending.clone();
     pending.sort_unstable_by_key(|entry| entry.id);
     length(out, pending.len() as u64);
@@ -111,7 +143,7 @@ fn group(out: &mut Vec<u8>, value_type: ValueType, group: &ConsumerGroup<'_>) {
     for consumer in &group.consumers {
         string(out, &consumer.name);
         out.extend(consumer.seen_at.to_le_bytes());
-        if value_type == STREAM_WITH_ACTIVE_TIMES {
+        if value_type.version >= STREAM_WITH_ACTIVE_TIMES.version {
             out.extend(consumer.active_at.unwrap_or(u64::MAX).to_le_bytes());
         }
         length(out, consumer.pending.len() as u64);

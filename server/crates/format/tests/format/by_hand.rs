@@ -2,7 +2,7 @@
 
 use crate::decode;
 use russet_format::rdb::{Checksum, Decoder, Item, MODULE_AUX, Problem, RdbError, encode};
-use russet_format::{Bloom, BloomShape, Value, dump};
+use russet_format::{Bloom, BloomFamily, BloomShape, HashField, Value, dump};
 
 fn ziplist(elements: &[&[u8]]) -> Vec<u8> {
     let (mut body, mut previous, mut tail) = (Vec::new(), 0, 0);
@@ -56,11 +56,10 @@ const BLOOM_ID: &[u8] = b"\x81\x30\x16\xe5\xa2\x89\xbe\xf8\x04";
 fn what_cannot_be_loaded_is_refused_by_name() {
     let cases = [
         (file(b"\x07\x01k\x81\x30\x16\xe5\xa2\x89\x82\x14\x04"), 9, Problem::Module("MBbloomCF".into())),
-        (file(b"\xfe\x00\x1c\x01k"), 11, Problem::Unsupported("a value of Redis's array type")),
         (file(b"\x63\x01k"), 9, Problem::UnknownType(99)),
         (file(b"\x01\x01k\x81\x7f\xff\xff\xff\xff\xff\xff\xff\x3f"), 9, Problem::Truncated),
         (file(b"\x00\x01k\xc3\x02\x81\x7f\xff\xff\xff\xff\xff\xff\xff\x00a"), 9, Problem::Damaged("compressed string")),
-        (b"REDIS0015".to_vec(), 0, Problem::Version(15)),
+        (b"REDIS0016".to_vec(), 0, Problem::Version(16)),
         (b"*1\r\n$4\r\nPING".to_vec(), 0, Problem::NotRdb),
     ];
     for (file, offset, problem) in cases {
@@ -73,7 +72,7 @@ fn a_bloom_filter_comes_back_from_both_of_its_forms() {
     let shapes = [(100, 0.005), (200, 0.0025)].map(|(capacity, error)| BloomShape::new(capacity, error).unwrap());
     assert_eq!(shapes.map(|shape| (shape.bytes, shape.hashes)), [(144, 8), (312, 9)]);
     let layers = shapes.map(|shape| (shape, vec![7; shape.bytes as usize].into())).into();
-    let bloom = Bloom { expansion: 2, scales: true, layers };
+    let bloom = Bloom { family: BloomFamily::Redis, expansion: 2, scales: true, layers };
     assert_eq!(Bloom::from_header(&bloom.header()).unwrap().header(), bloom.header());
 
     let (value, mut record) = (Value::Bloom(bloom), Vec::new());
@@ -105,4 +104,43 @@ fn an_older_servers_padded_listpack_element_is_read() {
         decode(&file(&[&b"\x14\x01k"[..], &stored(&listpack)].concat()), 4096).unwrap()
     };
     assert_eq!(with_back_length(b"\x00\xff\xff"), with_back_length(b"\x7f\xff"));
+}
+
+#[test]
+fn hashes_that_share_their_field_names_are_read_from_a_file_and_from_a_payload() {
+    let field = |field: &'static [u8], value: &'static [u8]| HashField {
+        field: field.into(),
+        value: value.into(),
+        expires_at: None,
+    };
+    let wanted = Value::Hash(vec![field(b"f", b"v"), field(b"g", b"w")]);
+    // The template's id, 7, and then the values.
+    let listpack = stored(b"\x0f\0\0\0\x03\0\x07\x01\x81v\x02\x81w\x02\xff");
+
+    let mut file = [b"REDIS0015\xf2\x07\x02\x01f\x01g\x20\x01a\x07\x01v\x01w\x1e\x01b", &listpack[..]].concat();
+    encode::footer(&mut file, Checksum::default());
+    let payloads: Vec<_> = decode(&file, 1).unwrap().into_values().map(|(_, payload)| payload).collect();
+    assert_eq!(payloads, [(); 2].map(|()| dump::encode(&wanted)));
+
+    for values in [b"\x1f\x01\x02\x01f\x01g\x01v\x01w".to_vec(), [b"\x1d\x01\x02\x01f\x01g", &listpack[..]].concat()] {
+        let mut payload = values;
+        dump::seal(&mut payload, 15);
+        assert_eq!(dump::decode(&payload).as_ref(), Ok(&wanted));
+    }
+}
+
+#[test]
+fn a_document_is_read_from_each_encoding_of_the_module() {
+    let id = |version: u8| [b"\x07\x01k\x81\x45\xe2\x52\x38\xdf\x91\x2c", &[version][..]].concat();
+    let forms: [(u8, &[u8]); 4] = [
+        (0, b"\x02\x40\x40\x02\x01\x02\x08\x02\x05\x00"),
+        (2, b"\x05\x03[5]\x02\x00\x00"),
+        (3, b"\x05\x03[5]\x00"),
+        (4, b"\x05\x02\x81\x05\x00"),
+    ];
+    let wanted = Value::Json(russet_json::parse(b"[5]", russet_json::Bounds::STORED).unwrap());
+    for (version, body) in forms {
+        let (_, payload) = decode(&file(&[&id(version), body].concat()), 1).unwrap().pop_first().unwrap().1;
+        assert_eq!(dump::decode(&payload).as_ref(), Ok(&wanted), "version {version}");
+    }
 }

@@ -69,7 +69,7 @@ fn fill(peer: &mut Peer) {
 fn rewrite(keys: &Keys) -> Vec<u8> {
     let values: Vec<_> = keys.values().map(|(_, payload)| dump::decode(payload).unwrap()).collect();
     let mut out = Vec::new();
-    encode::header(&mut out, values.iter().map(|value| encode::type_of(value).version).max().unwrap());
+    encode::header(&mut out, values.iter().map(|value| encode::type_for(value, u16::MAX).version).max().unwrap());
     for (((db, name), (expires_at, _)), value) in keys.iter().zip(&values) {
         encode::select_db(&mut out, *db);
         encode::key(&mut out, name, *expires_at, value);

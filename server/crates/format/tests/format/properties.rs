@@ -1,5 +1,9 @@
 use crate::{decode, sorted};
-use proptest::{collection::vec, option, prelude::*};
+use proptest::{
+    collection::{btree_map, vec},
+    option,
+    prelude::*,
+};
 use russet_format::{
     rdb::{Checksum, Decoder, Item, encode},
     *,
@@ -43,12 +47,18 @@ fn value() -> impl Strategy<Value = Value<'static>> {
         vec((bytes(), -1e300..1e300), 1..5).prop_map(Value::SortedSet),
         vec(field, 1..5).prop_map(Value::Hash),
         stream().prop_map(Value::Stream),
+        (btree_map(0..u64::MAX, bytes(), 1..5), option::of(0..u64::MAX))
+            .prop_map(|(items, cursor)| Value::Array(Array { items: items.into_iter().collect(), cursor })),
+        (any::<i64>(), "[a-zé]{0,9}").prop_map(|(number, text)| {
+            let document = format!(r#"{{"{text}":[{number},"{text}",null]}}"#);
+            Value::Json(russet_json::parse(document.as_bytes(), russet_json::Bounds::STORED).unwrap())
+        }),
     ]
 }
 
 fn file(value: &Value<'_>) -> Vec<u8> {
     let mut out = Vec::new();
-    encode::header(&mut out, encode::type_of(value).version);
+    encode::header(&mut out, encode::type_for(value, u16::MAX).version);
     encode::aux(&mut out, "name", "value");
     encode::select_db(&mut out, 3);
     encode::resize_db(&mut out, 1, 1);

@@ -33,6 +33,12 @@ impl Keyspace {
         }
     }
 
+    /// [`Self::scan`] of one slot, in cluster mode.
+    pub fn scan_slot<'a>(&'a self, slot: u16, cursor: u64, visit: impl FnMut(&'a Entry)) -> u64 {
+        let part = self.databases[self.selected].parts.get(usize::from(slot));
+        part.map_or(0, |part| part.table.scan(cursor, visit))
+    }
+
     /// A random key that has not expired.
     pub fn random_key(&mut self) -> Option<Vec<u8>> {
         for attempt in 0.. {
@@ -52,7 +58,8 @@ impl Keyspace {
         part.into_iter().flat_map(|part| part.table.iter().map(Entry::key))
     }
 
-    pub fn slot_size(&self, slot: u16) -> usize {
+    /// How many [`Self::slot_keys`] gives.
+    pub fn slot_key_count(&self, slot: u16) -> usize {
         self.databases[self.selected].parts.get(usize::from(slot)).map_or(0, |part| part.table.len())
     }
 }

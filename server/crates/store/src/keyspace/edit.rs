@@ -49,6 +49,7 @@ impl Keyspace {
             entry.set_access(self.access.touched(entry.access(), self.now));
         }
         database.size.with_expiring_fields -= usize::from(entry.field_deadline().is_some());
+        database.census.subtract(T::KIND, entry.length());
         Ok(match entry.object_mut().and_then(T::of_mut) {
             Some(boxed) => Some((std::mem::take(boxed), Origin::Boxed(place))),
             None => entry.value().get::<T>().map(|value| (value.into_owned(), Origin::Inline(place))),
@@ -85,6 +86,13 @@ impl<T: Collection> Edit<'_, T> {
         self.keyspace.changed(self.key, event);
     }
 
+    /// Frees a value that was taken out of this one, off the engine's thread if that is slow.
+    pub fn discard(&mut self, value: T) {
+        if value.inline().is_none() {
+            self.keyspace.discard(Entry::new(&[], value, None));
+        }
+    }
+
     /// Whether the key was there before this edit.
     pub fn existed(&self) -> bool {
         self.origin != Origin::Nothing
@@ -101,24 +109,25 @@ impl<T: Collection> Drop for Edit<'_, T> {
             }
             return;
         };
+        let database = &mut keyspace.databases[keyspace.selected];
+        let part = &mut database.parts[address.part];
+        let Some(entry) = part.table.at_mut(place) else { return };
         if value.is_void() {
+            database.census.add(T::KIND, entry.length());
             keyspace.journal.record(keyspace.selected, key, Event::DEL);
             keyspace.unlink(address, place);
             return;
         }
-        let database = &mut keyspace.databases[keyspace.selected];
-        let part = &mut database.parts[address.part];
-        let Some(entry) = part.table.at_mut(place).filter(|_| changed || origin == Origin::Boxed(place)) else {
-            return;
-        };
         match entry.object_mut().and_then(T::of_mut) {
             Some(boxed) => *boxed = value,
-            None => {
+            None if changed => {
                 let access = entry.access();
                 *entry = Entry::new(key, value, entry.expires_at());
                 entry.set_access(access);
             }
+            None => {}
         }
+        database.census.add(T::KIND, entry.length());
         if let Some(deadline) = entry.field_deadline() {
             database.size.with_expiring_fields += 1;
             part.note_deadline(address.hash, deadline);

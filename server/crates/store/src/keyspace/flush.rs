@@ -1,6 +1,6 @@
 //! Emptying and swapping whole databases and slots.
 
-use super::{Event, Keyspace};
+use super::{Census, Event, Keyspace};
 use crate::Entry;
 use russet_resp::{SlotSet, key_slot};
 
@@ -9,6 +9,7 @@ impl Keyspace {
     pub fn flush(&mut self, db: usize) {
         let Some(database) = self.databases.get_mut(db) else { return };
         let objects = std::mem::take(&mut database.size).keys;
+        database.census = Census::default();
         let used = database.parts.iter_mut().filter(|part| part.table.len() > 0 || part.walk.is_some());
         let parts = used.map(std::mem::take).collect();
         self.dirty += objects as u64;

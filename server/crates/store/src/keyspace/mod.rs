@@ -2,6 +2,7 @@
 
 mod access;
 mod browse;
+mod census;
 mod compaction;
 mod edit;
 mod eviction;
@@ -19,6 +20,7 @@ mod tests;
 mod write;
 
 pub use access::AccessPolicy;
+pub use census::Census;
 pub use compaction::CompactionCursor;
 pub use edit::Edit;
 pub use eviction::EvictionPolicy;
@@ -26,7 +28,7 @@ pub use journal::{Change, Event, Expired, Journal};
 pub use part::DatabaseSize;
 pub use snapshot::{Batch, Record};
 
-use crate::{EncodingLimits, table};
+use crate::{EncodingLimits, Kind, table};
 use part::{Database, Part};
 use russet_resp::{SLOT_COUNT, key_slot};
 
@@ -137,6 +139,15 @@ impl Keyspace {
 
     pub fn size(&self, db: usize) -> DatabaseSize {
         self.databases.get(db).map(|database| database.size).unwrap_or_default()
+    }
+
+    /// One for each database.
+    pub fn censuses(&self) -> impl Iterator<Item = &Census> {
+        self.databases.iter().map(|database| &database.census)
+    }
+
+    pub fn has_any(&self, kind: Kind) -> bool {
+        self.censuses().any(|census| census.has(kind))
     }
 
     pub fn key_count(&self) -> usize {

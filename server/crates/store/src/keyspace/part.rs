@@ -1,6 +1,6 @@
 //! One table of keys: a whole database, or in cluster mode one slot.
 
-use super::snapshot::Walk;
+use super::{Census, snapshot::Walk};
 use crate::{
     Entry,
     table::{Place, Table},
@@ -114,10 +114,27 @@ impl DatabaseSize {
 pub struct Database {
     pub parts: Vec<Part>,
     pub size: DatabaseSize,
+    pub census: Census,
 }
 
 impl Database {
     pub fn new(parts: usize) -> Self {
-        Self { parts: (0..parts).map(|_| Part::default()).collect(), size: DatabaseSize::default() }
+        Self {
+            parts: (0..parts).map(|_| Part::default()).collect(),
+            size: DatabaseSize::default(),
+            census: Census::default(),
+        }
+    }
+
+    #[inline]
+    pub fn count_in(&mut self, entry: &Entry) {
+        self.size.add(entry);
+        self.census.add(entry.kind(), entry.length());
+    }
+
+    #[inline]
+    pub fn count_out(&mut self, entry: &Entry) {
+        self.size.subtract(entry);
+        self.census.subtract(entry.kind(), entry.length());
     }
 }

@@ -27,6 +27,13 @@ fn contents(keyspace: &mut Keyspace) -> Contents {
             all.insert((db, entry.key().to_vec()), (entry.expires_at(), items(entry.value())));
         }
         assert_eq!(keyspace.size(db), size);
+        let mut census = Census::default();
+        for entry in keyspace.databases[db].parts.iter().flat_map(|part| part.table.iter()) {
+            census.add(entry.kind(), entry.value().object().length());
+        }
+        for kind in crate::Kind::ALL {
+            assert!(keyspace.databases[db].census.by_length(*kind).eq(census.by_length(*kind)), "{kind:?}");
+        }
     }
     all
 }

@@ -1,7 +1,7 @@
 //! Setting and removing keys. Each change, here or in an [`super::Edit`], first saves old values for a running
 //! snapshot, and keeps the counts and expiry hints true.
 
-use super::{Address, Event, ExpiryMode, Garbage, Keyspace, part::Database};
+use super::{Address, Event, ExpiryMode, Garbage, Keyspace};
 use crate::{Entry, table::Place};
 
 /// A value with more allocations than this is freed off the engine thread.
@@ -108,9 +108,9 @@ impl Keyspace {
     pub(super) fn store_at(&mut self, address: Address, place: Option<Place>, mut entry: Entry) -> bool {
         self.save_old_values(address);
         let (access, now) = (self.access, self.now);
-        let Database { parts, size } = &mut self.databases[self.selected];
-        let part = &mut parts[address.part];
-        size.add(&entry);
+        let database = &mut self.databases[self.selected];
+        database.count_in(&entry);
+        let part = &mut database.parts[address.part];
         if let Some(deadline) = entry.next_deadline() {
             part.note_deadline(address.hash, deadline);
         }
@@ -123,7 +123,7 @@ impl Keyspace {
             return true;
         };
         let old = std::mem::replace(current, entry);
-        size.subtract(&old);
+        database.count_out(&old);
         self.discard(old);
         false
     }
@@ -131,7 +131,7 @@ impl Keyspace {
     pub(super) fn unlink(&mut self, address: Address, place: Place) -> Option<Entry> {
         self.save_old_values(address);
         let entry = self.part_mut(address).remove(place)?;
-        self.databases[self.selected].size.subtract(&entry);
+        self.databases[self.selected].count_out(&entry);
         Some(entry)
     }
 }

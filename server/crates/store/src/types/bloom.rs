@@ -1,17 +1,22 @@
-//! A Bloom filter that grows by adding layers. It sizes layers and picks bits as Redis does, so each reads the other's.
+//! A Bloom filter that grows by adding layers. It sizes layers and picks bits as Redis does, or as Valkey does, so that
+//! each reads the other's.
 
 use super::Shape;
 use crate::murmur;
-use russet_format::{self as format, BloomShape};
-use std::sync::Arc;
+use russet_format::{self as format, BloomFamily, BloomShape, ValkeyBloom};
+use siphasher::sip::SipHasher13;
+use std::{hash::Hasher, sync::Arc};
 
 /// What a write copies while a snapshot shares the filter.
 const CHUNK: usize = 64 << 10;
 /// Each layer has this part of the error of the one before, so that the errors' sum stays below the first's double.
-const TIGHTENING: f64 = 0.5;
+pub const TIGHTENING: f64 = 0.5;
+/// Valkey reduces all but its first two hashes by this prime.
+const VALKEY_MODULUS: u64 = u64::MAX - 58;
 
 #[derive(Clone, Default)]
 pub struct Bloom {
+    pub family: BloomFamily,
     /// How many times larger each layer is than the last.
     pub expansion: u32,
     pub scales: bool,
@@ -38,9 +43,8 @@ impl Layer {
         Self { shape, chunks: chunks.collect() }
     }
 
-    fn sized(capacity: u64, error: f64, max_bytes: u64) -> Result<Self, BloomError> {
-        let shape = BloomShape::new(capacity, error).filter(|shape| shape.bytes <= max_bytes);
-        shape.map(Self::new).ok_or(BloomError::TooLarge)
+    fn sized(shape: Option<BloomShape>, max_bytes: u64) -> Result<Self, BloomError> {
+        shape.filter(|shape| shape.bytes <= max_bytes).map(Self::new).ok_or(BloomError::TooLarge)
     }
 
     pub fn chunks(&self) -> impl Iterator<Item = &[u8]> {
@@ -48,15 +52,15 @@ impl Layer {
     }
 
     /// The chunk, byte and mask of each of an item's bits.
-    fn places(&self, [first, step]: [u64; 2]) -> impl Iterator<Item = (usize, usize, u8)> + use<> {
+    fn places(&self, hashes: Hashes) -> impl Iterator<Item = (usize, usize, u8)> + use<> {
         let bits = self.shape.used_bits();
         (0..u64::from(self.shape.hashes)).map(move |index| {
-            let bit = (first.wrapping_add(index.wrapping_mul(step)) % bits) as usize;
+            let bit = (hashes.nth(index) % bits) as usize;
             (bit / 8 / CHUNK, bit / 8 % CHUNK, 1 << (bit % 8))
         })
     }
 
-    fn contains(&self, hashes: [u64; 2]) -> bool {
+    fn contains(&self, hashes: Hashes) -> bool {
         self.places(hashes).all(|(chunk, byte, mask)| self.chunks[chunk][byte] & mask != 0)
     }
 
@@ -73,15 +77,48 @@ impl Layer {
     }
 }
 
-fn hashes(item: &[u8]) -> [u64; 2] {
-    let first = murmur::hash(item, murmur::MULTIPLIER);
-    [first, murmur::hash(item, first)]
+/// An item's first two hashes, from which the rest follow.
+#[derive(Clone, Copy)]
+enum Hashes {
+    Redis([u64; 2]),
+    Valkey([u64; 2]),
+}
+
+impl Hashes {
+    fn of(item: &[u8], family: &BloomFamily) -> Self {
+        let BloomFamily::Valkey(traits) = family else {
+            let first = murmur::hash(item, murmur::MULTIPLIER);
+            return Self::Redis([first, murmur::hash(item, first)]);
+        };
+        Self::Valkey(std::array::from_fn(|half| {
+            let mut hasher = SipHasher13::new_with_key(&traits.seed.as_chunks().0[half]);
+            hasher.write(&(item.len() as u64).to_le_bytes());
+            hasher.write(item);
+            hasher.finish()
+        }))
+    }
+
+    fn nth(self, index: u64) -> u64 {
+        let combined = |[first, step]: [u64; 2]| first.wrapping_add(index.wrapping_mul(step));
+        match self {
+            Self::Redis(pair) => combined(pair),
+            Self::Valkey(pair) if index < 2 => pair[index as usize],
+            Self::Valkey(pair) => combined(pair) % VALKEY_MODULUS,
+        }
+    }
 }
 
 impl Bloom {
     pub fn new(capacity: u64, error: f64, expansion: u32, scales: bool, max_bytes: u64) -> Result<Self, BloomError> {
         let error = if scales { error * TIGHTENING } else { error };
-        Ok(Self { expansion, scales, layers: vec![Layer::sized(capacity, error, max_bytes)?] })
+        let layers = vec![Layer::sized(BloomShape::new(capacity, error), max_bytes)?];
+        Ok(Self { family: BloomFamily::Redis, expansion, scales, layers })
+    }
+
+    /// With an `expansion` of 0 it does not scale.
+    pub fn of_valkey(traits: ValkeyBloom, capacity: u64, expansion: u32, max_bytes: u64) -> Result<Self, BloomError> {
+        let layers = vec![Layer::sized(traits.shape(0, capacity), max_bytes)?];
+        Ok(Self { family: BloomFamily::Valkey(traits.into()), expansion, scales: expansion > 0, layers })
     }
 
     /// A layer whose bits are left out starts clear.
@@ -91,13 +128,18 @@ impl Bloom {
             layer.overwrite(0, bits);
             layer
         });
-        Self { expansion: stored.expansion, scales: stored.scales, layers: layers.collect() }
+        Self {
+            family: stored.family.clone(),
+            expansion: stored.expansion,
+            scales: stored.scales,
+            layers: layers.collect(),
+        }
     }
 
     /// Its stored form, without the layers' bits.
     pub fn outline(&self) -> format::Bloom<'static> {
         let layers = self.layers.iter().map(|layer| (layer.shape, Default::default())).collect();
-        format::Bloom { expansion: self.expansion, scales: self.scales, layers }
+        format::Bloom { family: self.family.clone(), expansion: self.expansion, scales: self.scales, layers }
     }
 
     pub fn layers(&self) -> &[Layer] {
@@ -113,13 +155,13 @@ impl Bloom {
     }
 
     pub fn contains(&self, item: &[u8]) -> bool {
-        let hashes = hashes(item);
+        let hashes = Hashes::of(item, &self.family);
         self.layers.iter().rev().any(|layer| layer.contains(hashes))
     }
 
     /// Returns whether the item is surely new. A new layer may take up to `max_bytes`.
     pub fn add(&mut self, item: &[u8], max_bytes: u64) -> Result<bool, BloomError> {
-        let hashes = hashes(item);
+        let hashes = Hashes::of(item, &self.family);
         if self.layers.iter().rev().any(|layer| layer.contains(hashes)) {
             return Ok(false);
         }
@@ -128,7 +170,11 @@ impl Bloom {
                 return Err(BloomError::Full);
             }
             let capacity = full.capacity.saturating_mul(self.expansion.into());
-            self.layers.push(Layer::sized(capacity, full.error * TIGHTENING, max_bytes)?);
+            let shape = match &self.family {
+                BloomFamily::Redis => BloomShape::new(capacity, full.error * TIGHTENING),
+                BloomFamily::Valkey(traits) => traits.shape(self.layers.len(), capacity),
+            };
+            self.layers.push(Layer::sized(shape, max_bytes)?);
         }
         let layer = self.layers.last_mut().ok_or(BloomError::Full)?;
         layer.places(hashes).for_each(|(chunk, byte, mask)| Arc::make_mut(&mut layer.chunks[chunk])[byte] |= mask);
@@ -168,6 +214,22 @@ mod tests {
             |bloom: &Bloom, items: std::ops::Range<u32>| items.filter(|n| bloom.contains(&n.to_le_bytes())).count();
         assert_eq!((bloom.layers().len(), found(&bloom, 0..100_000), found(&empty, 0..1000)), (3, 100_000, 0));
         assert!((100..1000).contains(&found(&bloom, 100_000..200_000)));
+    }
+
+    #[test]
+    fn a_valkey_filter_has_the_bytes_that_valkey_s_library_gives() {
+        for (capacity, error) in [(1, 0.5), (100, 0.01), (2000, 0.5), (70_000, 1e-7)] {
+            let seed = std::array::from_fn(|index| (index * capacity) as u8);
+            let traits = ValkeyBloom { error, tightening: 0.5, seed };
+            let mut ours = Bloom::of_valkey(traits, capacity as u64, 0, u64::MAX).unwrap();
+            let mut theirs = bloomfilter::Bloom::<[u8]>::new_for_fp_rate_with_seed(capacity, error, &seed).unwrap();
+            for item in (0..capacity.min(500)).map(|number| number.to_string().into_bytes()) {
+                assert_eq!(ours.add(&item, u64::MAX), Ok(!theirs.check_and_set(&item)));
+            }
+            let mut stored = ours.outline().framing().swap_remove(0);
+            stored.extend(ours.layers()[0].chunks().flatten());
+            assert!(stored.ends_with(theirs.as_slice()), "{capacity}");
+        }
     }
 
     #[test]

@@ -287,6 +287,14 @@ impl Shape for Hash {
         if let Form::Packed(pack) = &self.0 { pack.inline(0) } else { None }
     }
 
+    fn length(&self) -> usize {
+        self.len()
+    }
+
+    fn inline_length(stored: &[u8]) -> usize {
+        Pack::inline_len(stored) / 2
+    }
+
     fn from_inline(stored: &[u8]) -> Self {
         Self(Form::Packed(Pack::from_inline(stored)))
     }

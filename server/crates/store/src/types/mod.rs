@@ -1,7 +1,9 @@
 //! The value types. Each has a packed form for small values, and a form for large ones whose clones share memory
 //! until one side writes, so that a snapshot can hold a huge value at little cost.
 
+mod array;
 pub mod bloom;
+mod document;
 mod hash;
 mod int_set;
 mod list;
@@ -11,6 +13,8 @@ pub mod stream;
 #[cfg(test)]
 mod tests;
 
+pub use array::Array;
+pub use document::Document;
 pub use hash::{Field, Hash};
 pub use list::{End, List};
 pub use set::{Member, Set};
@@ -58,6 +62,16 @@ pub trait Shape: Clone + Default {
     /// Roughly how many allocations it has.
     fn allocations(&self) -> usize;
 
+    /// A string's bytes, or a basic collection's items, for INFO's `keysizes`.
+    fn length(&self) -> usize {
+        0
+    }
+
+    /// The same, from what `inline` gave, joined.
+    fn inline_length(_stored: &[u8]) -> usize {
+        0
+    }
+
     /// Moves what the compactor picks, a short step at a time. Returns the next cursor, or 0 when it is done.
     fn compact(&mut self, _compactor: &mut Compactor, _cursor: u64) -> u64 {
         0
@@ -97,6 +111,11 @@ macro_rules! value_types {
             }
 
             #[inline]
+            pub(crate) fn inline_length(self, stored: &[u8]) -> usize {
+                match self { $(Self::$variant => <$type>::inline_length(stored)),* }
+            }
+
+            #[inline]
             pub(crate) fn from_code(code: u8) -> Self {
                 Self::ALL[usize::from(code)]
             }
@@ -116,6 +135,10 @@ macro_rules! value_types {
 
             pub(crate) fn memory(&self) -> usize {
                 size_of::<Self>() + match self { $(Self::$variant(value) => value.memory()),* }
+            }
+
+            pub(crate) fn length(&self) -> usize {
+                match self { $(Self::$variant(value) => value.length()),* }
             }
 
             pub(crate) fn allocations(&self) -> usize {
@@ -158,6 +181,8 @@ value_types! {
     Hash(Hash): "hash", Hash;
     Stream(stream::Stream): "stream", Stream;
     Bloom(bloom::Bloom): "MBbloom--", Module;
+    Array(Array): "array", Array;
+    Json(Document): "ReJSON-RL", Module;
 }
 
 /// A string that is long, or that is changed in place.
@@ -195,6 +220,14 @@ impl Shape for Text {
 
     fn allocations(&self) -> usize {
         1
+    }
+
+    fn length(&self) -> usize {
+        self.0.len()
+    }
+
+    fn inline_length(stored: &[u8]) -> usize {
+        stored.len()
     }
 
     fn from_inline(stored: &[u8]) -> Self {

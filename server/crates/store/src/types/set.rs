@@ -217,6 +217,17 @@ impl Shape for Set {
         }
     }
 
+    fn length(&self) -> usize {
+        self.len()
+    }
+
+    fn inline_length(stored: &[u8]) -> usize {
+        match stored {
+            [bytes @ .., width, INTEGERS] => bytes.len() / usize::from(*width).max(1),
+            _ => Pack::inline_len(stored),
+        }
+    }
+
     fn from_inline(stored: &[u8]) -> Self {
         Self(match stored {
             [bytes @ .., width, INTEGERS] => Form::Integers(IntSet { bytes: bytes.to_vec(), width: *width }),

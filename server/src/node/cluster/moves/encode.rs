@@ -50,8 +50,13 @@ struct Commands<'a> {
 impl Commands<'_> {
     fn batch(mut self, batch: &Batch) -> io::Result<()> {
         let mut strings: Vec<[&[u8]; 2]> = Vec::new();
-        let mut slot = 0;
+        let (mut slot, mut db) = (0, 0);
         for record in batch.records() {
+            if record.db != db {
+                self.pieces(&[b"MSET"], strings.drain(..))?;
+                db = record.db;
+                self.command(&[b"SELECT", db.to_string().as_bytes()])?;
+            }
             let (Some(value), None) = (record.value.string(), record.expires_at) else {
                 self.record(&record)?;
                 continue;
@@ -63,6 +68,10 @@ impl Commands<'_> {
             strings.push([record.key, value]);
         }
         self.pieces(&[b"MSET"], strings.into_iter())?;
+        // Whatever follows begins in the first database.
+        if db != 0 {
+            self.command(&[b"SELECT", b"0"])?;
+        }
         (self.drain)(&mut self.bytes)
     }
 
@@ -81,6 +90,13 @@ impl Commands<'_> {
             }
             ValueRef::Boxed(Object::Hash(hash)) if hash.next_deadline().is_none() => {
                 self.pieces(&[b"HSET", key], hash.iter().map(|field| [field.name, field.value]))?;
+            }
+            ValueRef::Boxed(Object::Array(array)) => {
+                let items = array.iter().map(|(index, item)| [index.to_string().into_bytes(), item.to_vec()]);
+                self.pieces(&[b"ARMSET", key], items)?;
+                if let Some(cursor) = array.cursor {
+                    self.command(&[b"ARSEEK", key, (cursor + 1).to_string().as_bytes()])?;
+                }
             }
             value => return self.command(&[b"RESTORE", key, time.as_bytes(), &values::dump(value), b"ABSTTL"]),
         }

@@ -10,6 +10,8 @@ pub struct Inbound {
     /// The id of the source's connection.
     client: u64,
     pub reader: LogReader,
+    /// The database that the source has selected.
+    pub db: usize,
     /// Where the imported writes end in this node's log.
     pub end: u64,
 }

@@ -14,11 +14,11 @@ use crate::{
 };
 use anyhow::{Context, anyhow, bail, ensure};
 use russet_commands::{
-    args::ArgList,
+    args::{ArgList, is},
     table::{Flags, Table},
 };
 use russet_protocol::MoveNote;
-use russet_resp::{Limits, RequestParser, SlotSet, key_slot};
+use russet_resp::{Limits, RequestParser, SlotSet, encode_command, key_slot, parse_integer};
 use russet_store::{Batch, Keyspace};
 use std::sync::{
     Arc, Weak,
@@ -39,7 +39,15 @@ pub struct Outbound {
     /// How far the write log has been looked through.
     read: u64,
     reader: LogReader,
+    selection: Selection,
     libraries: SentLibraries,
+}
+
+/// The database that the log is in, and the one that the target's connection is in.
+#[derive(Default)]
+struct Selection {
+    logged: i64,
+    sent: i64,
 }
 
 /// The way to the thread that encodes the snapshot.
@@ -97,6 +105,7 @@ impl Outbound {
         self.client = sessions.clients[key].id;
         self.read = core.log.end();
         core.log.activate();
+        core.log.select_again();
         core.db.begin_snapshot_of(&self.slots);
         Ok(())
     }
@@ -144,7 +153,7 @@ impl Outbound {
             self.read += bytes.len() as u64;
             self.reader.feed(bytes);
             while let Some(Unit::Commands(unit)) = self.reader.next_unit()? {
-                pick_writes(core.table, unit, &self.slots, queue)?;
+                pick_writes(core.table, unit, &self.slots, &mut self.selection, queue)?;
             }
         }
         ensure!(self.read == core.log.end(), "the write log was cut");
@@ -167,16 +176,32 @@ impl Outbound {
 }
 
 /// The target serves nothing of these slots until the end, so a transaction need not reach it as one.
-fn pick_writes(table: &Table, mut unit: &[u8], slots: &SlotSet, picked: &mut Vec<u8>) -> anyhow::Result<()> {
+fn pick_writes(
+    table: &Table,
+    mut unit: &[u8],
+    slots: &SlotSet,
+    selection: &mut Selection,
+    picked: &mut Vec<u8>,
+) -> anyhow::Result<()> {
     let mut parser = RequestParser::default();
     while let Ok(Some(length)) = parser.parse(unit, &Limits::LOG) {
         let args: ArgList = parser.arguments(unit).collect();
-        if let Some(row) = table.lookup(&args).ok().filter(|row| row.is(Flags::WRITE | Flags::MAY_REPLICATE)) {
+        if let [name, db] = args[..]
+            && is(name, "select")
+        {
+            selection.logged = parse_integer(db).context("the write log selects no database")?;
+        } else if let Some(row) = table.lookup(&args).ok().filter(|row| row.is(Flags::WRITE | Flags::MAY_REPLICATE)) {
             let keys = row.find_keys(&args);
             match keys.iter().filter(|(index, _)| slots.contains(key_slot(args[*index]))).count() {
                 _ if row.is(Flags::PUBSUB) => {}
                 0 => {}
-                inside if inside == keys.len() => picked.extend_from_slice(&unit[..length]),
+                inside if inside == keys.len() => {
+                    if selection.sent != selection.logged {
+                        selection.sent = selection.logged;
+                        encode_command(picked, &["SELECT", &selection.sent.to_string()]);
+                    }
+                    picked.extend_from_slice(&unit[..length]);
+                }
                 _ => bail!("a '{}' touched both moving and staying slots", row.name),
             }
         }

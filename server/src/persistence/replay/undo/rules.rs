@@ -41,15 +41,15 @@ pub fn rule_for(name: &str, args: &Args, is_noted: bool) -> Rule {
             COMPUTED
         }
         "xtrim" | "xclaim" | "xgroup|setid" => COMPUTED,
-        "lpop" | "rpop" | "lmpop" | "lmove" | "rpoplpush" | "zpopmin" | "zpopmax" | "zmpop" => {
+        "lpop" | "rpop" | "lmpop" | "lmove" | "rpoplpush" | "zpopmin" | "zpopmax" | "zmpop" | "json.arrpop" => {
             Rule::Doubt("it gave a client an item of the mistaken value")
         }
         "set" if ["nx", "xx", "ifeq", "ifdeq"].iter().any(|option| has_option(3, option)) => Rule::Rerun,
         "set" | "setex" | "psetex" | "getset" | "mset" | "del" | "unlink" if is_noted => Rule::Overwrite,
         _ if is_noted => Rule::Rerun,
         "set" | "setex" | "psetex" | "getset" | "mset" | "del" | "unlink" | "hset" | "hmset" | "hsetex" | "hdel"
-        | "msetex" | "delex" | "srem" | "zadd" | "lset" | "setrange" | "pexpireat" | "hpexpireat" | "eval"
-        | "evalsha" => MAYBE_COMPUTED,
+        | "msetex" | "delex" | "srem" | "zadd" | "lset" | "arset" | "armset" | "json.set" | "json.mset"
+        | "setrange" | "pexpireat" | "hpexpireat" | "eval" | "evalsha" => MAYBE_COMPUTED,
         _ => Rule::Rerun,
     }
 }
@@ -62,7 +62,7 @@ fn trims(args: &Args) -> bool {
 pub fn is_conditional(name: &str, args: &Args) -> bool {
     let has_condition = || args.iter().skip(2).take(3).any(|arg| ["nx", "xx", "gt", "lt"].iter().any(|it| is(arg, it)));
     matches!(name, "set" | "setnx" | "msetnx" | "msetex" | "hsetnx" | "hsetex" | "renamenx" | "copy" | "move" | "smove")
-        || (name == "zadd" && has_condition())
+        || (matches!(name, "zadd" | "json.set") && has_condition())
 }
 
 /// Whether what it does to each key has nothing to do with its other keys.

@@ -6,6 +6,8 @@ use mlua::{Error, Lua, LuaString, Table, Value};
 use std::{cell::Cell, rc::Rc};
 
 const MAX_DEPTH: i64 = 1000;
+/// A table whose metatable has this field is an array, even when it is empty.
+const ARRAY_MARK: &str = "__is_cjson_array";
 
 #[derive(Clone, Copy)]
 struct Options {
@@ -14,6 +16,8 @@ struct Options {
     precision: i64,
     invalid_numbers: bool,
     sparse_as_object: bool,
+    decodes_invalid_numbers: bool,
+    marks_arrays: bool,
 }
 
 pub fn library(lua: &Lua) -> mlua::Result<Table> {
@@ -23,8 +27,13 @@ pub fn library(lua: &Lua) -> mlua::Result<Table> {
         precision: 14,
         invalid_numbers: false,
         sparse_as_object: false,
+        decodes_invalid_numbers: true,
+        marks_arrays: false,
     }));
     let table = lua.create_table_from([("null", Value::NULL)])?;
+    table.raw_set("_NAME", "cjson")?;
+    table.raw_set("_VERSION", "2.1.0")?;
+    table.raw_set("new", lua.create_function(|lua, ()| library(lua))?)?;
     let for_encode = options.clone();
     let for_decode = options.clone();
     let encode = move |lua: &Lua, value: Value| {
@@ -32,19 +41,21 @@ pub fn library(lua: &Lua) -> mlua::Result<Table> {
         encoder.value(&value, 0).and_then(|()| lua.create_string(encoder.out))
     };
     let decode = move |lua: &Lua, text: LuaString| {
-        let mut decoder = Decoder { lua, text: &text.as_bytes(), at: 0, max_depth: for_decode.get().decode_depth };
+        let mut decoder = Decoder { lua, text: &text.as_bytes(), at: 0, options: for_decode.get() };
         let value = decoder.value(0)?;
         if decoder.peek().is_none() { Ok(value) } else { Err(decoder.expected("the end")) }
     };
     table.raw_set("encode", lua.create_function(encode)?)?;
     table.raw_set("decode", lua.create_function(decode)?)?;
     type Setter = fn(&mut Options, i64);
-    let setters: [(&str, Setter); 6] = [
+    let setters: [(&str, Setter); 8] = [
         ("encode_max_depth", |options, depth| options.encode_depth = depth.clamp(1, MAX_DEPTH)),
         ("decode_max_depth", |options, depth| options.decode_depth = depth.clamp(1, MAX_DEPTH)),
         ("encode_number_precision", |options, digits| options.precision = digits.clamp(1, 14)),
         ("encode_invalid_numbers", |options, flag| options.invalid_numbers = flag != 0),
         ("encode_sparse_array", |options, flag| options.sparse_as_object = flag != 0),
+        ("decode_invalid_numbers", |options, flag| options.decodes_invalid_numbers = flag != 0),
+        ("decode_array_with_array_mt", |options, flag| options.marks_arrays = flag != 0),
         // There is no buffer to keep.
         ("encode_keep_buffer", |_, _| {}),
     ];
@@ -130,10 +141,12 @@ impl Encoder {
         if depth > self.options.encode_depth {
             return Err(Error::runtime(format!("Cannot serialise, excessive nesting ({depth})")));
         }
-        let (count, last) = array_extent(table).unwrap_or_default();
+        let is_marked = table.metatable().is_some_and(|meta| meta.raw_get(ARRAY_MARK).unwrap_or(false));
+        let (count, last) =
+            if is_marked { (table.raw_len(), table.raw_len()) } else { array_extent(table).unwrap_or_default() };
         let is_sparse = last > 10 && last > count * 2;
         ensure(!is_sparse || self.options.sparse_as_object, "Cannot serialise table: excessively sparse array")?;
-        let is_array = last > 0 && !is_sparse;
+        let is_array = is_marked || (last > 0 && !is_sparse);
         self.out.push(if is_array { b'[' } else { b'{' });
         if is_array {
             (1..=last).try_for_each(|index| self.value(&table.raw_get(index)?, depth).map(|()| self.out.push(b',')))?;
@@ -162,7 +175,13 @@ struct Decoder<'a> {
     lua: &'a Lua,
     text: &'a [u8],
     at: usize,
-    max_depth: i64,
+    options: Options,
+}
+
+/// Not an infinity, NaN, or one with a `+` or a needless zero in front.
+fn is_plain_number(text: &[u8]) -> bool {
+    let digits = text.strip_prefix(b"-").unwrap_or(text);
+    digits.first().is_some_and(u8::is_ascii_digit) && !matches!(digits, [b'0', b'0'..=b'9', ..])
 }
 
 impl Decoder<'_> {
@@ -185,7 +204,7 @@ impl Decoder<'_> {
     fn value(&mut self, depth: i64) -> mlua::Result<Value> {
         match self.peek() {
             Some(b'"') => self.string(),
-            Some(open @ (b'[' | b'{')) if depth < self.max_depth => self.table(open == b'{', depth + 1),
+            Some(open @ (b'[' | b'{')) if depth < self.options.decode_depth => self.table(open == b'{', depth + 1),
             Some(b'[' | b'{') => Err(Error::runtime(format!(
                 "Found too many nested data structures ({}) at character {}",
                 depth + 1,
@@ -202,6 +221,9 @@ impl Decoder<'_> {
                 let number = russet_commands::args::text(&self.text[self.at..][..length])
                     .parse()
                     .map_err(|_| self.expected("value"))?;
+                if !self.options.decodes_invalid_numbers && !is_plain_number(&self.text[self.at..][..length]) {
+                    return Err(self.expected("value"));
+                }
                 self.at += length;
                 Ok(Value::Number(number))
             }
@@ -210,6 +232,10 @@ impl Decoder<'_> {
 
     fn table(&mut self, is_object: bool, depth: i64) -> mlua::Result<Value> {
         let table = self.lua.create_table()?;
+        if self.options.marks_arrays && !is_object {
+            // One for each, so that no script can change another's.
+            table.set_metatable(Some(self.lua.create_table_from([(ARRAY_MARK, true)])?))?;
+        }
         let close = if is_object { b"}" } else { b"]" };
         let mut count = 0;
         self.at += 1;

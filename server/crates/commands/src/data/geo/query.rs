@@ -11,6 +11,9 @@ use russet_store::{
     geo::{Area, Place},
 };
 
+/// Each place is tested against each edge.
+const MAX_CORNERS: i64 = 65_536;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Syntax {
     AroundPlace,
@@ -55,7 +58,8 @@ impl<'a> Query<'a> {
         let mut from_member = false;
         let mut from_place = false;
         while let Some(word) = options.word() {
-            match (&word[..], options.left(), query.area) {
+            let is_polygon = matches!(query.area, Some(Area::Polygon(_)));
+            match (&word[..], options.left(), &query.area) {
                 (b"withdist", ..) => query.with_distance = true,
                 (b"withhash", ..) => query.with_hash = true,
                 (b"withcoord", ..) => query.with_place = true,
@@ -72,15 +76,18 @@ impl<'a> Query<'a> {
                 }
                 _ if !searching => return Err(Error::SYNTAX),
                 (b"storedist", ..) if may_store => query.store_distance = true,
-                (b"frommember", 1.., _) if !from_place => {
+                (b"frommember", 1.., _) if !from_place && !is_polygon => {
                     (query.centre, from_member) = (member(set, options.value()?)?, true)
                 }
-                (b"fromlonlat", 2.., _) if !from_member => {
+                (b"fromlonlat", 2.., _) if !from_member && !is_polygon => {
                     query.centre = Some(place(options.value()?, options.value()?)?);
                     from_place = true;
                 }
                 (b"byradius", 2.., None | Some(Area::Circle { .. })) => query.read_circle(&mut options)?,
                 (b"bybox", 3.., None | Some(Area::Rectangle { .. })) => query.read_rectangle(&mut options)?,
+                (b"bypolygon", 2.., None | Some(Area::Polygon(_))) if !from_member && !from_place => {
+                    query.read_polygon(&mut options)?
+                }
                 _ => return Err(Error::SYNTAX),
             }
         }
@@ -88,7 +95,7 @@ impl<'a> Query<'a> {
         let conflict = query.destination.is_some() && query.details() > 0;
         require!(!conflict, "ERR {storer} is not compatible with WITHDIST, WITHHASH and WITHCOORD options");
         let name = text(args[0]);
-        let has_centre = from_member || from_place;
+        let has_centre = from_member || from_place || query.centre.is_some();
         require!(!searching || has_centre, "ERR exactly one of FROMMEMBER or FROMLONLAT can be specified for {name}");
         require!(
             !searching || query.area.is_some(),
@@ -110,6 +117,18 @@ impl<'a> Query<'a> {
         }
         self.unit = unit(options.value()?)?;
         self.area = Some(Area::Circle { radius: radius * self.unit });
+        Ok(())
+    }
+
+    fn read_polygon(&mut self, options: &mut Options) -> Outcome {
+        let count = options.integer().map_err(|_| error!("ERR invalid number of vertices"))?;
+        let has_enough = (3..=options.left() as i64 / 2).contains(&count);
+        require!(has_enough, "ERR GEOSEARCH BYPOLYGON must have at least 3 vertices");
+        require!(count <= MAX_CORNERS, "ERR GEOSEARCH BYPOLYGON takes at most {MAX_CORNERS} vertices");
+        let corners = (0..count).map(|_| place(options.value()?, options.value()?)).collect::<Outcome<Vec<_>>>()?;
+        self.unit = 1.0;
+        self.centre = Some(Place::centroid(&corners));
+        self.area = Some(Area::Polygon(corners));
         Ok(())
     }
 

@@ -43,7 +43,7 @@ pub fn search(cx: &mut Context, args: &Args, syntax: Syntax, may_store: bool) ->
 }
 
 fn find_all<'a>(set: &'a SortedSet, query: &Query) -> Vec<Found<'a>> {
-    let Some((centre, area)) = query.centre.zip(query.area) else { return Vec::new() };
+    let Some((centre, area)) = query.centre.zip(query.area.as_ref()) else { return Vec::new() };
     let rank = |limit: f64| set.partition_by_score(|score| score < limit);
     let candidates = area.scores(centre).into_iter().flat_map(|scores| set.range(rank(scores.start)..rank(scores.end)));
     let inside = candidates.filter_map(|(member, score)| {

@@ -4,7 +4,7 @@ use super::{
     claim::{Claimant, once_more},
     ids, no_group, no_key_or_group,
     read::{Answer, Request},
-    reply_message, reply_messages,
+    reply_id_and_fields, reply_message,
 };
 use crate::{
     args::{Args, Options, owned},
@@ -125,18 +125,20 @@ pub fn xreadgroup(cx: &mut Context, args: &Args) -> Outcome {
         });
     }
     let mut answer = Answer::default();
+    let mut retry_in = None;
     for (key, history) in request.keys.iter().zip(histories) {
         let claimant = Claimant { key, group, consumer, now: cx.db.now };
         match history {
             Some(after) => redeliver(cx, &claimant, after, request.count, &mut answer)?,
-            None => deliver(cx, &claimant, &request, &mut answer)?,
+            None => retry_in = retry_in.into_iter().chain(deliver(cx, &claimant, &request, &mut answer)?).min(),
         }
     }
     match request.timeout {
         _ if answer.finish(cx.reply) => {}
         Some(timeout) if cx.caller.can_wait() => {
             let keys = owned(request.keys);
-            let wait = KeyWait { keys, kind: Kind::Stream, wakes_on_removal: true, timeout, request: owned(args) };
+            let wait =
+                KeyWait { keys, kind: Kind::Stream, wakes_on_removal: true, timeout, retry_in, request: owned(args) };
             cx.follow_up().wait = Some(wait);
         }
         _ => cx.reply.null_array(),
@@ -144,31 +146,61 @@ pub fn xreadgroup(cx: &mut Context, args: &Args) -> Outcome {
     Ok(())
 }
 
-/// Entries that the group has not read.
-fn deliver(cx: &mut Context, claimant: &Claimant, request: &Request, answer: &mut Answer) -> Outcome {
+/// A pending entry, with its idle time and its count of deliveries.
+type Idle = (StreamId, u64, u64);
+
+/// The pending entries that CLAIM takes, and how long it is until there may be another.
+fn find_idle(stream: &mut Stream, claimant: &Claimant, request: &Request) -> Outcome<(Vec<Idle>, Option<u64>)> {
+    let Some(min_idle) = request.min_idle else { return Ok(Default::default()) };
+    claimant.group(stream)?.order_by_delivery();
+    let pending = stream.groups.get(claimant.group).into_iter().flat_map(Group::longest_idle);
+    let mut waiting = pending
+        .filter(|pending| stream.get(pending.id).is_some())
+        .map(|pending| (pending.id, claimant.now.saturating_sub(pending.delivered_at), pending.deliveries))
+        .peekable();
+    let due = std::iter::from_fn(|| waiting.next_if(|(_, idle, _)| *idle >= min_idle)).take(request.count).collect();
+    Ok((due, waiting.next().map(|(_, idle, _)| min_idle.saturating_sub(idle))))
+}
+
+/// Entries that are there to claim, and then those that the group has not read. Returns how long it is until one may be
+/// claimed.
+fn deliver(cx: &mut Context, claimant: &Claimant, request: &Request, answer: &mut Answer) -> Outcome<Option<u64>> {
     let mut stream = claimant.open(cx.db, cx.effects)?;
+    let (claimed, retry_in) = find_idle(&mut stream, claimant, request)?;
     let &mut Group { last_delivered_id: mut position, entries_read: mut read, .. } = claimant.group(&mut stream)?;
     let unread = position.next().into_iter().flat_map(|first| stream.range(first..=StreamId::MAX));
-    let messages: Vec<_> = unread.take(request.count).collect();
-    if messages.is_empty() {
-        return Ok(());
+    let messages: Vec<_> = unread.take(request.count - claimed.len()).collect();
+    if messages.is_empty() && claimed.is_empty() {
+        return Ok(retry_in);
     }
     let ids: Vec<StreamId> = messages.iter().map(|message| message.id).collect();
     answer.add(cx.reply, claimant.key);
-    reply_messages(cx.reply, messages.into_iter());
+    cx.reply.array(claimed.len() + messages.len());
+    let again = claimed.iter().filter_map(|(id, idle, deliveries)| Some((stream.get(*id)?, [*idle, *deliveries])));
+    for (message, past) in again.chain(messages.into_iter().map(|message| (message, [0, 0]))) {
+        let past = if request.min_idle.is_some() { &past[..] } else { &[] };
+        cx.reply.array(2 + past.len());
+        reply_id_and_fields(cx.reply, message);
+        past.iter().for_each(|number| cx.reply.integer(*number as i64));
+    }
+    for (id, _, deliveries) in claimed {
+        let group = claimant.group(&mut stream)?;
+        claimant.assign(group, &[id], claimant.now, once_more(deliveries), cx.effects);
+        claimant.note_activity(group);
+    }
     for id in &ids {
         (position, read) = (*id, stream.count_after(position, read, *id));
     }
     let group = claimant.group(&mut stream)?;
     group.last_delivered_id = position;
     group.entries_read = read;
-    if !request.no_ack {
+    if !request.no_ack && !ids.is_empty() {
         claimant.assign(group, &ids, claimant.now, 1, cx.effects);
         claimant.note_activity(group);
     }
     claimant.log_position(group, cx.effects);
     stream.changed_as(Event::SILENT);
-    Ok(())
+    Ok(retry_in)
 }
 
 /// The consumer's own pending entries. One that has been deleted comes with no fields.

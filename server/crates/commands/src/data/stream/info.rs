@@ -9,11 +9,12 @@ use crate::{
 };
 use russet_format::StreamId;
 use russet_resp::Reply;
-use russet_store::stream::{Group, Pending, Stream};
+use russet_store::stream::{Consumer, Group, Pending, Producers, Stream};
 
 const DEFAULT_COUNT: usize = 10;
 
 pub fn stream(cx: &mut Context, args: &Args) -> Outcome {
+    let now = cx.db.now;
     let stream = cx.db.read::<Stream>(args[2])?.ok_or(Error::NO_KEY)?;
     let reply = &mut *cx.reply;
     let full = match args[3..] {
@@ -25,7 +26,7 @@ pub fn stream(cx: &mut Context, args: &Args) -> Outcome {
         }),
         _ => return Err(bad_subcommand(args)),
     };
-    reply.map(if full.is_some() { 9 } else { 10 });
+    reply.map(if full.is_some() { 15 } else { 16 });
     reply.field("length").count(stream.len());
     reply.field("radix-tree-keys").count(stream.node_count());
     reply.field("radix-tree-nodes").count(stream.node_count() + 1);
@@ -33,6 +34,7 @@ pub fn stream(cx: &mut Context, args: &Args) -> Outcome {
     reply.field("max-deleted-entry-id").bulk(stream.max_deleted_id.to_string());
     reply_number(reply.field("entries-added"), Some(stream.entries_added));
     reply.field("recorded-first-entry-id").bulk(stream.first_id().to_string());
+    reply_producers(reply, stream.producers.as_deref().unwrap_or(&Producers::new(cx.limits.producer_retention)), now);
     if let Some(count) = full {
         reply_messages(reply.field("entries"), stream.iter().take(count));
         reply.field("groups").array(stream.groups.len());
@@ -49,6 +51,16 @@ pub fn stream(cx: &mut Context, args: &Args) -> Outcome {
     Ok(())
 }
 
+fn reply_producers(reply: &mut Reply, producers: &Producers, now: u64) {
+    let (names, ids) = producers.counts(now);
+    reply_number(reply.field("idmp-duration"), Some(producers.retention().seconds));
+    reply_number(reply.field("idmp-maxsize"), Some(producers.retention().most_ids));
+    reply.field("pids-tracked").count(names);
+    reply.field("iids-tracked").count(ids);
+    reply_number(reply.field("iids-added"), Some(producers.added));
+    reply_number(reply.field("iids-duplicates"), Some(producers.duplicates));
+}
+
 fn reply_progress(reply: &mut Reply, stream: &Stream, group: &Group) {
     reply.field("last-delivered-id").bulk(group.last_delivered_id.to_string());
     reply_number(reply.field("entries-read"), group.entries_read);
@@ -56,17 +68,20 @@ fn reply_progress(reply: &mut Reply, stream: &Stream, group: &Group) {
 }
 
 fn reply_full_group(reply: &mut Reply, stream: &Stream, name: &[u8], group: &Group, count: usize) {
-    reply.map(7);
+    reply.map(8);
     reply.field("name").bulk(name);
     reply_progress(reply, stream, group);
+    reply.field("pel-count").count(group.pending_count());
+    reply.field("nacked-count").count(group.consumer(b"").map_or(0, Consumer::pending_count));
     reply_pending(reply, group.pending_count(), group.pending_from(StreamId::default()), count, true);
-    reply.field("consumers").array(group.consumers().len());
-    for (name, consumer) in group.consumers() {
+    reply.field("consumers").array(group.readers().len());
+    for (name, consumer) in group.readers() {
         reply.map(5);
         reply.field("name").bulk(name);
         reply.field("seen-time").integer(consumer.seen_at as i64);
         reply.field("active-time").integer(consumer.active_at.map_or(-1, |time| time as i64));
         let held = consumer.pending_ids(StreamId::ALL).filter_map(|id| group.pending(id));
+        reply.field("pel-count").count(consumer.pending_count());
         reply_pending(reply, consumer.pending_count(), held, count, false);
     }
 }
@@ -78,7 +93,6 @@ fn reply_pending<'a>(
     count: usize,
     named: bool,
 ) {
-    reply.field("pel-count").count(total);
     reply.field("pending").array(total.min(count));
     for pending in all.take(count) {
         reply.array(3 + usize::from(named));
@@ -97,7 +111,7 @@ pub fn groups(cx: &mut Context, args: &Args) -> Outcome {
     for (name, group) in &stream.groups {
         reply.map(6);
         reply.field("name").bulk(name);
-        reply.field("consumers").count(group.consumers().len());
+        reply.field("consumers").count(group.readers().len());
         reply.field("pending").count(group.pending_count());
         reply_progress(reply, &stream, group);
     }
@@ -110,8 +124,8 @@ pub fn consumers(cx: &mut Context, args: &Args) -> Outcome {
     let reply = &mut *cx.reply;
     let group = stream.groups.get(args[3]).ok_or_else(|| no_group(args[2], args[3]))?;
     let since = |time: u64| now.saturating_sub(time) as i64;
-    reply.array(group.consumers().len());
-    for (name, consumer) in group.consumers() {
+    reply.array(group.readers().len());
+    for (name, consumer) in group.readers() {
         reply.map(4);
         reply.field("name").bulk(name);
         reply.field("pending").count(consumer.pending_count());

@@ -5,6 +5,7 @@ mod groups;
 mod ids;
 mod info;
 mod pending;
+mod producers;
 mod read;
 mod remove;
 mod write;
@@ -23,8 +24,8 @@ commands! {
     "xadd", -5, [WRITE DENYOOM FAST STREAM], [key(1, RW | UPDATE)] => write::xadd;
     "xtrim", -4, [WRITE STREAM], [key(1, RW | DELETE)] => write::xtrim;
     "xsetid", -3, [WRITE DENYOOM FAST STREAM], [key(1, RW | UPDATE)] => write::xsetid;
-    "xcfgset", -2, [WRITE FAST STREAM], [key(1, RW | UPDATE)] => write::idempotency;
-    "xidmprecord", 5, [WRITE DENYOOM FAST STREAM], [key(1, RW | UPDATE)] => write::idempotency;
+    "xcfgset", -2, [WRITE FAST STREAM], [key(1, RW | UPDATE)] => producers::xcfgset;
+    "xidmprecord", 5, [WRITE DENYOOM FAST STREAM], [key(1, RW | UPDATE)] => producers::xidmprecord;
     "xdel", -3, [WRITE FAST STREAM], [key(1, RW | DELETE)] => remove::xdel;
     "xdelex", -5, [WRITE FAST STREAM], [key(1, RW | DELETE)] => remove::xdelex;
     "xackdel", -6, [WRITE FAST STREAM], [key(1, RW | UPDATE | DELETE)] => remove::xackdel;
@@ -54,6 +55,10 @@ commands! {
 
 fn reply_message(reply: &mut Reply, message: Message<'_>) {
     reply.array(2);
+    reply_id_and_fields(reply, message);
+}
+
+fn reply_id_and_fields(reply: &mut Reply, message: Message<'_>) {
     reply.bulk(message.id.to_string());
     reply.array(2 * message.field_count);
     message.fields().flat_map(<[_; 2]>::from).for_each(|text| reply.bulk(text));

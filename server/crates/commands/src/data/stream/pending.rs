@@ -134,7 +134,7 @@ fn reply_summary(reply: &mut Reply, group: &Group) {
     if group.pending_count() == 0 {
         return reply.null_array();
     }
-    let holders: Vec<_> = group.consumers().filter(|(_, consumer)| consumer.pending_count() > 0).collect();
+    let holders: Vec<_> = group.readers().into_iter().filter(|(_, consumer)| consumer.pending_count() > 0).collect();
     reply.array(holders.len());
     for (name, consumer) in holders {
         reply.bulks([name, consumer.pending_count().to_string().as_bytes()]);

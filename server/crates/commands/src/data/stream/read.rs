@@ -4,7 +4,7 @@ use super::{ids, reply_messages};
 use crate::{
     args::{ArgList, Args, Options, timeout_in_millis},
     context::Context,
-    error::{Error, Outcome, fail, require},
+    error::{Error, Outcome, error, fail, require},
 };
 use russet_format::StreamId;
 use russet_resp::{Deferred, Reply};
@@ -16,13 +16,16 @@ pub struct Request<'a, 'b> {
     /// The group and the consumer.
     pub reader: Option<[&'a [u8]; 2]>,
     pub no_ack: bool,
+    /// Pending entries that have been idle this long are claimed first.
+    pub min_idle: Option<u64>,
     pub keys: &'b Args<'a>,
     pub ids: &'b Args<'a>,
 }
 
 impl<'a, 'b> Request<'a, 'b> {
     pub fn read(cx: &Context, args: &'b Args<'a>, grouped: bool) -> Outcome<Self> {
-        let mut request = Self { count: usize::MAX, timeout: None, reader: None, no_ack: false, keys: &[], ids: &[] };
+        let mut request =
+            Self { count: usize::MAX, timeout: None, reader: None, no_ack: false, min_idle: None, keys: &[], ids: &[] };
         let mut options = Options(&args[1..]);
         let only_grouped = |name| {
             require!(grouped, "ERR The {name} option is only supported by XREADGROUP. You called XREAD instead.");
@@ -38,6 +41,13 @@ impl<'a, 'b> Request<'a, 'b> {
                 (b"group", 2..) => {
                     request.reader =
                         Some(only_grouped("GROUP").and_then(|()| Ok([options.value()?, options.value()?]))?)
+                }
+                (b"claim", 1..) => {
+                    only_grouped("CLAIM")?;
+                    let idle =
+                        options.integer().map_err(|_| error!("ERR min-idle-time is not an integer or out of range"))?;
+                    request.min_idle =
+                        Some(idle.try_into().map_err(|_| error!("ERR min-idle-time must be a positive integer"))?);
                 }
                 (b"noack", _) => request.no_ack = only_grouped("NOACK").map(|()| true)?,
                 (b"streams", 1..) => break,

@@ -1,6 +1,10 @@
 //! Adding entries, and trimming.
 
-use super::{ids, remove::references};
+use super::{
+    ids,
+    producers::{Idempotency, producers_of},
+    remove::references,
+};
 use crate::{
     args::{ArgList, Args, Options, integer},
     context::Context,
@@ -10,22 +14,21 @@ use russet_format::StreamId;
 use russet_store::stream::{References, Stream, Threshold, Trim, Trimmed};
 
 const MAX_ENTRY: usize = 1 << 30;
-const NO_IDEMPOTENCY: Error = Error::fixed("ERR idempotent producers are not supported");
 
 /// The options that come before XADD's id, most of which XTRIM shares.
 #[derive(Default)]
-struct Settings {
+struct Settings<'a> {
     threshold: Option<Threshold>,
     approximate: bool,
     limit: Option<usize>,
     references: Option<References>,
     must_exist: bool,
-    idempotent: bool,
+    idempotency: Option<Idempotency<'a>>,
 }
 
-impl Settings {
+impl<'a> Settings<'a> {
     /// Stops before the first argument that is no option.
-    fn read(cx: &Context, options: &mut Options, adding: bool) -> Outcome<Self> {
+    fn read(options: &mut Options<'a, '_>, adding: bool) -> Outcome<Self> {
         let mut settings = Self::default();
         loop {
             let mut rest = options.clone();
@@ -37,9 +40,12 @@ impl Settings {
                     settings.limit = Some(limit.map_err(|_| error!("ERR The LIMIT argument must be >= 0."))?);
                 }
                 (b"nomkstream", _) if adding => settings.must_exist = true,
-                (b"idmp" | b"idmpauto", 2..) if adding => {
-                    settings.idempotent = cx.caller.is_log().then_some(true).ok_or(NO_IDEMPOTENCY)?;
-                    rest.0 = &rest.0[if &word[..] == b"idmp" { 2 } else { 1 }..];
+                (b"idmp", 2..) | (b"idmpauto", 1..) if adding => {
+                    require!(
+                        settings.idempotency.is_none(),
+                        "ERR syntax error, IDMP/IDMPAUTO specified multiple times"
+                    );
+                    settings.idempotency = Some(Idempotency::read(&mut rest, word[..] == *b"idmp")?);
                 }
                 _ if settings.references.is_none() && references(&word).is_some() => {
                     settings.references = references(&word)
@@ -116,8 +122,14 @@ fn next_id(last: StreamId, wanted: Option<(u64, Option<u64>)>, now: u64) -> Outc
 pub fn xadd(cx: &mut Context, args: &Args) -> Outcome {
     let key = args[1];
     let mut options = Options(&args[2..]);
-    let settings = Settings::read(cx, &mut options, true)?;
+    let settings = Settings::read(&mut options, true)?;
     let wanted = options.value().ok().filter(|id| *id != b"*").map(|id| ids::parts(id, 0)).transpose()?;
+    let is_log = cx.caller.is_log();
+    let may_name_id = settings.idempotency.is_none() || is_log;
+    require!(
+        wanted.is_none() || may_name_id,
+        "ERR syntax error, IDMP/IDMPAUTO can be used only with auto-generated IDs"
+    );
     let trim = settings.trim(cx)?;
     let fields = options.0;
     if fields.is_empty() || fields.len() % 2 == 1 {
@@ -130,16 +142,28 @@ pub fn xadd(cx: &mut Context, args: &Args) -> Outcome {
     );
 
     let limits = cx.limits.stream_node;
+    let usual_retention = cx.limits.producer_retention;
     let now = cx.db.now;
     let mut stream = cx.db.edit_or_create::<Stream>(key)?;
-    // A stock primary logs a producer's new entry with its id, and a repeated one with `*`.
-    if (settings.must_exist && !stream.existed()) || (settings.idempotent && wanted.is_none()) {
-        cx.reply.null();
-        return Ok(());
+    if settings.must_exist && !stream.existed() {
+        return Ok(cx.reply.null());
+    }
+    let claim = settings.idempotency.map(|it| (it.producer, it.id_for(fields)));
+    if let Some((producer, own_id)) = claim.as_ref().filter(|_| wanted.is_none()) {
+        let producers = producers_of(&mut stream, usual_retention);
+        let earlier = producers.entry_of(producer, own_id, now);
+        // A stock primary logs a producer's new entry with its id, and a repeated one with `*`.
+        if earlier.is_some() || is_log {
+            producers.duplicates = producers.duplicates.saturating_add(1);
+            return Ok(cx.reply.bulk_or_null(earlier.map(|id| id.to_string())));
+        }
     }
     let id = next_id(stream.last_id, wanted, now)?;
     stream.add(id, fields, limits);
     stream.changed("xadd");
+    if let Some((producer, own_id)) = &claim {
+        producers_of(&mut stream, usual_retention).record(producer, own_id, id, now);
+    }
     let trimmed = trim.map(|trim| stream.trim(trim)).unwrap_or_default();
     if trimmed.count > 0 {
         stream.changed("xtrim");
@@ -148,13 +172,17 @@ pub fn xadd(cx: &mut Context, args: &Args) -> Outcome {
     let trim = exact_trim(trim, trimmed);
     let head: ArgList = args[..2].iter().copied().chain(trim.iter().chain([&id]).map(String::as_bytes)).collect();
     cx.effects.log_with(&head, fields.iter().copied());
+    // Apart, so that a replica which knows no producers still gets the entry.
+    if let Some((producer, own_id)) = &claim {
+        cx.effects.log(&[b"XIDMPRECORD", key, producer, own_id, id.as_bytes()]);
+    }
     cx.reply.bulk(&id);
     Ok(())
 }
 
 pub fn xtrim(cx: &mut Context, args: &Args) -> Outcome {
     let mut options = Options(&args[2..]);
-    let settings = Settings::read(cx, &mut options, false)?;
+    let settings = Settings::read(&mut options, false)?;
     if options.left() > 0 {
         return Err(Error::SYNTAX);
     }
@@ -211,9 +239,4 @@ pub fn xsetid(cx: &mut Context, args: &Args) -> Outcome {
     stream.changed("xsetid");
     cx.reply.ok();
     Ok(())
-}
-
-/// A stock primary's log may set up its cache of producers' ids. That changes no entry, so it must not stop a restore.
-pub fn idempotency(cx: &mut Context, _: &Args) -> Outcome {
-    cx.caller.is_log().then(|| cx.reply.ok()).ok_or(NO_IDEMPOTENCY)
 }

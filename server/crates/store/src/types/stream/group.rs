@@ -11,6 +11,8 @@ pub struct Group {
     pub entries_read: Option<u64>,
     /// By id. Each is also listed by its consumer.
     pending: RankTree<Pending>,
+    /// The same by their time of delivery, once that order has been asked for.
+    by_delivery: Option<RankTree<(u64, StreamId)>>,
     consumers: BTreeMap<Arc<[u8]>, Consumer>,
 }
 
@@ -51,6 +53,11 @@ impl Group {
         self.consumers.iter().map(|(name, consumer)| (&**name, consumer))
     }
 
+    /// All but the one that only holds released entries, which has no name and was never seen.
+    pub fn readers(&self) -> Vec<(&[u8], &Consumer)> {
+        self.consumers().filter(|(name, consumer)| !name.is_empty() || consumer.seen_at > 0).collect()
+    }
+
     pub fn consumer(&self, name: &[u8]) -> Option<&Consumer> {
         self.consumers.get(name)
     }
@@ -89,11 +96,29 @@ impl Group {
         self.pending.range(self.rank(first)..usize::MAX)
     }
 
+    /// Has [`Self::longest_idle`] work from here on.
+    pub fn order_by_delivery(&mut self) {
+        if self.by_delivery.is_none() {
+            let mut times: Vec<_> = self.pending.range(0..usize::MAX).map(|it| (it.delivered_at, it.id)).collect();
+            times.sort_unstable();
+            let order = self.by_delivery.insert(RankTree::default());
+            times.into_iter().for_each(|time| order.insert(order.len(), time));
+        }
+    }
+
+    /// The pending entries, from the one that was delivered longest ago.
+    pub fn longest_idle(&self) -> impl Iterator<Item = &Pending> {
+        self.by_delivery.iter().flat_map(|order| order.range(0..usize::MAX)).filter_map(|(_, id)| self.pending(*id))
+    }
+
     /// Makes an entry pending with this consumer, which must exist, whoever held it before.
     pub fn assign(&mut self, id: StreamId, consumer: &[u8], delivered_at: u64, deliveries: u64) {
         let Some(name) = self.consumers.get_key_value(consumer).map(|(name, _)| name.clone()) else { return };
         self.acknowledge(id);
         self.pending.insert(self.rank(id), Pending { id, consumer: name, delivered_at, deliveries });
+        if let Some(order) = &mut self.by_delivery {
+            order.insert(order.partition_point(|other| *other < (delivered_at, id)), (delivered_at, id));
+        }
         if let Some(Consumer { pending, .. }) = self.consumers.get_mut(consumer) {
             pending.insert(pending.partition_point(|held| *held < id), id);
         }
@@ -105,8 +130,11 @@ impl Group {
         if self.pending.get(rank).is_none_or(|pending| pending.id != id) {
             return false;
         }
-        let holder = self.pending.remove(rank).and_then(|removed| self.consumers.get_mut(&removed.consumer));
-        if let Some(Consumer { pending, .. }) = holder {
+        let Some(removed) = self.pending.remove(rank) else { return false };
+        if let Some(order) = &mut self.by_delivery {
+            order.remove(order.partition_point(|other| *other < (removed.delivered_at, id)));
+        }
+        if let Some(Consumer { pending, .. }) = self.consumers.get_mut(&removed.consumer) {
             pending.remove(pending.partition_point(|held| *held < id));
         }
         true

@@ -2,6 +2,7 @@
 
 mod group;
 mod node;
+mod producers;
 mod progress;
 mod stored;
 #[cfg(test)]
@@ -10,6 +11,7 @@ mod trim;
 
 pub use group::{Consumer, Group, Pending};
 pub use node::Message;
+pub use producers::{Producers, Retention};
 pub use trim::{References, Threshold, Trim, Trimmed};
 
 use super::Shape;
@@ -49,6 +51,7 @@ pub struct Stream {
     pub max_deleted_id: StreamId,
     pub entries_added: u64,
     pub groups: BTreeMap<Vec<u8>, Group>,
+    pub producers: Option<Box<Producers>>,
 }
 
 impl Stream {
@@ -146,7 +149,8 @@ impl Shape for Stream {
     fn memory(&self) -> usize {
         let nodes = self.nodes.iter().map(|node| size_of::<Node>() + node.size());
         let groups = self.groups.values().map(Group::memory);
-        super::sampled_memory(self.nodes.len(), nodes) + super::sampled_memory(self.groups.len(), groups)
+        let producers = self.producers.as_deref().map_or(0, Producers::memory);
+        super::sampled_memory(self.nodes.len(), nodes) + super::sampled_memory(self.groups.len(), groups) + producers
     }
 
     fn compact(&mut self, compactor: &mut Compactor, cursor: u64) -> u64 {

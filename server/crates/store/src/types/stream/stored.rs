@@ -1,6 +1,6 @@
 //! A stream as RDB holds it.
 
-use super::{Group, Message, NodeLimits, Stream};
+use super::{Group, Message, NodeLimits, Producers, Stream};
 use russet_format::{self as format, ConsumerGroup, PendingEntry, StreamId, StreamMetadata};
 
 impl Stream {
@@ -17,7 +17,8 @@ impl Stream {
             }
         }
         let StreamMetadata { last_id, max_deleted_id, entries_added, .. } = stored.metadata;
-        Some(Self { last_id, max_deleted_id, entries_added, ..stream })
+        let producers = stored.metadata.producers.as_ref().map(|stored| Producers::from_stored(stored).into());
+        Some(Self { last_id, max_deleted_id, entries_added, producers, ..stream })
     }
 
     /// The entries of each node.
@@ -34,7 +35,8 @@ impl Stream {
     pub fn metadata(&self) -> StreamMetadata<'_> {
         let Self { last_id, max_deleted_id, entries_added, .. } = *self;
         let groups = self.groups.iter().map(|(name, group)| store_group(name, group)).collect();
-        StreamMetadata { last_id, first_id: self.first_id(), max_deleted_id, entries_added, groups }
+        let producers = self.producers.as_deref().map(Producers::stored);
+        StreamMetadata { last_id, first_id: self.first_id(), max_deleted_id, entries_added, groups, producers }
     }
 }
 
