@@ -6,6 +6,7 @@ mod config;
 mod connection;
 mod debug;
 mod health;
+mod hot_keys;
 mod info;
 mod introspection;
 mod latency;
@@ -25,6 +26,7 @@ pub const FAMILIES: &[Family<Handler>] = &[
     ("connection", connection::COMMANDS),
     ("generic", migrate::COMMANDS),
     ("server", config::COMMANDS),
+    ("server", hot_keys::COMMANDS),
     ("server", info::COMMANDS),
     ("server", introspection::COMMANDS),
     ("server", latency::COMMANDS),

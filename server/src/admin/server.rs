@@ -1,6 +1,7 @@
 //! The small commands on the server itself.
 
 use crate::{
+    base::version::{MODULE_VERSION, MODULES},
     base::version::{REDIS_VERSION, VERSION},
     node::{Handler, Parts},
     session::clients::State,
@@ -18,7 +19,7 @@ commands! {
         => |cx, _| Ok(cx.core.reply.text(format!("Russet {VERSION}, for Redis ver. {REDIS_VERSION}\n")));
     "module", -2, [], [];
     "module|help", 2, [LOADING STALE], [];
-    "module|list", 2, [ADMIN NOSCRIPT], [] => |cx, _| Ok(cx.core.reply.array(0));
+    "module|list", 2, [ADMIN NOSCRIPT], [] => list_modules;
     "monitor", 1, [ADMIN NOSCRIPT LOADING STALE], [] => monitor;
     "slowlog", -2, [], [];
     "slowlog|get", -2, [ADMIN LOADING STALE], [], "all_nodes" => slow_commands;
@@ -57,4 +58,16 @@ fn reset_slow_log(cx: &mut Parts, _: &Args) -> Outcome {
 fn time(cx: &mut Parts, _: &Args) -> Outcome {
     let micros = cx.sessions.unix_micros(cx.core);
     Ok(cx.core.reply.bulks([micros / 1_000_000, micros % 1_000_000].map(|part| part.to_string())))
+}
+
+fn list_modules(cx: &mut Parts, _: &Args) -> Outcome {
+    cx.core.reply.array(MODULES.len());
+    for name in MODULES {
+        cx.core.reply.map(4);
+        cx.core.reply.field("name").bulk(name);
+        cx.core.reply.field("ver").integer(MODULE_VERSION);
+        cx.core.reply.field("path").bulk("");
+        cx.core.reply.field("args").array(0);
+    }
+    Ok(())
 }

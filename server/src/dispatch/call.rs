@@ -120,6 +120,10 @@ fn finish(cx: &mut Parts, row: &Row, args: &Args, before: Before, mut outcome: O
         if !has_just_blocked {
             sessions.record_call(core, row, args, micros, outcome.is_err());
         }
+        if sessions.hot_keys.is_some() {
+            let reply_length = core.reply.bytes.len().saturating_sub(before.reply_length);
+            sessions.record_hot_keys(core, row, args, micros, reply_length);
+        }
     }
     outcome
 }

@@ -15,6 +15,7 @@ impl Sessions {
             || self.watches.key_count() > 0
             || self.tracking.client_count() > 0
             || core.settings.notifications.is_on();
+        core.db.journal.names_fields = core.settings.notifications.names_fields();
     }
 
     #[inline]
@@ -44,7 +45,7 @@ impl Sessions {
         }
     }
 
-    fn notify(&mut self, core: &mut Core, Change { db, key, event }: Change) {
+    fn notify(&mut self, core: &mut Core, Change { db, key, event, fields }: Change) {
         let event = event.name.as_bytes();
         for (letter, kind, subject, message) in [(b'K', "space", key, event), (b'E', "event", event, key)] {
             if core.settings.notifications.has(letter) {
@@ -52,6 +53,28 @@ impl Sessions {
                 self.publish(core, Scope::Channel, &channel, message);
             }
         }
+        if !fields.is_empty() {
+            self.notify_of_fields(core, db, key, event, fields);
+        }
+    }
+
+    fn notify_of_fields(&mut self, core: &mut Core, db: usize, key: &[u8], event: &[u8], fields: &[Vec<u8>]) {
+        let with_length = |name: &[u8]| [format!("{}:", name.len()).as_bytes(), name].concat();
+        let list = fields.iter().map(|name| with_length(name)).collect::<Vec<_>>().join(&b',');
+        let letters = core.settings.notifications;
+        let mut send = |letter: u8, kind: &str, subject: &[&[u8]], message: &[&[u8]]| {
+            if letters.has(letter) {
+                let channel = [format!("__subkey{kind}@{db}__:").into_bytes(), subject.concat()].concat();
+                self.publish(core, Scope::Channel, &channel, &message.concat());
+            }
+        };
+        send(b'S', "space", &[key], &[event, b"|", &list]);
+        send(b'T', "event", &[event], &[&with_length(key), b"|", &list]);
+        // A line break parts the key from the field, so a key that has one would be taken for another.
+        if !key.contains(&b'\n') {
+            fields.iter().for_each(|field| send(b'I', "spaceitem", &[key, b"\n", field], &[event]));
+        }
+        send(b'V', "spaceevent", &[event, b"|", key], &[&list]);
     }
 
     /// After a database was emptied or replaced whole.

@@ -9,6 +9,7 @@ mod channels;
 pub mod clients;
 pub mod commands;
 mod host;
+mod hot_keys;
 mod libraries;
 mod lua;
 mod monitors;
@@ -26,6 +27,7 @@ mod tracking;
 mod watches;
 
 pub use host::{Handler, Host, HostHandler, as_client};
+pub use hot_keys::{HotKeys, Ranking};
 pub use libraries::{Library, library_name};
 pub use ready_keys::serve_ready_keys;
 pub use requests::take_input;

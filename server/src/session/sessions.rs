@@ -5,6 +5,7 @@ use super::{
     blocking::Blocking,
     channels::Channels,
     clients::{ClientKey, Clients, Scope, Wait},
+    hot_keys::{Cost, HotKeys},
     libraries::Libraries,
     lua::{Declared, Run},
     monitors::Monitors,
@@ -41,6 +42,7 @@ pub struct Sessions {
     pub tracking: Tracking,
     pub monitors: Monitors,
     pub slow_log: SlowLog,
+    pub hot_keys: Option<Box<HotKeys>>,
     pub scripts: Scripts,
     pub libraries: Libraries,
     pub(super) denials: Denials,
@@ -54,6 +56,7 @@ impl Sessions {
             network,
             acl: Acl::new(core.table, &core.settings, users)?,
             clients: Clients::new(core.settings.io_threads).context("cannot start the I/O threads")?,
+            hot_keys: None,
             pause: Pause::default(),
             blocking: Blocking::default(),
             watches: Watches::default(),
@@ -193,6 +196,15 @@ impl Sessions {
             self.slow_log.record(core, self.clients.current(), row, args, micros);
         }
         core.note_latency(if row.is(Flags::FAST) { "fast-command" } else { "command" }, micros);
+    }
+
+    #[cold]
+    pub fn record_hot_keys(&mut self, core: &Core, row: &Row, args: &Args, micros: u64, reply_length: usize) {
+        if let Some(found) = self.hot_keys.as_mut().filter(|it| it.is_active(core.clock.unix_millis())) {
+            let keys: Vec<_> = row.find_keys(args).into_iter().map(|(index, _)| args[index]).collect();
+            let bytes = args.iter().map(|arg| arg.len()).sum::<usize>() + reply_length;
+            found.record(&keys, Cost { micros, bytes: bytes as u64 });
+        }
     }
 
     /// Once a tick.

@@ -285,16 +285,22 @@ impl Kind for OutputLimits {
 
 /// The letters of `notify-keyspace-events`, a bit each.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Notifications(u16);
+pub struct Notifications(u32);
 
 /// `A` stands for the first eleven.
-const EVENT_LETTERS: &[u8] = b"g$lshzxetdanKEm";
-const ALL_EVENTS: u16 = (1 << 11) - 1;
+const EVENT_LETTERS: &[u8] = b"g$lshzxetdanKEmSTIV";
+const FIELD_CHANNELS: u32 = 0b1111 << 15;
+const ALL_EVENTS: u32 = (1 << 11) - 1;
 
 impl Notifications {
     #[inline]
     pub fn is_on(self) -> bool {
         self.0 != 0
+    }
+
+    #[inline]
+    pub fn names_fields(self) -> bool {
+        self.0 & FIELD_CHANNELS != 0
     }
 
     pub fn has(self, letter: u8) -> bool {
@@ -331,7 +337,7 @@ impl Kind for EventLetters {
             if letter == b'A' { Some(ALL_EVENTS) } else { Some(1 << memchr::memchr(letter, EVENT_LETTERS)?) }
         };
         let all = input.iter().try_fold(0, |all, letter| Some(all | bits(*letter)?));
-        *value = Notifications(all.ok_or("Invalid event class character. Use 'Ag$lshzxeKEtmdna'.")?);
+        *value = Notifications(all.ok_or("Invalid event class character. Use 'Ag$lshzxeKEtmdnaSTIV'.")?);
         Ok(())
     }
 

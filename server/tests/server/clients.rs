@@ -179,3 +179,34 @@ fn a_client_reads_on_while_other_tests_look_for_peers_that_are_missing() {
         }
     });
 }
+
+#[test]
+fn changes_to_a_hashs_fields_are_announced_as_redis_announces_them() {
+    require!("redis-server");
+    let lines = "HSET h a 1 b 2 a 3\nHSET \"k\\nx\" \"f\\n\" 1\nHDEL h a z\nHINCRBY h c 1\nHSETNX h d 1
+        HEXPIRE h 100 FIELDS 2 b z\nHPERSIST h FIELDS 2 b c\nHSETEX h EX 100 FIELDS 1 e 1\nHGETEX h PXAT 1 FIELDS 1 e
+        HGETDEL h FIELDS 2 d z\nHPEXPIRE h 1 FIELDS 1 b\nDEBUG SLEEP 0.01\nHGET h b\nPUBLISH end end";
+    let [ours, theirs] = [crate::RUSSET, "redis-server"].map(|program| {
+        let server = Server::new(program, "--notify-keyspace-events hKSTIV").started();
+        let mut watcher = server.client();
+        watcher.check("PSUBSCRIBE *");
+        server.client().check(lines);
+        std::iter::repeat_with(|| show(&watcher.receive())).take_while(|it| !it.ends_with("end]")).collect::<Vec<_>>()
+    });
+    assert!(ours.len() > 50 && ours == theirs, "{ours:#?}\n{theirs:#?}");
+}
+
+#[test]
+fn hotkeys_finds_the_heaviest_key_among_many() {
+    let server = Server::russet("");
+    let mut client = server.client();
+    client.check(
+        "HOTKEYS GET => nil\nSETRANGE hot 1000 x\nHOTKEYS START METRICS 1 NET COUNT 1\nHOTKEYS RESET => !ERR...",
+    );
+    let reads =
+        (0..20_000).map(|number| vec!["GET".into(), if number % 100 == 0 { "hot".into() } else { number.to_string() }]);
+    client.pipeline::<String>(&reads.collect::<Vec<_>>()).unwrap();
+    client.check("HOTKEYS STOP => OK\nGET hot");
+    let found = client.run("HOTKEYS GET");
+    assert!(found.starts_with("[[tracking-active 0") && found.ends_with("by-net-bytes [hot 203200]]]"), "{found}");
+}

@@ -32,7 +32,11 @@ fn stand_in(deployment: &Deployment) -> Option<NodeId> {
 impl<'a> Situation<'a> {
     pub fn new(deployment: &'a Deployment, world: &'a World) -> Self {
         let forming = deployment.status.forming_shards.filter(|_| !deployment.status.formed);
-        let mut topology = Topology { shards: forming.unwrap_or(deployment.topology.shards), ..deployment.topology };
+        // A count that came with the cut-over waits for its end, as a new shard would have nothing to follow.
+        let is_fed = deployment.status.formed && deployment.followed_cluster().is_some();
+        let fed = u16::try_from(deployment.status.shards.len()).ok().filter(|count| is_fed && *count > 0);
+        let mut topology =
+            Topology { shards: forming.or(fed).unwrap_or(deployment.topology.shards), ..deployment.topology };
         if deployment.is_cluster() {
             topology.sentinels = witness::is_due(deployment, world, topology).into();
         }

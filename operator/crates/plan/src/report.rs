@@ -114,7 +114,7 @@ fn shortfall(now: &Situation, id: NodeId) -> Option<String> {
         None if server.follows_outside && !server.linked && now.deployment.spec.standby_of.is_some() => {
             "it is taking a copy from the archive"
         }
-        // Its condition says more, and passes over a shard that has nothing to follow.
+        // The condition `Following` says more.
         None if server.follows_outside && now.deployment.followed_cluster().is_some() && instance.routed => {
             return None;
         }

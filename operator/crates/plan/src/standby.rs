@@ -15,16 +15,10 @@ fn has_reached(server: &Server, order: StandbyOrder) -> bool {
     server.standby.as_ref().is_some_and(|progress| progress.state == StandbyState::Reached(order))
 }
 
-/// A shard that was added at the cut-over has no slots, and so nothing to follow.
-fn fed_shards<'a>(now: &'a Situation) -> impl Iterator<Item = u16> + 'a {
-    let is_new = |shard| now.world.primary(shard).is_some_and(|(_, primary)| primary.slots.is_empty());
-    now.shards().filter(move |shard| !(now.deployment.is_cluster() && now.deployment.status.formed && is_new(*shard)))
-}
-
 /// Whether it is to stop following. A replica that could take over must have the last write too.
 pub(crate) fn is_due_for_promotion(now: &Situation) -> bool {
     let Some(order) = standby_order(now.deployment) else { return false };
-    fed_shards(now).all(|shard| {
+    now.shards().all(|shard| {
         now.world.primary(shard).is_some_and(|(_, primary)| primary.linked)
             && now.world.servers_of(shard).all(|(_, server)| !server.linked || has_reached(server, order))
     })
@@ -32,7 +26,7 @@ pub(crate) fn is_due_for_promotion(now: &Situation) -> bool {
 
 /// Why the first shard that is not in step is not.
 fn lag(now: &Situation, source: &str) -> Option<(&'static str, String)> {
-    fed_shards(now).find_map(|shard| {
+    now.shards().find_map(|shard| {
         let Some((id, primary)) = now.world.primary(shard) else {
             return Some((reason::WAITING, format!("shard {shard} has no primary")));
         };

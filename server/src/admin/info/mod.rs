@@ -29,7 +29,7 @@ const SECTIONS: [Section; 17] = [
     ("Stats", true, process::stats),
     ("Replication", true, data::replication),
     ("CPU", true, process::cpu),
-    ("Modules", true, |_, _| {}),
+    ("Modules", true, process::modules),
     ("Commandstats", false, process::commands),
     ("Errorstats", true, process::errors),
     ("Latencystats", false, process::latencies),

@@ -5,6 +5,7 @@ use crate::{
     base::{
         allocator::{AllocatorStats, used_memory},
         cpu::process_usage,
+        version::{MODULE_VERSION, MODULES},
         version::{REDIS_VERSION, VERSION},
     },
     node::{Parts, memory, snapshots},
@@ -197,5 +198,14 @@ pub fn latencies(cx: &Parts, out: &mut Report) {
         if !percentiles.is_empty() {
             out.field(format_args!("latency_percentiles_usec_{}", row.name), percentiles.join(","));
         }
+    }
+}
+
+pub fn modules(_: &Parts, out: &mut Report) {
+    for name in MODULES {
+        out.field(
+            "module",
+            format_args!("name={name},ver={MODULE_VERSION},api=1,filters=0,usedby=[],using=[],options=[]"),
+        );
     }
 }

@@ -100,7 +100,7 @@ impl Change {
         let changed: Vec<_> =
             names.iter().zip(&codes).filter(|(_, code)| **code == done).map(|(name, _)| *name).collect();
         if !changed.is_empty() {
-            hash.changed(event);
+            hash.changed_fields(event, &changed);
             let count = changed.len().to_string();
             match self {
                 Self::Expire(time) => context.0.log_with(
@@ -180,14 +180,14 @@ fn time_left(cx: &mut Context, args: &Args, unit: Unit) -> Outcome {
 fn get_and_delete(cx: &mut Context, args: &Args) -> Outcome {
     let mut hash = cx.db.edit_or_create::<Hash>(args[1])?;
     let names = names(&args[2..])?;
-    let mut removed = false;
+    let mut removed: Vec<&[u8]> = Vec::new();
     cx.reply.array(names.len());
     for name in names {
         cx.reply.bulk_or_null(hash.get(name));
-        removed |= hash.remove(name);
+        removed.extend(hash.remove(name).then_some(*name));
     }
-    if removed {
-        hash.changed("hdel");
+    if !removed.is_empty() {
+        hash.changed_fields("hdel", removed);
         cx.effects.log_with(&[b"HDEL", args[1]], names.iter().copied());
     }
     Ok(())
@@ -272,7 +272,7 @@ fn set_and_expire(cx: &mut Context, args: &Args) -> Outcome {
         let kept = if it.other_expiry { hash.field(name).and_then(|field| field.expires_at) } else { None };
         hash.insert(Field { name, value, expires_at: it.time.map(|time| time as u64).or(kept) }, &limits);
     }
-    hash.changed("hset");
+    hash.changed_fields("hset", pairs.iter().map(|[name, _]| name));
     let count = pairs.len().to_string();
     let time = it.time.unwrap_or(0).to_string();
     let head: &Args = match it.time {
@@ -281,7 +281,7 @@ fn set_and_expire(cx: &mut Context, args: &Args) -> Outcome {
             return Ok(drop(Change::Delete.apply(&mut hash, (key, &names), (cx.effects, &limits), |_| true)));
         }
         Some(_) => {
-            hash.changed("hexpire");
+            hash.changed_fields("hexpire", pairs.iter().map(|[name, _]| name));
             &[b"HSETEX", key, b"PXAT", time.as_bytes(), b"FIELDS", count.as_bytes()]
         }
         None if it.other_expiry => &[b"HSETEX", key, b"KEEPTTL", b"FIELDS", count.as_bytes()],

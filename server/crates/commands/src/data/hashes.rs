@@ -6,7 +6,7 @@ use super::{
     scan::{self, Scan},
 };
 use crate::{
-    args::{Args, integer, is, text},
+    args::{ArgList, Args, integer, is, text},
     context::{Context, Handler},
     error::{Error, Outcome, error, require},
     long_double::LongDouble,
@@ -67,7 +67,7 @@ fn set(cx: &mut Context, args: &Args) -> Outcome {
     let mut hash = cx.db.edit_or_create::<Hash>(args[1])?;
     let added =
         pairs.iter().filter(|[name, value]| hash.insert(Field { name, value, expires_at: None }, &limits)).count();
-    hash.changed("hset");
+    hash.changed_fields("hset", pairs.iter().map(|[name, _]| name));
     Ok(if is(args[0], "hset") { cx.reply.count(added) } else { cx.reply.ok() })
 }
 
@@ -77,18 +77,18 @@ fn set_if_new(cx: &mut Context, args: &Args) -> Outcome {
     let is_new = hash.get(args[2]).is_none();
     if is_new {
         hash.insert(Field { name: args[2], value: args[3], expires_at: None }, &limits);
-        hash.changed("hset");
+        hash.changed_fields("hset", [args[2]]);
     }
     Ok(cx.reply.flag(is_new))
 }
 
 fn delete(cx: &mut Context, args: &Args) -> Outcome {
     let mut hash = cx.db.edit_or_create::<Hash>(args[1])?;
-    let removed = args[2..].iter().filter(|name| hash.remove(name)).count();
-    if removed > 0 {
-        hash.changed("hdel");
+    let removed: ArgList = args[2..].iter().copied().filter(|name| hash.remove(name)).collect();
+    if !removed.is_empty() {
+        hash.changed_fields("hdel", &removed);
     }
-    Ok(cx.reply.count(removed))
+    Ok(cx.reply.count(removed.len()))
 }
 
 /// Replaces a field's value, which counts as `0` if missing. Returns the new one, and the expiry that it keeps.
@@ -104,7 +104,7 @@ fn update(
     let value = change(old.map_or(b"0", |field| field.value))?;
     let expires_at = old.and_then(|field| field.expires_at);
     hash.insert(Field { name: args[2], value: value.as_bytes(), expires_at }, &limits);
-    hash.changed(event);
+    hash.changed_fields(event, [args[2]]);
     Ok((value, expires_at))
 }
 

@@ -65,7 +65,7 @@ impl Keyspace {
         if let Ok(Some((value, origin))) = self.lend::<Hash>(address, key) {
             let mut hash = Edit { keyspace: self, key, address, value, origin, changed: false };
             names = hash.remove_expired(now, most);
-            hash.changed("hexpired");
+            hash.changed_fields("hexpired", &names);
         }
         (self.expiry, self.touching, self.dirty) = (mode, touching, dirty);
         names
@@ -76,6 +76,13 @@ impl<T: Collection> Edit<'_, T> {
     /// Reports a change under its notification's name.
     pub fn changed(&mut self, event: &'static str) {
         self.changed_as(Event { class: T::EVENTS, name: event });
+    }
+
+    /// The same for some fields of a hash.
+    #[inline]
+    pub fn changed_fields(&mut self, event: &'static str, names: impl IntoIterator<Item = impl AsRef<[u8]>>) {
+        self.changed(event);
+        self.keyspace.journal.name_fields(names);
     }
 
     pub fn changed_as(&mut self, event: Event) {

@@ -32,6 +32,8 @@ pub struct Change<'a> {
     pub db: usize,
     pub key: &'a [u8],
     pub event: Event,
+    /// The hash fields that it concerns.
+    pub fields: &'a [Vec<u8>],
 }
 
 /// A removal that the keyspace decided on, and that replicas must be told of.
@@ -43,12 +45,21 @@ pub struct Expired {
     pub fields: Vec<Vec<u8>>,
 }
 
+struct Recorded {
+    db: usize,
+    key: Range<usize>,
+    event: Event,
+    fields: Vec<Vec<u8>>,
+}
+
 #[derive(Default)]
 pub struct Journal {
     /// Changes are kept only while something observes them.
     pub observed: bool,
+    /// The same for the names of fields.
+    pub names_fields: bool,
     keys: Vec<u8>,
-    changes: Vec<(usize, Range<usize>, Event)>,
+    changes: Vec<Recorded>,
     pub expired: Vec<Expired>,
 }
 
@@ -56,8 +67,19 @@ impl Journal {
     #[inline]
     pub fn record(&mut self, db: usize, key: &[u8], event: Event) {
         if self.observed {
-            self.changes.push((db, self.keys.len()..self.keys.len() + key.len(), event));
+            let place = self.keys.len()..self.keys.len() + key.len();
+            self.changes.push(Recorded { db, key: place, event, fields: Vec::new() });
             self.keys.extend_from_slice(key);
+        }
+    }
+
+    /// Says which fields the last change concerns.
+    #[inline]
+    pub(super) fn name_fields(&mut self, names: impl IntoIterator<Item = impl AsRef<[u8]>>) {
+        if self.names_fields
+            && let Some(last) = self.changes.last_mut()
+        {
+            last.fields.extend(names.into_iter().map(|name| name.as_ref().to_vec()));
         }
     }
 
@@ -67,7 +89,12 @@ impl Journal {
     }
 
     pub fn changes(&self) -> impl Iterator<Item = Change<'_>> {
-        self.changes.iter().map(|(db, key, event)| Change { db: *db, key: &self.keys[key.clone()], event: *event })
+        self.changes.iter().map(|it| Change {
+            db: it.db,
+            key: &self.keys[it.key.clone()],
+            event: it.event,
+            fields: &it.fields,
+        })
     }
 
     pub fn clear_changes(&mut self) {
