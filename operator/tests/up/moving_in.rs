@@ -143,7 +143,7 @@ fn a_stock_cluster_is_followed_through_a_failover_and_a_move_and_cut_over_once_i
 
     ledger.during(|| {
         up.edit(CLUSTER, json!({"shards": 5, "replicasPerShard": 0}));
-        up.await_log("to stop taking writes");
+        up.await_log("cut-over=now");
         std::thread::sleep(std::time::Duration::from_secs(3));
         assert!(up.ask(0, "SET b 1").starts_with("READONLY"));
     });
