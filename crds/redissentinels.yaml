@@ -281,7 +281,7 @@ spec:
                 - message: set spec.readOnly
                   rule: '!["read-only"].exists(name, name in self)'
                 - message: Russet manages the settings for identity, addresses, roles and files
-                  rule: '!["appenddirname","appendfilename","appendonly","bind","cluster-announce-bus-port","cluster-announce-hostname","cluster-announce-ip","cluster-announce-port","cluster-config-file","cluster-enabled","cluster-port","daemonize","dbfilename","deployment-id","dir","health-port","include","logfile","node-name","peer-host","peers","port","replay-only","replicaof","sentinel-master-name","sentinel-mode","shard-name","slaveof"].exists(name, name in self)'
+                  rule: '!["appenddirname","appendfilename","appendonly","bind","cluster-announce-bus-port","cluster-announce-hostname","cluster-announce-ip","cluster-announce-port","cluster-config-file","cluster-enabled","cluster-port","daemonize","dbfilename","deployment-id","dir","health-port","include","logfile","node-name","peer-host","peers","port","primary-port","replay-only","replicaof","sentinel-master-name","sentinel-mode","shard-name","slaveof"].exists(name, name in self)'
               durability:
                 description: '`Synchronous` acknowledges a write once every copy in sync has it, so that no single fault loses it. `Asynchronous` acknowledges it at once, as Redis does, and fails over more slowly. When absent, `Synchronous`. A change restarts the pods one by one.'
                 enum:
@@ -317,6 +317,10 @@ spec:
                 required:
                 - type
                 type: object
+              hibernate:
+                description: Whether every pod is stopped. The volumes keep the data. When absent, false.
+                nullable: true
+                type: boolean
               image:
                 description: The Russet image. When absent, a new deployment takes the operator's image, and keeps it.
                 minLength: 1
@@ -595,10 +599,94 @@ spec:
                 description: A pod template that is merged over Russet's. The containers are `server`, `sentinel` and, among the init containers, `agent` and `standby`.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              proxy:
+                description: Adds the Service `NAME-proxy`, through which the deployment looks like one server.
+                nullable: true
+                properties:
+                  image:
+                    description: When absent, the operator's image at the time when the proxy was added. A change closes clients' connections, each while it is idle.
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  keepTogether:
+                    description: Keys that start with any of these are kept in one slot, so that a program may use them together. Set it before such keys exist.
+                    items:
+                      maxLength: 200
+                      minLength: 1
+                      type: string
+                    maxItems: 64
+                    type: array
+                  replicas:
+                    default: 2
+                    description: How many pods. Each uses one core at most.
+                    format: uint16
+                    maximum: 100.0
+                    minimum: 1.0
+                    type: integer
+                  resources:
+                    description: CPU and memory for each pod. When absent, it asks for 100m and 64Mi, and has no limit.
+                    nullable: true
+                    properties:
+                      limits:
+                        description: The most that a server may use. `maxmemory` follows from the memory limit.
+                        nullable: true
+                        properties:
+                          cpu:
+                            description: Such as `500m` or `2`.
+                            maxLength: 32
+                            nullable: true
+                            x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: 'must be a Kubernetes quantity, which has no B: in place of 1GB, use 1Gi or 1G'
+                              rule: isQuantity(string(self))
+                            - message: must be a quantity of 1m or more
+                              rule: '!isQuantity(string(self)) || quantity(string(self)).compareTo(quantity(''1m'')) >= 0'
+                          memory:
+                            description: Such as `1Gi`.
+                            maxLength: 32
+                            nullable: true
+                            x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: 'must be a Kubernetes quantity, which has no B: in place of 1GB, use 1Gi or 1G'
+                              rule: isQuantity(string(self))
+                            - message: must be a quantity of 64Mi or more
+                              rule: '!isQuantity(string(self)) || quantity(string(self)).compareTo(quantity(''64Mi'')) >= 0'
+                        type: object
+                      requests:
+                        description: What the scheduler sets aside. Kubernetes takes a missing request from the limit.
+                        nullable: true
+                        properties:
+                          cpu:
+                            description: Such as `500m` or `2`.
+                            maxLength: 32
+                            nullable: true
+                            x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: 'must be a Kubernetes quantity, which has no B: in place of 1GB, use 1Gi or 1G'
+                              rule: isQuantity(string(self))
+                            - message: must be a quantity of 1m or more
+                              rule: '!isQuantity(string(self)) || quantity(string(self)).compareTo(quantity(''1m'')) >= 0'
+                          memory:
+                            description: Such as `1Gi`.
+                            maxLength: 32
+                            nullable: true
+                            x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: 'must be a Kubernetes quantity, which has no B: in place of 1GB, use 1Gi or 1G'
+                              rule: isQuantity(string(self))
+                            - message: must be a quantity of 64Mi or more
+                              rule: '!isQuantity(string(self)) || quantity(string(self)).compareTo(quantity(''64Mi'')) >= 0'
+                        type: object
+                    type: object
+                type: object
               readOnly:
                 description: Whether clients' writes are refused, as before a planned switch to a standby. When absent, false.
                 nullable: true
                 type: boolean
+              replaceAfter:
+                description: How long a Kubernetes node may stay lost before its pods are replaced elsewhere, such as `15m`. When absent, `5m`.
+                nullable: true
+                type: string
               replicaOf:
                 description: Makes a new deployment a copy that follows an outside Redis. Removing it cuts over.
                 nullable: true
@@ -1004,6 +1092,8 @@ spec:
               rule: '!has(self.standbyOf) || has(oldSelf.standbyOf)'
             - message: a standby that is archived where its source is needs standbyOf.deploymentId
               rule: '!has(self.standbyOf) || has(self.standbyOf.deploymentId) || !has(self.backup) || self.backup.destination != self.standbyOf.source'
+            - message: hibernate needs persistence, as the data would be lost
+              rule: '!has(self.hibernate) || !self.hibernate || !has(self.persistence) || self.persistence.enabled'
             - message: tls cannot be added or removed; move to a new deployment by replicaOf or restoreFrom
               rule: has(self.tls) == has(oldSelf.tls)
           status:
@@ -1046,6 +1136,16 @@ spec:
                 minimum: 0.0
                 nullable: true
                 type: integer
+              binding:
+                description: The Secret with all that an application needs to connect, in the layout of Service Binding.
+                nullable: true
+                properties:
+                  name:
+                    description: The Secret's name.
+                    type: string
+                required:
+                - name
+                type: object
               conditions:
                 description: Ready, Available, CredentialsLoaded, MemoryPressure, and others where they apply.
                 items:
@@ -1191,6 +1291,10 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              proxyImage:
+                description: The image that the proxy runs while `spec.proxy.image` is absent.
+                nullable: true
+                type: string
               rebalance:
                 description: Present while slots must move.
                 nullable: true
@@ -1507,6 +1611,9 @@ spec:
                 description: 'For `kubectl scale`: the labels of the servers'' pods.'
                 nullable: true
                 type: string
+              serversForward:
+                description: Whether the Service `NAME` of a RedisSentinel leads to any server, which passes clients on to the primary.
+                type: boolean
               shards:
                 description: Each shard's primary and slots.
                 items:

@@ -60,7 +60,7 @@ rules:
     resources: [services]
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: ["apps"]
-    resources: [statefulsets]
+    resources: [deployments, statefulsets]
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: ["networking.k8s.io"]
     resources: [networkpolicies]
@@ -195,6 +195,11 @@ spec:
             tcpSocket: {port: metrics}
             periodSeconds: 1
             failureThreshold: 120
+          livenessProbe:
+            httpGet: {path: /metrics, port: metrics}
+            periodSeconds: 20
+            timeoutSeconds: 15
+            failureThreshold: 6
           resources: {"limits":{"memory":"256Mi"},"requests":{"cpu":"100m","memory":"64Mi"}}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:

@@ -122,9 +122,15 @@ impl Namespace<'_> {
 
     /// Every process on it is killed. What they wrote stays, whether or not it had reached the disk.
     pub fn stop_node(&self, node: &str, meanwhile: impl FnOnce()) {
-        run(&mut self.kind.command(&format!("docker stop -t 0 {node}")), "");
-        let _undo = Undo(|| _ = attempt(&mut self.kind.command(&format!("docker start {node}")), ""));
+        let _lost = self.lose_node(node);
         meanwhile();
+    }
+
+    /// The same, until the result is dropped.
+    pub fn lose_node(&self, node: &str) -> impl Drop + use<> {
+        run(&mut self.kind.command(&format!("docker stop -t 0 {node}")), "");
+        let start = std::cell::RefCell::new(self.kind.command(&format!("docker start {node}")));
+        Undo(move || _ = attempt(&mut start.borrow_mut(), ""))
     }
 
     /// Drops every packet between a pod and other pods.

@@ -83,6 +83,8 @@ pub fn tls(deployment: &Deployment, pem: impl Fn(&str) -> Pem) -> Option<Tls> {
 #[derive(Clone)]
 pub struct Credentials {
     pub system_password: String,
+    /// The default user's.
+    pub password: String,
     pub tls: Option<Tls>,
     /// What a server reports once it has them all; see docs/managed-nodes.md.
     pub digest: String,
@@ -128,7 +130,8 @@ impl Credentials {
             Some(format!("{key} in the Secret {name}"))
         });
         let digest = hex::encode(&digest.finalize()[..16]);
-        Ok(Self { system_password, tls, digest, refused_users: None, line_break })
+        let password = String::from_utf8_lossy(passwords[1]).into();
+        Ok(Self { system_password, password, tls, digest, refused_users: None, line_break })
     }
 
     /// How what the servers have differs from what the Secrets hold.

@@ -70,7 +70,11 @@ fn server_arguments() -> Option<ArgsOs> {
 }
 
 fn run(arguments: cli::Arguments) -> anyhow::Result<()> {
-    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    let mut builder = if arguments.is_proxy() {
+        tokio::runtime::Builder::new_current_thread()
+    } else {
+        tokio::runtime::Builder::new_multi_thread()
+    };
     if arguments.is_archiver() {
         builder.max_blocking_threads(ARCHIVER_FILE_THREADS);
     }

@@ -99,6 +99,30 @@ impl Files {
         words
     }
 
+    /// `tls_file` gives the path of a key of the TLS Secret.
+    pub fn proxy(
+        &self,
+        deployment: &Deployment,
+        server: Address,
+        listen: Address,
+        tls_file: impl Fn(&str) -> String,
+    ) -> Vec<String> {
+        let mut words = vec![
+            "proxy".into(),
+            self.url(server),
+            format!("--{}={}", flag::PASSWORD_FILE, self.system_password),
+            format!("--listen={listen}"),
+        ];
+        let prefixes = deployment.spec.proxy.iter().flat_map(|proxy| &proxy.keep_together);
+        words.extend(prefixes.map(|prefix| format!("--keep-together={prefix}")));
+        if let Some(tls) = &deployment.spec.tls {
+            let flags = ["tls-cert-file", "tls-key-file", "tls-client-ca-file"];
+            let files = flags.iter().zip(Purpose::Tls.keys()).take(2 + usize::from(tls.require_client_certificates));
+            words.extend(files.map(|(flag, key)| format!("--{flag}={}", tls_file(key))));
+        }
+        words
+    }
+
     pub fn backup(&self, server: Address, archive: &str) -> BackupArguments {
         BackupArguments {
             server: self.url(server),

@@ -95,6 +95,7 @@ impl Engine {
         admission::release_postponed(cx);
         waits::end_due_waits(cx);
         cx.sessions.tracking.send_broadcasts(&mut cx.sessions.clients, cx.core);
+        connections::aim_forwarding(cx);
         connections::send_output(cx);
         connections::trim_log(cx);
         self.publish_health();

@@ -17,6 +17,7 @@ mod session;
 mod settings;
 
 pub use base::allocator::{return_free_memory, used_memory};
+pub use dispatch::table as command_table;
 pub use offline::{check_acl, check_logged, check_setting, has_command, key_matches, keys_changed_by, keys_of};
 
 use base::version::{REDIS_VERSION, VERSION};

@@ -57,6 +57,11 @@ spec:
             tcpSocket: {port: metrics}
             periodSeconds: 1
             failureThreshold: 120
+          livenessProbe:
+            httpGet: {path: /metrics, port: metrics}
+            periodSeconds: 20
+            timeoutSeconds: 15
+            failureThreshold: 6
           resources: {{ toJson .Values.resources }}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:

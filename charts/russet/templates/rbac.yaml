@@ -53,7 +53,7 @@ rules:
     resources: [persistentvolumes]
     verbs: [get]
   {{- end }}
-  {{- range $group, $resource := dict "" "services" "apps" "statefulsets" "policy" "poddisruptionbudgets" "networking.k8s.io" "networkpolicies" }}
+  {{- range $group, $resource := dict "" "services" "apps" "deployments, statefulsets" "policy" "poddisruptionbudgets" "networking.k8s.io" "networkpolicies" }}
   - apiGroups: [{{ quote $group }}]
     resources: [{{ $resource }}]
     verbs: [get, list, watch, create, patch, delete]

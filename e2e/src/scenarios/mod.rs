@@ -5,6 +5,7 @@ mod archive;
 mod backlog;
 mod campaign;
 mod changes;
+mod endpoint;
 mod installing;
 mod jobs;
 mod manual;
@@ -50,6 +51,8 @@ const OTHERS: &[(&str, Scenario)] = named![
     changes::a_bad_setting_or_user_stops_no_pod_from_starting,
     changes::edits_take_effect_and_lose_nothing,
     changes::volumes_grow_with_no_restart_though_the_operator_dies,
+    endpoint::plain_clients_outlive_a_node_and_its_pods_are_replaced_unaided,
+    endpoint::the_proxy_s_client_sees_no_error_through_scaling_and_an_upgrade,
     installing::an_operator_for_one_namespace_needs_no_cluster_role,
     installing::uninstalling_leaves_the_data_and_the_plain_manifest_takes_it_up,
     jobs::a_restore_in_place_is_not_run_twice,

@@ -27,6 +27,7 @@ mod plan;
 mod progress;
 mod promote;
 mod promotion;
+mod proxy;
 mod relay;
 mod restore;
 mod revert;
@@ -84,6 +85,8 @@ enum Command {
     Revert(revert::Args),
     /// Make a standby a primary
     Promote(promote::Args),
+    /// Make a deployment look like one server, to clients that know neither Cluster nor Sentinel
+    Proxy(proxy::Args),
     /// Run one server: russet server [redis.conf] [--name value]...
     Server,
     /// Print the CustomResourceDefinitions
@@ -103,9 +106,14 @@ impl Arguments {
         matches!(self.command, Command::Agent(_) | Command::Archive(_))
     }
 
+    pub fn is_proxy(&self) -> bool {
+        matches!(self.command, Command::Proxy(_))
+    }
+
     pub async fn run(self) -> anyhow::Result<()> {
         let output = self.output;
         match self.command {
+            Command::Proxy(arguments) => arguments.run().await,
             Command::Check(arguments) => arguments.run(output).await,
             Command::Backup(arguments) => arguments.run(output).await,
             Command::Archive(arguments) => arguments.run().await,

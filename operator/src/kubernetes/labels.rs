@@ -14,7 +14,7 @@ pub const NAME: &str = "russet.dev/name";
 pub const SHARD: &str = "russet.dev/shard";
 /// On a server's pod. The operator keeps it true.
 pub const ROLE: &str = "russet.dev/role";
-/// `server`, `sentinel`, `job` or `operator`.
+/// `server`, `sentinel`, `proxy`, `job` or `operator`.
 pub const COMPONENT: &str = "app.kubernetes.io/component";
 pub const APPLICATION: &str = "app.kubernetes.io/name";
 
@@ -35,6 +35,10 @@ pub fn common(deployment: &DeploymentRef) -> Labels {
 
 pub fn servers(deployment: &DeploymentRef) -> Labels {
     with(identifying(deployment), [(COMPONENT, "server")])
+}
+
+pub fn proxies(deployment: &DeploymentRef) -> Labels {
+    with(identifying(deployment), [(COMPONENT, "proxy")])
 }
 
 pub fn shard(deployment: &DeploymentRef, shard: u16) -> Labels {

@@ -154,11 +154,21 @@ impl Namespace {
 
     /// Deletes the object that was read, after what it owns. It is no error if it has gone.
     pub async fn delete<K: Stored>(&self, read: &ObjectMeta) -> anyhow::Result<()> {
-        let same = Preconditions { uid: read.uid.clone(), resource_version: None };
         let kind = K::kind(&());
         // These own nothing, and would wait for the garbage collector to find that out.
         let owns_nothing = kind == "Pod" || kind == "PersistentVolumeClaim";
         let parameters = if owns_nothing { DeleteParams::default() } else { DeleteParams::foreground() };
+        self.delete_with::<K>(read, parameters).await
+    }
+
+    /// Does not wait for its kubelet to say that it has stopped.
+    pub async fn delete_pod_at_once(&self, read: &ObjectMeta) -> anyhow::Result<()> {
+        self.delete_with::<k8s_openapi::api::core::v1::Pod>(read, DeleteParams::default().grace_period(0)).await
+    }
+
+    async fn delete_with<K: Stored>(&self, read: &ObjectMeta, parameters: DeleteParams) -> anyhow::Result<()> {
+        let same = Preconditions { uid: read.uid.clone(), resource_version: None };
+        let kind = K::kind(&());
         let deleted = self.api_of(&K::resource()).delete(name_of(read), &parameters.preconditions(same)).await;
         was_done(deleted).map(drop).with_context(|| format!("cannot delete {kind} {}", name_of(read)))
     }

@@ -1,6 +1,9 @@
 //! What a pod is doing.
 
-use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
+use k8s_openapi::{
+    api::core::v1::{ContainerStatus, Pod, PodCondition},
+    jiff::Timestamp,
+};
 
 /// Waits that are part of every start.
 const NORMAL_WAITS: [&str; 2] = ["ContainerCreating", "PodInitializing"];
@@ -23,11 +26,19 @@ pub fn phase(pod: &Pod) -> Option<&str> {
     pod.status.as_ref()?.phase.as_deref()
 }
 
+pub fn unscheduled_since(pod: &Pod) -> Option<Timestamp> {
+    Some(unscheduled(pod)?.last_transition_time.as_ref()?.0)
+}
+
+fn unscheduled(pod: &Pod) -> Option<&PodCondition> {
+    let mut conditions = pod.status.as_ref()?.conditions.iter().flatten();
+    conditions.find(|it| it.type_ == "PodScheduled" && it.reason.as_deref() == Some("Unschedulable"))
+}
+
 /// Why a pod has no node, or a container of it cannot start or has crashed.
 pub fn failure(pod: &Pod) -> Option<String> {
-    let mut conditions = pod.status.as_ref()?.conditions.iter().flatten();
-    let unscheduled = conditions.find(|it| it.type_ == "PodScheduled" && it.reason.as_deref() == Some("Unschedulable"));
-    let unscheduled = unscheduled.map(|it| format!("Unschedulable: {}", it.message.as_deref().unwrap_or_default()));
+    let unscheduled =
+        unscheduled(pod).map(|it| format!("Unschedulable: {}", it.message.as_deref().unwrap_or_default()));
     unscheduled.or_else(|| containers(pod).find_map(container_failure))
 }
 

@@ -48,6 +48,11 @@ impl Ports {
         self.at(id, 0)
     }
 
+    /// Just below the first health port.
+    pub fn proxy(&self) -> Address {
+        Address::new(self.host.to_string(), self.first.saturating_add(HEALTH_OFFSET - 1))
+    }
+
     pub fn health(&self, id: NodeId) -> Address {
         self.at(id, HEALTH_OFFSET)
     }

@@ -25,7 +25,7 @@ use super::{
     secrets::Given,
 };
 use crate::{
-    credentials::{self, Credentials, Purpose},
+    credentials::{Credentials, Purpose},
     nodes::{Nodes, Scales, observe_agent},
     tasks::{FEEDER, FEEDER_PLACE, access_settings, agent_name, server_arguments},
 };
@@ -44,6 +44,7 @@ pub struct Runtime {
     agents: BTreeMap<(NodeId, usize), Process>,
     /// A standby's.
     feeders: BTreeMap<NodeId, Process>,
+    proxy: BTreeMap<(), Process>,
     job: Option<(Task, Process)>,
     primaries: BTreeSet<NodeId>,
     meter: Meter,
@@ -62,6 +63,7 @@ impl Runtime {
             servers: BTreeMap::new(),
             agents: BTreeMap::new(),
             feeders: BTreeMap::new(),
+            proxy: BTreeMap::new(),
             job: None,
             primaries: BTreeSet::new(),
             meter: Meter::default(),
@@ -74,6 +76,10 @@ impl Runtime {
     /// Takes a manifest as the spec from now on, or refuses it and changes nothing.
     pub fn adopt(&mut self, deployment: Deployment, secrets: &Given) -> anyhow::Result<()> {
         self.home.admit(&deployment)?;
+        ensure!(
+            !deployment.spec.hibernates(),
+            "spec.hibernate is for Kubernetes; here, Ctrl-C stops it and keeps the data"
+        );
         let mut stores: Vec<_> = deployment.spec.backup_targets().into_iter().map(|target| target.s3).collect();
         stores.push(deployment.restore_from().and_then(|it| it.s3));
         stores.push(deployment.standby_of().and_then(|it| it.s3));
@@ -97,7 +103,7 @@ impl Runtime {
     /// The first shard's primary.
     pub fn endpoint(&self) -> anyhow::Result<Endpoint> {
         let address = self.ports.server(*self.primaries.first().context("there is no primary")?);
-        let password = String::from_utf8_lossy(credentials::password_in(&self.home.password(Purpose::Auth)?)).into();
+        let password = self.credentials.password.clone();
         let tls = self.home.files(&self.deployment).tls.map(|own| match &self.deployment.spec.tls {
             Some(tls) if tls.require_client_certificates => own,
             _ => Tls { certificate: None, key: None, ..own },
@@ -209,6 +215,8 @@ impl Runtime {
             }
         }
         keep_running(&mut self.feeders, feeders).await?;
+        let proxy = self.deployment.spec.proxy.iter().map(|_| ((), self.proxy())).collect();
+        keep_running(&mut self.proxy, proxy).await?;
         keep_running(&mut self.agents, agents).await
     }
 
@@ -247,6 +255,14 @@ impl Runtime {
         arguments.push("--verify-here".into());
         let log = self.home.node_file(id, &format!("{}.log", agent_name(target.number)));
         Program { arguments, variables: variables(target.s3.as_ref()), log }
+    }
+
+    /// One, whatever the count of replicas.
+    fn proxy(&self) -> Program {
+        let seed = self.ports.server(NodeId { shard: 0, ordinal: 0 });
+        let tls_file = |key: &str| self.home.secret_file(Purpose::Tls, key);
+        let arguments = self.home.files(&self.deployment).proxy(&self.deployment, seed, self.ports.proxy(), tls_file);
+        Program { arguments, variables: Vec::new(), log: self.home.file("proxy.log") }
     }
 
     fn feeder(&self, id: NodeId) -> Program {
@@ -305,7 +321,7 @@ impl Runtime {
     /// Primaries go first, so that their replicas stay in sync to the end. Agents go last, so that they archive the
     /// last write.
     pub async fn stop(mut self) -> anyhow::Result<()> {
-        let job = stop(self.job.take()).await;
+        let job = stop(self.job.take()).await.and(stop(std::mem::take(&mut self.proxy)).await);
         if tokio::time::timeout(AGENT_PATIENCE, self.await_agents()).await.is_err() {
             tracing::warn!("a primary's agent is not archiving, so the archive may lack the last writes");
         }

@@ -76,6 +76,7 @@ fn read(id: NodeId, info: &Info, report: NodeReport, sees_cluster: bool) -> Serv
         has_majority: view.has_majority,
         is_cut_off: false,
         sees_cluster,
+        forwards: number("primary_port") != 0,
         run_id: info.string("run_id"),
         uptime: Duration::from_secs(number("uptime_in_seconds")),
         epoch: view.epoch,

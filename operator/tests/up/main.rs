@@ -12,6 +12,7 @@ mod lifecycle;
 mod majority;
 mod mirrors;
 mod moving_in;
+mod proxy;
 mod restore;
 mod rig;
 mod samples;

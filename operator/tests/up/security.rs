@@ -13,14 +13,14 @@ use crate::{
 
 type Authority = CertifiedIssuer<'static, KeyPair>;
 
-fn authority(name: &str) -> Authority {
+pub fn authority(name: &str) -> Authority {
     let mut parameters = CertificateParams::default();
     parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     parameters.distinguished_name.push(rcgen::DnType::CommonName, name);
     CertifiedIssuer::self_signed(parameters, KeyPair::generate().unwrap()).unwrap()
 }
 
-fn certificate(issuer: &Authority, trusted: &[&Authority]) -> Value {
+pub fn certificate(issuer: &Authority, trusted: &[&Authority]) -> Value {
     let key = KeyPair::generate().unwrap();
     let own = CertificateParams::new(["shop.example".into()]).unwrap().signed_by(&key, issuer).unwrap();
     let trusted: String = trusted.iter().map(|authority| authority.pem()).collect();

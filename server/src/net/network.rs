@@ -1,6 +1,6 @@
 //! Listening, and waiting for sockets.
 
-use super::{Socket, tls::Certificates};
+use super::{Socket, forwarding::Forwarding, tls::Certificates};
 use crate::settings::Settings;
 use anyhow::Context;
 use mio::{Events, Interest, Poll, Token, event::Source as _, net};
@@ -36,6 +36,11 @@ impl Source {
 enum Listener {
     Tcp(net::TcpListener),
     Tls(net::TcpListener),
+    /// Its connections go to the primary, which may be this server.
+    ForPrimary {
+        listener: net::TcpListener,
+        is_tls: bool,
+    },
     Unix(net::UnixListener),
 }
 
@@ -45,6 +50,7 @@ pub struct Network {
     listeners: Vec<Listener>,
     tls: Certificates,
     accept_failed: bool,
+    pub forwarding: Forwarding,
 }
 
 impl Network {
@@ -52,7 +58,17 @@ impl Network {
         let poll = Poll::new()?;
         let waker = mio::Waker::new(poll.registry(), WAKER)?;
         let tls = Certificates::default();
-        Ok((Self { poll, events: None, listeners: Vec::new(), tls, accept_failed: false }, waker))
+        Ok((
+            Self {
+                poll,
+                events: None,
+                listeners: Vec::new(),
+                tls,
+                accept_failed: false,
+                forwarding: Forwarding::default(),
+            },
+            waker,
+        ))
     }
 
     /// Listens where the settings say, in place of where it did.
@@ -64,6 +80,9 @@ impl Network {
         self.listeners.extend(
             bind_all(settings, settings.tls_port)?.into_iter().map(net::TcpListener::from_std).map(Listener::Tls),
         );
+        let is_tls = settings.port_for_replication() == settings.tls_port;
+        let for_primary = bind_all(settings, settings.primary_port)?.into_iter().map(net::TcpListener::from_std);
+        self.listeners.extend(for_primary.map(|listener| Listener::ForPrimary { listener, is_tls }));
         if !settings.unix_socket.is_empty() {
             let listener = bind_unix(settings).with_context(|| format!("cannot listen on {}", settings.unix_socket))?;
             self.listeners.push(Listener::Unix(listener));
@@ -72,7 +91,7 @@ impl Network {
             let registry = self.poll.registry();
             let token = Token(FIRST_LISTENER + index);
             match listener {
-                Listener::Tcp(listener) | Listener::Tls(listener) => {
+                Listener::Tcp(listener) | Listener::Tls(listener) | Listener::ForPrimary { listener, .. } => {
                     listener.register(registry, token, Interest::READABLE)
                 }
                 Listener::Unix(listener) => listener.register(registry, token, Interest::READABLE),
@@ -95,11 +114,24 @@ impl Network {
     }
 
     /// The next connection that is waiting on a listener.
-    pub fn accept(&mut self, index: usize) -> Option<Socket> {
+    pub fn accept(&mut self, index: usize, settings: &Settings) -> Option<Socket> {
         loop {
             let accepted = match self.listeners.get(index)? {
-                Listener::Tcp(listener) => listener.accept().map(|(stream, _)| Socket::Tcp(stream)),
-                Listener::Tls(listener) => listener.accept().and_then(|(stream, _)| self.tls.accept(stream)),
+                Listener::ForPrimary { listener, .. } if self.forwarding.is_on() => {
+                    match listener
+                        .accept()
+                        .and_then(|(stream, _)| self.forwarding.pass_on(stream.into(), settings.max_clients))
+                    {
+                        Ok(()) => continue,
+                        Err(error) => Err(error),
+                    }
+                }
+                Listener::Tcp(listener) | Listener::ForPrimary { listener, is_tls: false } => {
+                    listener.accept().map(|(stream, _)| Socket::Tcp(stream))
+                }
+                Listener::Tls(listener) | Listener::ForPrimary { listener, .. } => {
+                    listener.accept().and_then(|(stream, _)| self.tls.accept(stream))
+                }
                 Listener::Unix(listener) => listener.accept().map(|(stream, _)| Socket::Unix(stream)),
             };
             match accepted {

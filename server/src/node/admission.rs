@@ -48,6 +48,9 @@ pub fn admit(cx: &mut Parts, row: &'static Row, args: &Args) -> Outcome<Admissio
     if route(cx, row, args, demands.any)? == Route::Wait {
         return Ok(Admission::Later);
     }
+    if cx.node.is_replica() {
+        check_not_redirected(cx, demands.any)?;
+    }
     let may_write = demands.any.intersects(Flags::WRITE | Flags::MAY_REPLICATE);
     if may_write {
         check_hold_stands(cx)?;
@@ -99,6 +102,19 @@ fn route(cx: &mut Parts, row: &Row, args: &Args, flags: Flags) -> Outcome<Route>
         cluster.routes.hold_requests();
     }
     Ok(route)
+}
+
+/// Outside a cluster, sends to the primary a client that has asked for that.
+fn check_not_redirected(cx: &Parts, flags: Flags) -> Outcome {
+    let client = cx.client();
+    let needs_primary =
+        flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE) || (flags.may_read() && !client.is(State::READ_ONLY));
+    let applies =
+        needs_primary && client.is(State::REDIRECTS) && !cx.core.settings.cluster_enabled && cx.node.failover.is_none();
+    match cx.node.upstream().map(|upstream| upstream.target()).filter(|target| applies && !target.is_outside) {
+        Some(primary) => fail!("REDIRECT {}:{}", primary.host, primary.port),
+        None => Ok(()),
+    }
 }
 
 /// For a key that a script names only as it runs.

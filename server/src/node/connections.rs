@@ -57,3 +57,15 @@ pub fn trim_log(cx: &mut Parts) {
     let readers = [cx.node.followers.oldest_needed(&cx.sessions.clients), cx.persistence.aof().map(Aof::written)];
     cx.core.log.forget_before(readers.into_iter().flatten().fold(backlog_start, u64::min));
 }
+
+/// Says where the connections to `primary-port` go.
+#[inline]
+pub fn aim_forwarding(cx: &mut Parts) {
+    if cx.core.settings.primary_port == 0 {
+        return;
+    }
+    let upstream = cx.node.upstream().filter(|upstream| !upstream.target().is_outside);
+    let primary = upstream.map(|upstream| upstream.target().node.as_deref().unwrap_or(&upstream.target().host));
+    let addresses = upstream.and_then(|upstream| cx.sessions.clients[upstream.client()?].addresses);
+    cx.sessions.network.forwarding.aim_at(primary, addresses.map(|(far, _)| far));
+}

@@ -8,6 +8,7 @@ use super::{
     parts::{Host, Parts},
     snapshots::write_final_files,
 };
+use crate::session::clients::State;
 use sd_notify::NotifyState;
 use std::time::Duration;
 
@@ -38,10 +39,20 @@ pub fn stop_if_signalled(host: &mut dyn Host) {
     }
     let Some(deadline) = cx.node.stop_deadline else { return };
     let is_needed = |cluster: &Cluster| cluster.is_handing_over() || cluster.is_waited_for();
-    if cx.core.clock.millis() >= deadline || !cx.node.cluster.as_ref().is_some_and(is_needed) {
+    if cx.core.clock.millis() >= deadline
+        || !(cx.node.cluster.as_ref().is_some_and(is_needed) || has_clients_to_send_on(cx))
+    {
         shut_down(host, Shutdown::default());
         host.parts().node.stop_deadline = None;
     }
+}
+
+/// A proxy cannot tell what became of a request whose connection closes. It leaves once it knows of the new primary.
+fn has_clients_to_send_on(cx: &Parts) -> bool {
+    let clients = &cx.sessions.clients;
+    cx.node.has_bus()
+        && cx.node.is_replica()
+        && clients.connected().into_iter().any(|key| clients[key].is(State::REDIRECTS))
 }
 
 /// A load has nothing to save, and may take long.

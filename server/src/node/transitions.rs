@@ -110,7 +110,7 @@ fn send_clients_to_new_primary(cx: &mut Parts) {
     }
     let clients = &mut cx.sessions.clients;
     for key in clients.connected() {
-        if !clients[key].is(State::FOLLOWER) && clients[key].user_name() != SYSTEM_USER {
+        if !clients[key].is(State::FOLLOWER | State::REDIRECTS) && clients[key].user_name() != SYSTEM_USER {
             clients.close_after_output(key);
         }
     }

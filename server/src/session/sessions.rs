@@ -72,7 +72,7 @@ impl Sessions {
     }
 
     pub fn accept_clients(&mut self, core: &mut Core, listener: usize) {
-        while let Some(socket) = self.network.accept(listener) {
+        while let Some(socket) = self.network.accept(listener, &core.settings) {
             let Ok(key) = self.add_client(core, socket) else { continue };
             self.log_in_as_default(key);
             let refusal = if self.clients.count() > core.settings.max_clients {

@@ -122,6 +122,7 @@ impl Settings {
                 self.min_copies > 1 && self.durability != Durability::Synchronous,
                 "min-copies needs durability synchronous",
             ),
+            (self.primary_port != 0 && self.cluster_enabled, "primary-port is not for cluster mode"),
             (self.outside_primary.is_some() && !self.is_managed(), "outside-primary is for a managed node"),
             (
                 self.is_standby() && (!self.is_managed() || self.standby_port == 0 || self.outside_primary.is_some()),

@@ -54,6 +54,9 @@ impl Startup {
             settings.port = SENTINEL_PORT;
             settings.protected_mode = false;
         }
+        if let Ok(port) = std::env::var(russet_protocol::PRIMARY_PORT_VARIABLE) {
+            startup.read_directive(&["primary-port".into(), port.into()], 0).context("in the environment")?;
+        }
         let mut arguments = arguments.into_iter().peekable();
         if let Some(path) = arguments.next_if(|first| !first.starts_with(b"--")) {
             let path = std::path::absolute(OsString::from_vec(path))?;

@@ -300,6 +300,7 @@ settings! {
     "outside-password-file" [] ANY_TEXT => outside_password_file: String = String::new();
     "outside-tls" [] YesNo => outside_tls: bool = false;
     "outside-ca-cert-file" [] ANY_TEXT => outside_authority: String = String::new();
+    "primary-port" [FIXED] PORT => primary_port: u16 = 0;
     "standby-port" [FIXED] PORT => standby_port: u16 = 0;
     "standby-source" [] HostAndPort => standby_source: Option<(String, u16)> = None;
     "standby-order" [] STANDBY_ORDER => standby_order: String = String::new();

@@ -277,3 +277,21 @@ fn the_log_is_deterministic_and_marked_with_time() {
     );
     assert_eq!([server.info("connected_slaves"), server.info("connected_archivers")], ["0", "1"]);
 }
+
+#[test]
+fn a_replica_passes_on_the_clients_of_its_primary_port_until_the_primary_changes() {
+    let (primary, port) = (Server::russet(""), testkit::free_port());
+    let replica = Server::russet(&format!("--replicaof 127.0.0.1 {} --primary-port {port}", primary.port));
+    replica.await_info("master_link_status", "up");
+    let mut passed_on = Client::connect(port).unwrap();
+    passed_on.check("SET a 1\nWAIT 1 0 => 1");
+    let redirection = format!("!REDIRECT 127.0.0.1:{}", primary.port);
+    replica
+        .client()
+        .check(&format!("GET a => 1\nCLIENT CAPA redirect\nGET a => {redirection}\nDEL a => {redirection}\nPING"));
+
+    replica.run("REPLICAOF NO ONE");
+    assert_eq!(passed_on.try_receive(), None);
+    Client::connect(port).unwrap().check("SET a 2");
+    assert_eq!([&primary, &replica].map(|server| server.run("GET a")), ["1", "2"]);
+}

@@ -75,6 +75,7 @@ const RESERVED: [(&[&str], &str); 10] = [
             "peer-host",
             "peers",
             "port",
+            "primary-port",
             "replay-only",
             "replicaof",
             "sentinel-master-name",

@@ -14,6 +14,7 @@ mod invalid;
 mod kinds;
 mod operations;
 mod places;
+mod proxy;
 mod rules;
 mod schema;
 mod spec;
@@ -36,6 +37,7 @@ pub use kinds::{API_VERSION, Balance, RedisCluster, RedisSentinel, RedisStandalo
 use kube::CustomResourceExt;
 pub use operations::*;
 pub use places::check_s3_url;
+pub use proxy::Proxy;
 pub use spec::*;
 pub use standby::{Promotion, StandbyOf};
 pub use status::*;

@@ -1,6 +1,6 @@
 //! The fields that every kind of deployment has: their types, their rules, and which of them restart pods.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use kube::core::Rule;
@@ -14,11 +14,15 @@ use crate::{
     backup::{BackupPolicy, BackupTarget},
     capacity::{Memory, Persistence, Replication, Resources},
     config::{check_config, config_rules},
+    invalid::check_field,
     invalid::{Invalid, known_fields, require},
     rules::{any_object, rule},
     standby::StandbyOf,
+    times::{check_duration, millis_in},
 };
 
+const NOTHING_KEPT: &str = "hibernate needs persistence, as the data would be lost";
+const REPLACE_AFTER: Duration = Duration::from_secs(300);
 const ONE_SOURCE: &str = "give either restoreFrom or replicaOf";
 const STANDBY_ALONE: &str = "standbyOf does not go with restoreFrom or replicaOf";
 const STANDBY_ADDED: &str = "standbyOf cannot be added, as it would replace the data; it fills a new deployment";
@@ -95,6 +99,15 @@ pub struct CommonSpec {
     /// Whether the operator moves pods where the loss of one node or zone would stop writes. `ReplaceVolumes` gives a pod a new claim if its volume cannot follow it. `KeepVolumes` moves a server only with its volume. When absent, `ReplaceVolumes`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spread_repair: Option<SpreadRepair>,
+    /// How long a Kubernetes node may stay lost before its pods are replaced elsewhere, such as `15m`. When absent, `5m`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replace_after: Option<String>,
+    /// Adds the Service `NAME-proxy`, through which the deployment looks like one server.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proxy: Option<crate::Proxy>,
+    /// Whether every pod is stopped. The volumes keep the data. When absent, false.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hibernate: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -137,6 +150,7 @@ pub(crate) fn spec_rules(replicas: &str, own: impl IntoIterator<Item = Rule>) ->
              || self.backup.destination != self.standbyOf.source",
             SHARED_ARCHIVE,
         ),
+        ("!has(self.hibernate) || !self.hibernate || !has(self.persistence) || self.persistence.enabled", NOTHING_KEPT),
         ("has(self.tls) == has(oldSelf.tls)", TLS_SWITCHED),
     ];
     common.into_iter().map(|(check, message)| rule(check, message)).chain(own).collect()
@@ -145,6 +159,15 @@ pub(crate) fn spec_rules(replicas: &str, own: impl IntoIterator<Item = Rule>) ->
 impl CommonSpec {
     pub fn is_synchronous(&self) -> bool {
         self.durability != Some(Durability::Asynchronous)
+    }
+
+    pub fn hibernates(&self) -> bool {
+        self.hibernate == Some(true)
+    }
+
+    /// `replaceAfter`, with its default filled in.
+    pub fn wait_for_lost_nodes(&self) -> Duration {
+        self.replace_after.as_deref().and_then(millis_in).map_or(REPLACE_AFTER, Duration::from_millis)
     }
 
     /// None without `backup`.
@@ -168,6 +191,9 @@ impl CommonSpec {
             let is_shared = self.backup.as_ref().is_some_and(|backup| backup.destination == standby.source);
             require(!is_shared || standby.deployment_id.is_some(), "spec", SHARED_ARCHIVE)?;
         }
+        require(!self.hibernates() || self.persistence.enabled, "spec", NOTHING_KEPT)?;
+        check_field("spec.replaceAfter", self.replace_after.as_ref(), check_duration)?;
+        self.proxy.iter().try_for_each(crate::Proxy::validate)?;
         self.resources.validate()?;
         self.memory.validate()?;
         self.persistence.validate()?;
@@ -216,6 +242,9 @@ impl CommonSpec {
             external_access: _,
             network_policy: _,
             spread_repair: _,
+            replace_after: _,
+            proxy: _,
+            hibernate: _,
         } = self;
         let mut fields = vec![
             ("auth.usersSecret", json!(auth.users_secret)),

@@ -38,6 +38,15 @@ pub struct DeploymentStatus {
     /// The cluster that was in `spec.replicaOf`, until the cut-over has its last write.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub followed_cluster: Option<crate::ReplicaOf>,
+    /// Whether the Service `NAME` of a RedisSentinel leads to any server, which passes clients on to the primary.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub servers_forward: bool,
+    /// The image that the proxy runs while `spec.proxy.image` is absent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proxy_image: Option<String>,
+    /// The Secret with all that an application needs to connect, in the layout of Service Binding.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub binding: Option<Binding>,
     /// What came of `russet failover --force`, while its annotation `russet.dev/take-over` is set.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub taken_over: Option<Takeover>,
@@ -259,4 +268,10 @@ pub fn condition<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Cond
 
 pub fn holds(conditions: &[Condition], kind: &str) -> bool {
     condition(conditions, kind).is_some_and(|condition| condition.status == "True")
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Binding {
+    /// The Secret's name.
+    pub name: String,
 }

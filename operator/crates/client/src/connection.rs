@@ -159,6 +159,11 @@ impl Connection {
         &mut self.stream
     }
 
+    /// For a server that has sent nothing since its last reply.
+    pub fn into_socket(self) -> Socket {
+        self.stream.into_inner()
+    }
+
     fn unexpected<A: AsRef<[u8]>>(&self, command: &[A]) -> Error {
         Error::Unexpected { address: self.address.clone(), command: name(command) }
     }

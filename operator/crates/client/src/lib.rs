@@ -3,10 +3,12 @@
 mod address;
 mod connection;
 mod nodes;
+mod password;
 mod tls;
 
 pub use address::{Address, Endpoint, UrlError};
 pub use connection::{Connection, Error, Socket, Timeouts};
 pub use nodes::ClusterNode;
+pub use password::read_password;
 pub use russet_protocol::{Info, Phase as NodeState, Role};
 pub use tls::{Pem, Tls};

@@ -4,16 +4,17 @@ use std::{borrow::Cow, io, path::PathBuf, sync::Arc};
 
 use tokio::net::TcpStream;
 use tokio_rustls::{
-    TlsConnector,
+    TlsAcceptor, TlsConnector,
     client::TlsStream,
     rustls::{
-        CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+        CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, ServerConfig, SignatureScheme,
         client::{
             WebPkiServerVerifier,
             danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
         },
         crypto::aws_lc_rs,
         pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
+        server::WebPkiClientVerifier,
     },
 };
 
@@ -49,6 +50,10 @@ impl Pem {
         if chain.is_empty() { Err(self.fault("it holds no PEM certificate")) } else { Ok(chain) }
     }
 
+    fn key(&self) -> io::Result<PrivateKeyDer<'static>> {
+        PrivateKeyDer::from_pem_slice(&self.read()?).map_err(|error| self.fault(error))
+    }
+
     fn fault(&self, cause: impl std::fmt::Display) -> io::Error {
         io::Error::other(match self {
             Self::File(path) => format!("cannot read {}: {cause}", path.display()),
@@ -81,13 +86,37 @@ impl Tls {
         })
     }
 
-    fn verifier(&self) -> io::Result<Verifier> {
+    /// For the serving side. With `asks_certificate`, a client needs one from the authority.
+    pub fn acceptor(&self, asks_certificate: bool) -> io::Result<TlsAcceptor> {
+        let provider = Arc::new(aws_lc_rs::default_provider());
+        let verifier = if asks_certificate {
+            WebPkiClientVerifier::builder_with_provider(self.roots()?.into(), provider.clone())
+                .build()
+                .map_err(io::Error::other)?
+        } else {
+            WebPkiClientVerifier::no_client_auth()
+        };
+        let certificate = self.certificate.as_ref().ok_or_else(|| io::Error::other("there is no certificate"))?;
+        let source = self.key.as_ref().unwrap_or(certificate);
+        let builder = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+        let builder = builder.map_err(io::Error::other)?.with_client_cert_verifier(verifier);
+        let config =
+            builder.with_single_cert(certificate.chain()?, source.key()?).map_err(|error| source.fault(error))?;
+        Ok(Arc::new(config).into())
+    }
+
+    fn roots(&self) -> io::Result<RootCertStore> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(match &self.authority {
             Some(authority) => authority.chain()?,
             None => rustls_native_certs::load_native_certs().certs,
         });
-        let strict = WebPkiServerVerifier::builder_with_provider(roots.into(), aws_lc_rs::default_provider().into());
+        Ok(roots)
+    }
+
+    fn verifier(&self) -> io::Result<Verifier> {
+        let strict =
+            WebPkiServerVerifier::builder_with_provider(self.roots()?.into(), aws_lc_rs::default_provider().into());
         Ok(Verifier { strict: strict.build().map_err(io::Error::other)?, any_name: self.any_name })
     }
 
@@ -98,8 +127,7 @@ impl Tls {
             builder.map_err(io::Error::other)?.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
         let Some(certificate) = &self.certificate else { return Ok(builder.with_no_client_auth()) };
         let source = self.key.as_ref().unwrap_or(certificate);
-        let key = PrivateKeyDer::from_pem_slice(&source.read()?).map_err(|error| source.fault(error))?;
-        builder.with_client_auth_cert(certificate.chain()?, key).map_err(|error| source.fault(error))
+        builder.with_client_auth_cert(certificate.chain()?, source.key()?).map_err(|error| source.fault(error))
     }
 }
 

@@ -31,6 +31,7 @@ fn instance(id: NodeId, all: &[NodeId], owners: u16, settings: &Wanted) -> Insta
         has_majority: true,
         is_volume_failing: false,
         is_cut_off: false,
+        forwards: false,
         sees_cluster: true,
         run_id: String::new(),
         uptime: Default::default(),

@@ -12,6 +12,7 @@ mod councils;
 mod demands;
 mod durability;
 mod form;
+mod lost;
 mod machine;
 mod majority;
 mod members;
@@ -47,5 +48,5 @@ pub use settings::{Settings, Wanted};
 pub use step::Step;
 pub use volume::{volume_shortfall, volume_size};
 pub use world::{
-    Agent, Claim, Instance, Job, Memory, Moving, Node, Outcome, Server, Success, Task, Traffic, Volume, World,
+    Agent, Claim, Instance, Job, Memory, Moving, Node, Outcome, Server, Stranded, Success, Task, Traffic, Volume, World,
 };

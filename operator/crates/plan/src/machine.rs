@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use k8s_openapi::api::core::v1::{Node, NodeSelector, NodeSelectorRequirement, NodeSelectorTerm, Taint};
+use k8s_openapi::{
+    api::core::v1::{Node, NodeSelector, NodeSelectorRequirement, NodeSelectorTerm, Taint},
+    jiff::Timestamp,
+};
 
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 
@@ -15,6 +18,8 @@ pub struct Machine {
     pub zone: Option<String>,
     /// It is ready, and is neither cordoned nor being deleted.
     pub is_open: bool,
+    /// Since when it has not been ready.
+    pub lost_since: Option<Timestamp>,
     /// Those that keep pods off.
     pub taints: Vec<Taint>,
     /// Lines of `NAME=VALUE`, which take a fraction of a map's memory.
@@ -26,11 +31,13 @@ impl Machine {
         let spec = node.spec.unwrap_or_default();
         let conditions = node.status.and_then(|status| status.conditions).unwrap_or_default();
         let is_ready = conditions.iter().any(|it| it.type_ == "Ready" && it.status == "True");
+        let lapse = conditions.iter().find(|it| it.type_ == "Ready" && it.status != "True");
         let labels = node.metadata.labels.unwrap_or_default();
         Self {
             name: node.metadata.name.unwrap_or_default(),
             zone: labels.get(ZONE).filter(|zone| !zone.is_empty()).cloned(),
             is_open: is_ready && spec.unschedulable != Some(true) && node.metadata.deletion_timestamp.is_none(),
+            lost_since: lapse.and_then(|it| Some(it.last_transition_time.as_ref()?.0)),
             taints: spec.taints.into_iter().flatten().filter(|taint| taint.effect != "PreferNoSchedule").collect(),
             labels: labels.iter().map(|(name, value)| format!("{name}={value}\n")).collect(),
         }

@@ -6,7 +6,7 @@ use russet_client::Address;
 use crate::{
     NodeId, Plan, Step, World, backlog,
     budget::Budget,
-    conditions, form, majority,
+    conditions, form, lost, majority,
     members::Situation,
     memory,
     obstacle::Obstacle,
@@ -45,16 +45,23 @@ pub fn plan(deployment: &Deployment, world: &World, address: &dyn Fn(NodeId) -> 
     }
     // These go first, so that no step that fails holds them up.
     let (takeovers, taken_over) = majority::takeovers(now);
-    steps.splice(..0, takeovers);
+    let replacement = lost::replace(now);
+    steps.splice(..0, takeovers.into_iter().chain(replacement.steps));
 
     let held = overfull.is_some();
     let outdated = update.outdated.map(|id| Obstacle::new(reason::UPDATING, format!("{} must restart", now.name(id))));
     let obstacle = (revival.obstacle.or_else(|| majority::obstacle(now)).or(overfull).or(formation.obstacle))
+        .or(replacement.obstacle)
         .or_else(|| report::underway(deployment, &steps))
         .or_else(|| report::unwell(now))
         .or(outdated.or(rebalance.refusal).or(rebalance.obstacle))
         .or_else(|| report::loose_ends(now, &steps))
         .or_else(|| standby::obstacle(now));
+
+    let obstacle = match deployment.spec.hibernates() {
+        true => Some(Obstacle::new(reason::HIBERNATING, "spec.hibernate is set")),
+        false => obstacle,
+    };
 
     // Pods move last, when nothing else is left to do.
     let other_work = match &obstacle {
@@ -64,6 +71,9 @@ pub fn plan(deployment: &Deployment, world: &World, address: &dyn Fn(NodeId) -> 
     };
     let spread = spread::restore(now, other_work);
     steps.extend(spread.step);
+    if deployment.spec.hibernates() {
+        steps.clear();
+    }
 
     let following = follows_outside(deployment) && !standby::is_due_for_promotion(now);
     let status = DeploymentStatus {

@@ -103,6 +103,12 @@ fn to_objects(old: &Deployment, new: &Deployment) -> Vec<String> {
         (had.external_access != has.external_access, "the pods' Services, and the addresses that clients get".into()),
         (had.network_policy != has.network_policy, "the NetworkPolicy".into()),
         (had.spread_repair != has.spread_repair, "whether pods are moved to restore the spread".into()),
+        (had.proxy != has.proxy, "the proxy".into()),
+        (had.replace_after != has.replace_after, "how long a lost node is waited for".into()),
+        (
+            had.hibernates() != has.hibernates(),
+            if has.hibernates() { "stop every pod" } else { "start every pod" }.into(),
+        ),
         (had.backup != has.backup, "the backup policy".into()),
     ];
     changes.into_iter().filter_map(|(is_changed, detail)| is_changed.then_some(detail)).collect()

@@ -4,6 +4,7 @@ pub const AWAITING_DATA: &str = "AwaitingData";
 pub const DATA_LOST: &str = "DataLost";
 pub const DATA_WOULD_NOT_FIT: &str = "DataWouldNotFit";
 pub const FORMING: &str = "Forming";
+pub const HIBERNATING: &str = "Hibernating";
 pub const MOVING_POD: &str = "MovingPod";
 pub const NODE_FAILING: &str = "NodeFailing";
 pub const NO_MAJORITY: &str = "NoMajority";

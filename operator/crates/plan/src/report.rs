@@ -32,12 +32,21 @@ pub(crate) fn status(now: &Situation) -> DeploymentStatus {
         nodes: Some(format!("{ready}/{}", counted.count())),
         witness: now.members.iter().find(|id| id.is_witness(deployment)).map(|id| now.name(*id)),
         scale: scale as u16,
+        servers_forward: servers_forward(now),
         shards,
         restorable_from: archive.restorable_from,
         archive: archive.usage,
         mirrors: archiving::mirror_statuses(now),
         ..deployment.status.clone()
     }
+}
+
+/// It begins once every server can, and ends only if one is found that cannot.
+fn servers_forward(now: &Situation) -> bool {
+    let has_heard_all = now.deployment.status.servers_forward || now.servers_of(0).is_some();
+    now.deployment.kind == Kind::RedisSentinel
+        && has_heard_all
+        && now.world.servers().all(|(_, server)| server.forwards)
 }
 
 /// A shard with no primary keeps the slots that it was last seen with.

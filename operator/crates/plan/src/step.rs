@@ -37,6 +37,12 @@ pub enum Step {
         to: String,
         drops_claim: bool,
     },
+    /// Delete a pod with no word from its machine, and perhaps its claim.
+    Replace {
+        node: NodeId,
+        drops_claim: bool,
+        why: String,
+    },
     /// Delete the claim of a stand-in that has gone.
     DropClaim {
         node: NodeId,
@@ -89,6 +95,10 @@ impl Step {
                 let what = if *drops_claim { " and its claim" } else { "" };
                 ("MovePod", format!("delete {}{what}, to move it to the node {to}", name(node)))
             }
+            Self::Replace { node, drops_claim, why } => {
+                let what = if *drops_claim { " and its claim" } else { "" };
+                ("ReplacePod", format!("delete {}{what}, as {why}", name(node)))
+            }
             Self::DropClaim { node } => ("DropClaim", format!("delete the claim of the stand-in {}", name(node))),
             Self::HandOver { node, to, why } => {
                 ("HandOver", format!("hand over from {} to {}, as {why}", name(node), name(to)))
@@ -129,6 +139,7 @@ impl Step {
             }
             Self::Restart { .. }
             | Self::Reschedule { .. }
+            | Self::Replace { .. }
             | Self::DropClaim { .. }
             | Self::StartJob { .. }
             | Self::DropJob => return None,

@@ -26,15 +26,25 @@ pub struct World {
     pub machines: Option<Arc<Machines>>,
     /// Those of removed nodes too.
     pub claims: BTreeMap<NodeId, Claim>,
+    /// The nodes whose pods Kubernetes will not bring back by itself, unless a machine returns.
+    pub stranded: BTreeMap<NodeId, Stranded>,
     /// When this was observed.
     pub time: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Stranded {
+    /// Its pod is on this machine, which is not ready, and its server does not answer.
+    On(String),
+    /// Its pod has found no machine since this time.
+    Unscheduled(Timestamp),
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Claim {
     /// It is deleted, and lasts only as long as its pod.
     pub is_doomed: bool,
-    /// It is looked up only while `FaultTolerant` is false.
+    /// It is looked up only while `FaultTolerant` is false, or a pod is stranded.
     pub volume: Option<Arc<Volume>>,
 }
 
@@ -117,6 +127,8 @@ pub struct Server {
     pub is_cut_off: bool,
     /// In a cluster: every slot is served, and it knows each node's role.
     pub sees_cluster: bool,
+    /// It has a port at which it passes clients on to the primary.
+    pub forwards: bool,
     pub run_id: String,
     pub uptime: Duration,
     pub epoch: u64,

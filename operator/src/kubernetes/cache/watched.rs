@@ -1,7 +1,7 @@
 //! The kinds of object that are watched. Secrets are not among them: the operator may not list those.
 
 use k8s_openapi::api::{
-    apps::v1::StatefulSet,
+    apps::v1::{Deployment as Workload, StatefulSet},
     batch::v1::Job,
     core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Service},
     networking::v1::NetworkPolicy,
@@ -45,6 +45,8 @@ pub enum Watched {
     Pod,
     Service,
     StatefulSet,
+    /// A Deployment of Kubernetes's own.
+    Workload,
 }
 
 impl Watched {
@@ -58,6 +60,7 @@ impl Watched {
             Self::Pod,
             Self::Service,
             Self::StatefulSet,
+            Self::Workload,
         ];
         Subject::all().map(Self::Subject).chain(children)
     }
@@ -73,6 +76,7 @@ impl Watched {
             Self::Pod => Pod::resource(),
             Self::Service => Service::resource(),
             Self::StatefulSet => StatefulSet::resource(),
+            Self::Workload => Workload::resource(),
         }
     }
 
@@ -82,7 +86,7 @@ impl Watched {
             Self::Subject(_) => &["/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration"],
             Self::Budget | Self::NetworkPolicy => &["/spec", "/status"],
             Self::Claim => &["/status"],
-            Self::Job | Self::StatefulSet => &["/spec/template"],
+            Self::Job | Self::StatefulSet | Self::Workload => &["/spec/template"],
             Self::Pod => &[
                 "/spec/affinity",
                 "/spec/containers",
@@ -121,4 +125,5 @@ cached! {
     RedisRestore => Watched::Subject(Subject::Restore),
     Service => Watched::Service,
     StatefulSet => Watched::StatefulSet,
+    Workload => Watched::Workload,
 }

@@ -3,13 +3,14 @@
 use anyhow::Context as _;
 use k8s_openapi::{
     api::{
+        apps::v1::Deployment as Workload,
         batch::v1::Job,
         core::v1::{PersistentVolumeClaim, Pod},
     },
     jiff::Timestamp,
 };
 use kube::runtime::events::EventType;
-use russet_api::Deployment;
+use russet_api::{Deployment, Finding, READY};
 use russet_plan::{NodeId, Plan, Step, World};
 
 use super::{
@@ -91,7 +92,16 @@ impl<'a> Actor<'a> {
         }
         let due = render::due_now(wanted, sets.all(), Timestamp::now());
         sets.replace(view, deployment, applied, due).await?;
-        Children::read(view, deployment).await?.replace(view, deployment, applied, budgets).await
+        budgets.extend(render::proxy_budget(deployment));
+        Children::read(view, deployment).await?.replace(view, deployment, applied, budgets).await?;
+
+        let mut proxies = Children::read(view, deployment).await?;
+        proxies.replace(view, deployment, applied, Vec::from_iter(render::proxy(deployment)?)).await?;
+        let proxy = deployment.spec.proxy.as_ref().and_then(|_| proxies.named(&render::proxy_name(deployment)));
+        if let Some(shortfall) = proxy.and_then(proxy_shortfall).filter(|_| plan.is_ready()) {
+            plan.note(Finding::new(READY, false, "WaitingForProxy", shortfall));
+        }
+        Ok(())
     }
 
     fn must_wait(&self, step: &Step) -> bool {
@@ -128,6 +138,13 @@ impl<'a> Actor<'a> {
                 }
                 view.delete::<Pod>(&pod.metadata).await
             }
+            Step::Replace { node, drops_claim, .. } => {
+                if *drops_claim {
+                    self.delete_claim(*node).await?;
+                }
+                view.require_live()?;
+                view.namespace().delete_pod_at_once(&survey.pod(*node)?.metadata).await
+            }
             Step::DropClaim { node } => self.delete_claim(*node).await,
             Step::StartJob { task, targets } => {
                 view.create(&render::restore_job(survey.deployment(), task, targets)?).await.map(drop)
@@ -145,6 +162,14 @@ impl<'a> Actor<'a> {
     async fn patch(&self, id: NodeId, patch: &MetadataPatch) -> anyhow::Result<()> {
         self.view.patch::<Pod>(self.survey.deployment(), &self.survey.pod(id)?.metadata, patch).await
     }
+}
+
+fn proxy_shortfall(proxy: &Workload) -> Option<String> {
+    let wanted = proxy.spec.as_ref()?.replicas?;
+    let status = proxy.status.as_ref().filter(|status| status.observed_generation == proxy.metadata.generation);
+    let is_current = status.is_some_and(|it| it.updated_replicas == Some(wanted) && it.replicas == Some(wanted));
+    let ready = status.and_then(|status| status.ready_replicas).unwrap_or(0);
+    (!is_current || ready < wanted).then(|| "not every pod of the proxy is up to date and ready".into())
 }
 
 /// The patch that gives a pod its role, by which Services find it, and the digest of the Secrets. Any change to a pod

@@ -10,6 +10,7 @@ use russet_plan::{Plan, reason};
 use super::{
     actor::Actor,
     memo::{Memo, Memos},
+    secrets::bind,
     spec, status,
     survey::Survey,
     verify::verify,
@@ -58,12 +59,21 @@ async fn converge(context: &Context, view: &View<'_>, stored: Deployment, memo: 
     let (deployment, refusal) = spec::in_force(view.namespace(), stored).await?;
     let (survey, objects) = Survey::take(view, deployment, context.image(), memo.secrets.take()).await?;
     let deployment = survey.deployment();
-    let claims = memo.reaches.observe(context, deployment, objects.claims.all()).await;
-    let (world, mut plan) = survey.plan(context.machines().all(), claims, &mut memo.meter, &mut memo.scales).await?;
+    let machines = context.machines().all();
+    let is_stranded = machines.as_deref().is_some_and(|machines| survey.stranded(machines).next().is_some());
+    let claims = memo.reaches.observe(context, deployment, objects.claims.all(), is_stranded).await;
+    let (world, mut plan) = survey.plan(machines, claims, &mut memo.meter, &mut memo.scales).await?;
 
     let secrets = survey.secrets();
     if finds(&plan, CREDENTIALS_LOADED) {
         plan.status.secret_versions = secrets.versions_in_force().unwrap_or(&plan.status.secret_versions).clone();
+        // Applications get a new password only once every server takes it.
+        if !secrets.are_remembered() && !deployment.is_paused() {
+            match unless_stale(bind(view, deployment, secrets.credentials()).await)? {
+                Ok(binding) => plan.status.binding = binding,
+                Err(error) => plan.note(status::not_ready(&error)),
+            }
+        }
         memo.secrets = Some(secrets.clone());
     } else if secrets.are_remembered() {
         // A kubelet may have given the servers newer ones.

@@ -36,8 +36,9 @@ impl Reaches {
         context: &Context,
         deployment: &Deployment,
         claims: &[PersistentVolumeClaim],
+        is_stranded: bool,
     ) -> BTreeMap<NodeId, Claim> {
-        if may_move_pods(deployment) && context.machines().all().is_some() {
+        if (is_stranded || may_move_pods(deployment)) && context.machines().all().is_some() {
             self.look_up(context, claims).await;
         } else {
             *self = Self::default();

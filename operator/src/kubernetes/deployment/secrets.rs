@@ -6,14 +6,14 @@ use std::{
 };
 
 use k8s_openapi::{ByteString, api::core::v1::Secret};
-use russet_api::Deployment;
+use russet_api::{Binding, Deployment};
 
 use crate::{
     credentials::{self, Credentials, Keys, Purpose, USERS},
     kubernetes::{
         blocked::blocked,
         labels,
-        object::{is_foreign, name_of},
+        object::{is_foreign, is_owned_by, name_of},
         render,
         view::View,
     },
@@ -83,6 +83,26 @@ impl Secrets {
     pub fn are_remembered(&self) -> bool {
         self.are_remembered
     }
+}
+
+/// Keeps the applications' Secret true. Gives its name, unless another Secret has that.
+pub async fn bind(
+    view: &View<'_>,
+    deployment: &Deployment,
+    credentials: &Credentials,
+) -> anyhow::Result<Option<Binding>> {
+    let wanted = render::binding(deployment, credentials);
+    let name = name_of(&wanted.metadata);
+    match view.namespace().get::<Secret>(name).await? {
+        None => drop(view.create(&wanted).await?),
+        Some(other) if !is_owned_by(&other.metadata, &deployment.metadata) => return Ok(None),
+        Some(old) if old.data != wanted.data => {
+            view.patch::<Secret>(deployment, &old.metadata, &Secret { data: wanted.data.clone(), ..Secret::default() })
+                .await?;
+        }
+        Some(_) => {}
+    }
+    Ok(Some(Binding { name: name.into() }))
 }
 
 async fn find_or_make(

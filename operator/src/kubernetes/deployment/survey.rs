@@ -18,7 +18,7 @@ use k8s_openapi::{
 use kube::core::ObjectMeta;
 use russet_api::{BackupTarget, Deployment, Kind};
 use russet_client::Address;
-use russet_plan::{Claim, Instance, Machines, Meter, Node, NodeId, Plan, Server, Settings, World};
+use russet_plan::{Claim, Instance, Machines, Meter, Node, NodeId, Plan, Server, Settings, Stranded, World};
 
 use super::{children::Children, secrets::Secrets, volumes};
 use crate::{
@@ -68,6 +68,9 @@ impl Survey {
         let claims = Children::read(view, &deployment).await?;
         deployment.status = volumes::identify(&deployment, claims.all())?;
         deployment.status.image = Some(if deployment.image().is_empty() { image } else { deployment.image() }.into());
+        let proxy_image =
+            deployment.spec.proxy.as_ref().map(|it| it.image.clone().or(deployment.status.proxy_image.clone()));
+        deployment.status.proxy_image = proxy_image.map(|known| known.unwrap_or(image.into()));
         deployment.status.selector = Some(labels::server_selector(&deployment.reference()));
 
         let sets = Children::read(view, &deployment).await?;
@@ -118,6 +121,14 @@ impl Survey {
         Nodes { deployment: &self.deployment, credentials: self.secrets.credentials(), address }
     }
 
+    /// By what Kubernetes says alone.
+    pub fn stranded(&self, machines: &Machines) -> impl Iterator<Item = (NodeId, Stranded)> {
+        self.pods.iter().filter_map(|(&id, pod)| match pod.spec.as_ref()?.node_name.as_ref() {
+            Some(name) => machines.get(name)?.lost_since.map(|_| (id, Stranded::On(name.clone()))),
+            None => Some((id, Stranded::Unscheduled(pods::unscheduled_since(pod)?))),
+        })
+    }
+
     /// Asks the servers, and then the planner.
     pub async fn plan(
         &self,
@@ -140,7 +151,13 @@ impl Survey {
             ..World::default()
         };
         world.nodes.extend(self.kept.iter().map(|id| (*id, Node::Absent)));
-        world.nodes.extend(join_all(present).await);
+        // A server may outlive its kubelet, and two must never have one name. Those that are leaving are asked too.
+        let stranded: Vec<_> = world.machines.iter().flat_map(|machines| self.stranded(machines)).collect();
+        let silent =
+            stranded.into_iter().map(async |(id, stranded)| nodes.observe(id).await.is_err().then_some((id, stranded)));
+        let (present, silent) = tokio::join!(join_all(present), join_all(silent));
+        world.nodes.extend(present);
+        world.stranded = silent.into_iter().flatten().collect();
         world.traffic = meter.measure(&world, Instant::now());
         world.weights = scales.weigh(&nodes, &world).await;
         let plan = russet_plan::plan(&self.deployment, &world, &|id| render::address(&self.deployment, id));

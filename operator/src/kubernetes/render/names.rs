@@ -8,11 +8,14 @@ use russet_plan::{NodeId, SENTINELS, group_name};
 use crate::kubernetes::object::{digest, name_of};
 
 pub const PORT: u16 = 6379;
+/// Where a RedisSentinel's servers pass clients on to the primary.
+pub(super) const PRIMARY_PORT: u16 = 6380;
 pub(super) const SENTINEL_PORT: u16 = 26379;
 pub const HEALTH_PORT: u16 = 9379;
 pub const AGENT_PORT: u16 = 9380;
 
 pub(super) const SERVER: &str = "server";
+pub(super) const PROXY: &str = "proxy";
 pub(super) const SENTINEL: &str = "sentinel";
 /// The sidecar, and also a Job's container, so that overrides that give one its way into S3 give the other too.
 pub const AGENT: &str = "agent";
@@ -55,6 +58,14 @@ pub fn claim_name(deployment: &Deployment, id: NodeId) -> String {
 
 pub fn outside_name(deployment: &Deployment, id: NodeId) -> String {
     format!("{}-external", id.name(deployment))
+}
+
+pub fn proxy_name(deployment: &Deployment) -> String {
+    format!("{}-proxy", deployment.name())
+}
+
+pub fn binding_name(deployment: &Deployment) -> String {
+    format!("{}-binding", deployment.name())
 }
 
 pub fn manifest_name(deployment: &Deployment) -> String {

@@ -18,7 +18,9 @@ use russet_plan::{NodeId, SENTINELS};
 
 use super::{
     metadata::{matching, owned},
-    names::{HEALTH_PORT, PORT, SENTINEL_PORT, agent_port, headless_name, outside_name, port},
+    names::{
+        HEALTH_PORT, PORT, PRIMARY_PORT, SENTINEL_PORT, agent_port, headless_name, outside_name, port, proxy_name,
+    },
 };
 use crate::{
     kubernetes::labels::{self, Labels},
@@ -34,7 +36,10 @@ pub fn services(deployment: &Deployment, members: &BTreeSet<NodeId>) -> Vec<Serv
     if deployment.kind == Kind::RedisSentinel {
         let with_role = |is_primary| labels::with(servers.clone(), [(labels::ROLE, labels::role(is_primary))]);
         services.extend([
-            routing(name, with_role(true), ("redis", PORT)),
+            match deployment.status.servers_forward {
+                true => forwarding(deployment, servers.clone()),
+                false => routing(name, with_role(true), ("redis", PORT)),
+            },
             routing(&format!("{name}-replicas"), with_role(false), ("redis", PORT)),
             routing(&format!("{name}-sentinel"), sentinels.clone(), ("sentinel", SENTINEL_PORT)),
         ]);
@@ -43,6 +48,9 @@ pub fn services(deployment: &Deployment, members: &BTreeSet<NodeId>) -> Vec<Serv
     }
     if deployment.kind == Kind::RedisSentinel || members.iter().any(|id| id.is_sentinel()) {
         services.push(headless(deployment, SENTINELS, sentinels));
+    }
+    if deployment.spec.proxy.is_some() {
+        services.push(routing(&proxy_name(deployment), labels::proxies(&deployment.reference()), ("redis", PORT)));
     }
     if let Some(access) = &deployment.spec.external_access {
         let with_clients = members.iter().filter(|id| !id.is_witness(deployment));
@@ -68,6 +76,13 @@ fn service_spec(selector: Labels, ports: &[(&str, u16)]) -> ServiceSpec {
         ip_family_policy: Some("PreferDualStack".into()),
         ..Default::default()
     }
+}
+
+/// It leads to every server, so a failover needs no change to it.
+fn forwarding(deployment: &Deployment, servers: Labels) -> Service {
+    let mut spec = service_spec(servers, &[("redis", PORT)]);
+    spec.ports.iter_mut().flatten().for_each(|port| port.target_port = Some(IntOrString::Int(PRIMARY_PORT.into())));
+    service(owned(deployment, deployment.name()), spec)
 }
 
 /// Nodes become ready by finding each other, so their names must resolve before they are.
@@ -135,7 +150,7 @@ pub fn network_policy(deployment: &Deployment, operator_namespace: &str) -> Opti
     ];
     // A rule with no peers would let everyone in.
     if !policy.allow_from.is_empty() {
-        ingress.push(ingress_rule(&policy.allow_from, &[PORT, SENTINEL_PORT]));
+        ingress.push(ingress_rule(&policy.allow_from, &[PORT, PRIMARY_PORT, SENTINEL_PORT]));
     }
     if !policy.allow_metrics_from.is_empty() {
         ingress.push(ingress_rule(&policy.allow_metrics_from, &[&[HEALTH_PORT], &agent_ports[..]].concat()));

@@ -160,7 +160,7 @@ pub(super) fn for_replay(mut container: Container) -> Container {
 }
 
 /// Those with which Russet's own parts connect to the servers.
-fn login_secrets(deployment: &Deployment) -> impl Iterator<Item = (Purpose, String)> {
+pub(super) fn login_secrets(deployment: &Deployment) -> impl Iterator<Item = (Purpose, String)> {
     credentials::secrets(deployment).filter(|(purpose, _)| matches!(purpose, Purpose::System | Purpose::Tls))
 }
 

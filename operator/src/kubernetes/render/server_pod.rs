@@ -10,14 +10,17 @@ use k8s_openapi::{
     apimachinery::pkg::{api::resource::Quantity, util::intstr::IntOrString},
 };
 use kube::core::ObjectMeta;
-use russet_api::{Amounts, BackupTarget, Deployment, MOST_MIRRORS, StandbyOf};
+use russet_api::{Amounts, BackupTarget, Deployment, Kind, MOST_MIRRORS, Resources, StandbyOf};
 use russet_client::Address;
 use russet_plan::{SENTINELS, Settings, Steering, group_name};
 use russet_protocol::job::flag;
 
 use super::{
     metadata::{CONFIG, REVISION},
-    names::{DATA_VOLUME, HEALTH_PORT, PORT, SENTINEL, SERVER, agent_port, container_name, host, port, shard_name},
+    names::{
+        DATA_VOLUME, HEALTH_PORT, PORT, PRIMARY_PORT, PROXY, SENTINEL, SERVER, agent_port, container_name, host, port,
+        shard_name,
+    },
     placement,
     pod::{self, StoreAccess},
     storage::has_claims,
@@ -32,6 +35,7 @@ use crate::{
 
 const CONFIG_VOLUME: &str = "config";
 const CONFIG_FILE: &str = "server.conf";
+const CPU_REQUEST: &str = "100m";
 const DATA_PATH: &str = "/data";
 
 /// It digests the spec and not the pod, so that a new operator that renders pods differently restarts none.
@@ -83,7 +87,7 @@ fn overrides(deployment: &Deployment, shard: u16, sidecars: &[Container]) -> any
     let mut overrides = pod::overrides(deployment.spec.pod_template.as_ref())?;
     if let Some(spec) = &mut overrides.spec {
         let absent = if shard == SENTINELS { SERVER } else { SENTINEL };
-        spec.containers.retain(|container| container.name != absent);
+        spec.containers.retain(|container| container.name != absent && container.name != PROXY);
         let mut absent_sidecars: Vec<String> = (0..=MOST_MIRRORS).map(agent_name).chain([FEEDER.into()]).collect();
         absent_sidecars.retain(|name| sidecars.iter().all(|sidecar| sidecar.name != *name));
         if let Some(containers) = &mut spec.init_containers {
@@ -128,8 +132,12 @@ fn server(deployment: &Deployment, shard: u16) -> Container {
     let mut mounts: Vec<_> =
         credentials::secrets(deployment).map(|(purpose, _)| pod::mount(purpose.folder())).collect();
     mounts.extend([pod::mount(CONFIG_VOLUME), pod::writable_mount(DATA_VOLUME, DATA_PATH)]);
+    let mut variables = vec![EnvVar { name: "ORDINAL".into(), value: None, value_from }];
+    if deployment.kind == Kind::RedisSentinel && shard != SENTINELS {
+        variables.push(pod::variable(russet_protocol::PRIMARY_PORT_VARIABLE, &PRIMARY_PORT.to_string()));
+    }
     Container {
-        env: Some(vec![EnvVar { name: "ORDINAL".into(), value: None, value_from }]),
+        env: Some(variables),
         ports: Some(ports.map(|(name, port)| container_port(name, port)).into()),
         resources: Some(resources(deployment, shard)),
         volume_mounts: Some(mounts),
@@ -157,7 +165,7 @@ fn arguments(deployment: &Deployment, shard: u16) -> Vec<String> {
     server_arguments(pod::path(CONFIG_VOLUME, CONFIG_FILE), place)
 }
 
-fn container_port(name: &str, port: u16) -> ContainerPort {
+pub(super) fn container_port(name: &str, port: u16) -> ContainerPort {
     ContainerPort { name: Some(name.into()), container_port: port.into(), ..Default::default() }
 }
 
@@ -165,7 +173,15 @@ fn resources(deployment: &Deployment, shard: u16) -> ResourceRequirements {
     if shard == SENTINELS {
         return pod::resources("10m", "32Mi", "128Mi");
     }
-    let given = &deployment.spec.resources;
+    let mut resources = requirements(&deployment.spec.resources);
+    // On a busy node a pod that asks for no CPU gets almost none. Kubernetes takes a missing request from the limit.
+    if !resources.limits.as_ref().is_some_and(|limits| limits.contains_key("cpu")) {
+        resources.requests.get_or_insert_default().entry("cpu".into()).or_insert(Quantity(CPU_REQUEST.into()));
+    }
+    resources
+}
+
+pub(super) fn requirements(given: &Resources) -> ResourceRequirements {
     ResourceRequirements {
         requests: given.requests.as_ref().map(quantities),
         limits: given.limits.as_ref().map(quantities),

@@ -7,6 +7,7 @@ use k8s_openapi::{
     },
     apimachinery::pkg::util::intstr::IntOrString,
 };
+use kube::core::ObjectMeta;
 use russet_api::Deployment;
 use russet_plan::{NodeId, Plan, group_name};
 
@@ -16,7 +17,7 @@ use super::{
     server_pod,
     storage::{claim_template, has_claims},
 };
-use crate::kubernetes::labels;
+use crate::kubernetes::labels::{self, Labels};
 
 pub fn stateful_set(
     deployment: &Deployment,
@@ -36,6 +37,7 @@ pub fn stateful_set(
         claims = Some(vec![claim_template(deployment)]);
     }
     let last = plan.members.iter().filter(|id| id.shard == shard).map(|id| id.ordinal).max();
+    let last = last.filter(|_| !deployment.spec.hibernates());
     let spec = StatefulSetSpec {
         replicas: Some(last.map_or(0, |last| i32::from(last) + 1)),
         service_name: Some(headless_name(deployment, shard)),
@@ -52,13 +54,18 @@ pub fn stateful_set(
     Ok(StatefulSet { metadata, spec: Some(spec), status: None })
 }
 
-/// A pod that is not ready may always go, as it serves no one.
 pub fn disruption_budget(deployment: &Deployment, shard: u16, is_fragile: bool) -> PodDisruptionBudget {
+    let metadata = owned(deployment, &shard_name(deployment, shard));
+    budget(metadata, labels::shard(&deployment.reference(), shard), if is_fragile { 0 } else { 1 })
+}
+
+/// A pod that is not ready may always go, as it serves no one.
+pub(super) fn budget(metadata: ObjectMeta, pods: Labels, most_away: i32) -> PodDisruptionBudget {
     let spec = PodDisruptionBudgetSpec {
-        max_unavailable: Some(IntOrString::Int(if is_fragile { 0 } else { 1 })),
+        max_unavailable: Some(IntOrString::Int(most_away)),
         unhealthy_pod_eviction_policy: Some("AlwaysAllow".into()),
-        selector: Some(matching(labels::shard(&deployment.reference(), shard))),
+        selector: Some(matching(pods)),
         min_available: None,
     };
-    PodDisruptionBudget { metadata: owned(deployment, &shard_name(deployment, shard)), spec: Some(spec), status: None }
+    PodDisruptionBudget { metadata, spec: Some(spec), status: None }
 }

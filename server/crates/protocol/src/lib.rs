@@ -37,3 +37,6 @@ pub use replay_look::{KeyPage, StoredValue};
 pub use replay_summary::{ReplayConflict, ReplaySummary};
 pub use report::{Durability, NodeReport, ReportError, ShardView};
 pub use standby::{LiveSource, StandbyOrder, StandbyProgress, StandbyState};
+
+/// Gives a server its `primary-port`. An image that lacks the setting passes over this, and would refuse an option.
+pub const PRIMARY_PORT_VARIABLE: &str = "RUSSET_PRIMARY_PORT";

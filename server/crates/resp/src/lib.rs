@@ -5,6 +5,7 @@ mod number;
 mod reply;
 mod request;
 mod slot;
+mod slot_cursor;
 mod words;
 
 pub use frame::{Frame, FrameError};
@@ -12,4 +13,5 @@ pub use number::{format_double, parse_double, parse_integer};
 pub use reply::{Deferred, Protocol, Reply};
 pub use request::{Limits, ProtocolError, RequestParser, encode_command, skim_request};
 pub use slot::{SLOT_COUNT, SlotSet, SlotSetError, key_slot};
+pub use slot_cursor::SlotCursor;
 pub use words::{UnbalancedQuotes, quote, split_words};

@@ -23,6 +23,7 @@ commands! {
     Handler:
     "client", -2, [], [];
     "client|caching", 3, [NOSCRIPT LOADING STALE CONNECTION], [] => tracking::caching;
+    "client|capa", -3, [NOSCRIPT LOADING STALE NO_AUTH CONNECTION], [] => capabilities;
     "client|getname", 2, [NOSCRIPT LOADING STALE CONNECTION], [] => get_name;
     "client|getredir", 2, [NOSCRIPT LOADING STALE CONNECTION], [] => tracking::redirection;
     "client|help", 2, [LOADING STALE CONNECTION], [];
@@ -43,6 +44,14 @@ commands! {
     "client|trackinginfo", 2, [NOSCRIPT LOADING STALE CONNECTION], [] => tracking::info;
     "client|unblock", -3, [ADMIN NOSCRIPT LOADING STALE CONNECTION], [] => unblock;
     "client|unpause", 2, [ADMIN NOSCRIPT LOADING STALE CONNECTION], [] => pause::unpause;
+}
+
+/// As in Valkey, one that is not known is passed over.
+fn capabilities(cx: &mut Parts, args: &Args) -> Outcome {
+    if args[2..].iter().any(|name| is(name, "redirect")) {
+        cx.client_mut().state.insert(State::REDIRECTS);
+    }
+    Ok(cx.core.reply.ok())
 }
 
 fn get_name(cx: &mut Parts, _: &Args) -> Outcome {

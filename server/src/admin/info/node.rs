@@ -24,4 +24,5 @@ pub fn node(cx: &Parts, out: &mut Report) {
     let credentials = cx.sessions.credentials_digest();
     let credentials_error = cx.sessions.credentials_fault().map(Into::into);
     out.fields(MountReport { volume, credentials, credentials_error }.fields());
+    out.field("primary_port", cx.core.settings.primary_port);
 }

@@ -54,6 +54,8 @@ bitflags::bitflags! {
         const READ_AHEAD = 1 << 23;
         /// It has taken a hold on writes and not released it, so it may write only under that hold.
         const HOLDER = 1 << 24;
+        /// It has said `CLIENT CAPA redirect`, and so looks for the primary by itself.
+        const REDIRECTS = 1 << 25;
 
         /// It is never closed for the memory that it holds.
         const SPARED = Self::NO_EVICT.bits() | Self::HOLDER.bits();

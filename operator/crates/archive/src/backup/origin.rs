@@ -29,9 +29,7 @@ pub async fn with_password(endpoint: &Endpoint, file: Option<&Path>) -> Result<E
 }
 
 pub(crate) async fn read_password(file: &Path) -> Result<String> {
-    let text = tokio::fs::read_to_string(file).await.map_err(Error::file(file))?;
-    let text = text.strip_prefix('\u{feff}').unwrap_or(&text);
-    Ok(text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(text).into())
+    russet_client::read_password(file).await.map_err(Error::file(file))
 }
 
 impl Origin {

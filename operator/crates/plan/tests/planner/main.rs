@@ -1,5 +1,6 @@
 mod backlog;
 mod durability;
+mod lost;
 mod model;
 mod outages;
 mod properties;

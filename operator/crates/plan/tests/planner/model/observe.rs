@@ -72,6 +72,7 @@ impl Model {
             is_cut_off: is_primary
                 && self.lacks_majority.contains(&id.shard)
                 && !self.taken.contains(&Step::TakeOver { node: id }),
+            forwards: false,
             sees_cluster: true,
             run_id: "feedfacecafe".into(),
             uptime: Default::default(),

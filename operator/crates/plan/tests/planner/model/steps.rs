@@ -35,6 +35,7 @@ impl Model {
             }
             Step::Restart { node, .. } => self.restart(node),
             Step::Reschedule { node, drops_claim, .. } => self.reschedule(node, drops_claim),
+            Step::Replace { .. } => unreachable!("the model reports no stranded pod"),
             Step::DropClaim { node } => {
                 assert!(!self.members.contains(&node), "the claim of {node} was deleted while it was in use");
                 assert!(self.others_in_sync(node) >= 2, "the claim of {node} was deleted while its shard needed it");
