@@ -597,7 +597,7 @@ spec:
                     nullable: true
                     type: string
                   keepTogether:
-                    description: Keys that start with any of these are kept in one slot, so that a program may use them together. Set it before such keys exist.
+                    description: Keys that match any of these patterns, such as `rq:*`, are kept in one slot, so that a program may use them together. Set it before such keys exist.
                     items:
                       maxLength: 200
                       minLength: 1

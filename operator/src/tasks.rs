@@ -111,10 +111,11 @@ impl Files {
             "proxy".into(),
             self.url(server),
             format!("--{}={}", flag::PASSWORD_FILE, self.system_password),
-            format!("--listen={listen}"),
+            format!("--host={}", listen.host),
+            format!("--port={}", listen.port),
         ];
-        let prefixes = deployment.spec.proxy.iter().flat_map(|proxy| &proxy.keep_together);
-        words.extend(prefixes.map(|prefix| format!("--keep-together={prefix}")));
+        let patterns = deployment.spec.proxy.iter().flat_map(|proxy| &proxy.keep_together);
+        words.extend(patterns.map(|pattern| format!("--keep-together={pattern}")));
         if let Some(tls) = &deployment.spec.tls {
             let flags = ["tls-cert-file", "tls-key-file", "tls-client-ca-file"];
             let files = flags.iter().zip(Purpose::Tls.keys()).take(2 + usize::from(tls.require_client_certificates));

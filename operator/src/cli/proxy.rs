@@ -1,6 +1,9 @@
 //! `russet proxy`
 
-use std::{net::SocketAddr, path::PathBuf};
+use std::{
+    net::{IpAddr, SocketAddr},
+    path::PathBuf,
+};
 
 use anyhow::Context;
 use clap::builder::NonEmptyStringValueParser;
@@ -19,12 +22,16 @@ pub struct Args {
     #[arg(long = flag::PASSWORD_FILE, value_name = "FILE")]
     password_file: Option<PathBuf>,
 
-    /// Where clients connect
-    #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:6380")]
-    listen: SocketAddr,
+    /// The address on which it listens for clients
+    #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
+    host: IpAddr,
 
-    /// Keep all keys that start with any such prefix in one slot, for a program that uses them together
-    #[arg(long, value_name = "PREFIX", value_parser = NonEmptyStringValueParser::new())]
+    /// The port
+    #[arg(long, default_value_t = 6380)]
+    port: u16,
+
+    /// Keep all keys that match any such pattern, as KEYS takes it, in one slot, for a program that uses them together
+    #[arg(long, value_name = "PATTERN", value_parser = NonEmptyStringValueParser::new())]
     keep_together: Vec<String>,
 
     /// Take only TLS from clients, with this certificate
@@ -58,7 +65,8 @@ impl Args {
             together: self.keep_together.into_iter().map(String::into_bytes).collect(),
             table: russet_server::command_table(),
         };
-        let serving = russet_proxy::serve(settings, self.listen, shutdown::requested()?);
-        serving.await.with_context(|| format!("cannot serve on {}", self.listen))
+        let address = SocketAddr::new(self.host, self.port);
+        let serving = russet_proxy::serve(settings, address, shutdown::requested()?);
+        serving.await.with_context(|| format!("cannot serve on {address}"))
     }
 }

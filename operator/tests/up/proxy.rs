@@ -213,14 +213,15 @@ fn each_client_is_judged_by_its_own_login_over_tls() {
 
 #[test]
 fn keys_that_are_kept_together_keep_their_names_and_rq_runs_on_them() {
-    let up = Up::with_proxy(CLUSTER, json!({"replicasPerShard": 0, "proxy": {"keepTogether": ["rq:", "own"]}}));
+    let up = Up::with_proxy(CLUSTER, json!({"replicasPerShard": 0, "proxy": {"keepTogether": ["rq:*", "own*"]}}));
     up.through_proxy().check(
         "RPUSH own:a 1 2\nLMOVE own:a own:b LEFT LEFT => 1\nBLPOP own:c own:b 0 => [own:b 1]\nSET plain 1
         XADD own:s 1 f v\nXREAD STREAMS own:s 0 => [[own:s [[1-0 [f v]]]]]\nKEYS * => [own:a own:s plain]
         KEYS own:a => [own:a]\nSCAN 0 MATCH own:s COUNT 99999\nMULTI\nDEL own:s\nLMPOP 1 own:a LEFT\nEXEC => [1 [own:a [2]]]",
     );
     require!(RQ);
-    let script = "import os, redis, rq
+    let script = "import faulthandler, os, redis, rq
+faulthandler.dump_traceback_later(60, exit=True)
 server = redis.from_url(os.environ['URL'])
 queues = [rq.Queue(name, connection=server) for name in ('high', 'low')]
 first = queues[1].enqueue('math.sqrt', 81)

@@ -16,7 +16,7 @@ pub struct Proxy {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1))]
     pub image: Option<String>,
-    /// Keys that start with any of these are kept in one slot, so that a program may use them together. Set it before such keys exist.
+    /// Keys that match any of these patterns, such as `rq:*`, are kept in one slot, so that a program may use them together. Set it before such keys exist.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64), inner(length(min = 1, max = 200)))]
     pub keep_together: Vec<String>,
@@ -27,8 +27,8 @@ pub struct Proxy {
 
 impl Proxy {
     pub(crate) fn validate(&self) -> Result<(), Invalid> {
-        let is_plain = |prefix: &String| !prefix.contains('\0');
-        require(self.keep_together.iter().all(is_plain), "spec.proxy.keepTogether", "a prefix cannot hold a NUL")?;
+        let is_plain = |pattern: &String| !pattern.contains('\0');
+        require(self.keep_together.iter().all(is_plain), "spec.proxy.keepTogether", "a pattern cannot hold a NUL")?;
         self.resources.iter().try_for_each(Resources::validate)
     }
 }

@@ -58,7 +58,7 @@ impl Links {
         }
     }
 
-    fn to_primary(&mut self, shared: &Shared, place: usize) -> Rc<Link> {
+    fn shared_with(&mut self, shared: &Shared, place: usize) -> Rc<Link> {
         let kept = &mut self.shared[place];
         kept.take_if(|link| !link.is_open());
         kept.get_or_insert_with(|| shared.pool.shared(&self.routes.primaries[place], &self.login)).clone()
@@ -192,7 +192,7 @@ impl Batch {
                     (Way::Only(link), _) => link.clone(),
                     (Way::Own, _) => links.own(shared, named.unwrap_or(&routes.primaries[primary])),
                     (Way::Shared, Some(address)) => shared.pool.shared(address, &links.login),
-                    (Way::Shared, None) => links.to_primary(shared, primary),
+                    (Way::Shared, None) => links.shared_with(shared, primary),
                 };
                 let known = parcels.iter().position(|parcel| Rc::ptr_eq(&parcel.link, &link));
                 known.unwrap_or_else(|| {

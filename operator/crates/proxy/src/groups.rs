@@ -4,6 +4,7 @@
 
 use russet_commands::{
     args::Args,
+    glob,
     table::{Row, keys::NOT_KEY},
 };
 use russet_resp::Reply;
@@ -13,21 +14,21 @@ use crate::replies::{bulk, header, items};
 pub const TAG: &[u8] = b"{together}";
 
 pub struct Group {
-    prefixes: Vec<Vec<u8>>,
+    patterns: Vec<Vec<u8>>,
 }
 
 impl Group {
-    pub fn new(prefixes: Vec<Vec<u8>>) -> Self {
-        Self { prefixes }
+    pub fn new(patterns: Vec<Vec<u8>>) -> Self {
+        Self { patterns }
     }
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.prefixes.is_empty()
+        self.patterns.is_empty()
     }
 
     fn has(&self, key: &[u8]) -> bool {
-        self.prefixes.iter().any(|prefix| key.starts_with(prefix))
+        self.patterns.iter().any(|pattern| glob::matches(pattern, key))
     }
 
     /// The command as the servers must get it, if it names any of these keys.

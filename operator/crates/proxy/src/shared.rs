@@ -14,7 +14,7 @@ pub struct Settings {
     /// Read for each connection, in place of the seed's password.
     pub password_file: Option<PathBuf>,
     pub client_tls: Option<ClientTls>,
-    /// Keys that start with one of these are kept in one slot.
+    /// Keys that match one of these patterns are kept in one slot.
     pub together: Vec<Vec<u8>>,
     pub table: &'static Table,
 }

@@ -5,7 +5,7 @@ use k8s_openapi::{
         apps::v1::{Deployment as Workload, DeploymentSpec},
         core::v1::{
             Container, Lifecycle, LifecycleHandler, PodSpec, Probe, ResourceRequirements, SleepAction, TCPSocketAction,
-            TopologySpreadConstraint,
+            Toleration, TopologySpreadConstraint,
         },
         policy::v1::PodDisruptionBudget,
     },
@@ -27,6 +27,8 @@ use crate::{credentials::Purpose, kubernetes::labels};
 
 /// A pod that is to stop takes new clients for this long, until its Service has forgotten it.
 const SECONDS_BEFORE_STOP: i64 = 5;
+/// A proxy keeps nothing, so it need not wait the usual five minutes for a lost node.
+const SECONDS_ON_LOST_NODE: i64 = 15;
 
 pub fn proxy(deployment: &Deployment) -> anyhow::Result<Option<Workload>> {
     let Some(proxy) = &deployment.spec.proxy else { return Ok(None) };
@@ -39,10 +41,18 @@ pub fn proxy(deployment: &Deployment) -> anyhow::Result<Option<Workload>> {
         match_label_keys: Some(vec!["pod-template-hash".into()]),
         ..Default::default()
     };
+    let briefly = |taint: &str| Toleration {
+        key: Some(taint.into()),
+        operator: Some("Exists".into()),
+        effect: Some("NoExecute".into()),
+        toleration_seconds: Some(SECONDS_ON_LOST_NODE),
+        value: None,
+    };
     let secrets = pod::login_secrets(deployment).map(|(purpose, name)| pod::secret_volume(deployment, purpose, &name));
     let spec = PodSpec {
         containers: vec![container(deployment, proxy)],
         volumes: Some(secrets.collect()),
+        tolerations: Some(["node.kubernetes.io/unreachable", "node.kubernetes.io/not-ready"].map(briefly).into()),
         topology_spread_constraints: Some(["kubernetes.io/hostname", ZONE].map(apart).into()),
         ..Default::default()
     };
