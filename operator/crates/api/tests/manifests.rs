@@ -15,9 +15,10 @@ fn refusal(file: impl AsRef<[u8]>) -> String {
 
 #[test]
 fn the_generated_definitions_are_fresh() {
-    for definition in definitions() {
-        let path = root().join(format!("crds/{}.yaml", definition.spec.names.plural));
-        let fresh = yaml::write(&definition).unwrap();
+    // The chart has copies, as Flux leaves links out of what it fetches.
+    for (definition, folder) in definitions().iter().flat_map(|it| [(it, "crds"), (it, "charts/russet/crds")]) {
+        let path = root().join(format!("{folder}/{}.yaml", definition.spec.names.plural));
+        let fresh = yaml::write(definition).unwrap();
         if std::env::var_os("UPDATE_CRDS").is_some() {
             fs::write(&path, &fresh).unwrap();
         }

@@ -203,6 +203,11 @@ pub(super) fn archiver_volumes(store: StoreAccess, deployment: Option<&Deploymen
     volumes
 }
 
+pub(super) fn scratch_volumes(spec: &PodSpec) -> Vec<&str> {
+    let names = spec.volumes.iter().flatten().map(|volume| volume.name.as_str());
+    names.filter(|name| name.starts_with(SCRATCH)).collect()
+}
+
 /// A spec's `podTemplate`, or one that changes nothing.
 pub(super) fn overrides(given: Option<&Value>) -> anyhow::Result<PodTemplateSpec> {
     Ok(given.map(PodTemplateSpec::deserialize).transpose()?.unwrap_or_default())

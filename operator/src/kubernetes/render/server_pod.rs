@@ -37,6 +37,8 @@ const CONFIG_VOLUME: &str = "config";
 const CONFIG_FILE: &str = "server.conf";
 const CPU_REQUEST: &str = "100m";
 const DATA_PATH: &str = "/data";
+/// The cluster autoscaler removes no node with a pod whose `emptyDir` is not named here.
+const EXPENDABLE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 
 /// It digests the spec and not the pod, so that a new operator that renders pods differently restarts none.
 pub fn revision(deployment: &Deployment, shard: u16) -> String {
@@ -69,12 +71,15 @@ pub(super) fn template(
     };
     let mut labels = labels::common(&deployment.reference());
     labels.extend(labels::shard(&deployment.reference(), shard));
+    let scratch = pod::scratch_volumes(&spec);
     let annotations = [
         (CONFIG.into(), settings.to_string()),
         (REVISION.into(), revision(deployment, shard)),
         ("kubectl.kubernetes.io/default-container".into(), container_name(shard).into()),
     ];
-    let metadata = ObjectMeta { labels: Some(labels), annotations: Some(annotations.into()), ..Default::default() };
+    let expendable = (!scratch.is_empty()).then(|| (EXPENDABLE_VOLUMES.into(), scratch.join(",")));
+    let annotations = annotations.into_iter().chain(expendable).collect();
+    let metadata = ObjectMeta { labels: Some(labels), annotations: Some(annotations), ..Default::default() };
     let mut template = pod::template(metadata, spec, overrides);
     if let (Some(spec), Some(steering)) = (&mut template.spec, steering) {
         placement::steer(spec, steering);

@@ -74,6 +74,17 @@ fn a_sentinel_has_no_agent_no_claim_and_only_its_own_overrides() {
 }
 
 #[test]
+fn the_autoscaler_may_drop_scratch_volumes_and_never_the_data() {
+    let expendable = |spec| {
+        pod_of(&shop(spec))["metadata"]["annotations"]["cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"]
+            .take()
+    };
+    let backup = json!({"destination": "s3://b"});
+    assert_eq!(expendable(json!({"backup": backup, "persistence": {"enabled": false}})), "scratch");
+    assert_eq!(expendable(json!({})), Value::Null);
+}
+
+#[test]
 fn overrides_merge_by_name_and_reach_jobs_through_the_agent() {
     let shop = shop(json!({"podTemplate": {
         "metadata": {"labels": {"team": "a", labels::SHARD: "9"}},

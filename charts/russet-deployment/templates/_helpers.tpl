@@ -1,0 +1,3 @@
+{{- define "russet-deployment.name" -}}
+{{ .Values.name | default (printf "%s-redis" .Release.Name) }}
+{{- end }}
