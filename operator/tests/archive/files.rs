@@ -46,7 +46,7 @@ fn a_users_own_rdb_or_aof_is_restored() {
             assert_eq!(restore_into_cluster(&archive, "", 2), expected, "{name}");
         }
         archive.refuses("restore ARCHIVE --time now --dry-run", "is no archive");
-        fs::write(&archive.location, "*3\r\n$3\r\nSET\r\nnonsense").unwrap();
+        fs::write(&archive.location, "*3\r\n$3\r\nSET\r\nnonsense\r\n").unwrap();
         archive.refuses("restore ARCHIVE --to-rdb out", "single.aof");
     }
 }

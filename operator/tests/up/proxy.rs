@@ -117,6 +117,8 @@ fn a_cluster_looks_like_one_server() {
         assert_eq!(client.run("EXEC"), outcome);
     }
     client.send_line("BLPOP list 0");
+    eventually("it is counted on its shard", || other.run("INFO clients").contains("blocked_clients:1"));
+    assert!(other.run("CLIENT LIST").contains("cmd=blpop"));
     other.check("GET c => 4\nRPUSH list item");
     assert_eq!(show(&client.receive()), "[list item]");
 

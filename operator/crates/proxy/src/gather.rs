@@ -1,11 +1,12 @@
 //! Makes one reply out of several shards'.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use russet_resp::Reply;
 
 use crate::{
     groups::Group,
+    info::one_info,
     kinds::Merge,
     replies::{bulk, integer, is_error, items},
 };
@@ -47,51 +48,13 @@ pub fn merge(how: Merge, replies: &[&[u8]], order: &[usize], group: &Group, out:
             let keys: Vec<_> = replies.iter().filter_map(|reply| bulk(reply)).collect();
             out.bulk_or_null(fastrand::choice(keys).map(|key| group.untagged(key)));
         }
+        Merge::Text => {
+            let texts = replies.iter().filter_map(|reply| bulk(reply)).map(String::from_utf8_lossy);
+            out.text(texts.collect::<String>());
+        }
         Merge::Info => {
             let texts: Vec<_> = replies.iter().filter_map(|reply| bulk(reply)).map(String::from_utf8_lossy).collect();
             out.text(one_info(&texts.iter().map(|text| &**text).collect::<Vec<_>>()));
         }
     }
-}
-
-/// The first shard's, but for the mode, the memory and the counts of keys.
-fn one_info(texts: &[&str]) -> String {
-    let fields = || texts.iter().flat_map(|text| text.lines()).filter_map(|line| line.split_once(':'));
-    let mut info = String::new();
-    for line in texts.first().copied().unwrap_or_default().lines() {
-        match line.split_once(':').map_or(line, |(name, _)| name) {
-            "redis_mode" => info += "redis_mode:standalone\r\n",
-            "cluster_enabled" => info += "cluster_enabled:0\r\n",
-            name @ ("used_memory" | "maxmemory") => {
-                let sum: u64 = fields().filter(|it| it.0 == name).filter_map(|it| it.1.parse::<u64>().ok()).sum();
-                info += &format!("{name}:{sum}\r\n");
-            }
-            "# Keyspace" => info += &keyspace(fields()),
-            name if database(name).is_some() => {}
-            _ => info += &format!("{line}\r\n"),
-        }
-    }
-    info
-}
-
-fn database(field: &str) -> Option<u32> {
-    field.strip_prefix("db")?.parse().ok()
-}
-
-fn keyspace<'a>(fields: impl Iterator<Item = (&'a str, &'a str)>) -> String {
-    let mut totals = BTreeMap::<u32, [u128; 4]>::new();
-    for (db, counts) in fields.filter_map(|(name, counts)| Some((database(name)?, counts))) {
-        let count = |name: &str| counts.split(',').find_map(|pair| pair.strip_prefix(name)?.parse::<u64>().ok());
-        let [keys, expires, ttl, fields] =
-            ["keys=", "expires=", "avg_ttl=", "subexpiry="].map(|name| u128::from(count(name).unwrap_or(0)));
-        let total = totals.entry(db).or_default();
-        total
-            .iter_mut()
-            .zip([keys, expires, ttl * expires, fields])
-            .for_each(|(sum, more)| *sum = sum.saturating_add(more));
-    }
-    let line = |(db, [keys, expires, ttls, fields]): (u32, [u128; 4])| {
-        format!("db{db}:keys={keys},expires={expires},avg_ttl={},subexpiry={fields}\r\n", ttls / expires.max(1))
-    };
-    "# Keyspace\r\n".to_string() + &totals.into_iter().map(line).collect::<String>()
 }

@@ -17,6 +17,8 @@ pub enum Merge {
     And,
     AnyKey,
     Info,
+    /// One text after another.
+    Text,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +65,7 @@ fn kind_of(row: &Row) -> Kind {
         (_, "script|exists") => Kind::Everywhere(Merge::And),
         (_, "script|kill" | "function|kill") => Kind::Everywhere(Merge::AnySuccess),
         (_, "randomkey") => Kind::Everywhere(Merge::AnyKey),
+        (_, "client|list") => Kind::Everywhere(Merge::Text),
         (_, "info") => Kind::Everywhere(Merge::Info),
         (_, "flushall" | "flushdb" | "swapdb" | "script|load" | "script|flush" | "config|set" | "config|resetstat")
         | (_, "function|load" | "function|delete" | "function|flush" | "function|restore") => {
@@ -75,7 +78,7 @@ fn kind_of(row: &Row) -> Kind {
         ("subscribe" | "psubscribe" | "ssubscribe" | "unsubscribe" | "punsubscribe" | "sunsubscribe", _) => {
             Kind::Subscription
         }
-        (_, "config|get" | "client|list" | "client|info" | "client|help" | "module|list") => Kind::Plain,
+        (_, "config|get" | "client|info" | "client|help" | "module|list") => Kind::Plain,
         ("client" | "cluster" | "clusterscan" | "asking" | "readonly" | "readwrite" | "wait" | "waitaof", _)
         | ("migrate" | "trimslots" | "restore-asking" | "sentinel", _) => Kind::Refused,
         _ if row.is(Flags::ADMIN) => Kind::Refused,

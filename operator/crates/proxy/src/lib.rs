@@ -9,6 +9,7 @@ mod duplex;
 mod fault;
 mod gather;
 mod groups;
+mod info;
 mod kinds;
 mod link;
 mod listener;
