@@ -52,6 +52,11 @@ fn normalized(command: &[String], frame: Frame) -> Frame {
     }
 }
 
+/// Redis refuses these, and Russet takes them. They are compared with Valkey.
+fn has_option_of_valkey(command: &[String]) -> bool {
+    command[0] == "HSETEX" && command.iter().any(|word| word == "NX" || word == "XX")
+}
+
 fn describe(reply: &Frame) -> String {
     format!("{} ({reply:?})", show(reply))
 }
@@ -73,7 +78,8 @@ fn run_seed(seed: u64, generator: fn(u64) -> Generator, servers: &[Server; 2]) -
         limits.map(|name| format!("{name} {limit}")).join(" ")
     );
     clients.iter_mut().for_each(|client| client.check(&setup));
-    let commands: Vec<_> = generator(seed).take(COMMANDS_PER_SEED).collect();
+    let commands: Vec<_> =
+        generator(seed).filter(|command| !has_option_of_valkey(command)).take(COMMANDS_PER_SEED).collect();
     for (start, batch) in (0..).step_by(50).zip(commands.chunks(50)) {
         clients.iter_mut().for_each(|client| batch.iter().for_each(|command| client.send(command)));
         for (index, command) in (start..).zip(batch) {
@@ -166,8 +172,8 @@ fn stock_redis_s_log_of_random_commands_gives_the_same_data() {
 fn valkey_s_own_commands_give_its_replies() {
     require!("valkey-server");
     let servers = [Server::russet(""), Server::new("valkey-server", "").started()];
-    let lines =
-        "SET a 1;LPUSH l 1;DELIFEQ a 2;DELIFEQ l 1;DELIFEQ none 1;DELIFEQ a 1;EXISTS a;ZADD z 1 m;ZSCAN z 0 NOSCORES";
+    let lines = "SET a 1;LPUSH l 1;DELIFEQ a 2;DELIFEQ l 1;DELIFEQ none 1;DELIFEQ a 1;EXISTS a;ZADD z 1 m;ZSCAN z 0 NOSCORES;\
+        HSETEX h XX FIELDS 1 f 1;HSETEX h NX FIELDS 1 f 2;HSETEX h NX FIELDS 1 g 3;HSETEX h XX FIELDS 1 f 4;HGETALL h";
     for line in lines.split(';') {
         assert_eq!(servers[0].run(line), servers[1].run(line), "{line}");
     }

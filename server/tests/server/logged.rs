@@ -172,7 +172,7 @@ fn every_data_command_and_option_of_the_peers_is_there_or_is_documented_as_absen
     let manual = include_str!("../../../docs/commands.md");
     let absent = manual.lines().find(|line| line.starts_with("| Absent |")).unwrap();
     let is_documented =
-        |word: &String| absent.split(|it: char| !it.is_alphanumeric()).any(|it| it == word.to_uppercase());
+        |word: &String| absent.split(|it: char| !it.is_alphabetic()).any(|it| it == word.to_uppercase());
     let russet = Server::russet("");
     let mut faults = Vec::new();
     for program in ["redis-server", "valkey-server"].into_iter().filter(|program| has(program)) {

@@ -2,7 +2,6 @@
 
 mod cbor;
 mod narrow;
-mod object;
 mod parse;
 mod path;
 mod print;
@@ -12,9 +11,8 @@ mod value;
 
 pub use cbor::from_cbor;
 pub use narrow::FloatType;
-pub use object::Object;
 pub use parse::{Bounds, parse};
-pub use path::{Ending, Path, PathError, Place, Step, inner_first};
+pub use path::{Ending, Path, PathError, Place, inner_first};
 pub use print::{Style, TooLong};
 pub use serde_json::Number;
-pub use value::{Array, Value};
+pub use value::{Array, Object, Step, Value};

@@ -200,7 +200,7 @@ struct Choices<'a, 'b> {
     time: Option<i64>,
     /// PERSIST for HGETEX, and KEEPTTL for HSETEX.
     other_expiry: bool,
-    /// Whether all the fields must exist, or none may; and the same of the key, which only Valkey's log has.
+    /// Whether all the fields must exist, or none may; and the same of the key, as in Valkey.
     fields_exist: Option<bool>,
     key_exists: Option<bool>,
 }
@@ -237,7 +237,10 @@ fn parse_choices<'a, 'b>(cx: &Context, args: &'b Args<'a>, sets: bool) -> Outcom
                 it.fields_exist.replace(word[1] == b'x').is_none(),
                 "ERR Only one of FXX or FNX arguments can be specified"
             ),
-            (b"nx" | b"xx", _) if sets && cx.caller.is_log() => it.key_exists = Some(word[0] == b'x'),
+            (b"nx" | b"xx", _) if sets => require!(
+                it.key_exists.replace(word[0] == b'x').is_none(),
+                "ERR Only one of NX or XX arguments can be specified"
+            ),
             _ => fail!("ERR unknown argument: {}", excerpt(given)),
         }
     }

@@ -5,7 +5,7 @@ mod filter;
 mod select;
 mod syntax;
 
-use crate::Value;
+use crate::{Step, Value};
 use filter::Filter;
 use select::Search;
 use std::{cmp::Ordering, sync::Arc};
@@ -26,12 +26,6 @@ enum Segment {
     /// The value itself, and all that is within it.
     Descendants,
     Filter(Filter),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Step {
-    Name(Arc<str>),
-    Index(usize),
 }
 
 /// The way from the root to one value.

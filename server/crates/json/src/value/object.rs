@@ -1,7 +1,7 @@
 //! An object's members, in the order that Redis keeps them in: as they came, with the last filling the gap of one that
 //! is removed.
 
-use crate::{Value, value::ALLOCATION};
+use super::{ALLOCATION, Value};
 use std::{collections::HashMap, sync::Arc};
 
 /// Up to this many members are searched one by one.

@@ -1,11 +1,14 @@
 //! A document as a tree. Clones share their containers until one side writes, and each container knows its weight.
 
-use crate::{Object, Step};
+mod object;
+
+pub use object::Object;
+
 use serde_json::Number;
 use std::{ops::Range, sync::Arc};
 
 /// The counts of an `Arc`, and what the allocator rounds up.
-pub(crate) const ALLOCATION: usize = 24;
+const ALLOCATION: usize = 24;
 
 /// An integer never equals a number with a fraction, and the order of an object's members does not count.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -23,6 +26,13 @@ pub enum Value {
 pub struct Array {
     items: Vec<Value>,
     weight: usize,
+}
+
+/// From a container to one of its values.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Step {
+    Name(Arc<str>),
+    Index(usize),
 }
 
 impl Value {
