@@ -133,6 +133,7 @@ impl Engine {
             cx.sessions.pause.next_deadline(),
             moves::cluster_deadline(cx),
             cx.node.sentinel_deadline(),
+            cx.node.followers().batch_deadline(),
         ];
         let next = deadlines.into_iter().flatten().fold(cx.node.chores().next_tick(), u64::min);
         Duration::from_millis(next.saturating_sub(cx.core.clock.millis()))

@@ -18,7 +18,9 @@ mod settings;
 
 pub use base::allocator::{return_free_memory, used_memory};
 pub use dispatch::table as command_table;
-pub use offline::{check_acl, check_logged, check_setting, has_command, key_matches, keys_changed_by, keys_of};
+pub use offline::{
+    check_acl, check_config, check_logged, check_setting, has_command, key_matches, keys_changed_by, keys_of,
+};
 
 use base::version::{REDIS_VERSION, VERSION};
 use std::{ffi::OsString, process::ExitCode};

@@ -22,10 +22,11 @@ impl Platform {
 
     /// The object, with a template from which this platform makes pods. A user's own `fsGroup` stays.
     pub fn fit<K: Stored>(self, object: &K) -> anyhow::Result<K> {
+        if !self.assigns_groups {
+            return Ok(object.clone());
+        }
         let mut json = serde_json::to_value(object)?;
-        if self.assigns_groups
-            && let Some(Value::Object(security)) = json.pointer_mut("/spec/template/spec/securityContext")
-        {
+        if let Some(Value::Object(security)) = json.pointer_mut("/spec/template/spec/securityContext") {
             security.retain(|name, value| name != "fsGroup" || *value != GROUP);
         }
         Ok(serde_json::from_value(json)?)

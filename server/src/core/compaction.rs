@@ -166,7 +166,7 @@ impl Compaction {
         if !settings.defragments {
             self.pass = None;
         } else if self.need != Need::None {
-            self.pass.get_or_insert_with(|| (CompactionCursor::default(), allocator::compactor()));
+            self.pass.get_or_insert_with(|| (CompactionCursor::default(), allocator::compactor(pages)));
         }
         let limit = settings.max_memory;
         if (1..pages.active + pages.dirty).contains(&limit) && pages.dirty > (limit / 50).max(NEGLIGIBLE) {

@@ -4,7 +4,7 @@ use super::either::Either;
 use mio::net::{TcpStream, UnixStream};
 use socket2::{SockRef, TcpKeepalive};
 use std::{
-    io::{self, ErrorKind, Read, Write},
+    io::{self, ErrorKind, IoSlice, Read, Write},
     net::SocketAddr,
     os::fd::AsRawFd,
     time::Duration,
@@ -105,6 +105,15 @@ impl Socket {
             Self::Either(either) => either.session.write(bytes),
         };
         written.and_then(|count| if count == 0 { Err(ErrorKind::WouldBlock.into()) } else { Ok(count) })
+    }
+
+    /// The same, from several pieces. The first must not be empty.
+    pub fn write_vectored(&mut self, pieces: &[IoSlice]) -> io::Result<usize> {
+        match self {
+            Self::Tcp(stream) => stream.write_vectored(pieces),
+            Self::Unix(stream) => stream.write_vectored(pieces),
+            _ => self.write(&pieces[0]),
+        }
     }
 
     /// Sends what TLS still holds.

@@ -6,6 +6,7 @@ use crate::core::Compaction;
 pub struct Chores {
     pub(super) next_tick: u64,
     pub(super) is_evicting: bool,
+    pub(super) is_indexing: bool,
     pub(super) is_sweeping: bool,
     pub(super) compaction: Compaction,
     pub(super) is_sweep_disabled: bool,
@@ -15,7 +16,7 @@ pub struct Chores {
 impl Chores {
     /// Whether some work should go on without a wait.
     pub fn is_behind(&self) -> bool {
-        self.is_evicting || self.is_sweeping || self.compaction.has_time()
+        self.is_evicting || self.is_indexing || self.is_sweeping || self.compaction.has_time()
     }
 
     pub fn next_tick(&self) -> u64 {
@@ -34,6 +35,7 @@ impl Chores {
     /// After a change of settings, which may have lowered the limit.
     pub fn check_memory_soon(&mut self) {
         self.is_evicting = true;
+        self.is_indexing = true;
     }
 
     /// DEBUG SET-ACTIVE-EXPIRE.

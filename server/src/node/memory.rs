@@ -1,11 +1,8 @@
 //! Keeping within `maxmemory`.
 
 use super::{parts::Parts, snapshots};
-use crate::base::allocator::used_memory;
+use crate::{base::allocator::used_memory, core::Core};
 use std::time::Duration;
-
-/// Time for an eviction or two.
-const INDEXING_MICROS: u64 = 10;
 
 /// Memory that is no reason to evict a key. Each part has a bound of its own.
 pub fn exempt_from_eviction(cx: &Parts) -> usize {
@@ -28,6 +25,16 @@ fn is_over_limit(cx: &Parts) -> bool {
     limit > 0 && used > limit && used.saturating_sub(exempt_from_eviction(cx)) > limit
 }
 
+/// A `volatile-*` policy gets its index of keys from when half of the memory is used. Returns whether more is to do.
+pub(super) fn prepare_to_evict(core: &mut Core) -> bool {
+    let limit = core.settings.max_memory;
+    if limit == 0 || !core.settings.eviction_policy.takes_only_expiring_keys() {
+        core.db.drop_expiring_indexes();
+        return false;
+    }
+    used_memory() > limit / 2 && core.db.index_some_expiring()
+}
+
 /// Evicts keys while there are too many. Returns false when memory is short and nothing can be evicted.
 #[inline]
 pub(super) fn make_room(cx: &mut Parts) -> bool {
@@ -45,10 +52,8 @@ fn evict(cx: &mut Parts, growth: usize) -> bool {
         return !cx.sessions.current_is_holder();
     }
     let began = cx.core.clock.tick();
-    // Room for a new index is made between requests. Each of those pays only for its own growth.
-    let is_indexing = cx.core.db.is_indexing_expiring_keys();
-    let time_limit = if is_indexing { INDEXING_MICROS } else { cx.core.settings.eviction_micros() };
-    let mut before_growth = used_memory().saturating_sub(growth).max(cx.core.settings.max_memory);
+    let time_limit = cx.core.settings.eviction_micros();
+    let before_growth = used_memory().saturating_sub(growth).max(cx.core.settings.max_memory);
     cx.core.enter_mode(cx.mode(false));
     cx.sessions.observe_changes(cx.core);
     let mut can_evict = true;
@@ -62,10 +67,7 @@ fn evict(cx: &mut Parts, growth: usize) -> bool {
             std::thread::sleep(Duration::from_micros(100));
             continue;
         }
-        let used = used_memory();
         can_evict = core.db.evict_one(core.settings.eviction_policy, core.settings.eviction_samples);
-        // What choosing keys has allocated is not the request's growth.
-        before_growth += used_memory().saturating_sub(used);
         // Freed here, or the count would not fall and more keys would go than need to.
         core.db.garbage.clear();
         core.commit_evictions();

@@ -123,6 +123,7 @@ fn exit_with(cx: &mut Parts, code: i32) -> ! {
     cx.core.settings.tell_supervisor(NotifyState::Stopping);
     cx.persistence.cancel_snapshot(cx.core);
     commit::advance(cx);
+    cx.node.followers.end_batch();
     send_output(cx);
     for path in [&cx.core.settings.pid_file, &cx.core.settings.unix_socket] {
         _ = std::fs::remove_file(path);

@@ -1,6 +1,10 @@
 //! The work that the clock calls for.
 
-use super::{memory::make_room, parts::Parts, snapshots};
+use super::{
+    memory::{make_room, prepare_to_evict},
+    parts::Parts,
+    snapshots,
+};
 
 /// Once a turn.
 pub fn do_chores(cx: &mut Parts) {
@@ -16,6 +20,9 @@ pub fn do_chores(cx: &mut Parts) {
     if cx.node.chores.is_sweeping {
         sweep_expired(cx);
     }
+    if cx.node.chores.is_indexing {
+        cx.node.chores.is_indexing = prepare_to_evict(cx.core);
+    }
     if cx.node.chores.is_evicting {
         make_room(cx);
     }
@@ -24,6 +31,7 @@ pub fn do_chores(cx: &mut Parts) {
 
 fn tick(cx: &mut Parts) {
     cx.node.chores.is_sweeping = !cx.node.chores.is_sweep_disabled;
+    cx.node.chores.is_indexing = true;
     cx.core.stats.sample(cx.core.clock.millis());
     cx.sessions.tick(cx.core);
     snapshots::want_what_is_due(cx);

@@ -7,4 +7,4 @@ mod manual;
 mod preflight;
 
 pub use logged::{check_logged, has_command, key_matches, keys_changed_by, keys_of};
-pub use preflight::{check_acl, check_setting};
+pub use preflight::{check_acl, check_config, check_setting};

@@ -3,7 +3,7 @@
 use crate::{
     dispatch::table,
     session::acl,
-    settings::{self, Settings, Traits},
+    settings::{self, Settings, Traits, file::Startup},
 };
 use russet_commands::args::excerpt;
 
@@ -18,6 +18,13 @@ pub fn check_setting(name: &str, value: &str) -> Result<(), String> {
         format!("{name}: {fault}")
     })?;
     settings.check_values().map_err(|fault| format!("{name}: {fault}"))
+}
+
+/// Checks the content of a config file, and the files that it includes.
+pub fn check_config(content: &[u8]) -> anyhow::Result<()> {
+    let mut startup = Startup::default();
+    startup.read_text(content, 0)?;
+    startup.settings.check().map_err(anyhow::Error::msg)
 }
 
 /// Checks the content of an ACL file.

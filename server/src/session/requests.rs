@@ -61,6 +61,7 @@ fn run_requests<H: Host>(host: &mut H, key: ClientKey, input: &[u8], execute: im
     let mut parser = std::mem::take(&mut host.sessions().0.clients[key].parser);
     let mut used = 0;
     let mut prefetched = 0;
+    let began = host.core().clock.micros();
     loop {
         let (sessions, core) = host.sessions();
         let client = &sessions.clients[key];
@@ -69,13 +70,14 @@ fn run_requests<H: Host>(host: &mut H, key: ClientKey, input: &[u8], execute: im
             || client.blocked.is_some()
             || sessions.clients.is_backed_up(core, key)
             || client.is(State::POSTPONED | State::CLOSING | State::CLOSED)
+            || (used > 0 && sessions.clients.gives_way(core, key, began))
         {
             break;
         }
         let limits = Limits {
             max_arguments: MAX_ARGUMENTS,
             max_bulk_length: core.settings.max_bulk_length,
-            authenticated: sessions.is_authenticated(client),
+            authenticated: sessions.is_authenticated(&sessions.clients[key]),
             allow_inline: true,
         };
         let length = match parser.parse(rest, &limits) {
@@ -88,7 +90,7 @@ fn run_requests<H: Host>(host: &mut H, key: ClientKey, input: &[u8], execute: im
             }
         };
         if used >= prefetched && length < rest.len() {
-            prefetched = used + prefetch_keys(&core.db, client.db, rest);
+            prefetched = used + prefetch_keys(&core.db, sessions.clients[key].db, rest);
         }
         let mut args = ArgList::new();
         parser.arguments(rest).for_each(|arg| args.push(arg));

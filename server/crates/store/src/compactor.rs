@@ -7,6 +7,9 @@ use triomphe::Arc;
 
 /// Classes of a table, or chunks of a deque, that one call visits.
 pub(crate) const STEP: usize = 64;
+const PAGE: usize = 4096;
+/// Larger allocations have too few neighbours for a page's verdict to be worth keeping.
+const LARGEST_REMEMBERED: usize = PAGE / 4;
 
 /// Something that keeps one heap allocation alive.
 ///
@@ -75,6 +78,9 @@ unsafe impl Allocation for SharedBytes {
 /// Decides what to move, and counts it. To move something is to copy it and drop the original.
 pub struct Compactor {
     is_in_sparse_page: unsafe fn(*const u8) -> bool,
+    /// Asking the allocator is most of a pass's cost, so each page is asked about once. An entry is a mark of the
+    /// page, and the verdict in its lowest bit. A mistake costs only a needless move or a missed one.
+    verdicts: Vec<u8>,
     pub visited: u64,
     pub visited_bytes: usize,
     pub moved: u64,
@@ -84,19 +90,35 @@ pub struct Compactor {
 impl Compactor {
     /// # Safety
     /// `is_in_sparse_page` must be safe to call with the start of any live allocation of the global allocator.
-    pub unsafe fn new(is_in_sparse_page: unsafe fn(*const u8) -> bool) -> Self {
-        Self { is_in_sparse_page, visited: 0, visited_bytes: 0, moved: 0, moved_bytes: 0 }
+    pub unsafe fn new(is_in_sparse_page: unsafe fn(*const u8) -> bool, heap_bytes: usize) -> Self {
+        let verdicts = vec![0; (heap_bytes / PAGE).next_power_of_two()];
+        Self { is_in_sparse_page, verdicts, visited: 0, visited_bytes: 0, moved: 0, moved_bytes: 0 }
     }
 
     #[cfg(test)]
     pub(crate) fn of_everything() -> Self {
         // SAFETY: the function does not look at its argument.
-        unsafe { Self::new(|_| true) }
+        unsafe { Self::new(|_| true, 0) }
+    }
+
+    fn is_sparse(&mut self, allocation: &impl Allocation) -> bool {
+        let Some(start) = allocation.start() else { return false };
+        // SAFETY: by `Allocation`'s contract the address is of a live allocation, as `new` requires.
+        let ask = || unsafe { (self.is_in_sparse_page)(start) };
+        if allocation.size() > LARGEST_REMEMBERED {
+            return ask();
+        }
+        let page = start.addr() / PAGE;
+        let mark = ((page >> self.verdicts.len().ilog2()) as u8) << 2 | 2;
+        let place = page & (self.verdicts.len() - 1);
+        if self.verdicts[place] & !1 != mark {
+            self.verdicts[place] = mark | u8::from(ask());
+        }
+        self.verdicts[place] & 1 == 1
     }
 
     pub(crate) fn should_move(&mut self, allocation: &impl Allocation) -> bool {
-        // SAFETY: by `Allocation`'s contract the address is of a live allocation, as `new` requires.
-        let moves = allocation.start().is_some_and(|start| unsafe { (self.is_in_sparse_page)(start) });
+        let moves = self.is_sparse(allocation);
         self.visited += 1;
         self.visited_bytes += allocation.size();
         self.moved += u64::from(moves);

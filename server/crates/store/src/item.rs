@@ -50,6 +50,21 @@ pub fn first_width(tag: u8, bodies: &[u8]) -> usize {
     if is_counted(tag) { 2 * width + little_endian(&bodies[..width]) as usize } else { width }
 }
 
+/// The integer with which `bodies` starts, and its width. One load takes it, with whatever follows.
+#[inline]
+pub fn first_integer(tag: u8, bodies: &[u8]) -> Option<(i64, usize)> {
+    match tag {
+        INTEGER..MEDIUM => {
+            let width = usize::from(tag - INTEGER) + 1;
+            let word = bodies.first_chunk().map_or_else(|| little_endian(bodies), |word| u64::from_le_bytes(*word));
+            let unused = 64 - 8 * width;
+            Some(((word << unused) as i64 >> unused, width))
+        }
+        TINY.. => Some(((tag - TINY).into(), 0)),
+        _ => None,
+    }
+}
+
 /// The width of the body with which `bodies` ends.
 #[inline]
 pub fn last_width(tag: u8, bodies: &[u8]) -> usize {

@@ -4,8 +4,8 @@
 
 use crate::{
     Compactor,
-    item::{Item, first_width, last_width},
-    thin::size_class,
+    item::{Item, first_integer, first_width, last_width},
+    thin::{make_room, size_class},
 };
 use std::ops::Range;
 
@@ -113,7 +113,7 @@ impl Pack {
         let new_width: usize = items.iter().map(|item| item.width()).sum();
         let old_size = self.size();
         let new_size = old_size + new_width + items.len() - old_width - removed;
-        self.make_room(new_size);
+        make_room(&mut self.bytes, new_size);
         self.bytes.resize(old_size.max(new_size), 0);
         // The bodies that follow and the tags that precede lie together, and move together.
         let old_tag = old_size - self.len + spot.index;
@@ -138,13 +138,6 @@ impl Pack {
         }
     }
 
-    /// The allocator's sizes rise by a share of themselves, so its rounding is all the spare room that growth needs.
-    fn make_room(&mut self, size: usize) {
-        if size > self.bytes.capacity() {
-            self.bytes.reserve_exact(size_class(size.max(48)) - self.size());
-        }
-    }
-
     /// Replaces the items at `indices`.
     pub fn replace(&mut self, indices: Range<usize>, items: &[Item]) {
         self.splice(self.spot(indices.start), indices.len(), items);
@@ -156,7 +149,8 @@ impl Pack {
 
     pub fn append(&mut self, other: &Self) {
         let (end, more) = (self.size() - self.len, other.iter());
-        self.make_room(self.size() + other.size());
+        let size = self.size() + other.size();
+        make_room(&mut self.bytes, size);
         self.bytes.extend_from_slice(more.bodies);
         self.bytes[end..].rotate_left(self.len);
         self.bytes.extend_from_slice(more.tags);
@@ -220,6 +214,15 @@ impl<'a> Iter<'a> {
         let spot = self.find_row(1, wanted)?;
         *self = Self { bodies: &self.bodies[spot.offset + wanted.width()..], tags: &self.tags[spot.index + 1..] };
         Some(spot.index)
+    }
+
+    /// The next item, if it is an integer. Otherwise it is left.
+    #[inline]
+    pub fn next_integer(&mut self) -> Option<i64> {
+        let (tag, tags) = self.tags.split_first()?;
+        let (number, width) = first_integer(*tag, self.bodies)?;
+        *self = Self { bodies: &self.bodies[width..], tags };
+        Some(number)
     }
 
     /// Groups of `N` items.

@@ -25,6 +25,14 @@ pub fn size_class(size: usize) -> usize {
     (size + step - 1) & !(step - 1)
 }
 
+/// The allocator's sizes rise by a share of themselves, so its rounding is all the spare room that growth needs.
+#[inline]
+pub(crate) fn make_room(bytes: &mut Vec<u8>, size: usize) {
+    if size > bytes.capacity() {
+        bytes.reserve_exact(size_class(size) - bytes.len());
+    }
+}
+
 /// Asks for a cache line. Any address will do.
 #[inline]
 pub fn prefetch<T>(address: *const T) {

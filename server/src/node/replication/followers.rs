@@ -10,6 +10,8 @@ use russet_quorum::cluster::Acknowledgement;
 use std::sync::Arc;
 
 const BEAT_MILLIS: u64 = 1000;
+/// No client waits for an archiver, and waking it in every turn would cost more than all its other work.
+const ARCHIVER_BATCH_MILLIS: u64 = 3;
 
 #[derive(Default)]
 pub struct Followers {
@@ -17,6 +19,9 @@ pub struct Followers {
     /// Something waits for replicas, so they should say now how far they are.
     wants_acknowledgements: bool,
     next_beat: u64,
+    /// When archivers may next be sent the log, and whether any of it waits for that.
+    next_batch: u64,
+    has_batch: bool,
 }
 
 /// The host and port at which a replica says that it serves.
@@ -156,16 +161,33 @@ impl Followers {
     }
 
     #[inline]
-    pub fn queue_output(&self, clients: &mut Clients, core: &mut Core) {
+    pub fn queue_output(&mut self, clients: &mut Clients, core: &mut Core) {
         self.hand_out_copies(clients, &mut core.log);
+        let now = core.clock.millis();
+        let is_batch_due = now >= self.next_batch;
+        self.has_batch = false;
         for &key in &self.keys {
-            let is_owed = |it: &Follower| it.is_syncing() || it.unsent(&core.log) > 0 || it.is_owed_news(core);
-            if clients[key].follower.as_deref().is_some_and(is_owed) {
-                clients.queue_output(key);
-                clients.enforce_output_limit(core, key);
-                clients.count_memory(core, key);
+            let is_owed = |it: &&Follower| it.is_syncing() || it.unsent(&core.log) > 0 || it.is_owed_news(core);
+            let Some(follower) = clients[key].follower.as_deref().filter(is_owed) else { continue };
+            if follower.handshake.is_archiver && follower.is_streaming() {
+                if !is_batch_due {
+                    self.has_batch = true;
+                    continue;
+                }
+                self.next_batch = now + ARCHIVER_BATCH_MILLIS;
             }
+            clients.queue_output(key);
+            clients.enforce_output_limit(core, key);
+            clients.count_memory(core, key);
         }
+    }
+
+    pub fn batch_deadline(&self) -> Option<u64> {
+        self.has_batch.then_some(self.next_batch)
+    }
+
+    pub fn end_batch(&mut self) {
+        self.next_batch = 0;
     }
 
     pub fn want_acknowledgements(&mut self) {

@@ -56,6 +56,8 @@ bitflags::bitflags! {
         const HOLDER = 1 << 24;
         /// It has said `CLIENT CAPA redirect`, and so looks for the primary by itself.
         const REDIRECTS = 1 << 25;
+        /// Its turn ended before its requests did. Nothing more is read until they have run.
+        const GAVE_WAY = 1 << 26;
 
         /// It is never closed for the memory that it holds.
         const SPARED = Self::NO_EVICT.bits() | Self::HOLDER.bits();

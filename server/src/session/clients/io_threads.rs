@@ -52,7 +52,8 @@ impl Clients {
         if self.io_threads.is_none() || self.queued.len() < LEAST_SOCKETS {
             return;
         }
-        let others = State::PRIMARY | State::IMPORT | State::EXECUTING | State::CLOSED | State::READ_AHEAD;
+        let others =
+            State::PRIMARY | State::IMPORT | State::EXECUTING | State::CLOSED | State::READ_AHEAD | State::GAVE_WAY;
         let mut jobs = Vec::with_capacity(self.queued.len());
         for &key in &self.queued {
             if let Some(client) = self.all.get_mut(key).filter(|it| it.is(State::READABLE) && !it.is(others))

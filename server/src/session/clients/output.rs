@@ -2,9 +2,13 @@
 
 use super::holds::Holds;
 use crate::{base::allocator::footprint, net::Socket};
-use std::{collections::VecDeque, io};
+use std::{
+    collections::VecDeque,
+    io::{self, IoSlice},
+};
 
 const CHUNK: usize = 64 * 1024;
+const CHUNKS_AT_ONCE: usize = 16;
 
 #[derive(Default)]
 pub struct Output {
@@ -68,21 +72,25 @@ impl Output {
     pub fn send(&mut self, socket: &mut Socket, written: &mut u64) -> io::Result<()> {
         let first_held = self.holds.first_held().unwrap_or(u64::MAX);
         while !self.is_empty() && self.total_sent < first_held {
-            let chunk = self.sealed.front().unwrap_or(&self.tail);
-            let length = (first_held - self.total_sent).min((chunk.len() - self.sent) as u64) as usize;
-            let count = socket.write(&chunk[self.sent..][..length])?;
+            let chunk = &self.sealed.front().unwrap_or(&self.tail)[self.sent..];
+            let count = if self.sealed.is_empty() || self.is_held() {
+                socket.write(&chunk[..(first_held - self.total_sent).min(chunk.len() as u64) as usize])?
+            } else {
+                let later = self.sealed.iter().skip(1).chain([&self.tail]).map(Vec::as_slice);
+                let chunks: Vec<_> = [chunk].into_iter().chain(later).take(CHUNKS_AT_ONCE).map(IoSlice::new).collect();
+                socket.write_vectored(&chunks)?
+            };
             self.total_sent += count as u64;
             *written += count as u64;
             self.sent += count;
-            if self.sent == chunk.len() {
+            while let Some(chunk) = self.sealed.pop_front_if(|chunk| chunk.len() <= self.sent) {
+                self.sent -= chunk.len();
+                self.sealed_bytes -= chunk.len();
+                self.sealed_memory -= footprint(chunk.capacity());
+            }
+            if self.sealed.is_empty() && self.sent == self.tail.len() {
                 self.sent = 0;
-                match self.sealed.pop_front() {
-                    Some(chunk) => {
-                        self.sealed_bytes -= chunk.len();
-                        self.sealed_memory -= footprint(chunk.capacity());
-                    }
-                    None => self.tail.clear(),
-                }
+                self.tail.clear();
             }
         }
         Ok(())

@@ -12,6 +12,10 @@ use std::io::ErrorKind;
 pub const READ_SIZE: usize = 64 * 1024;
 /// No more is read from a client while this much waits behind a postponed request.
 const POSTPONED_INPUT: usize = 256 * 1024;
+/// A pipeline of slow commands lets the other clients in after this long.
+const TURN_MICROS: u64 = 500;
+/// Replies are sent once there are this many bytes, while they are still in the processor's cache.
+const TURN_OUTPUT: usize = 256 * 1024;
 
 impl Clients {
     #[inline]
@@ -49,8 +53,8 @@ impl Clients {
         let client = &mut self.all[key];
         // Requests that wait for it to read must run before its end of input is acted on.
         let resumes = std::mem::take(&mut client.output.resumes);
-        if client.is(State::READ_AHEAD) {
-            client.state.remove(State::READ_AHEAD);
+        if client.is(State::READ_AHEAD | State::GAVE_WAY) {
+            client.state.remove(State::READ_AHEAD | State::GAVE_WAY);
             return 0;
         }
         if !client.is(State::READABLE) {
@@ -88,11 +92,24 @@ impl Clients {
         core.stats.reads += 1;
     }
 
+    /// Between two requests: leaves the rest for the next turn, if this one has had its share since `began`.
+    #[inline]
+    pub fn gives_way(&mut self, core: &Core, key: ClientKey, began: u64) -> bool {
+        let client = &mut self.all[key];
+        let can_send = client.output.len() >= TURN_OUTPUT && !client.is(State::CONGESTED) && !client.output.is_held();
+        // One that has gone would be closed at the first reply, with the rest not run.
+        let gives_way = (can_send || core.clock.micros() > began + TURN_MICROS) && !client.is(State::HUNG_UP);
+        if gives_way {
+            client.state.insert(State::GAVE_WAY);
+        }
+        gives_way
+    }
+
     /// After the requests of a client that was marked `EXECUTING`.
     #[inline]
     pub fn finish_serving(&mut self, core: &mut Core, key: ClientKey) {
         self[key].state.remove(State::EXECUTING);
-        if self[key].is(State::READABLE) {
+        if self[key].is(State::READABLE | State::GAVE_WAY) {
             self.queue(key);
         }
         self.count_memory(core, key);

@@ -236,6 +236,8 @@ impl Clients {
                 self.count_memory(core, key);
             }
             Err(error) if client.follower.is_some() => self.drop_follower(core, key, &error.to_string()),
+            // What it sent before it went still runs.
+            Err(_) if client.is(State::GAVE_WAY) => client.state.insert(State::HUNG_UP),
             _ => self.close(key),
         }
         if was_backed_up && !self.is_backed_up(core, key) {

@@ -1,6 +1,7 @@
 //! Stand-ins for the functions of Lua's own that scripts call most.
 #![allow(unsafe_code)]
 
+use super::stack::{Seen, Stack};
 use mlua::{Function, Lua, Table, ffi, lua_State};
 use std::ffi::c_int;
 
@@ -29,13 +30,13 @@ unsafe extern "C-unwind" fn tonumber(state: *mut lua_State) -> c_int {
     // original uses no upvalue, so it can run in this frame, where its errors name the script's line. Nothing here
     // has a destructor for such an error to skip.
     unsafe {
-        if ffi::lua_gettop(state) == 1 && ffi::lua_type(state, 1) == ffi::LUA_TSTRING {
-            let mut length = 0;
-            let start = ffi::lua_tolstring(state, 1, &mut length);
-            if let Some(number) = whole_number(std::slice::from_raw_parts(start.cast(), length)) {
-                ffi::lua_pushnumber(state, number);
-                return 1;
-            }
+        let stack = Stack::of(state);
+        if stack.height() == 1
+            && let Some(Seen::Text(text)) = stack.argument_unless_table(1)
+            && let Some(number) = whole_number(text)
+        {
+            stack.push_number(number);
+            return 1;
         }
         ffi::lua_tocfunction(state, ffi::lua_upvalueindex(1)).map_or(0, |original| original(state))
     }

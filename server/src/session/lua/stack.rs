@@ -5,7 +5,7 @@
 #![allow(unsafe_code)]
 
 use super::memory::room_outside;
-use mlua::{Function, IntoLua, Lua, Value, ffi, lua_State};
+use mlua::{Function, IntoLua, Lua, Table, Value, ffi, lua_State};
 use std::{
     cell::UnsafeCell,
     ffi::{CStr, c_int},
@@ -55,6 +55,14 @@ pub fn function(lua: &Lua, native: Native, setting: impl IntoLua) -> mlua::Resul
             ffi::lua_pushcclosure(state, enter, 2);
         })
     }
+}
+
+pub fn table_of(lua: &Lua, natives: &[(&str, Native)]) -> mlua::Result<Table> {
+    let table = lua.create_table()?;
+    for &(name, native) in natives {
+        table.raw_set(name, function(lua, native, Value::Nil)?)?;
+    }
+    Ok(table)
 }
 
 /// # Safety

@@ -175,7 +175,19 @@ impl Scanner {
     }
 }
 
+#[inline]
 fn length_line(input: &[u8], kind: u8) -> Result<Option<(u64, &[u8])>, NotResp> {
+    let digit = |byte: &u8| u64::from(byte - b'0');
+    match input {
+        [first, ones @ b'0'..=b'9', b'\r', b'\n', rest @ ..] if *first == kind => Ok(Some((digit(ones), rest))),
+        [first, tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', b'\n', rest @ ..] if *first == kind => {
+            Ok(Some((10 * digit(tens) + digit(ones), rest)))
+        }
+        _ => any_length_line(input, kind),
+    }
+}
+
+fn any_length_line(input: &[u8], kind: u8) -> Result<Option<(u64, &[u8])>, NotResp> {
     let Some(end) = input.iter().take(SHORT).position(|byte| *byte == b'\n') else {
         return if input.len() < SHORT { Ok(None) } else { Err(NotResp) };
     };

@@ -7,7 +7,7 @@
 //! ```
 
 use super::{Corrupt, HEADER};
-use crate::size_class;
+use crate::thin::make_room;
 use std::ops::Range;
 
 pub const MAX_VALUE: u8 = 32;
@@ -80,7 +80,7 @@ pub fn raise(bytes: &mut Vec<u8>, index: usize, value: u8, limit: usize) -> Resu
     if encoded.len() > place.len() && bytes.len() + encoded.len() - place.len() > limit {
         return Ok(None);
     }
-    bytes.reserve_exact(size_class(bytes.len() + encoded.len().saturating_sub(place.len())) - bytes.len());
+    make_room(bytes, bytes.len() + encoded.len() - place.len());
     bytes.splice(place, encoded);
     Ok(Some(true))
 }

@@ -37,6 +37,10 @@ impl EvictionPolicy {
         self.counts_frequency() || matches!(self, Self::AllKeysLru | Self::VolatileLru)
     }
 
+    pub fn takes_only_expiring_keys(self) -> bool {
+        self != Self::NoEviction && !self.takes_any_key()
+    }
+
     fn takes_any_key(self) -> bool {
         matches!(self, Self::AllKeysLru | Self::AllKeysLfu | Self::AllKeysRandom)
     }
@@ -88,7 +92,6 @@ impl Keyspace {
     fn fill(&mut self, pool: &mut Pool, policy: EvictionPolicy, samples: usize) -> bool {
         let wanted = samples.max(1) * EVICTIONS_PER_ROUND;
         for db in 0..self.databases.len() {
-            self.index_some_expiring(db, if policy.takes_any_key() { 0 } else { wanted });
             let sampled = self.sample(db, policy, wanted);
             pool.paid_for = pool.paid_for.max(sampled.len().div_ceil(samples.max(1)).min(EVICTIONS_PER_ROUND));
             let mut scored: Vec<_> = sampled.into_iter().map(|it| (self.eviction_score(it, policy), it)).collect();
@@ -132,7 +135,7 @@ impl Keyspace {
         let is_allowed = |entry: &&Entry| policy.takes_any_key() || entry.expires_at().is_some();
         let mut found = Vec::new();
         for _ in 0..wanted.div_ceil(EVICTIONS_PER_ROUND) * TRIES_PER_SAMPLE {
-            if let Some(index) = &database.expiring_index {
+            if let Some(index) = database.expiring_index.as_ref().filter(|_| !policy.takes_any_key()) {
                 for keys in neighbourhoods(|| Some(&index.keys)).chunks(Self::PREFETCH_BATCH) {
                     self.prefetch(db, keys.iter().map(|key| &key[..]));
                     found.extend(keys.iter().filter_map(|key| {

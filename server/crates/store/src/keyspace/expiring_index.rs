@@ -1,6 +1,6 @@
 //! The names of the keys that expire, for a `volatile-*` policy where they are too few to be found by guessing.
 //!
-//! It is made only once such a policy has to evict, and is filled a little with each eviction.
+//! It is made between requests, a little at a time, once such a policy may soon have to evict.
 
 use super::{
     Garbage, Keyspace,
@@ -14,6 +14,7 @@ use crate::{
 
 /// It is made when under one key in this many expires, and dropped at twice that share.
 const RARITY: usize = 8;
+const KEYS_PER_STEP: usize = 128;
 
 #[derive(Default)]
 pub struct ExpiringIndex {
@@ -53,26 +54,30 @@ impl ExpiringIndex {
 }
 
 impl Keyspace {
-    /// Adds up to `more` keys to a database's index. With 0, the policy has no use for one.
-    pub(super) fn index_some_expiring(&mut self, db: usize, more: usize) {
-        let Database { parts, size, expiring_index, .. } = &mut self.databases[db];
-        if more == 0 || size.expiring * RARITY > 2 * size.keys {
-            return self.drop_expiring_index(db);
+    /// Does a short step of making the indexes that pay. Returns whether there is more to do.
+    pub fn index_some_expiring(&mut self) -> bool {
+        for db in 0..self.databases.len() {
+            let Database { parts, size, expiring_index, .. } = &mut self.databases[db];
+            if size.expiring * RARITY > 2 * size.keys {
+                self.drop_expiring_index(db);
+            } else if expiring_index.is_some() || (size.expiring > 0 && size.expiring * RARITY < size.keys) {
+                let index = expiring_index.get_or_insert_default();
+                let wanted = size.expiring.min(index.keys.len() + KEYS_PER_STEP);
+                index.fill(parts, wanted);
+                if index.keys.len() == wanted && wanted < size.expiring {
+                    return true;
+                }
+            }
         }
-        if size.expiring > 0 && size.expiring * RARITY < size.keys {
-            expiring_index.get_or_insert_default();
-        }
-        expiring_index.iter_mut().for_each(|index| index.fill(parts, size.expiring.min(index.keys.len() + more)));
+        false
+    }
+
+    pub fn drop_expiring_indexes(&mut self) {
+        (0..self.databases.len()).for_each(|db| self.drop_expiring_index(db));
     }
 
     pub(super) fn drop_expiring_index(&mut self, db: usize) {
         let index = self.databases[db].expiring_index.take();
         self.garbage.extend(index.map(|index| Garbage { objects: 0, _memory: index }));
-    }
-
-    pub fn is_indexing_expiring_keys(&self) -> bool {
-        let lacks_keys =
-            |it: &Database| it.expiring_index.as_ref().is_some_and(|own| own.keys.len() < it.size.expiring);
-        self.databases.iter().any(lacks_keys)
     }
 }

@@ -206,6 +206,7 @@ fn rare_keys_that_expire_are_indexed_and_the_idle_ones_go_first() {
             keyspace.now = u64::from(number) * 1000;
             keyspace.put(Entry::string(&key(number), b"v", Some(u64::MAX / 2)), SET);
         }
+        while keyspace.index_some_expiring() {}
         (0..100).for_each(|_| assert!(keyspace.evict_one(EvictionPolicy::VolatileLru, 5)));
         let newer_kept = (200..400).filter(|number| keyspace.stored(&key(*number)).is_some()).count();
         assert!(newer_kept >= 190, "{newer_kept}");

@@ -57,9 +57,7 @@ impl IntSet {
         }
         let width = usize::from(self.width);
         let (start, end) = (index * width, self.bytes.len());
-        if end + width > self.bytes.capacity() {
-            self.bytes.reserve_exact(crate::size_class(end + width) - end);
-        }
+        crate::thin::make_room(&mut self.bytes, end + width);
         self.bytes.resize(end + width, 0);
         self.bytes.copy_within(start..end, start + width);
         self.bytes[start..][..width].copy_from_slice(&value.to_le_bytes()[..width]);

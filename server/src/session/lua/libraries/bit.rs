@@ -1,7 +1,7 @@
 //! `bit`: operations on 32-bit integers.
 
 use crate::session::lua::stack::{self, Fault, Native, Seen, Stack};
-use mlua::{Lua, Nil, Table};
+use mlua::{Lua, Table};
 use std::io::Write;
 
 fn to_bits(number: f64) -> i32 {
@@ -52,7 +52,5 @@ pub fn library(lua: &Lua) -> mlua::Result<Table> {
         ("ror", |stack, _| shift(stack, i32::rotate_right)),
         ("tohex", to_hex),
     ];
-    let table = lua.create_table()?;
-    functions.into_iter().try_for_each(|(name, native)| table.raw_set(name, stack::function(lua, native, Nil)?))?;
-    Ok(table)
+    stack::table_of(lua, &functions)
 }

@@ -2,7 +2,7 @@
 
 use super::shared::MAX_RESULTS;
 use crate::session::lua::stack::{self, Fault, Native, Seen, Stack, TableAt};
-use mlua::{Lua, Nil, Table};
+use mlua::{Lua, Table};
 use rmp::{Marker, decode, encode};
 
 /// Deeper tables are packed as nil.
@@ -21,9 +21,7 @@ pub fn library(lua: &Lua) -> mlua::Result<Table> {
             unpack(stack, Some(count_argument(stack, 2)?), count_argument(stack, 3)?)
         }),
     ];
-    let table = lua.create_table()?;
-    functions.into_iter().try_for_each(|(name, native)| table.raw_set(name, stack::function(lua, native, Nil)?))?;
-    Ok(table)
+    stack::table_of(lua, &functions)
 }
 
 /// Zero if it is absent.
