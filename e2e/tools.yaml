@@ -1,5 +1,5 @@
 # An S3 server, and a pod to run redis-cli in. They stay off the nodes that are drained.
-# The runner fills in the node and the two images.
+# The runner fills in the node.
 apiVersion: v1
 kind: Namespace
 metadata: {name: tools}
@@ -16,7 +16,7 @@ spec:
   nodeName: CONTROL_PLANE
   containers:
     - name: minio
-      image: MINIO_IMAGE
+      image: quay.io/minio/minio
       imagePullPolicy: IfNotPresent
       resources: {requests: {cpu: 100m}}
       command: [sh, -c, "mkdir -p /data/backups && exec minio server /data"]
@@ -44,7 +44,7 @@ spec:
   nodeName: CONTROL_PLANE
   containers:
     - name: client
-      image: REDIS_IMAGE
+      image: redis:8
       imagePullPolicy: IfNotPresent
       resources: {requests: {cpu: 100m}}
       command: [sleep, "86400"]

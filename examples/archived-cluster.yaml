@@ -1,4 +1,4 @@
-# A cluster that streams every write to S3. First create the bucket, and the Secret:
+# A cluster that streams every write to S3. kind/minio.yaml has a bucket to try it with. For your own, make the Secret:
 #   kubectl create secret generic s3-keys --from-literal=AWS_ACCESS_KEY_ID=... --from-literal=AWS_SECRET_ACCESS_KEY=...
 apiVersion: russet.dev/v1
 kind: RedisCluster

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Archive figures for docs/backup-and-restore.md. Usage: archive.py cost|restore
+"""Archive figures for docs/measurements.md. Usage: archive.py cost|restore
 
 Needs a release build, with minio, redis-server and redis-benchmark on PATH.
 """

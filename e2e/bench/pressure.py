@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""A server under memory pressure, for docs/persistence.md. Usage: pressure.py snapshot|limit|hit-ratio
+"""A server under memory pressure, for docs/measurements.md. Usage: pressure.py snapshot|limit|hit-ratio
 
 Needs a release build, with redis-server and redis-benchmark on PATH.
 """

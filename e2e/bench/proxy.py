@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures the proxy beside twemproxy, for docs/proxy.md. Needs `nutcracker`, `redis-cli` and `redis-benchmark`."""
+"""Measures the proxy beside twemproxy, for docs/measurements.md. Needs `nutcracker`, `redis-cli` and `redis-benchmark`."""
 
 import contextlib
 import statistics

@@ -12,6 +12,15 @@ pub const REPOSITORY: &str = "russet";
 pub const TAGS: [&str; 2] = ["e2e", "e2e-next"];
 pub const OPERATOR_NAMESPACE: &str = "russet-system";
 
+/// Each stock image, after the variable that names a local one to use in its place.
+const STOCK_IMAGES: [(&str, &str); 2] = [("MINIO_IMAGE", "quay.io/minio/minio"), ("REDIS_IMAGE", "redis:8")];
+
+pub fn with_local_images(manifest: &str) -> String {
+    let replace =
+        |text: String, (variable, stock)| text.replace(stock, &env::var(variable).unwrap_or(String::from(stock)));
+    STOCK_IMAGES.into_iter().fold(manifest.into(), replace)
+}
+
 fn images() -> [String; 2] {
     TAGS.map(|tag| format!("{REPOSITORY}:{tag}"))
 }
@@ -65,14 +74,9 @@ impl Kind {
     }
 
     fn fill(&self) {
-        let mut tools = include_str!("../tools.yaml").replace("CONTROL_PLANE", &self.nodes()[0]);
-        let mut to_load = images().to_vec();
-        for (variable, stock) in [("MINIO_IMAGE", "quay.io/minio/minio"), ("REDIS_IMAGE", "redis:8")] {
-            let local = env::var(variable).ok();
-            tools = tools.replace(variable, local.as_deref().unwrap_or(stock));
-            to_load.extend(local);
-        }
-        run(self.command("kind load docker-image").args(to_load), "");
+        let tools = with_local_images(include_str!("../tools.yaml")).replace("CONTROL_PLANE", &self.nodes()[0]);
+        let local = STOCK_IMAGES.iter().filter_map(|(variable, _)| env::var(variable).ok());
+        run(self.command("kind load docker-image").args(images()).args(local), "");
         // As in stock kind. A pod that asks for no CPU gets almost none on a busy machine.
         run(&mut self.command("kubectl -n kube-system set resources deployment/coredns --requests=cpu=100m"), "");
         // Names must resolve while a worker is stopped.

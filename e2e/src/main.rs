@@ -14,14 +14,14 @@ mod shell;
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
-    process::ExitCode,
+    process::{Command, ExitCode},
     sync::{Arc, OnceLock},
     time::Instant,
 };
 
 use kind::Kind;
 use namespace::Namespace;
-use scenarios::Scenario;
+use scenarios::{Listed, Scenario};
 use testkit::libtest_mimic::{self, Trial};
 
 fn main() -> ExitCode {
@@ -31,14 +31,14 @@ fn main() -> ExitCode {
     std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/..")).unwrap();
 
     let cluster = Arc::new(OnceLock::new());
-    let trial = |(name, scenario): (&'static str, Scenario)| {
+    let trial = |(name, scenario, _): Listed| {
         let cluster = Arc::clone(&cluster);
         Trial::test(name, move || {
             run(cluster.get().expect("the cluster has not started"), scenario);
             Ok(())
         })
     };
-    let mut trials: Vec<Trial> = scenarios::chosen_by(&words).into_iter().map(trial).collect();
+    let mut trials: Vec<Trial> = scenarios::chosen_by(&words, commit_number).into_iter().map(trial).collect();
     trials.retain(|trial| !options.is_filtered_out(trial));
     if trials.is_empty() {
         eprintln!("no scenario is chosen; `all --list` names them");
@@ -48,6 +48,11 @@ fn main() -> ExitCode {
         cluster.get_or_init(Kind::start);
     }
     libtest_mimic::run(&options, trials).exit_code()
+}
+
+fn commit_number() -> u64 {
+    let commit = shell::run(Command::new("git").args(["rev-parse", "HEAD"]), "");
+    u64::from_str_radix(&commit[..8], 16).unwrap()
 }
 
 fn run(kind: &Kind, scenario: Scenario) {

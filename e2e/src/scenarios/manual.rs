@@ -8,12 +8,14 @@ use tempfile::TempDir;
 use crate::{
     client::Client,
     faults::Undo,
+    kind::with_local_images,
     namespace::{Namespace, S3_ENDPOINT},
     shell::{attempt, eventually, run},
 };
 
 fn examples() -> impl Iterator<Item = String> {
-    fs::read_dir("examples").unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap())
+    let names = fs::read_dir("examples").unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    names.filter(|name| name.ends_with(".yaml"))
 }
 
 fn example(here: &Namespace, file: &str) -> String {
@@ -59,24 +61,32 @@ pub fn every_example_runs(here: &Namespace) {
     assert!(left.is_empty(), "nothing runs {left:?}");
 }
 
+/// It runs on the cluster that is there, in place of the one that the README makes.
 pub fn the_readme_s_commands_work(here: &Namespace) {
     let (readme, folder) = (fs::read_to_string("README.md").unwrap(), TempDir::new().unwrap());
-    examples().for_each(|file| fs::write(folder.path().join(&file), example(here, &file)).unwrap());
+    for file in ["minio.yaml", "client.yaml"] {
+        let text = fs::read_to_string(Path::new("examples/kind").join(file)).unwrap();
+        fs::write(folder.path().join(file), with_local_images(&text)).unwrap();
+    }
     let section = readme.split("\n## ").find(|section| section.starts_with("Run it on Kubernetes")).unwrap();
     let blocks = section.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap());
     let script = (blocks.collect::<String>())
-        .replace("REGISTRY", "localhost")
-        .replace("docker push", "kind load docker-image")
-        .replace("examples/", &format!("{}/", folder.path().display()))
+        .replace("kind create cluster\n", "")
+        .replace("examples/kind", &folder.path().display().to_string())
         .replace("\nrusset ", "\ndist/usr/local/bin/russet ");
 
     here.kind.uninstall();
+    here.kubectl("delete secret s3-keys");
     let enter = |name: &str| run(here.kind.command("kubectl config set-context --current --namespace").arg(name), "");
     enter(&here.name);
     let _undo = Undo(|| {
         enter("default");
         here.kind.install_this_build();
     });
-    run(here.kind.command("bash -euo pipefail -c").arg(script), "");
-    here.wait("rediscluster/shop-copy", "Ready");
+    let printed = run(here.kind.command("bash -euo pipefail -c").arg(&script), "");
+    // A comment after a command gives what it prints.
+    let shown: Vec<_> = script.lines().filter_map(|line| Some(line.split_once("  # ")?.1)).collect();
+    let mut lines = printed.lines();
+    assert!(!shown.is_empty() && shown.iter().all(|shown| lines.any(|line| line == *shown)), "{printed}");
+    assert_eq!(Client::new(here, "shop-copy", 3).call("GET greeting"), "hello");
 }

@@ -24,6 +24,7 @@ mod spread;
 mod standby;
 mod steadiness;
 mod strain;
+mod turns;
 mod upgrade;
 mod validation;
 mod zones;
@@ -32,70 +33,70 @@ use crate::namespace::Namespace;
 
 pub type Scenario = fn(&Namespace);
 
-macro_rules! named {
-    ($($scenario:path),* $(,)?) => { &[$((stringify!($scenario), $scenario)),*] };
+/// With about the seconds that it takes on two cores, in an unoptimised build.
+pub type Listed = (&'static str, Scenario, u32);
+
+macro_rules! listed {
+    ($($seconds:literal $scenario:path),* $(,)?) => { &[$((stringify!($scenario), $scenario, $seconds)),*] };
 }
 
-/// Those that run when none is named.
-const USUAL: &[(&str, Scenario)] = named![
-    validation::bad_manifests_are_refused_at_apply,
-    steadiness::a_settled_deployment_is_left_alone_and_drift_is_repaired,
-    archive::the_bucket_alone_restores_a_deleted_deployment,
-    rollouts::a_sentinel_deployment_is_upgraded_drained_and_failed_over,
-    zones::a_cluster_on_three_zones_outlives_a_mistake_each_node_and_its_namespace,
-    campaign::faults_are_survived,
+const ALL: &[Listed] = listed![
+    100 access::outside_clients_are_sent_to_each_pod_s_service,
+    100 archive::a_flushed_cluster_is_restored_to_the_moment_before,
+    100 archive::the_bucket_alone_restores_a_deleted_deployment,
+    100 backlog::a_replica_cut_off_for_30_s_resyncs_partially_with_auto_and_fully_with_1_mb,
+    100 campaign::faults_are_survived,
+    100 changes::a_bad_setting_or_user_stops_no_pod_from_starting,
+    100 changes::edits_take_effect_and_lose_nothing,
+    100 changes::volumes_are_replaced_and_pods_resized_under_writes,
+    100 changes::volumes_grow_with_no_restart_though_the_operator_dies,
+    100 converting::a_sentinel_deployment_comes_between_and_its_predecessor_is_deleted_early,
+    100 converting::a_standalone_becomes_a_cluster_of_three_shards_under_writes,
+    100 endpoint::plain_clients_outlive_a_node_and_its_pods_are_replaced_unaided,
+    100 endpoint::the_proxy_s_client_sees_no_error_through_scaling_and_an_upgrade,
+    100 installing::an_operator_for_one_namespace_needs_no_cluster_role,
+    100 installing::uninstalling_leaves_the_data_and_the_plain_manifest_takes_it_up,
+    100 jobs::a_restore_in_place_is_not_run_twice,
+    100 jobs::a_restore_in_place_is_tried_again_and_names_its_conflicts,
+    100 jobs::refused_and_foreign_jobs_hold_nothing_else_up,
+    100 manual::every_example_runs,
+    100 manual::the_readme_s_commands_work,
+    100 mirrors::a_mirror_has_its_own_health_and_restores_a_deleted_deployment,
+    100 monitoring::every_query_of_the_dashboard_and_the_alerts_finds_series,
+    100 moving_in::a_stock_cluster_of_three_shards_moves_into_four_under_writes,
+    100 network::a_dns_outage_causes_no_failover_and_holds_none_up,
+    100 network::a_full_server_is_copied_over_a_slow_link_within_its_memory_limit,
+    100 outages::a_namespace_goes_with_s3_down_its_keys_gone_and_no_operator,
+    100 outages::an_operator_that_cannot_renew_its_lease_stops_and_the_other_leads,
+    100 outages::data_outlives_its_resource_and_lost_data_is_not_replaced,
+    100 outages::pods_come_back_with_the_operator_down,
+    100 past::a_bad_deploy_is_found_and_reverted_from_outside,
+    100 platform::openshift_assigns_the_group_and_whole_names_need_no_search_list,
+    100 rollouts::a_cluster_is_upgraded_and_drained,
+    100 rollouts::a_sentinel_deployment_is_upgraded_drained_and_failed_over,
+    100 rollouts::a_slow_load_restarts_nothing_and_holds_back_the_primary_s_eviction,
+    100 rollouts::a_standalone_is_upgraded,
+    100 scaling::a_new_cluster_is_ready_soon_after_its_last_pod_starts,
+    100 scaling::three_shards_go_to_five_and_back_with_the_operator_killed,
+    100 security::passwords_users_and_certificates_rotate,
+    100 security::tls_is_added_and_removed_under_writes,
+    100 spread::pods_that_piled_up_are_spread_again_under_writes,
+    100 standby::a_standby_keeps_up_and_is_promoted_when_its_source_is_gone,
+    100 steadiness::a_settled_deployment_is_left_alone_and_drift_is_repaired,
+    100 steadiness::applying_it_again_and_again_with_other_labels_changes_nothing,
+    100 strain::slow_commands_snapshots_and_a_starved_cpu_cause_no_failover,
+    100 upgrade::all_three_kinds_go_from_the_last_release_to_this_build_under_writes,
+    100 validation::bad_manifests_are_refused_at_apply,
+    100 zones::a_cluster_on_three_zones_outlives_a_mistake_each_node_and_its_namespace,
+    100 zones::a_lost_majority_is_named_and_a_failover_can_be_forced,
 ];
 
-const OTHERS: &[(&str, Scenario)] = named![
-    access::outside_clients_are_sent_to_each_pod_s_service,
-    archive::a_flushed_cluster_is_restored_to_the_moment_before,
-    backlog::a_replica_cut_off_for_30_s_resyncs_partially_with_auto_and_fully_with_1_mb,
-    changes::a_bad_setting_or_user_stops_no_pod_from_starting,
-    changes::edits_take_effect_and_lose_nothing,
-    changes::volumes_grow_with_no_restart_though_the_operator_dies,
-    changes::volumes_are_replaced_and_pods_resized_under_writes,
-    converting::a_sentinel_deployment_comes_between_and_its_predecessor_is_deleted_early,
-    converting::a_standalone_becomes_a_cluster_of_three_shards_under_writes,
-    endpoint::plain_clients_outlive_a_node_and_its_pods_are_replaced_unaided,
-    endpoint::the_proxy_s_client_sees_no_error_through_scaling_and_an_upgrade,
-    installing::an_operator_for_one_namespace_needs_no_cluster_role,
-    installing::uninstalling_leaves_the_data_and_the_plain_manifest_takes_it_up,
-    jobs::a_restore_in_place_is_not_run_twice,
-    jobs::a_restore_in_place_is_tried_again_and_names_its_conflicts,
-    jobs::refused_and_foreign_jobs_hold_nothing_else_up,
-    manual::every_example_runs,
-    manual::the_readme_s_commands_work,
-    mirrors::a_mirror_has_its_own_health_and_restores_a_deleted_deployment,
-    monitoring::every_query_of_the_dashboard_and_the_alerts_finds_series,
-    moving_in::a_stock_cluster_of_three_shards_moves_into_four_under_writes,
-    network::a_dns_outage_causes_no_failover_and_holds_none_up,
-    network::a_full_server_is_copied_over_a_slow_link_within_its_memory_limit,
-    outages::a_namespace_goes_with_s3_down_its_keys_gone_and_no_operator,
-    outages::an_operator_that_cannot_renew_its_lease_stops_and_the_other_leads,
-    outages::data_outlives_its_resource_and_lost_data_is_not_replaced,
-    outages::pods_come_back_with_the_operator_down,
-    past::a_bad_deploy_is_found_and_reverted_from_outside,
-    platform::openshift_assigns_the_group_and_whole_names_need_no_search_list,
-    rollouts::a_cluster_is_upgraded_and_drained,
-    rollouts::a_slow_load_restarts_nothing_and_holds_back_the_primary_s_eviction,
-    rollouts::a_standalone_is_upgraded,
-    scaling::a_new_cluster_is_ready_soon_after_its_last_pod_starts,
-    scaling::three_shards_go_to_five_and_back_with_the_operator_killed,
-    security::passwords_users_and_certificates_rotate,
-    security::tls_is_added_and_removed_under_writes,
-    spread::pods_that_piled_up_are_spread_again_under_writes,
-    standby::a_standby_keeps_up_and_is_promoted_when_its_source_is_gone,
-    steadiness::applying_it_again_and_again_with_other_labels_changes_nothing,
-    strain::slow_commands_snapshots_and_a_starved_cpu_cause_no_failover,
-    upgrade::all_three_kinds_go_from_the_last_release_to_this_build_under_writes,
-    zones::a_lost_majority_is_named_and_a_failover_can_be_forced,
-];
-
-/// Those with one of the words in their names, or all of them for the word `all`.
-pub fn chosen_by(words: &[String]) -> Vec<(&'static str, Scenario)> {
+/// Those with one of the words in their names, or all of them for the word `all`. With no word, the commit chooses.
+pub fn chosen_by(words: &[String], commit: impl FnOnce() -> u64) -> Vec<Listed> {
     if words.is_empty() {
-        return USUAL.to_vec();
+        let mut turns = turns::of(ALL);
+        return turns.swap_remove((commit() % turns.len() as u64) as usize);
     }
     let is_chosen = |name: &str| words.iter().any(|word| word == "all" || name.contains(word));
-    USUAL.iter().chain(OTHERS).copied().filter(|(name, _)| is_chosen(name)).collect()
+    ALL.iter().copied().filter(|(name, ..)| is_chosen(name)).collect()
 }

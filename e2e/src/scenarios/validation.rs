@@ -15,9 +15,7 @@ pub fn bad_manifests_are_refused_at_apply(here: &Namespace) {
         let error = refusal(&manifest(kind, name, &case["spec"]));
         assert!(error.contains(case["says"].as_str().unwrap()), "{case}: {error}");
     }
-    for example in std::fs::read_dir("examples").unwrap() {
-        here.kubectl(&format!("apply --dry-run=server -f {}", example.unwrap().path().display()));
-    }
+    here.kubectl("apply --dry-run=server -f examples");
 
     // The operator finds this fault, and so makes no pods.
     here.apply(&manifest("RedisCluster", "shop", &json!({"podTemplate": {"spec": {"nodeSelectors": {}}}})));

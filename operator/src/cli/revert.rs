@@ -203,9 +203,11 @@ impl Args {
             None => own.until = own.until.plus(STOCK_LATENESS),
         }
         // A URL is shown without its password.
-        let into =
-            into.parse::<Endpoint>().ok().filter(|_| into.contains("://")).map_or(into.into(), |it| it.to_string());
-        let mut words = self.words(&own, &into);
+        let url = into.parse::<Endpoint>().ok().filter(|_| into.contains("://"));
+        let mut words = self.words(&own, &url.as_ref().map_or(into.into(), Endpoint::to_string));
+        if self.password_file.is_none() && url.is_some_and(|url| url.password.is_some()) {
+            words.push("--password-file=FILE-WITH-THE-PASSWORD".into());
+        }
         if client.is_some() {
             words.iter_mut().filter(|word| word.starts_with("--until=")).for_each(|word| *word = "--until=now".into());
         }

@@ -21,7 +21,8 @@ use prometheus_client::{
     },
     registry::Registry,
 };
-use russet_api::DeploymentStatus;
+use russet_api::{DeploymentStatus, READY};
+use russet_plan::reason;
 
 use super::object::DeploymentKey;
 use crate::http;
@@ -77,8 +78,7 @@ impl Metrics {
     }
 
     pub fn record(&self, key: &DeploymentKey, status: &DeploymentStatus) {
-        let known = status.conditions.iter().filter(|it| it.status != "Unknown");
-        let conditions = known.map(|it| (it.type_.clone(), it.status == "True")).collect();
+        let conditions = conditions_to_export(status);
         let slots = status.rebalance.map_or(0, |progress| progress.slots_left.into());
         let gauges = [Some(slots), status.backlog_bytes, status.backlog_seconds];
         self.deployments.all().insert(key.clone(), Figures { conditions, gauges });
@@ -112,6 +112,15 @@ impl Deployments {
     }
 }
 
+/// A deployment that was told to stop has none, so that it raises no alert.
+fn conditions_to_export(status: &DeploymentStatus) -> Vec<(String, bool)> {
+    if status.conditions.iter().any(|it| it.type_ == READY && it.reason == reason::HIBERNATING) {
+        return Vec::new();
+    }
+    let known = status.conditions.iter().filter(|it| it.status != "Unknown");
+    known.map(|it| (it.type_.clone(), it.status == "True")).collect()
+}
+
 fn labels(DeploymentKey { namespace, deployment }: &DeploymentKey) -> Vec<(&'static str, String)> {
     vec![("namespace", namespace.clone()), ("kind", deployment.kind.to_string()), ("name", deployment.name.clone())]
 }
@@ -134,5 +143,24 @@ impl Collector for Deployments {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_hibernating_deployment_raises_no_alert() {
+        let exported = |reason: &str| {
+            let time = "2027-01-01T00:00:00Z";
+            let ready =
+                json!({"type": READY, "status": "False", "reason": reason, "message": "", "lastTransitionTime": time});
+            conditions_to_export(&serde_json::from_value(json!({"conditions": [ready]})).unwrap())
+        };
+        assert_eq!(exported("NodeFailing"), [(READY.into(), false)]);
+        assert_eq!(exported(reason::HIBERNATING), []);
     }
 }

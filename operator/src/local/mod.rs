@@ -83,6 +83,7 @@ impl Args {
         let mut stop = std::pin::pin!(stop);
         let mut shown = Vec::<Finding>::new();
         let mut was_ready = false;
+        let mut address = None;
         loop {
             let plan = runtime.pass().await?;
             for finding in &plan.findings {
@@ -104,6 +105,12 @@ impl Args {
                 }
                 let running = Running { directory: &runtime.home.path, sentinels, url };
                 output.print(&running, || running.url.clone())?;
+            }
+            if plan.is_ready() {
+                let now = runtime.endpoint()?.to_string();
+                if address.replace(now.clone()).is_some_and(|before| before != now) {
+                    tracing::info!("clients now connect to {now}, with the password");
+                }
             }
             let pause = if plan.is_ready() { WHILE_READY } else { WHILE_CHANGING };
             shown = plan.findings;

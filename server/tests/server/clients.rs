@@ -210,3 +210,30 @@ fn hotkeys_finds_the_heaviest_key_among_many() {
     let found = client.run("HOTKEYS GET");
     assert!(found.starts_with("[[tracking-active 0") && found.ends_with("by-net-bytes [hot 203200]]]"), "{found}");
 }
+
+#[test]
+fn a_slow_pipeline_lets_others_in_and_runs_whole_though_its_client_has_gone() {
+    for options in ["", "--io-threads 2"] {
+        let server = Server::russet(&format!("--enable-debug-command yes {options}"));
+        let mut other = server.client();
+        let mut slow = server.client();
+        slow.stream.write_all("DEBUG SLEEP 0.01\r\nINCR n\r\n".repeat(200).as_bytes()).unwrap();
+        eventually("it has begun", || other.run("EXISTS n") == "1");
+        assert_ne!(other.call(&["GET", "n"]).as_str(), Some("200"));
+        drop(slow);
+        eventually("all has run", || other.call(&["GET", "n"]).as_str() == Some("200"));
+    }
+}
+
+#[test]
+fn large_replies_of_a_pipeline_come_whole_and_in_order() {
+    let server = Server::russet("");
+    let mut client = server.client();
+    let values = [10, 20_000, 70_000, 300_000].map(|length| format!("{length:06}").repeat(length / 6));
+    values.iter().for_each(|value| _ = client.call(&["SET", &value[..6], value]));
+    let wanted: Vec<_> = values.iter().cycle().take(200).collect();
+    let requests: String = wanted.iter().map(|value| format!("GET {}\r\n", &value[..6])).collect();
+    client.stream.write_all(requests.as_bytes()).unwrap();
+    client.stream.shutdown(std::net::Shutdown::Write).unwrap();
+    assert!(wanted.into_iter().all(|value| client.receive().as_str() == Some(value)));
+}

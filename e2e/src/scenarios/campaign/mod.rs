@@ -1,4 +1,4 @@
-//! Faults strike all three kinds of deployment while a ledger writes to them. docs/guarantees.md says what must hold.
+//! Faults strike all three kinds of deployment while a ledger writes to them. docs/measurements.md says what must hold.
 
 mod draw;
 mod tally;

@@ -29,7 +29,8 @@ fn the_generated_definitions_are_fresh() {
 
 #[test]
 fn every_example_is_valid_and_survives_a_round_trip() {
-    let files = fs::read_dir(root().join("examples")).unwrap().map(|entry| fs::read(entry.unwrap().path()).unwrap());
+    let paths = fs::read_dir(root().join("examples")).unwrap().map(|entry| entry.unwrap().path());
+    let files = paths.filter(|path| path.is_file()).map(|path| fs::read(path).unwrap());
     let manifests = files.flat_map(|file| yaml::documents(&file).unwrap());
     let deployments: Vec<_> = manifests.filter(|it| Kind::ALL.iter().any(|kind| it["kind"] == json!(kind))).collect();
     assert!(deployments.len() >= 4);

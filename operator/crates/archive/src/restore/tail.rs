@@ -15,6 +15,7 @@ use crate::{
     source::{Link, SILENCE_LIMIT, Scanner, Server, Started, Unit},
 };
 
+const TIMES_TO_NAME: &str = "one that `russet backup list` shows, or for a redis:// target --time latest";
 /// An archive that is older than this, and than the longest time between segments, has stopped.
 const STALE_AFTER: Duration = Duration::from_secs(60);
 /// A running archiver stores a write well within this.
@@ -74,7 +75,7 @@ impl Restorer {
         }
         Err(Error::Usage(format!(
             "the archive of '{}' ends at {end}, and whatever the target has written since would be overwritten\n\
-             help: if that is meant, name the time: --time latest, or one that `russet backup list` shows",
+             help: if that is meant, name the time: {TIMES_TO_NAME}",
             self.plan.deployment
         )))
     }
@@ -124,7 +125,7 @@ impl Restorer {
             } else if Instant::now() > deadline {
                 return Err(Error::Usage(format!(
                     "the archive of '{}' ends at {}, and the target no longer has its log since then\n\
-                     help: see that its archiver runs. To give up the later writes, name the time: --time latest",
+                     help: see that its archiver runs. To give up the later writes, name the time: {TIMES_TO_NAME}",
                     self.plan.deployment,
                     later.plan.earliest_time()
                 )));

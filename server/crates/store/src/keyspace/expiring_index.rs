@@ -64,7 +64,7 @@ impl Keyspace {
                 let index = expiring_index.get_or_insert_default();
                 let wanted = size.expiring.min(index.keys.len() + KEYS_PER_STEP);
                 index.fill(parts, wanted);
-                if index.keys.len() == wanted && wanted < size.expiring {
+                if (wanted..size.expiring).contains(&index.keys.len()) {
                     return true;
                 }
             }
