@@ -54,8 +54,10 @@ pub struct Report {
     pub longest_pause_ms: u128,
     /// The last thing that went wrong during that write.
     pub cause: Option<String>,
-    /// Attempts that failed, other than by a redirection, or by giving up on a connection that was slow to open.
+    /// Attempts that failed after the first write, other than by a redirection, or by giving up on a connection that was slow to open.
     pub failures: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_failure: Option<String>,
 }
 
 struct Writer<'a> {
@@ -102,6 +104,7 @@ impl Report {
             acknowledged: self.acknowledged + other.acknowledged,
             lost: self.lost + other.lost,
             failures: self.failures + other.failures,
+            first_failure: self.first_failure.clone().or(other.first_failure.clone()),
             ..std::cmp::max_by_key(self, other, |it| it.longest_pause_ms)
         }
     }
@@ -125,7 +128,11 @@ impl Writer<'_> {
                 other => format!("{other:?}").lines().next().unwrap_or_default().into(),
             };
             (self.nodes, self.primary) = (Vec::new(), None);
-            report.failures += usize::from(!fault.starts_with("MOVED") && !outcome.is_err_and(is_slow_to_open));
+            // A new Service refuses connections until this node has heard of its endpoints.
+            if report.acknowledged > 0 && !fault.starts_with("MOVED") && !outcome.is_err_and(is_slow_to_open) {
+                report.failures += 1;
+                report.first_failure.get_or_insert_with(|| format!("write {}: {fault}", report.acknowledged));
+            }
             if started.elapsed() > PATIENCE {
                 bail!("cannot write {key}: {fault}");
             }

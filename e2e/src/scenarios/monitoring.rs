@@ -21,7 +21,9 @@ pub fn every_query_of_the_dashboard_and_the_alerts_finds_series(here: &Namespace
     let of_kind = |kind| objects.iter().find(|object| object["kind"] == kind).expect(&rendered);
     let [monitor, rules, dashboard] = ["PodMonitor", "PrometheusRule", "ConfigMap"].map(of_kind);
 
-    here.apply(&manifest("RedisCluster", "shop", &json!({"shards": 1, "backup": here.backup_policy()})));
+    let mut backup = here.backup_policy();
+    backup["mirrors"] = json!([{"destination": format!("{}-mirror", here.archive())}]);
+    here.apply(&manifest("RedisCluster", "shop", &json!({"shards": 1, "backup": backup})));
     here.wait("rediscluster/shop", "Ready");
     Client::new(here, "shop", 1).write(0..100);
     let prometheus = Prometheus::start(here.kind, monitor);
