@@ -71,7 +71,7 @@ pub fn the_readme_s_commands_work(here: &Namespace) {
     let section = readme.split("\n## ").find(|section| section.starts_with("Run it on Kubernetes")).unwrap();
     let blocks = section.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap());
     let script = (blocks.collect::<String>())
-        .replace("kind create cluster\n", "")
+        .replace("kind create cluster --config e2e/kind.yaml\n", "")
         .replace("examples/kind", &folder.path().display().to_string())
         .replace("\nrusset ", "\ndist/usr/local/bin/russet ");
 

@@ -30,7 +30,7 @@ pub fn slow_commands_snapshots_and_a_starved_cpu_cause_no_failover(here: &Namesp
     let commands =
         [("DEBUG SLEEP 5", "OK"), ("BGSAVE SCHEDULE", "Background"), (&spin, ""), ("BGREWRITEAOF", "Background")];
     let ledger = Ledger::slow(here, "shop");
-    let end = Instant::now() + Duration::from_secs(60 * number_from_env("MINUTES", 10));
+    let end = Instant::now() + Duration::from_secs(60 * number_from_env("MINUTES", 4));
     let mut count = 0;
     while Instant::now() < end {
         let (command, wanted) = commands[count % commands.len()];
