@@ -229,7 +229,10 @@ queues = [rq.Queue(name, connection=server) for name in ('high', 'low')]
 first = queues[1].enqueue('math.sqrt', 81)
 second = queues[0].enqueue('math.sqrt', 4, depends_on=first)
 failing = queues[0].enqueue('math.sqrt', -1)
-rq.Worker(queues, connection=server).work(burst=True)
+worker = rq.Worker(queues, connection=server)
+# With any server, RQ's end takes a minute if UNSUBSCRIBE is answered before it has stopped its listener.
+worker.unsubscribe = lambda: None
+worker.work(burst=True)
 print(first.return_value(), second.return_value(), failing.get_status().value)";
     let url = up.endpoint(0).at(Address::new(up.host, up.proxy_port())).reveal();
     let output = Command::new("python3").args(["-c", script]).env("URL", url).output().unwrap();
